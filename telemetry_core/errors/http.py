@@ -1,0 +1,79 @@
+"""What an HTTP client's error says about the exchange.
+
+Covers httpx, httpx2, requests, aiohttp, urllib, anthropic and openai. None of them is imported,
+and no stream is read: the application may still want the body.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from .inspection import message_of, peek
+
+MAX_BODY = 65_536
+
+
+class HttpFailure(NamedTuple):
+    url: str | None = None
+    status: int | None = None
+    body: str | None = None
+    """Up to `MAX_BODY` characters, if the client had already read them."""
+
+
+class _Paths(NamedTuple):
+    """Where a library keeps each fact, as dotted attribute paths to try in turn."""
+
+    url: tuple[str, ...]
+    status: str
+    body: tuple[str, ...] = ()
+
+
+# `_content` is set once a body has been read; the public `.text` would read a stream or raise.
+_CLIENT = _Paths(("response.url", "request.url"), "response.status_code", ("response._content",))
+_LLM_SDK = _Paths(("request.url",), "status_code", ("response._content", "body"))
+_LIBRARIES = {
+    "httpx": _CLIENT,
+    "httpx2": _CLIENT,
+    "requests": _CLIENT,
+    "anthropic": _LLM_SDK,
+    "openai": _LLM_SDK,
+    "aiohttp": _Paths(("request_info.real_url",), "status"),
+    "urllib": _Paths(("url",), "code"),
+}
+
+
+def http_library(error: BaseException) -> str | None:
+    """The name of the HTTP library that defines the error's class or one of its bases."""
+    packages = (str(cls.__module__).partition(".")[0] for cls in type(error).__mro__)
+    return next((package for package in packages if package in _LIBRARIES), None)
+
+
+def http_failure(error: BaseException) -> HttpFailure | None:
+    """The URL, status and body behind `error`, or None if it tells of no HTTP exchange."""
+    library = http_library(error)
+    if library is None:
+        return None
+    paths = _LIBRARIES[library]
+    url = _first(error, paths.url, object)
+    status = peek(error, paths.status)
+    body = _first(error, paths.body, bytes | str | Mapping | list)
+    failure = HttpFailure(
+        url=None if url is None else message_of(url),
+        status=int(status) if isinstance(status, int) and 100 <= status <= 599 else None,
+        body=None if body is None else _body_text(body),
+    )
+    return failure if any(failure) else None
+
+
+def _first(error: BaseException, paths: tuple[str, ...], kind: Any) -> Any:
+    values = (peek(error, path) for path in paths)
+    return next((value for value in values if value is not None and isinstance(value, kind)), None)
+
+
+def _body_text(body: object) -> str:
+    whole = body if isinstance(body, bytes | str) else json.dumps(body, default=message_of)
+    head = whole[:MAX_BODY]
+    text = head.decode(errors="replace") if isinstance(head, bytes) else head
+    return text if len(whole) <= MAX_BODY else f"{text}<{len(whole) - MAX_BODY} more cut>"

@@ -1,0 +1,43 @@
+"""Questions about any exception, answered without ever raising."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_abort_classes: list[type[BaseException]] = [KeyboardInterrupt]
+# By name, so that asking imports neither asyncio nor concurrent.futures.
+_ABORT_NAMES = frozenset({"AbortError", "CancelledError"})
+
+
+def register_abort(cls: type[BaseException]) -> None:
+    """Treat another library's class, and its subclasses, as an abort."""
+    _abort_classes.append(cls)
+
+
+def is_abort(error: object) -> bool:
+    """Whether `error` means "stop", as Ctrl-C and cancellation do, or is a group of only those."""
+    if isinstance(error, BaseExceptionGroup):
+        return all(map(is_abort, error.exceptions))
+    return any(cls in _abort_classes or cls.__name__ in _ABORT_NAMES for cls in type(error).__mro__)
+
+
+def message_of(value: object) -> str:
+    """`str(value)`, or a placeholder if that raises."""
+    try:
+        return str.__str__(str(value))  # the outer call sheds a subclass of str
+    except Exception as error:
+        return f"<{type(value).__name__}: str() raised {type(error).__name__}>"
+
+
+def peek(value: object, path: str) -> Any:
+    """The attribute at a dotted `path`, or None. Properties raise more than AttributeError."""
+    try:
+        for name in path.split("."):
+            value = getattr(value, name, None)
+            if value is None:
+                break
+    except Exception:
+        return None
+    return value

@@ -1,0 +1,23 @@
+"""The full, local form of an event: a snapshot taken at the log call. Standard library only."""
+
+from .core import LEVELS, Event, scope
+from .exceptions import ExceptionInfo
+from .frames import Frame, Stack, call_stack, frame_at
+from .text import clean, printable
+from .values import Rendered, Safe, snapshot_fields
+
+__all__ = [
+    "LEVELS",
+    "Event",
+    "ExceptionInfo",
+    "Frame",
+    "Rendered",
+    "Safe",
+    "Stack",
+    "call_stack",
+    "clean",
+    "frame_at",
+    "printable",
+    "scope",
+    "snapshot_fields",
+]

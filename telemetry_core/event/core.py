@@ -1,0 +1,132 @@
+"""The event, and what it takes from the calling context."""
+
+from __future__ import annotations
+
+import os
+from contextvars import ContextVar
+from time import gmtime, strftime, time_ns
+
+from ..errors import message_of
+from .exceptions import snapshot_exception
+from .text import MAX_TEXT, clean
+from .values import Safe, render, snapshot_fields
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from ..sinks import SafeEvent
+    from .exceptions import ExceptionInfo
+    from .frames import Frame, Stack
+
+    Attested = tuple[tuple[str, Frame | None], ...]
+
+LEVELS = {"debug": 10, "info": 20, "warning": 30, "error": 40, "critical": 50}
+
+scope: ContextVar[tuple[dict[str, Any], Attested] | None] = ContextVar("telemetry_scope", default=None)
+"""The fields of the enclosing `log.context()` blocks, and which of them are attested."""
+
+
+class Event:
+    """Everything known about one log call. Local sinks get it, and must not change it."""
+
+    __slots__ = (
+        "attested", "attested_message", "boundary", "cwd", "exception", "fields", "handled", "id", "level",
+        "logger", "message", "raw_message", "safe", "stack", "time_ns", "trace", "trail",
+    )  # fmt: skip
+
+    def __init__(
+        self, level: str, message: object, exc: object, fields: dict[str, Any], stack: Stack
+    ) -> None:
+        """Takes over `fields`. `message` may be an exception, which then serves as `exc` too."""
+        try:
+            self.id = _ids.pop()
+        except IndexError:
+            self.id = _refill_ids()
+        self.time_ns = time_ns()
+        self.level = level
+        self.stack = stack
+        """The call site, last, after as many of its callers as were taken."""
+        try:
+            cwd = os.getcwd()
+            self.cwd = cwd if cwd.isascii() else clean(cwd)
+        except OSError:  # the directory has been deleted
+            self.cwd = ""
+        self.handled = True
+        self.attested_message = False
+        self.boundary: str | None = None
+        self.logger: str | None = None
+        self.trace: tuple[str, str] | None = None
+        """The trace id and span id that were current, in hex."""
+        self.trail: tuple[Event, ...] = ()
+        """The events that came before this one in its context. Emptied once it is dispatched."""
+        self.safe: SafeEvent | None = None
+        """The form that may leave. Set at `remote_level` and above."""
+        self.exception: ExceptionInfo | None = None
+
+        if exc is not None or type(message) is not str:
+            message = self._take_subject(message, exc, fields)
+        self.raw_message = message
+        """The text before masking and cutting, for matching against templates. Not for storing."""
+        plain = message.isascii() and "=" not in message and "@" not in message and len(message) < MAX_TEXT
+        self.message = message if plain else clean(message)
+
+        self.fields = fields
+        self.attested: Attested = ()
+        """The keys whose values were `Safe`, each with the statement that named it."""
+        if fields and (keys := snapshot_fields(fields)):
+            self.attested = tuple((key, stack[-1] if stack else None) for key in keys)
+        if enclosing := scope.get():
+            self.fields = enclosing[0] | fields
+            self.attested += tuple(pair for pair in enclosing[1] if pair[0] not in fields)
+
+    def _take_subject(self, message: object, exc: object, fields: dict[str, Any]) -> str:
+        if exc is None and isinstance(message, BaseException):
+            exc = message
+        if isinstance(exc, BaseException):
+            self.exception = snapshot_exception(exc)
+            if message is exc:
+                return self.exception.raw_message
+        elif exc is not None:
+            fields["exc"] = exc
+        if type(message) is str:
+            return message
+        self.attested_message = type(message) is Safe and isinstance(message.value, str)
+        return render(message_of, message)
+
+    @property
+    def timestamp(self) -> str:
+        """RFC 3339, in UTC, with microseconds."""
+        global _second
+        digits = str(self.time_ns).zfill(19)
+        second, prefix = _second
+        if not digits.startswith(second):
+            prefix = strftime("%Y-%m-%dT%H:%M:%S.", gmtime(self.time_ns // 10**9))
+            _second = digits[:-9], prefix
+        return f"{prefix}{digits[-9:-3]}Z"
+
+    def drop_exceptions(self) -> None:
+        """Let go of the live exceptions, and so of the frames and locals that they hold."""
+        if self.exception is not None:
+            for info in self.exception.walk():
+                info.live = None
+
+    def __repr__(self) -> str:
+        return f"<Event {self.id} {self.level} {self.message!r}>"
+
+
+_second = ("-", "")
+"""The second that was formatted last, as digits and as text."""
+
+# Drawn in bulk: one system call per id would be a fifth of a log call's cost.
+_ids: list[str] = []
+
+
+def _refill_ids() -> str:
+    first, *rest = os.urandom(16 * 256).hex(" ", 16).split()
+    _ids.extend(rest)
+    return first
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_ids.clear)

@@ -1,0 +1,78 @@
+"""Places in the program. A `Frame` holds a code object and an offset, never a live frame."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType, FrameType, TracebackType
+
+MAX_FRAMES = 2_000
+_MAX_INTERNED = 20_000
+
+
+class Frame:
+    """One instruction of one code object. Frames are interned, so stacks make cheap cache keys."""
+
+    __slots__ = ("code", "line", "module", "offset")
+
+    def __init__(self, code: CodeType, offset: int, module: str) -> None:
+        self.code = code
+        self.offset = offset
+        self.module = module
+        """The module that the code claims to belong to. Nothing has verified it."""
+        lines = (line for start, end, line in code.co_lines() if start <= offset < end)
+        self.line = next(lines, None) or code.co_firstlineno
+
+    @property
+    def path(self) -> str:
+        return self.code.co_filename
+
+    @property
+    def function(self) -> str:
+        return self.code.co_qualname
+
+    def __repr__(self) -> str:
+        return f"<Frame {self.path}:{self.line} in {self.function}>"
+
+
+Stack = tuple[Frame, ...]
+"""Outermost first."""
+
+# Keyed by id, because code from different files can compare equal. The value keeps the code alive.
+_interned: dict[tuple[int, int], Frame] = {}
+
+
+def frame_at(frame: FrameType) -> Frame:
+    """Where a running frame stands now."""
+    return _interned.get((id(frame.f_code), frame.f_lasti)) or _intern(frame, frame.f_lasti)
+
+
+def call_stack(frame: FrameType | None, depth: int) -> Stack:
+    """The innermost `depth` frames of the stack that ends in `frame`."""
+    frames: list[Frame] = []
+    while frame is not None and len(frames) < depth:
+        frames.append(frame_at(frame))
+        frame = frame.f_back
+    return tuple(reversed(frames))
+
+
+def traceback_stack(traceback: TracebackType | None) -> tuple[Stack, int]:
+    """The frames of a traceback, and how many were cut from its middle."""
+    frames = []
+    while traceback is not None:
+        frame, offset = traceback.tb_frame, traceback.tb_lasti
+        frames.append(_interned.get((id(frame.f_code), offset)) or _intern(frame, offset))
+        traceback = traceback.tb_next
+    cut = max(len(frames) - MAX_FRAMES, 0)
+    if cut:
+        del frames[MAX_FRAMES // 2 : -MAX_FRAMES // 2]
+    return tuple(frames), cut
+
+
+def _intern(frame: FrameType, offset: int) -> Frame:
+    if len(_interned) >= _MAX_INTERNED:
+        _interned.clear()
+    module = frame.f_globals.get("__name__")
+    made = Frame(frame.f_code, offset, module if type(module) is str else "")
+    _interned[id(frame.f_code), offset] = made
+    return made

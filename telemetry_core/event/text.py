@@ -1,0 +1,27 @@
+"""Make text fit to store and to print."""
+
+from __future__ import annotations
+
+from .credentials import mask_credentials
+
+MAX_TEXT = 1_000_000
+
+_CONTROLS = (*range(0x20), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A))
+_ESCAPES = {code: ascii(chr(code))[1:-1] for code in _CONTROLS if chr(code) not in "\n\t"}
+
+
+def clean(text: str, limit: int = MAX_TEXT) -> str:
+    """`text` with URL credentials masked, valid as UTF-8, and cut in the middle past `limit`."""
+    if "=" in text or "@" in text:
+        text = mask_credentials(text)
+    if len(text) > limit:
+        half = limit // 2
+        text = f"{text[:half]}<{len(text) - 2 * half} characters cut>{text[-half:]}"
+    if not text.isascii():
+        text = text.encode(errors="backslashreplace").decode()
+    return text
+
+
+def printable(text: str) -> str:
+    """`text` with every character that would steer a terminal spelled out."""
+    return text.translate(_ESCAPES)

@@ -1,0 +1,103 @@
+"""The log facade. Calls queue until `configure()`, never raise, and return the event's id.
+
+The message is never formatted again. `exc` is the only reserved keyword; the others are fields.
+"""
+
+from __future__ import annotations
+
+import sys
+from contextvars import ContextVar
+
+from .event import LEVELS, Event, call_stack, frame_at, scope, snapshot_fields
+from .routing import router
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import FrameType
+    from typing import Any
+
+__all__ = ["context", "critical", "debug", "emit", "error", "exception", "info", "warning"]
+
+_TRAIL = 20
+_CALLERS = 3
+
+# A tuple, so that a task or thread that inherits it cannot add to its parent's.
+_trail: ContextVar[tuple[Event, ...]] = ContextVar("telemetry_trail", default=())
+
+
+def debug(message: object, /, *, exc: BaseException | None = None, **fields: object) -> str | None:
+    return None if router.threshold > 10 else emit("debug", message, exc, fields, sys._getframe().f_back)
+
+
+def info(message: object, /, *, exc: BaseException | None = None, **fields: object) -> str | None:
+    return None if router.threshold > 20 else emit("info", message, exc, fields, sys._getframe().f_back)
+
+
+def warning(message: object, /, *, exc: BaseException | None = None, **fields: object) -> str | None:
+    return emit("warning", message, exc, fields, sys._getframe().f_back)
+
+
+def error(message: object, /, *, exc: BaseException | None = None, **fields: object) -> str | None:
+    return emit("error", message, exc, fields, sys._getframe().f_back)
+
+
+def critical(message: object, /, *, exc: BaseException | None = None, **fields: object) -> str | None:
+    return emit("critical", message, exc, fields, sys._getframe().f_back)
+
+
+def exception(message: object, /, *, exc: BaseException | None = None, **fields: object) -> str | None:
+    """Log an error with the exception that is being handled."""
+    return emit("error", message, sys.exception() if exc is None else exc, fields, sys._getframe().f_back)
+
+
+def emit(
+    level: str,
+    message: object,
+    exc: BaseException | None,
+    fields: dict[str, Any],
+    caller: FrameType | None,
+    annotate: Callable[[Event], None] | None = None,
+) -> str | None:
+    """The call beneath the others, for plugins that bring events from elsewhere.
+
+    It takes over `fields`. `caller` is the frame that stands for the call site, and `annotate`
+    may set attributes such as `handled` before the event is dispatched.
+    """
+    try:
+        rank = LEVELS[level]
+        if rank < router.threshold:
+            return None
+        if rank < 30:
+            event = Event(level, message, exc, fields, (frame_at(caller),) if caller else ())
+        else:
+            event = Event(level, message, exc, fields, call_stack(caller, _CALLERS))
+            event.trail = _trail.get()
+        if annotate is not None:
+            annotate(event)
+        if rank < 40:
+            _trail.set((*_trail.get()[1 - _TRAIL :], event))
+        router.deliver(event)
+    except Exception:  # the stack or the memory has run out, so even reporting has to wait
+        router.lost += 1
+        return None
+    return event.id
+
+
+class context:
+    """Add fields to every event logged inside the block. Threads and tasks stay apart."""
+
+    def __init__(self, /, **fields: object) -> None:
+        site = frame_at(sys._getframe(1))
+        self._attested = tuple((key, site) for key in snapshot_fields(fields))
+        self._fields = fields
+
+    def __enter__(self) -> None:
+        self._outer = scope.get()
+        fields, attested = self._outer or ({}, ())
+        inherited = tuple(pair for pair in attested if pair[0] not in self._fields)
+        scope.set((fields | self._fields, inherited + self._attested))
+
+    def __exit__(self, *exc_info: object) -> None:
+        # Not reset(), which raises when a generator is finished in another context.
+        scope.set(self._outer)
