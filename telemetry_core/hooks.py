@@ -1,0 +1,55 @@
+"""The hooks that a plugin may implement. Mark each implementation with `@hookimpl`.
+
+Hooks hand over objects, and the pipeline calls each implementation under its own guard.
+An implementation may leave out arguments that it does not need.
+"""
+
+# mypy: disable-error-code="empty-body"
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+
+import pluggy
+
+from .config import Config
+from .sinks import LocalSink, RemoteSink, Splitter
+
+__all__ = ["hookimpl"]
+
+hookimpl = pluggy.HookimplMarker("telemetry_core")
+hookspec = pluggy.HookspecMarker("telemetry_core")
+
+
+@hookspec
+def telemetry_local_sinks(config: Config) -> Iterable[LocalSink]:
+    """Sinks that get every event in full, and keep it on this machine."""
+
+
+@hookspec
+def telemetry_remote_sinks(config: Config) -> Iterable[RemoteSink]:
+    """Sinks that get safe events. Not called when consent is withheld."""
+
+
+@hookspec
+def telemetry_splitter(config: Config) -> Splitter | None:
+    """The judge of which text may leave. A plugin given later outranks one given earlier."""
+
+
+@hookspec
+def telemetry_start(config: Config) -> Callable[[], object] | None:
+    """Start bringing in events from elsewhere. Return a function that stops doing so."""
+
+
+@hookspec
+def telemetry_trace() -> tuple[str, str] | None:
+    """The calling thread's trace id and span id, as 32 and 16 hex digits."""
+
+
+@hookspec
+def telemetry_facts(exception: BaseException) -> Mapping[str, object] | None:
+    """Facts about one exception of a chain. They stay local, except values wrapped in `Safe`."""
+
+
+@hookspec
+def telemetry_mask(text: str) -> str:
+    """Mask a message, note or string value before any sink sees it."""

@@ -1,0 +1,106 @@
+"""The way of an event: hooks, the split, the local sinks, the outboxes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextvars import ContextVar
+from functools import partial
+from typing import Any
+
+from ..config import Config
+from ..errors import AssemblyFailed
+from ..event import LEVELS, Event
+from ..sinks import LocalSink, SafeEvent
+from .enrich import Enricher
+from .local import LocalSinks, Slot
+from .plugins import Plugins, is_async, unique
+from .remote import Sender
+from .reports import Faults
+from .split import SafeEvents
+
+_MAX_NESTING = 4
+_nesting = ContextVar("telemetry_hook_nesting", default=0)
+
+
+class Pipeline:
+    """Building one starts nothing, so a failure leaves the running pipeline as it was."""
+
+    def __init__(self, config: Config, objects: Iterable[object], only_sink: LocalSink | None = None) -> None:
+        """`only_sink`, for tests, takes the place of the plugins' local sinks."""
+        self.config = config
+        self.faults = Faults()
+        self.plugins = Plugins(config, objects)
+        splitters = self.plugins.assemble("telemetry_splitter")
+        self._safe_events = SafeEvents(config, splitters[-1] if splitters else None, self.faults)
+        self._enricher = Enricher(self.plugins, self.faults)
+        self._remote_rank = LEVELS[config.remote_level]
+
+        names: dict[str, Any] = {}
+        local = {"test": only_sink} if only_sink else self._sinks("telemetry_local_sinks", ("write",), names)
+        self.local = LocalSinks(local, self.faults)
+        needed = ("send", "name", "destination")
+        remote = self._sinks("telemetry_remote_sinks", needed, names) if config.consent else {}
+        self.senders = [Sender(name, sink, config, self.faults) for name, sink in remote.items()]
+        if len({sender.directory for sender in self.senders}) < len(self.senders):
+            raise AssemblyFailed("two remote sinks have the same destination, and would share one outbox")
+        self.outlets: list[Slot | Sender] = [*self.local.slots, *self.senders]
+        self.faults.write = self.local.write
+
+    def dispatch(self, event: Event, on_its_thread: bool = True) -> None:
+        routine = event.exception is None and LEVELS[event.level] < self._remote_rank
+        # An event that already has its safe form was handed on by a pipeline that was closing.
+        if (routine and not self._enricher.sees_every_event) or event.safe is not None:
+            event.trail = ()
+            self.local.write(event)
+            return
+        self._prepare(event, on_its_thread)
+        self.local.write(event)
+        if event.safe is not None and self.senders:
+            self._queue(event.safe)
+
+    def replay(self, event: Event) -> None:
+        self.dispatch(event, on_its_thread=False)
+
+    def _prepare(self, event: Event, on_its_thread: bool) -> None:
+        # A hook that logs comes back here. Past a few turns, its event goes on without the hooks.
+        nesting = _nesting.get()
+        with_hooks = nesting < _MAX_NESTING
+        token = _nesting.set(nesting + 1)
+        try:
+            if with_hooks:
+                self._enricher.enrich(event, on_its_thread=on_its_thread)
+            else:
+                self._enricher.withhold_unmasked(event)
+            if LEVELS[event.level] >= self._remote_rank:
+                event.safe = self._safe_events.split(event, with_splitter=with_hooks)
+        finally:
+            _nesting.reset(token)
+            event.trail = ()
+
+    def _queue(self, event: SafeEvent) -> None:
+        # What a sink logs while sending would otherwise be sent, and logged, for ever.
+        if self.config.consent and not any(sender.worker.is_current_thread for sender in self.senders):
+            for sender in self.senders:
+                sender.put(event)
+
+    def _sinks(self, hook: str, needed: tuple[str, ...], taken: dict[str, Any]) -> dict[str, Any]:
+        sinks = {}
+        for found in self.plugins.assemble(hook, partial(_checked_sinks, needed)):
+            for sink in found:
+                name = unique(str(getattr(sink, "name", type(sink).__name__)), taken)
+                sinks[name] = taken[name] = sink
+        return sinks
+
+
+def _checked_sinks(needed: tuple[str, ...], result: Any) -> list[Any]:
+    if not isinstance(result, Iterable) or hasattr(result, needed[0]):
+        raise TypeError("the hook must return a list of sinks")
+    sinks = list(result)
+    for sink in sinks:
+        if missing := [name for name in needed if not hasattr(sink, name)]:
+            raise TypeError(f"{type(sink).__name__} lacks '{missing[0]}', so it is not such a sink")
+        if "destination" in needed and not isinstance(sink.destination, str):
+            raise TypeError(f"{type(sink).__name__}.destination must be a string")
+        if any(is_async(getattr(sink, method, None)) for method in (needed[0], "flush", "close")):
+            raise TypeError(f"the methods of {type(sink).__name__} must not be async")
+    return sinks

@@ -1,0 +1,207 @@
+"""Start, replace, flush and close the pipeline, and carry it through forks and exit."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from ..config import Config
+from ..event import LEVELS, Event
+from ..routing import in_worker, notice, router
+from .dispatch import Pipeline
+from .remote import sweep
+from .reports import CloseReport, SinkStats, describe
+
+_current: Telemetry | None = None
+
+
+class Telemetry:
+    """The running pipeline, as `configure()` returns it. As a context manager, it closes on leaving."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._stops: list[Callable[[], object]] = []
+        self._report: CloseReport | None = None
+
+    @property
+    def config(self) -> Config:
+        return self._pipeline.config
+
+    @property
+    def remote_sinks(self) -> list[str]:
+        """The names of the sinks that events are sent to."""
+        return [sender.name for sender in self._pipeline.senders]
+
+    def flush(self, timeout: float = 2.0) -> bool:
+        """Whether, within `timeout` seconds, all was written and delivered."""
+        if self._report is not None:
+            return self._report.ok
+        deadline = time.monotonic() + timeout
+        self._count_lost()
+        written = self._pipeline.local.flush(max(timeout, 0))
+        senders = self._pipeline.senders if self.config.consent else []
+        for sender in senders:
+            sender.resume()
+        return all([written, *(sender.wait_until_sent(deadline) for sender in senders)])
+
+    def stats(self) -> dict[str, SinkStats]:
+        """Counts per sink, by name."""
+        self._count_lost()
+        return {part.name: part.stats() for part in self._pipeline.outlets}
+
+    def close(self, timeout: float = 2.0) -> CloseReport:
+        """Flush, wait at most `timeout` seconds for delivery, and close the sinks. Runs at exit too.
+
+        What is logged afterwards is queued for the next `configure()`.
+        """
+        if self._report is None:
+            deadline = time.monotonic() + timeout
+            failures = self._stop_sources() + self._close_remote(deadline, ())
+            with router.gate:
+                self._detach()
+                failures += self._close_local(router.hold, (), deadline)
+            self._conclude(failures)
+        assert self._report is not None
+        return self._report
+
+    def __enter__(self) -> Telemetry:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def _start(self) -> None:
+        global _current
+        pipeline = self._pipeline
+        if in_worker():
+            pipeline.local.unbuffer()
+        sweep(self.config, [sender.directory for sender in pipeline.senders], self._report_sweep)
+        _current = self
+        router.at_exit = self._at_exit
+        router.attach(pipeline.dispatch, pipeline.replay, LEVELS[self.config.level])
+        self._count_lost()
+        for sender in pipeline.senders:
+            sender.resume()
+
+    def _report_sweep(self, what: str, error: Exception | None = None) -> None:
+        self._pipeline.faults.report(f"a former destination {what}", error)
+
+    def _detach(self) -> None:
+        global _current
+        if _current is self:
+            _current = router.at_exit = None
+            router.detach()
+
+    def _at_exit(self) -> None:
+        """Stays attached, because finalizers and daemon threads may still log."""
+        deadline = time.monotonic() + 2
+        self._pipeline.local.flush()
+        with suppress(KeyboardInterrupt):  # the user will not wait; the outbox keeps the rest
+            failures = self._close_remote(deadline, ())
+            self._conclude(failures + self._close_local(self._write_late, (), deadline))
+
+    def _write_late(self, event: Event) -> None:
+        for slot in self._pipeline.local.write_through(event):
+            if LEVELS[event.level] >= LEVELS["error"]:
+                notice(("late", slot.name), f"sink '{slot.name}' missed an error that was logged after exit")
+
+    def _stop_sources(self) -> list[str]:
+        stops, self._stops = self._stops, []
+        return [failure for stop in reversed(stops) for failure in _attempt("a plugin failed to stop", stop)]
+
+    def _close_remote(self, deadline: float, keep: Iterable[object]) -> list[str]:
+        failures = []
+        senders = self._pipeline.senders
+        last_rounds = [sender.begin_last_round() if self.config.consent else None for sender in senders]
+        for sender, last_round in zip(senders, last_rounds, strict=True):
+            idle = sender.close(last_round, deadline)
+            if idle and hasattr(sender.sink, "close") and not any(sender.sink is kept for kept in keep):
+                failures += _attempt(f"sink '{sender.name}' failed to close", sender.sink.close)
+        return failures
+
+    def _close_local(
+        self, then: Callable[[Event], None], keep: Iterable[object], deadline: float
+    ) -> list[str]:
+        pipeline = self._pipeline
+        self._count_lost()
+        for sender in pipeline.senders:
+            if sender.outbox.dropped:
+                pipeline.faults.record("events were dropped", sink=sender.name, count=sender.outbox.dropped)
+        return pipeline.local.close(then, keep, max(deadline - time.monotonic(), 0.1))
+
+    def _conclude(self, failures: list[str]) -> None:
+        stats = self.stats()
+        self._report = CloseReport(stats, tuple(failures))
+        local = {slot.name for slot in self._pipeline.local.slots}
+        for name, counts in stats.items():
+            if missing := counts.dropped + counts.pending * (name in local):
+                notice((self.config.session_id, name), f"{missing} events did not reach sink '{name}'")
+        for failure in failures:
+            notice(failure, failure)
+
+    def _count_lost(self) -> None:
+        if _current is self and (lost := router.lost):
+            router.lost -= lost
+            for slot in self._pipeline.local.slots:
+                slot.dropped += lost
+                slot.drops_recorded += lost
+            self._pipeline.faults.record("events were dropped before they reached a sink", count=lost)
+
+
+def current() -> Telemetry | None:
+    return _current
+
+
+def start(config: Config, plugins: Iterable[object]) -> Telemetry:
+    telemetry = Telemetry(Pipeline(config, plugins))
+    new = telemetry._pipeline
+    try:
+        new.plugins.assemble("telemetry_start", telemetry._stops.append)
+    except BaseException:
+        telemetry._stop_sources()
+        raise
+    # A plugin object that is passed again may hand over the same sinks.
+    keep = [part.sink for part in new.outlets]
+    if (old := _current) is not None:
+        failures = old._stop_sources() + old._close_remote(time.monotonic() + 2 * config.consent, keep)
+    with router.gate:
+        if old is not None:
+            old._detach()
+            failures += old._close_local(router.hold, keep, time.monotonic() + 2)
+        telemetry._start()
+    if old is not None:
+        old._conclude(failures)
+    return telemetry
+
+
+def _attempt(what: str, action: Callable[[], object]) -> list[str]:
+    try:
+        action()
+    except Exception as error:
+        return [f"{what}: {describe(error)}"]
+    return []
+
+
+def _before_fork() -> None:
+    if _current is not None:
+        _current._pipeline.local.before_fork()
+
+
+def _after_fork_in_parent() -> None:
+    if _current is not None:
+        _current._pipeline.local.after_fork_in_parent()
+
+
+def _after_fork_in_child() -> None:
+    if _current is not None:
+        for sender in _current._pipeline.senders:
+            sender.after_fork_in_child()
+        _current._pipeline.local.after_fork_in_child()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
+    )

@@ -1,0 +1,261 @@
+"""Write to the local sinks: one call at a time, never re-entered, and never deadlocked."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from threading import RLock
+from time import monotonic
+from typing import Any
+
+from ..event import LEVELS, Event
+from ..routing import notice, release
+from ..sinks import FlushPolicy, LocalSink
+from .reports import OWN_LOGGER, Faults, SinkStats, describe
+from .worker import Worker
+
+PATIENCE = 2.0
+"""How long a log call waits for a sink that another thread is in."""
+
+_MAX_DEFERRED = 10_000
+_MAX_ECHO = 8
+_ERROR = LEVELS["error"]
+
+
+class Slot:
+    """One sink, with its flush policy and its counts."""
+
+    def __init__(self, name: str, sink: LocalSink) -> None:
+        policy: FlushPolicy = getattr(sink, "flush_policy", None) or FlushPolicy()
+        self.name = name
+        self.sink = sink
+        self.flush: Callable[[], None] | None = getattr(sink, "flush", None)
+        self.write_through: Callable[[Event], None] | None = getattr(sink, "write_through", None)
+        self.flush_interval = policy.flush_interval
+        self.max_entries = policy.max_entries
+        self.flush_rank = LEVELS.get(policy.flush_level, 100)
+        self.reset()
+
+    def reset(self) -> None:
+        self.accepted = self.dropped = self.drops_recorded = self.unflushed = 0
+        self.due: float | None = None
+        self.echoes = False
+        """Whether the sink has been seen to log whenever it is written to."""
+
+    def stats(self) -> SinkStats:
+        pending = 0
+        with suppress(Exception):
+            pending = int(getattr(self.sink, "pending", 0))
+        return SinkStats(written=self.accepted - pending, pending=pending, dropped=self.dropped)
+
+
+class LocalSinks:
+    """An event that arrives while a sink is running on the same thread, from a signal handler, a finalizer
+    or the sink itself, is deferred until that sink returns. So is one that has waited too long for the lock.
+    """
+
+    def __init__(self, sinks: dict[str, LocalSink], faults: Faults) -> None:
+        self.slots = [Slot(name, sink) for name, sink in sinks.items()]
+        self._faults = faults
+        self._start_afresh()
+        self.when_closed: Callable[[Event], None] | None = None
+        """Set by close(), to take the events that were already on their way."""
+
+    def _start_afresh(self) -> None:
+        self._lock = RLock()
+        self._busy = self._stuck = False
+        self._running: Slot | None = None
+        self._echo = 0
+        """How many times in a row the event being written was provoked by writing another."""
+        self._deferred: deque[tuple[Event, int, list[Slot]]] = deque()
+        self._timer = Worker("telemetry-flush", self._flush_due)
+
+    def write(self, event: Event) -> None:
+        if not self._exclusively(self._write, event, self.slots):
+            self._defer(event)
+
+    def flush(self, timeout: float = PATIENCE) -> bool:
+        return self._exclusively(self._flush_all, timeout=timeout) and not any(s.due for s in self.slots)
+
+    def unbuffer(self) -> None:
+        """Flush after every event, in a process that may end without its exit handlers."""
+        for slot in self.slots:
+            slot.max_entries = 1
+
+    def close(self, then: Callable[[Event], None], keep: Iterable[object], timeout: float) -> list[str]:
+        """Close every sink but those in `keep`. Returns what failed."""
+        failures: list[str] = []
+        self.flush(timeout)
+        if not self._exclusively(self._close, then, [id(sink) for sink in keep], failures, timeout=0.1):
+            self.when_closed = then
+            failures.append("a local sink did not return in time")
+        while self._deferred:
+            for slot in self._deferred.popleft()[2]:
+                slot.dropped += 1
+        self._timer.join(0.1)
+        return failures
+
+    def write_through(self, event: Event) -> list[Slot]:
+        """Write to the sinks that can take an event at any moment. Returns the others."""
+        missed = []
+        for slot in self.slots:
+            try:
+                if slot.write_through is not None:
+                    slot.write_through(event)
+                    slot.accepted += 1
+                    continue
+            except Exception:
+                pass
+            missed.append(slot)
+        return missed
+
+    def before_fork(self) -> None:
+        """Leave the child nothing to write twice, and the host no thread to be warned about."""
+        if self.flush():
+            self._timer.join(0.1)
+        if self._lock.acquire(timeout=0 if self._stuck else PATIENCE):
+            self.flush()
+
+    def after_fork_in_parent(self) -> None:
+        release(self._lock)
+
+    def after_fork_in_child(self) -> None:
+        self._start_afresh()
+        self.unbuffer()
+        for slot in self.slots:
+            slot.reset()
+            self._call(slot, "after_fork")
+
+    def _exclusively(self, action: Callable[..., None], *args: Any, timeout: float = PATIENCE) -> bool:
+        """Run `action`, then whatever was deferred meanwhile. False if the sinks are in use."""
+        lock = self._lock
+        try:
+            if not lock.acquire(False) and not lock.acquire(timeout=0 if self._stuck else timeout):
+                self._stuck = self._stuck or timeout >= PATIENCE
+                return False
+            if self._busy:
+                return False
+            try:
+                self._busy = True
+                action(*args)
+            finally:
+                self._busy = self._stuck = False
+                if self._deferred:
+                    self._write_deferred()
+            return True
+        finally:
+            try:  # noqa: SIM105  (a call to a Python function would let a KeyboardInterrupt in first)
+                lock.release()
+            except RuntimeError:
+                pass
+
+    def _write(self, event: Event, slots: list[Slot]) -> None:
+        if self.when_closed is not None:
+            self.when_closed(event)
+            return
+        rank = LEVELS[event.level]
+        for slot in slots:
+            self._running = slot
+            try:
+                slot.sink.write(event)
+            except Exception as error:
+                slot.dropped += event.logger != OWN_LOGGER  # or reporting drops would make more
+                self._failed(slot, error)
+                continue
+            slot.accepted += 1
+            slot.unflushed += 1
+            if slot.flush is None:
+                continue
+            at_once = slot.unflushed >= slot.max_entries or rank >= slot.flush_rank
+            if at_once or (slot.due is None and not self._schedule(slot)):
+                self._flush(slot)
+
+    def _defer(self, event: Event) -> None:
+        slots = self.write_through(event) if LEVELS[event.level] >= _ERROR else self.slots
+        running = None if self._stuck else self._running
+        echo = self._echo + 1 if running else 0
+        if running is not None:
+            if echo > _MAX_ECHO and not running.echoes:
+                running.echoes = True
+                self._echo = 0
+                self._faults.report(
+                    f"sink '{running.name}' logs as it writes, and no longer gets those events"
+                )
+            if running.echoes:
+                slots = [slot for slot in slots if not slot.echoes]
+        if len(self._deferred) < _MAX_DEFERRED:
+            self._deferred.append((event, echo, slots))
+        else:
+            for slot in slots:
+                slot.dropped += 1
+            notice("deferred", "a local sink is stuck, so events are being dropped")
+
+    def _write_deferred(self) -> None:
+        while self._deferred:
+            try:
+                self._busy = True
+                event, self._echo, slots = self._deferred.popleft()
+                self._write(event, slots)
+            finally:
+                self._busy, self._echo = False, 0
+
+    def _flush(self, slot: Slot) -> None:
+        self._running = slot
+        slot.unflushed = 0
+        if not self._call(slot, "flush"):
+            self._schedule(slot)
+        elif slot.dropped > slot.drops_recorded:
+            lost, slot.drops_recorded = slot.dropped - slot.drops_recorded, slot.dropped
+            self._faults.record("events were dropped", sink=slot.name, count=lost)
+
+    def _flush_all(self) -> None:
+        for slot in self.slots if self.when_closed is None else ():
+            slot.due = None
+            self._flush(slot)
+
+    def _schedule(self, slot: Slot) -> bool:
+        due = monotonic() + slot.flush_interval
+        try:
+            slot.due = due
+            awake = self._timer.wake()
+        except BaseException:
+            slot.due = None
+            raise
+        if not awake:
+            slot.due = None
+        return awake
+
+    def _flush_due(self) -> float | None:
+        for slot in self.slots:
+            if slot.due is not None and slot.due <= monotonic():
+                self._exclusively(self._flush_on_time, slot)
+        due = [slot.due for slot in self.slots if slot.due is not None and self.when_closed is None]
+        return max(min(due) - monotonic(), 0.1 if self._stuck else 0) if due else None
+
+    def _flush_on_time(self, slot: Slot) -> None:
+        slot.due = None
+        if self.when_closed is None:
+            self._flush(slot)
+
+    def _close(self, then: Callable[[Event], None], keep: list[int], failures: list[str]) -> None:
+        self._flush_all()
+        self.when_closed = then
+        for slot in self.slots:
+            if id(slot.sink) not in keep and hasattr(slot.sink, "close"):
+                try:
+                    slot.sink.close()
+                except Exception as error:
+                    failures.append(f"sink '{slot.name}' failed to close: {describe(error)}")
+
+    def _call(self, slot: Slot, method: str) -> bool:
+        try:
+            if (function := getattr(slot.sink, method, None)) is not None:
+                function()
+        except Exception as error:
+            self._failed(slot, error)
+            return False
+        return True
+
+    def _failed(self, slot: Slot, error: Exception) -> None:
+        self._faults.report(f"sink '{slot.name}' failed", error)

@@ -1,0 +1,126 @@
+"""One round of delivery: offer what waits to the sink, and act on each answer."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from enum import Enum, auto
+
+from ...errors.http import http_failure
+from ...retry.backoff import seconds
+from ...sinks import Rejected, RemoteSink, RetryLater
+from ..reports import describe
+from .outbox import Entry, Outbox
+
+MAX_STRIKES = 10
+MAX_PAUSE = 86_400.0
+
+_FAILURES_IN_AN_OUTAGE = 3
+
+
+class Outcome(Enum):
+    DONE = auto()
+    """Every event was accepted or rejected for good."""
+    SOME_FAILED = auto()
+    DOWN = auto()
+    """The server cannot be reached, or fails on whatever it is offered."""
+    REFUSED = auto()
+    """The server does not accept our credentials."""
+    PAUSED = auto()
+
+
+class Courier:
+    def __init__(self, sink: RemoteSink, outbox: Outbox, report: Callable[..., None]) -> None:
+        self.sent = 0
+        self.sending_since: float | None = None
+        self._sink = sink
+        self._max_batch = max(int(getattr(sink, "max_batch", 1)), 1)
+        self._outbox = outbox
+        self._report = report
+        self._accepted = False
+
+    def deliver(self, go_on: Callable[[], bool]) -> Outcome:
+        """Events that have failed go last, so that none can block the rest."""
+        result, failures, self._accepted = Outcome.DONE, 0, False
+        for batch in self._batches(sorted(self._outbox.trim(), key=lambda entry: entry.tries)):
+            if not go_on():
+                break
+            outcome = self._offer(batch)
+            failures = failures + 1 if outcome is Outcome.SOME_FAILED else 0
+            if outcome is not Outcome.DONE:
+                result = Outcome.DOWN if failures >= _FAILURES_IN_AN_OUTAGE else outcome
+                if result is not Outcome.SOME_FAILED:
+                    break
+        if self._accepted:
+            self._outbox.remember(hung_at=None)
+            self._judge_the_blamed()
+        return result
+
+    @property
+    def made_progress(self) -> bool:
+        return self._accepted
+
+    def _batches(self, entries: list[Entry]) -> Iterator[list[Entry]]:
+        """An event that the server has failed on goes alone, so that it takes no other with it."""
+        innocent = [entry for entry in entries if not (entry.blamed or entry.strikes)]
+        for start in range(0, len(innocent), self._max_batch):
+            yield innocent[start : start + self._max_batch]
+        yield from ([entry] for entry in entries if entry.blamed or entry.strikes)
+
+    def _offer(self, batch: list[Entry]) -> Outcome:
+        loaded = {entry: event for entry in batch if (event := self._outbox.load(entry))}
+        if not loaded:
+            return Outcome.DONE
+        self.sending_since = time.monotonic()
+        try:
+            answer = self._sink.send(list(loaded.values()))
+        except Exception as error:
+            return self._failed(list(loaded), error)
+        finally:
+            self.sending_since = None
+        self._delivered(list(loaded))
+        return self._pause(answer) if isinstance(answer, RetryLater) else Outcome.DONE
+
+    def _delivered(self, batch: list[Entry]) -> None:
+        self._accepted = True
+        for entry in batch:
+            self.sent += not entry.folded
+            self._outbox.remove(entry)
+
+    def _failed(self, batch: list[Entry], error: Exception) -> Outcome:
+        self._outbox.remember(last_error=describe(error), last_error_at=int(time.time()))
+        if isinstance(error, Rejected):
+            # A server that rejects part of a batch does not say which part.
+            rejected = len(batch) if error.count is None else error.count
+            for entry in batch[:rejected]:
+                self._outbox.drop(entry, "dropped events that the server rejected", error)
+            if batch[rejected:]:
+                self._delivered(batch[rejected:])
+            return Outcome.DONE
+        if isinstance(error, RetryLater) and seconds(error.after) is not None:
+            return self._pause(error)
+        status = (failure := http_failure(error)) and failure.status
+        if isinstance(error, PermissionError) or status in (401, 403):
+            self._report("was refused by the server, and keeps its events. Check its credentials", error)
+            return Outcome.REFUSED
+        # Being offline is nobody's fault, and nothing to print. A sink's own bug is.
+        offline = isinstance(error, OSError | RetryLater) and not status
+        self._report("could not deliver, and will try again", error, quietly=not isinstance(error, _BUGS))
+        for entry in batch:
+            self._outbox.update(entry, tries=entry.tries + 1, blamed=int(entry.blamed or not offline))
+        return Outcome.DOWN if offline else Outcome.SOME_FAILED
+
+    def _pause(self, request: RetryLater) -> Outcome:
+        self._outbox.remember(paused_until=time.time() + min(seconds(request.after) or 0, MAX_PAUSE))
+        return Outcome.PAUSED
+
+    def _judge_the_blamed(self) -> None:
+        """The server works, so what it failed on is at fault."""
+        for entry in self._outbox.entries():
+            if entry.blamed and entry.strikes + 1 >= MAX_STRIKES:
+                self._outbox.drop(entry, f"dropped an event that the server failed on {MAX_STRIKES} times")
+            elif entry.blamed:
+                self._outbox.update(entry, strikes=entry.strikes + 1, blamed=0)
+
+
+_BUGS = (TypeError, AttributeError, NameError, LookupError, ImportError, AssertionError)

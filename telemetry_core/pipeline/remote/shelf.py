@@ -1,0 +1,72 @@
+"""A directory of small files that spills into memory while the disk refuses them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+
+from ...store.files import names_in, open_private, remove, write_all
+
+PARTIAL = ".partial"
+
+
+class Shelf:
+    def __init__(self, directory: str, on_spill: Callable[[OSError], None]) -> None:
+        self.directory = directory
+        self.spilled: dict[str, bytes] = {}
+        self._on_spill = on_spill
+
+    def path(self, name: str) -> str:
+        return f"{self.directory}{os.sep}{name}"
+
+    def names(self) -> list[str]:
+        return [*names_in(self.directory), *self.spilled]
+
+    def any_ends_with(self, suffix: str) -> bool:
+        try:
+            with os.scandir(self.directory) as files:
+                found = any(file.name.endswith(suffix) for file in files)
+        except OSError:
+            found = False
+        return found or any(name.endswith(suffix) for name in list(self.spilled))
+
+    def put(self, name: str, data: bytes) -> None:
+        try:
+            write_whole(self.path(name), data)
+        except OSError as error:
+            self.spilled[name] = data
+            self._on_spill(error)
+
+    def read(self, name: str) -> bytes | None:
+        if (data := self.spilled.get(name)) is not None:
+            return data
+        try:
+            with open(self.path(name), "rb") as file:
+                return file.read()
+        except FileNotFoundError:
+            return None
+
+    def rename(self, name: str, new_name: str) -> None:
+        if (data := self.spilled.get(name)) is not None:
+            self.spilled[new_name] = data
+            self.spilled.pop(name, None)
+        elif os.path.exists(self.path(name)):
+            os.replace(self.path(name), self.path(new_name))
+
+    def remove(self, name: str) -> bool:
+        return self.spilled.pop(name, None) is not None or remove(self.path(name))
+
+
+def write_whole(path: str, data: bytes) -> None:
+    """Other processes see all of the file or none of it."""
+    partial = f"{path}.{os.getpid()}{PARTIAL}"
+    fd = open_private(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+    try:
+        try:
+            write_all(fd, data)
+        finally:
+            os.close(fd)
+        os.replace(partial, path)
+    except OSError:
+        remove(partial)
+        raise

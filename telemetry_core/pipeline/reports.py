@@ -1,0 +1,64 @@
+"""What the pipeline tells about itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+import attrs
+
+from ..errors import message_of
+from ..event import Event
+from ..routing import notice
+
+OWN_LOGGER = "telemetry_core"
+
+
+@attrs.frozen(kw_only=True)
+class SinkStats:
+    """What this process did. A remote sink's `pending` is its whole outbox, which processes share."""
+
+    written: int = 0
+    sent: int = 0
+    folded: int = 0
+    """Repeats that leave as a count instead of one by one."""
+    pending: int = 0
+    dropped: int = 0
+
+
+@attrs.frozen
+class CloseReport:
+    sinks: Mapping[str, SinkStats]
+    failures: tuple[str, ...]
+    """What went wrong while closing."""
+
+    @property
+    def ok(self) -> bool:
+        """Whether every event was written and delivered."""
+        return not self.failures and not any(s.pending or s.dropped for s in self.sinks.values())
+
+
+class Faults:
+    """Reports each of the library's own faults once, on stderr and to the local sinks."""
+
+    def __init__(self) -> None:
+        self.write: Callable[[Event], None] = lambda event: None
+        self._seen: set[tuple[str, type]] = set()
+
+    def report(self, what: str, error: BaseException | None = None, *, quietly: bool = False) -> None:
+        if (what, type(error)) in self._seen:
+            return
+        self._seen.add((what, type(error)))
+        if not quietly:
+            notice(what, what if error is None else f"{what}: {describe(error)}")
+        self.record(what, error)
+
+    def record(self, what: str, error: BaseException | None = None, **fields: object) -> None:
+        """Write a warning that is never sent, and so cannot feed back."""
+        event = Event("warning", what, error, fields, ())
+        event.logger = OWN_LOGGER
+        event.drop_exceptions()
+        self.write(event)
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {message_of(error)}"

@@ -1,0 +1,56 @@
+"""A background thread that exists only while there is work."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+
+class Worker:
+    """Calls `step` until it returns None. A number is how long to wait, unless woken, before the next call.
+
+    `wake()` takes no blocking lock, so it is safe in a signal handler.
+    """
+
+    def __init__(self, name: str, step: Callable[[], float | None]) -> None:
+        self._name = name
+        self._step = step
+        self._running = threading.Lock()
+        self._bell = threading.Lock()  # unlocked means rung
+        self._thread: threading.Thread | None = None
+
+    def wake(self) -> bool:
+        """False if no thread can be started, as during shutdown on Python 3.12.0 to 3.12.2."""
+        with suppress(RuntimeError):
+            self._bell.release()
+        if self._running.locked():
+            return True
+        thread = threading.Thread(target=self._run, name=self._name, daemon=True)
+        try:
+            thread.start()
+        except RuntimeError:
+            return False
+        return True
+
+    def join(self, timeout: float) -> None:
+        """Wait for a thread whose work is done."""
+        thread = self._thread
+        if thread is not None and thread is not threading.current_thread() and self._running.locked():
+            self.wake()
+            thread.join(timeout)
+
+    @property
+    def is_current_thread(self) -> bool:
+        return self._thread is threading.current_thread()
+
+    def _run(self) -> None:
+        # The thread takes the lock itself, so an interrupted wake() cannot leave it held.
+        while not self._bell.locked() and self._running.acquire(blocking=False):
+            try:
+                self._thread = threading.current_thread()
+                self._bell.acquire(blocking=False)
+                while (delay := self._step()) is not None:
+                    self._bell.acquire(timeout=min(max(delay, 0), threading.TIMEOUT_MAX))
+            finally:
+                self._running.release()

@@ -1,0 +1,93 @@
+"""Private files, and locks on them that the system releases when a process dies."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import suppress
+
+_BINARY = getattr(os, "O_BINARY", 0)
+
+
+def open_private(path: str, flags: int) -> int:
+    """Open a file that only its owner can read. With `O_CREAT`, missing directories are made too."""
+    try:
+        return os.open(path, flags | _BINARY, 0o600)
+    except FileNotFoundError:
+        if not flags & os.O_CREAT:
+            raise
+    _make_directory(os.path.dirname(path))
+    return os.open(path, flags | _BINARY, 0o600)
+
+
+def _make_directory(path: str) -> None:
+    parent = os.path.dirname(path)
+    if parent != path and not os.path.isdir(parent):
+        _make_directory(parent)  # os.makedirs would not make the parents private
+    with suppress(FileExistsError):
+        os.mkdir(path, 0o700)
+
+
+def write_all(fd: int, data: bytes) -> None:
+    written = os.write(fd, data)
+    while written < len(data):  # the next call raises what cut this one short
+        written += os.write(fd, data[written:])
+
+
+def read_at(fd: int, offset: int, size: int) -> bytes:
+    os.lseek(fd, offset, os.SEEK_SET)
+    return os.read(fd, size)
+
+
+def names_in(directory: str) -> list[str]:
+    try:
+        return os.listdir(directory)
+    except OSError:
+        return []
+
+
+def remove(path: str) -> bool:
+    """Whether this call, and not another process, removed the file."""
+    try:
+        os.unlink(path)
+    except OSError:
+        return False
+    return True
+
+
+if sys.platform == "win32":
+    import msvcrt
+
+    _LOCK_OFFSET = 2**31 - 2  # Windows locks are mandatory, so lock a byte that nobody reads
+
+    def try_lock(fd: int, *, shared: bool = False) -> bool:
+        os.lseek(fd, _LOCK_OFFSET, os.SEEK_SET)
+        try:
+            msvcrt.locking(fd, msvcrt.LK_NBLCK, 1)
+        except OSError:
+            return False
+        finally:
+            os.lseek(fd, 0, os.SEEK_SET)
+        return True
+
+    def unlock(fd: int) -> None:
+        os.lseek(fd, _LOCK_OFFSET, os.SEEK_SET)
+        with suppress(OSError):
+            msvcrt.locking(fd, msvcrt.LK_UNLCK, 1)
+
+else:
+    import fcntl
+
+    def try_lock(fd: int, *, shared: bool = False) -> bool:
+        """False if someone else holds the lock. A file system without locks gets no exclusion."""
+        try:
+            fcntl.flock(fd, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+        except OSError as error:
+            return not isinstance(error, BlockingIOError)
+        return True
+
+    def unlock(fd: int) -> None:
+        try:
+            fcntl.flock(fd, fcntl.LOCK_UN)
+        except OSError:
+            return
