@@ -1,0 +1,1 @@
+"""The built-in plugins. Each uses only what a third party's plugin may use."""

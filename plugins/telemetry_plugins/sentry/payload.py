@@ -1,0 +1,110 @@
+"""Sentry's event format, built from a `SafeEvent` and nothing else."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from telemetry_core import __version__
+from telemetry_core.sinks import OTHER_FRAME, Breadcrumb, SafeEvent, SafeException, SafeFrame
+
+SDK = {"name": "telemetry-core", "version": __version__}
+
+_TAG_KEY = re.compile(r"[a-zA-Z0-9_.:-]{1,32}")
+_MAX_TAG = 200
+_MAX_ENVIRONMENT = 64
+
+
+def sentry_event(event: SafeEvent) -> dict[str, Any]:
+    facts = event.exception.all_facts() if event.exception else {}
+    tags = {**facts, "app": event.app, "session_id": event.session_id, "boundary": event.boundary}
+    payload: dict[str, Any] = {
+        "event_id": event.id,
+        "timestamp": event.timestamp,
+        "level": _level(event.level),
+        "platform": "python",
+        "sdk": SDK,
+        "environment": event.environment[:_MAX_ENVIRONMENT],
+        "fingerprint": [event.fingerprint],
+        "tags": {
+            key: _one_line(str(value))
+            for key, value in tags.items()
+            if value not in (None, "") and _TAG_KEY.fullmatch(key)
+        },
+        "contexts": {"runtime": {"name": "Python", "version": event.python}, "os": {"name": event.os}},
+    }
+    if event.version:
+        payload["release"] = re.sub(r"[/\\]", "-", _one_line(f"{event.app}@{event.version}"))
+    if event.logger:
+        payload["logger"] = event.logger
+    if event.fields:
+        payload["extra"] = dict(event.fields)
+    if event.folded:
+        payload["tags"]["folded"] = "true"
+        payload["contexts"]["repeats"] = {"count": event.folded}
+    if event.trace_id:
+        payload["contexts"]["trace"] = {"trace_id": event.trace_id, "span_id": event.span_id}
+    if event.breadcrumbs:
+        payload["breadcrumbs"] = {"values": [_breadcrumb(crumb) for crumb in event.breadcrumbs]}
+    if event.exception is None:
+        payload["logentry"] = {"formatted": event.message or "<*>"}
+        payload["threads"] = {"values": [{"current": True, "stacktrace": {"frames": [_frame(event.site)]}}]}
+        return payload
+    if event.message and event.message != event.exception.message:
+        payload["logentry"] = {"formatted": event.message}
+    values: list[dict[str, Any]] = []
+    _add_exception(values, event.exception, {"type": "generic", "handled": event.handled})
+    payload["exception"] = {"values": values[::-1]}  # Sentry wants the outermost last
+    return payload
+
+
+def _add_exception(values: list[dict[str, Any]], exception: SafeException, mechanism: dict[str, Any]) -> None:
+    module, _, name = exception.type.rpartition(".")
+    number = len(values)
+    value: dict[str, Any] = {"type": name, "mechanism": {**mechanism, "exception_id": number}}
+    if module:
+        value["module"] = module
+    if exception.message:
+        value["value"] = exception.message
+    if exception.frames:
+        value["stacktrace"] = {"frames": [_frame(frame) for frame in exception.frames]}
+    if exception.members:
+        value["mechanism"]["is_exception_group"] = True
+    values.append(value)
+    members = 0
+    for link, linked in exception.links():
+        source = f"exceptions[{members}]" if link == "member" else f"__{link}__"
+        members += link == "member"
+        _add_exception(
+            values, linked, {**mechanism, "type": "chained", "source": source, "parent_id": number}
+        )
+
+
+def _frame(frame: SafeFrame) -> dict[str, Any]:
+    if frame == OTHER_FRAME:
+        return {"function": frame.function, "filename": frame.module, "in_app": False}
+    return {
+        "module": frame.module,
+        "filename": frame.module,  # what the issue page shows in front of the function
+        "function": frame.function,
+        "lineno": frame.line,
+        "in_app": frame.in_app,
+    }
+
+
+def _breadcrumb(crumb: Breadcrumb) -> dict[str, Any]:
+    return {
+        "timestamp": crumb.timestamp,
+        "category": "log",
+        "level": _level(crumb.level),
+        "message": crumb.message or "<*>",
+        "data": dict(crumb.fields),
+    }
+
+
+def _level(level: str) -> str:
+    return "fatal" if level == "critical" else level
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split()).encode()[:_MAX_TAG].decode(errors="ignore")

@@ -1,0 +1,103 @@
+"""Which installed distributions are trusted: the well-known and the declared, with what they depend on."""
+
+from __future__ import annotations
+
+import re
+import tomllib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import Distribution, distributions
+from pathlib import Path
+
+WELL_KNOWN = """
+    aiofiles aiohttp alembic anthropic anyio asyncpg attrs boto3 celery click cryptography django
+    djangorestframework fastapi flask grpcio gunicorn httpx httpx2 hypercorn jinja2 jsonschema loguru numpy
+    openai opentelemetry-sdk pandas pillow psycopg psycopg2 psycopg2-binary pydantic pydantic-settings
+    pymongo pyyaml redis requests rich sentry-sdk sqlalchemy starlette structlog telemetry-core tenacity
+    tornado trio typer urllib3 uvicorn uvloop websockets
+""".split()  # noqa: SIM905
+
+_NAME = re.compile(r"\s*([A-Za-z0-9][A-Za-z0-9._-]*)")
+# A regular expression, because the email parser behind `Distribution.requires` takes milliseconds a package.
+_REQUIRES = re.compile(r"^Requires-Dist:(.*)$", re.MULTILINE)
+_FOR_AN_EXTRA = re.compile(r";.*\bextra\s*==")
+
+
+class Libraries:
+    def __init__(self, declared: Iterable[str]) -> None:
+        self._seeds = {_normal(name) for name in (*WELL_KNOWN, *declared)}
+        self._closure: set[str] | None = None
+
+    def own(self, root: str, file: str) -> bool:
+        """Whether a trusted distribution installed `file`, a path below the import root `root`."""
+        guess = _normal(file.partition("/")[0].removesuffix(".py"))
+        if guess in self._seeds and _installed(guess, root, file):
+            return True
+        if self._closure is None:
+            self._closure = _with_dependencies(self._seeds)
+        return any(_installed(name, root, file) for name in self._closure)
+
+
+@cache
+def owner_of(root: str, file: str) -> Distribution | None:
+    """The distribution that installed `file` below `root`, whatever its name."""
+    by_name = distributions(name=file.partition("/")[0], path=[root])
+    return next((d for found in (by_name, distributions(path=[root])) for d in found if lists(d, file)), None)
+
+
+def lists(distribution: Distribution, file: str) -> bool:
+    return f"\n{file}," in f"\n{distribution.read_text('RECORD') or ''}"
+
+
+def requirements(distribution: Distribution, *, extras: bool) -> Iterator[str]:
+    lines = _REQUIRES.findall((distribution.read_text("METADATA") or "").partition("\n\n")[0])
+    return _names(line for line in lines if extras or not _FOR_AN_EXTRA.search(line))
+
+
+def project_requirements(root: str) -> Iterator[str]:
+    """What a checkout declares, for an app that runs from one. `root` holds its package or script."""
+    project = Path(root).parent if Path(root).name == "src" else Path(root)
+    with suppress(OSError, ValueError, AttributeError, TypeError):
+        table = tomllib.loads((project / "pyproject.toml").read_text(encoding="utf-8-sig"))
+        yield from _names(table.get("project", {}).get("dependencies", ()))
+        for extra in table.get("project", {}).get("optional-dependencies", {}).values():
+            yield from _names(extra)
+        yield from _names(table.get("tool", {}).get("poetry", {}).get("dependencies", ()))
+    with suppress(OSError, ValueError):
+        yield from _names((project / "requirements.txt").read_text(encoding="utf-8-sig").splitlines())
+
+
+def _with_dependencies(seeds: set[str]) -> set[str]:
+    seen, installed, waiting = set(seeds), set(), list(seeds)
+    while waiting:
+        name = waiting.pop()
+        if (distribution := next(iter(distributions(name=name)), None)) is not None:
+            installed.add(name)
+            new = set(requirements(distribution, extras=False)) - seen
+            seen |= new
+            waiting += new
+    return installed
+
+
+def _installed(name: str, root: str, file: str) -> bool:
+    record, top_level = _manifest(name, root)
+    return f"\n{file}," in record or file.partition("/")[0].partition(".")[0] in top_level
+
+
+@cache
+def _manifest(name: str, root: str) -> tuple[str, list[str]]:
+    """A distribution's list of files or, as system packages have none, of its top-level modules."""
+    for distribution in distributions(name=name, path=[root]):
+        if record := distribution.read_text("RECORD"):
+            return f"\n{record}", []
+        return "", (distribution.read_text("top_level.txt") or "").split()
+    return "", []
+
+
+def _names(lines: Iterable[str]) -> Iterator[str]:
+    return (_normal(match[1]) for line in lines if (match := _NAME.match(line)))
+
+
+def _normal(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()

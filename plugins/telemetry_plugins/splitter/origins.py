@@ -1,0 +1,141 @@
+"""Trust by origin: whose file is this?
+
+A module's name proves nothing, and neither does being installed or lying in the working directory.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from enum import Enum, auto
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import find_spec
+from types import ModuleType
+
+from telemetry_core.config import Config
+
+from .libraries import Libraries, lists, owner_of, project_requirements, requirements
+
+_OURS = ("telemetry_core", "telemetry_plugins")
+_STDLIB = os.path.dirname(os.__file__)
+_STDLIB_ROOTS = (_STDLIB, os.path.join(_STDLIB, "lib-dynload"), os.path.join(sys.base_exec_prefix, "DLLs"))
+
+
+class Origin(Enum):
+    APP = auto()
+    STDLIB = auto()
+    LIBRARY = auto()
+
+
+class Origins:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._libraries: Libraries | None = None
+        # Pinned now, because runpy can later put somebody else's script in its place.
+        self._main = _main_spec()
+
+    def spec(self, name: str) -> ModuleSpec | None:
+        return self._main if name in ("__main__", "__mp_main__") else spec_of(name)
+
+    def origin(self, spec: ModuleSpec) -> Origin | None:
+        if spec is self._main and "__main__" in self._config.packages:
+            return Origin.APP
+        if any(_belongs_to(spec, package) for package in self._config.packages):
+            return Origin.APP
+        root, file = _split(spec)
+        in_stdlib = spec.origin in ("built-in", "frozen") or root in _STDLIB_ROOTS
+        if in_stdlib and spec.name.partition(".")[0] in sys.stdlib_module_names:
+            return Origin.STDLIB
+        if any(_belongs_to(spec, package) for package in (*self._config.trusted_packages, *_OURS)):
+            return Origin.LIBRARY
+        if self._libraries is None:
+            self._libraries = Libraries(self._declared())
+        return Origin.LIBRARY if root and self._libraries.own(root, file) else None
+
+    def _declared(self) -> Iterator[str]:
+        yield from self._config.trusted_packages
+        for package in (*self._config.packages, *self._config.trusted_packages):
+            is_app = package in self._config.packages
+            spec = self.spec(package)
+            root, file = _split(spec) if spec else ("", "")
+            if root and (distribution := owner_of(root, file)) is not None:
+                yield from requirements(distribution, extras=is_app)
+            elif spec and is_app and (home := root or os.path.dirname(spec.origin or _directory(spec))):
+                yield from project_requirements(home)
+
+
+def spec_of(name: str) -> ModuleSpec | None:
+    """Imports nothing. A module that failed while being imported is no longer in `sys.modules`."""
+    if (spec := namespace_of(name).get("__spec__")) is not None:
+        return spec if isinstance(spec, ModuleSpec) else None
+    parent, _, last = name.rpartition(".")
+    try:
+        if not parent:
+            return find_spec(name)
+        package = spec_of(parent)
+        locations = package and package.submodule_search_locations
+        return PathFinder.find_spec(name, list(locations)) if locations and last else None
+    except (ImportError, ValueError, KeyError):
+        return None
+
+
+def namespace_of(name: str) -> dict[str, object]:
+    """A loaded module's variables, read without waking a lazy module."""
+    module = sys.modules.get(name)
+    return object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
+
+
+def _main_spec() -> ModuleSpec | None:
+    main = namespace_of("__main__")
+    spec, file = main.get("__spec__"), main.get("__file__")
+    if isinstance(spec, ModuleSpec) and spec.name != "__main__":  # python -m
+        return spec
+    loader = spec.loader if isinstance(spec, ModuleSpec) else main.get("__loader__")
+    if not isinstance(file, str):
+        return None
+    if not hasattr(loader, "get_data"):  # multiprocessing runs the script through runpy
+        loader = SourceFileLoader("__main__", file)
+    return ModuleSpec("__main__", loader, origin=file)  # type: ignore[arg-type]
+
+
+def _belongs_to(spec: ModuleSpec, package: str) -> bool:
+    """Whether the module lies in the package's own directory, where its name says it should."""
+    if spec.name != package and not spec.name.startswith(f"{package}."):
+        return False
+    home = None if package == "__main__" else spec_of(package)
+    if home is None or spec.name == package:
+        return home is not None and home.origin == spec.origin
+    expected = os.path.join(_directory(home), *spec.name.removeprefix(f"{package}.").split("."))
+    if _stem(spec) != expected:
+        return False
+    # In an installed package, a file that the installer did not put there is somebody's add-on.
+    root, marker = _split(home)
+    distribution = owner_of(root, marker) if root else None
+    return distribution is None or lists(distribution, _split(spec)[1])
+
+
+def _directory(package: ModuleSpec) -> str:
+    if not package.submodule_search_locations:
+        return ""
+    return (
+        os.path.dirname(package.origin) if package.origin else next(iter(package.submodule_search_locations))
+    )
+
+
+def _stem(spec: ModuleSpec) -> str:
+    """The module's path without its ending, and without `__init__`."""
+    if spec.origin is None:
+        return _directory(spec)
+    directory, file = os.path.split(spec.origin)
+    stem = file.partition(".")[0]
+    return directory if stem == "__init__" else os.path.join(directory, stem)
+
+
+def _split(spec: ModuleSpec) -> tuple[str, str]:
+    """The import root and the file below it, or two empty strings if the path does not spell the name."""
+    stem, tail = _stem(spec), os.sep + spec.name.replace(".", os.sep)
+    if spec.origin is None or not stem.endswith(tail):
+        return "", ""
+    root = stem.removesuffix(tail)
+    return root, spec.origin[len(root) + 1 :].replace(os.sep, "/")

@@ -1,0 +1,154 @@
+"""Trust by identity: is this really that module's code?
+
+`exec` can give any code any file name and any globals. So a frame is trusted only if its code equals
+one that the module's loader gives, and from then on only the loader's copy is read.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+import warnings
+from collections.abc import Iterator
+from functools import lru_cache
+from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, SourceFileLoader
+from types import CodeType
+from typing import Any, NamedTuple
+
+from telemetry_core.config import Config
+from telemetry_core.event import Frame
+
+from .origins import Origin, Origins, namespace_of
+
+_HEAP_TYPE = 1 << 9
+_QUIET_COMPILER = ("ignore", None, SyntaxWarning, None, 0)
+
+
+class Module:
+    """A trusted module, as its loader gives it."""
+
+    def __init__(self, name: str, code: CodeType, *, in_app: bool, edited: bool) -> None:
+        self.name = name
+        self.code = code
+        self.in_app = in_app
+        self.edited = edited
+        """The file is newer than the pipeline, so only code that matched a running frame can be believed."""
+        self.by_qualname: dict[str, list[CodeType]] = {}
+        for nested in _walk(code):
+            self.by_qualname.setdefault(nested.co_qualname, []).append(nested)
+
+
+class Place(NamedTuple):
+    """A trusted frame."""
+
+    module: Module
+    code: CodeType
+    offset: int
+
+
+class Trust:
+    def __init__(self, config: Config) -> None:
+        self._origins = Origins(config)
+        self._started = time.time()
+        self.place = lru_cache(maxsize=4096)(self._place)
+        self._module = lru_cache(maxsize=256)(self._load)
+        self._origin = lru_cache(maxsize=1024)(self._origin_of)
+
+    def _place(self, frame: Frame) -> Place | None:
+        found = self.twin(frame.code, frame.module)
+        return found and Place(*found, frame.offset)
+
+    def twin(self, code: CodeType, module_name: str) -> tuple[Module, CodeType] | None:
+        """The loader's copy of `code`, if it is the code of the trusted module that it claims."""
+        if code.co_filename.startswith("<frozen "):  # some of these give themselves a public name
+            module_name = code.co_filename.removeprefix("<frozen ").removesuffix(">")
+            module_name = {"importlib._bootstrap": "_frozen_importlib"}.get(module_name, module_name)
+        module = self._module(module_name, code.co_filename)
+        twins = module.by_qualname.get(code.co_qualname, ()) if module else ()
+        return next(((module, twin) for twin in twins if module and twin == code), None)
+
+    def is_module(self, name: str) -> bool:
+        """Whether a loaded and trusted module goes by this name."""
+        return bool(namespace_of(name)) and self._origin(name) is not None
+
+    def class_name(self, cls: type) -> str | None:
+        """The class's dotted name, if trusted code defines it under that name."""
+        module_name, name = cls.__module__, cls.__qualname__
+        if type(module_name) is not str or self._origin(module_name) is None:
+            return name if self._is_compiled(cls) else None
+        module = self._module(module_name, "")
+        if module is not None and name in module.by_qualname and _is_bound_to_its_name(cls):
+            return f"{module.name}.{name}"
+        if self._is_compiled(cls) or (module_name == "builtins" and not cls.__flags__ & _HEAP_TYPE):
+            return name if module_name == "builtins" else f"{module_name}.{name}"
+        return None
+
+    def _is_compiled(self, cls: type) -> bool:
+        """Whether a trusted extension module offers the class."""
+        if cls.__module__ == "builtins":  # anything can be put into that module
+            return cls is ExceptionGroup
+        return any(
+            variables.get(cls.__qualname__) is cls and self._origin(name) is not None
+            for name, variables in extension_modules()
+        )
+
+    def _origin_of(self, name: str) -> Origin | None:
+        spec = self._origins.spec(name)
+        return self._origins.origin(spec) if spec else None
+
+    def _load(self, name: str, filename: str) -> Module | None:
+        """`filename` only keeps an impostor's answer apart in the cache."""
+        spec = self._origins.spec(name)
+        origin = spec and self._origins.origin(spec)
+        if spec is None or origin is None or (code := _code_of(spec)) is None:
+            return None
+        edited = os.path.isfile(spec.origin or "") and os.path.getmtime(spec.origin or "") > self._started
+        return Module(spec.name, code, in_app=origin is Origin.APP, edited=edited)
+
+
+def extension_modules() -> Iterator[tuple[str, dict[str, object]]]:
+    """The loaded modules that are written in C or the like, with their variables."""
+    for name in list(sys.modules):
+        variables = namespace_of(name)
+        file = variables.get("__file__")
+        if name in sys.builtin_module_names or (isinstance(file, str) and file.endswith(_EXTENSIONS)):
+            yield name, variables
+
+
+_EXTENSIONS = tuple(EXTENSION_SUFFIXES)
+
+
+def _code_of(spec: ModuleSpec) -> CodeType | None:
+    loader: Any = spec.loader
+    filters: Any = warnings.filters
+    filters.insert(0, _QUIET_COMPILER)  # catch_warnings() would race with the host's threads
+    try:
+        if spec.name == "__main__" and isinstance(loader, SourceFileLoader):
+            # get_code() would leave a __pycache__ beside the script.
+            return loader.source_to_code(loader.get_data(loader.path), loader.path)
+        code: CodeType | None = loader.get_code(spec.name)
+    except Exception:
+        return None
+    finally:
+        if _QUIET_COMPILER in filters:
+            filters.remove(_QUIET_COMPILER)
+    return code
+
+
+def _is_bound_to_its_name(cls: type) -> bool:
+    """False for a class that was made at run time under the name of a real one."""
+    scope: Any = namespace_of(cls.__module__)
+    if not scope or "<locals>" in cls.__qualname__:
+        return True
+    *outer, last = cls.__qualname__.split(".")
+    for name in outer:
+        scope = getattr(scope.get(name), "__dict__", {})
+    return scope.get(last) is cls
+
+
+def _walk(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _walk(constant)
