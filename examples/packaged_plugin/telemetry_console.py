@@ -1,0 +1,29 @@
+"""A plugin in a package of its own: it echoes events to stderr. Installed, it does nothing until:
+
+enable = ["console"]
+
+[plugins.console]
+prefix = "myapp"
+"""
+
+import sys
+
+import attrs
+
+from telemetry_core import Event
+from telemetry_core.config import Config
+from telemetry_core.event import printable
+from telemetry_core.hooks import hookimpl
+
+
+@attrs.frozen
+class ConsoleSink:
+    prefix: str = "log"
+
+    def write(self, event: Event) -> None:
+        print(printable(f"{self.prefix} {event.level}: {event.message}"), file=sys.stderr)
+
+
+@hookimpl
+def telemetry_local_sinks(config: Config) -> list[ConsoleSink]:
+    return [config.options("console", ConsoleSink)]

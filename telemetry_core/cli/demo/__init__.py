@@ -1,0 +1,101 @@
+"""`telemetry demo`: real failures through the real Sentry sink, shown as kept and as received."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ... import configure
+from ...sinks import SafeEvent
+from ..views import kept_view, sent_view
+from . import failures
+from .receiver import receiver
+
+
+@click.command()
+@click.option("--dsn", help="Send to this Sentry project instead of a receiver on this machine.")
+def demo(dsn: str | None) -> None:
+    """Show what is kept and what is sent. Needs no account and no network."""
+    console = Console()
+    if dsn is None:  # nothing leaves this machine, so there is no tracking to refuse and no proxy to use
+        os.environ.pop("DO_NOT_TRACK", None)
+        os.environ["no_proxy"] = "127.0.0.1"
+    with ExitStack() as stack:
+        target, received = (dsn, []) if dsn else stack.enter_context(receiver())
+        records, delivered = _run(target, stack.enter_context(tempfile.TemporaryDirectory()))
+    events = {event["event_id"]: event for event in (json.loads(r.splitlines()[-1]) for r in received)}
+
+    for record in records:
+        table = Table(title=f"event {record['id']}", title_justify="left", expand=True)
+        table.add_column("Kept on this machine (JSONL)", ratio=1, overflow="fold")
+        table.add_column(
+            "Sent to Sentry" if dsn else "Received by the Sentry endpoint", ratio=1, overflow="fold"
+        )
+        sent = sent_view(SafeEvent.from_dict(record["safe"])) if dsn else _received_view(events[record["id"]])
+        table.add_row(kept_view(record, highlight=failures.PRIVATE), sent)
+        console.print(table)
+
+    if not delivered:
+        raise click.ClickException(
+            "the events were not delivered: check the DSN, the network and DO_NOT_TRACK"
+        )
+    if dsn:
+        console.print("The server accepted these events. Search it for their ids.")
+        return
+    leaked = [text for text in failures.PRIVATE if any(text.encode() in request for request in received)]
+    console.print(
+        f"{len(leaked)} of the {len(failures.PRIVATE)} private values are in the "
+        f"{sum(map(len, received)):,} bytes that were received.",
+        highlight=False,
+    )
+    if leaked:
+        raise SystemExit(1)
+
+
+def _run(dsn: str, directory: str) -> tuple[list[dict[str, Any]], bool]:
+    config = {
+        "app": "demo",
+        "packages": [failures.__name__],
+        "version": "1.0",
+        "environment": "demo",
+        "directory": directory,
+        "enable": ["sentry"],
+        "plugins": {"sentry": {"dsn": dsn}},
+    }
+    with configure(config) as telemetry:
+        failures.fail()
+        telemetry.flush(timeout=10)
+        sent = telemetry.stats()["sentry"].sent if telemetry.remote_sinks else 0
+    lines = (
+        line for file in sorted(Path(directory, "logs").iterdir()) for line in file.read_bytes().splitlines()
+    )
+    records = [record for record in map(json.loads, lines) if "safe" in record]
+    return records, sent == len(records)
+
+
+def _received_view(event: dict[str, Any]) -> Text:
+    """Drawn from the bytes that arrived, not from what we meant to send."""
+    text = Text()
+    if "logentry" in event:
+        text.append(f"{event['logentry']['formatted']}\n", "bold")
+    for value in reversed(event["exception"]["values"]):
+        text.append("caused by " * ("parent_id" in value["mechanism"]))
+        text.append(value["type"], "red").append(f": {value.get('value', '')}".rstrip(": ") + "\n")
+        for frame in reversed(value["stacktrace"]["frames"]):
+            text.append(f"  at {frame['module']}:{frame['lineno']} in {frame['function']}\n", "dim")
+    tags = {key: value for key, value in event["tags"].items() if key not in ("app", "session_id")}
+    for key, value in (event.get("extra", {}) | tags).items():
+        text.append(f"{key} = {value}\n")
+    for crumb in event.get("breadcrumbs", {}).get("values", ()):
+        text.append(f"earlier: {crumb['message']}\n", "dim")
+    text.rstrip()
+    return text

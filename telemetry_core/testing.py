@@ -1,0 +1,82 @@
+"""Helpers for the tests of programs that use this library."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import attrs
+
+from .config import ConfigSource, Program, load_config
+from .errors import InvalidOptions
+from .event import LEVELS, Event
+from .pipeline.dispatch import Pipeline
+from .routing import router
+from .sinks import SafeEvent
+
+__all__ = ["Captured", "capture"]
+
+
+@attrs.define
+class Captured:
+    events: list[Event] = attrs.Factory(list)
+    """Everything that was logged, in full."""
+
+    @property
+    def safe_events(self) -> list[SafeEvent]:
+        """What a remote sink would have been handed."""
+        return [event.safe for event in self.events if event.safe is not None]
+
+    def assert_private(self, *texts: str) -> None:
+        """Fail if any of `texts` would leave the machine, or if nothing at all would."""
+        if not self.safe_events:
+            raise AssertionError("no event at remote_level or above was logged, so this check proves nothing")
+        for event in self.safe_events:
+            for path, value in _leaves(event.to_dict(), "event"):
+                if leaked := next((text for text in texts if text in value), None):
+                    raise AssertionError(f"{leaked!r} would leave the machine, in {path}: {value!r}")
+
+
+@contextmanager
+def capture(
+    *packages: str, config: ConfigSource = None, plugins: Iterable[object] = ()
+) -> Iterator[Captured]:
+    """Collect the events that are logged inside the block. Nothing is stored and nothing is sent.
+
+    Name the app's `packages`, or give the `config` that does: they decide what is program text.
+    A pipeline that is running gets none of these events, and carries on afterwards.
+    """
+    settings = load_config(config, Program("test", "__test__"))
+    if not packages and settings.packages == ("__test__",):
+        raise InvalidOptions('capture() needs the app\'s packages, as in capture("myapp")')
+    captured = Captured()
+    settings = attrs.evolve(settings, packages=packages or settings.packages, remote=False)
+    pipeline = Pipeline(settings, plugins, only_sink=_Collector(captured.events))
+    earlier = router.deliver, router.threshold
+    router.deliver, router.threshold = pipeline.dispatch, LEVELS[settings.level]
+    try:
+        yield captured
+    finally:
+        router.deliver, router.threshold = earlier
+
+
+@attrs.frozen
+class _Collector:
+    events: list[Event]
+
+    def write(self, event: Event) -> None:
+        self.events.append(event)
+
+
+def _leaves(data: Any, path: str) -> Iterator[tuple[str, str]]:
+    if isinstance(data, dict):
+        for key, value in data.items():
+            if path.endswith((".fields", ".facts")):
+                yield path, key
+            yield from _leaves(value, f"{path}.{key}")
+    elif isinstance(data, list):
+        for index, item in enumerate(data):
+            yield from _leaves(item, f"{path}[{index}]")
+    elif data is not None and not path.endswith((".id", ".session_id", ".fingerprint", ".timestamp")):
+        yield path, str(data)
