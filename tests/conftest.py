@@ -1,0 +1,31 @@
+import pytest
+
+from support.app import App
+from support.server import Server
+from telemetry_core.pipeline import current
+from telemetry_core.routing import router
+
+
+@pytest.fixture
+def app(tmp_path):
+    program = App(tmp_path)
+    yield program
+    program.stop()
+
+
+@pytest.fixture
+def server():
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture(autouse=True)
+def _no_state_between_tests(monkeypatch, tmp_path):
+    monkeypatch.delenv("DO_NOT_TRACK", raising=False)
+    monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "xdg"))
+    yield
+    if telemetry := current():
+        telemetry.close(0)
+    while router.backlog.pop():
+        pass
