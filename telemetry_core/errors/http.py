@@ -67,6 +67,22 @@ def http_failure(error: BaseException) -> HttpFailure | None:
     return failure if any(failure) else None
 
 
+def error_body(error: BaseException) -> Mapping[str, Any]:
+    """The error object in the response's JSON body, or nothing."""
+    failure = http_failure(error)
+    return error_object(failure.body) if failure and failure.body else {}
+
+
+def error_object(body: str | bytes) -> Mapping[str, Any]:
+    try:
+        data = json.loads(body)
+    except (ValueError, RecursionError):
+        return {}
+    if not isinstance(data, dict):
+        return {}
+    return data["error"] if isinstance(data.get("error"), dict) else data
+
+
 def _first(error: BaseException, paths: tuple[str, ...], kind: Any) -> Any:
     values = (peek(error, path) for path in paths)
     return next((value for value in values if value is not None and isinstance(value, kind)), None)

@@ -76,7 +76,7 @@ class _Builder:
         call_site = event.stack[-1] if event.stack else None
         site = next(iter(splitter.frames(event.stack[-1:])), OTHER_FRAME)
         exception = self._exception(event.exception, event, [MAX_EXCEPTIONS]) if event.exception else None
-        if exception and event.exception and event.raw_message == event.exception.raw_message:
+        if exception and event.exception and event.raw_message is event.exception.raw_message:
             message = exception.message
         else:
             message = _text(splitter.call_message(event))
@@ -125,7 +125,11 @@ class _Builder:
         )
 
     def _fields(self, event: Event, limit: int) -> dict[str, Scalar]:
-        keys = [key for key, site in event.attested if self._splitter.is_program_text(key, site)]
+        keys = [
+            key
+            for key, site in event.attested  # a wrapper around the log call passes on its caller's keys
+            if any(self._splitter.is_program_text(key, frame) for frame in (site, *event.stack))
+        ]
         if self._listed:
             keys += [key for key in event.fields if key in self._listed]
         return _scalars(event.fields, keys, limit)

@@ -8,12 +8,15 @@ from telemetry_core.config import Config
 from telemetry_core.event import Event, ExceptionInfo, Frame, Stack
 from telemetry_core.sinks import OTHER_FRAME, SafeFrame
 
+from .messages import Messages
+from .tokens import mask_tokens
 from .trust import Trust
 
 
 class Judge:
     def __init__(self, config: Config) -> None:
         self._trust = Trust(config)
+        self._messages = Messages(self._trust)
         self._frames = lru_cache(maxsize=1024)(self._judge_frames)
         self._class_name = lru_cache(maxsize=1024)(self._judge_class)
 
@@ -24,15 +27,13 @@ class Judge:
         return self._class_name(cls)  # type: ignore[arg-type]
 
     def exception_message(self, exception: ExceptionInfo, event: Event) -> str | None:
-        return exception.attested
+        return _masked(self._messages.of_exception(exception, event))
 
     def call_message(self, event: Event) -> str | None:
-        return event.raw_message if event.attested_message else None
+        return _masked(event.raw_message if event.attested_message else self._messages.of_call(event))
 
     def is_program_text(self, name: str, site: Frame | None) -> bool:
-        place = site and self._trust.place(site)
-        constants = place.code.co_consts if place else ()
-        return any(name == c or (isinstance(c, tuple) and name in c) for c in constants)
+        return site is not None and name in self._messages.spelled_out(site)
 
     def is_logger_name(self, name: str, site: Frame | None) -> bool:
         return self._trust.is_module(name)
@@ -51,3 +52,12 @@ class Judge:
     def _judge_class(self, cls: type[BaseException]) -> str:
         bases = (base for base in cls.__mro__ if issubclass(base, BaseException))
         return next(filter(None, map(self._trust.class_name, bases)))
+
+
+def _masked(text: str | None) -> str | None:
+    if text is None:
+        return None
+    return _masked_template(text) if len(text) < 1000 else mask_tokens(text)
+
+
+_masked_template = lru_cache(maxsize=2048)(mask_tokens)

@@ -80,6 +80,10 @@ def spec_of(name: str) -> ModuleSpec | None:
         return None
 
 
+def is_stdlib_file(path: str) -> bool:
+    return os.path.dirname(path) in _STDLIB_ROOTS
+
+
 def namespace_of(name: str) -> dict[str, object]:
     """A loaded module's variables, read without waking a lazy module."""
     module = sys.modules.get(name)

@@ -74,20 +74,36 @@ class Trust:
 
     def class_name(self, cls: type) -> str | None:
         """The class's dotted name, if trusted code defines it under that name."""
-        module_name, name = cls.__module__, cls.__qualname__
-        if type(module_name) is not str or self._origin(module_name) is None:
-            return name if self._is_compiled(cls) else None
-        module = self._module(module_name, "")
-        if module is not None and name in module.by_qualname and _is_bound_to_its_name(cls):
-            return f"{module.name}.{name}"
-        if self._is_compiled(cls) or (module_name == "builtins" and not cls.__flags__ & _HEAP_TYPE):
-            return name if module_name == "builtins" else f"{module_name}.{name}"
+        if cls.__module__ == "builtins":  # anything can be put into that module
+            return cls.__name__ if cls is ExceptionGroup or not cls.__flags__ & _HEAP_TYPE else None
+        if (body := self.class_body(cls)) is not None:
+            module, name = body
+            return f"{module.name if cls.__module__.endswith('main__') else cls.__module__}.{name}"
+        if self._is_compiled(cls):
+            return f"{cls.__module__}.{cls.__name__}" if self.is_module(cls.__module__) else cls.__name__
+        return None
+
+    def class_body(self, cls: type) -> tuple[Module, str] | None:
+        """The trusted module whose source has the class statement, and the class's name there."""
+        module = self._module(cls.__module__, "") if type(cls.__module__) is str else None
+        if module is None or not _is_bound_to_its_name(cls):
+            return None
+        if cls.__qualname__ in module.by_qualname:
+            return module, cls.__qualname__
+        return self._reexported(cls, module)
+
+    def _reexported(self, cls: type, package: Module) -> tuple[Module, str] | None:
+        """A package may present the classes of its private modules as its own, as httpx does."""
+        name = cls.__qualname__
+        for module_name in sorted(sys.modules):
+            if module_name.startswith(f"{package.name}.") and namespace_of(module_name).get(name) is cls:
+                module = self._module(module_name, "")
+                if module is not None and name in module.by_qualname:
+                    return module, name
         return None
 
     def _is_compiled(self, cls: type) -> bool:
         """Whether a trusted extension module offers the class."""
-        if cls.__module__ == "builtins":  # anything can be put into that module
-            return cls is ExceptionGroup
         return any(
             variables.get(cls.__qualname__) is cls and self._origin(name) is not None
             for name, variables in extension_modules()

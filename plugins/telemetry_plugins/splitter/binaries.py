@@ -1,0 +1,64 @@
+"""The text constants inside the running interpreter's own binaries."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import re
+import struct
+import sys
+from contextlib import suppress
+from functools import lru_cache
+
+from .origins import is_stdlib_file
+from .trust import extension_modules
+
+# The interpreter, and the libraries whose messages the standard library hands on as they are.
+_LINKED = re.compile(r"/\S*/lib(?:python3[\w.]*|sqlite3)\.so[\d.]*$", re.MULTILINE)
+_NOT_TEXT = re.compile(rb"[^ -~\n]")
+_MAX_LENGTH = 400
+
+
+def interpreter_texts() -> list[str]:
+    """One text per binary, in which each constant stands between two NULs."""
+    return [_constants(path) for path in _paths(len(sys.modules))]
+
+
+@lru_cache(maxsize=1)
+def _paths(loaded_modules: int) -> list[str]:
+    """The argument renews the answer whenever a module may have brought another binary."""
+    paths = {os.path.realpath(sys.executable)} if sys.executable else set()
+    files = (variables.get("__file__") for _, variables in extension_modules())
+    paths.update(file for file in files if isinstance(file, str) and is_stdlib_file(file))
+    with suppress(OSError), open("/proc/self/maps", encoding="utf-8", errors="replace") as maps:
+        paths.update(_LINKED.findall(maps.read()))
+    paths.add(os.path.join(sys.base_prefix, "Python"))  # a framework build on macOS
+    paths.add(os.path.join(sys.base_prefix, "python{}{}.dll".format(*sys.version_info)))
+    return sorted(paths)
+
+
+@lru_cache(maxsize=256)
+def _constants(path: str) -> str:
+    with suppress(OSError, ValueError, struct.error), open(path, "rb") as file:
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as binary:
+            pieces = _read_only_data(binary).split(b"\0")
+        kept = [
+            p for p in filter(None, pieces) if b" " in p and len(p) < _MAX_LENGTH and not _NOT_TEXT.search(p)
+        ]
+        return b"\0".join([b"", *(piece for piece in kept if b"\n--\n" not in piece), b""]).decode()
+    return ""
+
+
+def _read_only_data(binary: mmap.mmap) -> bytes:
+    """An ELF file's `.rodata`, which spares us its debug information. Of any other file, all."""
+    if binary[:6] != b"\x7fELF\x02\x01":
+        return binary[:]
+    (table,) = struct.unpack_from("<Q", binary, 0x28)
+    size, count, names_index = struct.unpack_from("<HHH", binary, 0x3A)
+    sections = [struct.unpack_from("<I20xQQ", binary, table + size * index) for index in range(count)]
+    names = sections[names_index][1] if sections else 0
+    return b"".join(
+        binary[start : start + length]
+        for name, start, length in sections
+        if binary[names + name : names + name + 8] == b".rodata\0"
+    )

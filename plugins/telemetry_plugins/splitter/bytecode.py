@@ -1,0 +1,208 @@
+"""Read a code object: which instruction made the value that another one uses?
+
+This is the only module that knows opcodes. It turns those of each Python version into a few plain
+kinds. A misreading can only yield a template that fails to match, so it fails closed.
+"""
+
+from __future__ import annotations
+
+import dis
+import sys
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any, NamedTuple
+
+UNDERSTOOD = sys.implementation.name == "cpython" and (3, 11) <= sys.version_info[:2] <= (3, 14)
+
+ENTRY = -1
+"""Stands for the start of the function, where parameters get their values."""
+
+_NO_FALL_THROUGH = (
+    "RETURN_VALUE",
+    "RETURN_CONST",
+    "RAISE_VARARGS",
+    "RERAISE",
+    "JUMP_FORWARD",
+    "JUMP_BACKWARD",
+)
+_PUSH_NOTHING = (
+    "COPY_FREE_VARS", "DELETE_", "DICT_", "END_FOR", "EXTENDED_ARG", "JUMP_", "KW_NAMES", "LIST_APPEND",
+    "MAKE_CELL", "MAP_ADD", "NOP", "NOT_TAKEN", "POP_", "RESUME", "SET_ADD", "SET_UPDATE", "STORE_",
+)  # fmt: skip
+# Where an exception arrives that Python code made, and not the interpreter.
+_RAISING = ("RAISE_VARARGS", "RERAISE", "SEND", "YIELD_VALUE", "RESUME", "CLEANUP_THROW", "RETURN_GENERATOR")
+
+
+class Op(NamedTuple):
+    kind: str
+    arg: Any = None
+    pushes: int = 1
+    effect: int = 1
+    """On the height of the stack."""
+
+
+class Flow:
+    """A code object's operations, each with those that can run just before it."""
+
+    def __init__(self, code: CodeType) -> None:
+        self.code = code
+        self.ops: list[Op] = []
+        self._offsets: list[int] = []
+        self._before: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+        """Each predecessor, with its effect on the stack along that edge."""
+        self._guarded: defaultdict[int, list[int]] = defaultdict(list)
+        """For an exception handler, the operations that lead to it by raising."""
+        self._decode(dis.Bytecode(code))
+
+    def at(self, offset: int) -> int:
+        """The operation that a frame at `offset` is running."""
+        index = bisect_right(self._offsets, offset) - 1
+        if self.ops[index].kind == "null" and self._offsets[index - 1] == self._offsets[index]:
+            return index - 1
+        return index + (self.ops[index].kind == "precall")
+
+    def operand(self, index: int, depth: int) -> list[int]:
+        """The operations that may have pushed what lies `depth` below the top when `index` runs."""
+        found, seen, waiting = set(), set(), [(index, depth)]
+        while waiting:
+            state = index, depth = waiting.pop()
+            if state in seen or not 0 <= depth <= self.code.co_stacksize:
+                continue
+            seen.add(state)
+            for earlier, effect in self._before[index]:
+                op = self.ops[earlier]
+                if op.kind == "copy":
+                    waiting.append((earlier, (depth or op.arg) - 1))
+                elif op.kind == "swap":
+                    waiting.append((earlier, {0: op.arg - 1, op.arg - 1: 0}.get(depth, depth)))
+                elif depth < op.pushes:
+                    found.add(earlier)
+                else:
+                    waiting.append((earlier, depth - effect))
+        return sorted(found)
+
+    def stores(self, index: int, name: str) -> list[int]:
+        """The assignments to a local variable that can still hold when `index` runs, or `ENTRY`."""
+        found, seen, waiting = set(), {index}, [index]
+        while waiting:
+            index = waiting.pop()
+            if index == 0:
+                found.add(ENTRY)
+            for earlier in (*(earlier for earlier, _ in self._before[index]), *self._guarded[index]):
+                if self.ops[earlier][:2] == ("store", name):
+                    found.add(earlier)
+                elif earlier not in seen:
+                    seen.add(earlier)
+                    waiting.append(earlier)
+        return sorted(found)
+
+    def find(self, kind: str) -> Iterator[int]:
+        return (index for index, op in enumerate(self.ops) if op.kind == kind)
+
+    def _decode(self, bytecode: Any) -> None:
+        first, jumps, keywords, falls = {}, [], (), False
+        for instruction in bytecode:
+            name = instruction.opname
+            first[instruction.offset] = len(self.ops)
+            if name == "KW_NAMES":
+                keywords = self.code.co_consts[instruction.arg]
+            elif name == "LOAD_CONST" and sys.version_info >= (3, 13):
+                keywords = instruction.argval
+            for op in _translate(instruction, keywords):
+                if falls:
+                    self._before[len(self.ops)].append((len(self.ops) - 1, self.ops[-1].effect))
+                self.ops.append(op)
+                self._offsets.append(instruction.offset)
+                falls = True
+            if name.startswith("CALL"):
+                keywords = ()
+            if instruction.opcode in dis.hasjrel and name != "END_ASYNC_FOR":
+                effect = dis.stack_effect(instruction.opcode, instruction.arg, jump=True)
+                jumps.append((instruction.argval, len(self.ops) - 1, effect))
+            falls = not name.startswith(_NO_FALL_THROUGH)
+        for target, source, effect in jumps:
+            self._before[first[target]].append((source, effect))
+        for entry in bytecode.exception_entries:
+            self._guarded[first[entry.target]] += range(
+                first[entry.start], first.get(entry.end, len(self.ops))
+            )
+
+
+def made_by_python(code: CodeType, offset: int) -> bool:
+    """Whether an exception that starts at this instruction was raised or thrown in by Python code."""
+    if not 0 <= offset < len(code.co_code):
+        return True
+    return dis.opname[code.co_code[offset]].startswith(_RAISING)
+
+
+def _translate(instruction: dis.Instruction, keywords: Any) -> list[Op]:
+    name, arg, value = instruction.opname.replace("_BORROW", ""), instruction.arg or 0, instruction.argval
+    effect = dis.stack_effect(instruction.opcode, instruction.arg, jump=False)
+    null = Op("null")
+    match name:
+        case "LOAD_CONST":
+            return [Op("const", value)]
+        case "RETURN_CONST":
+            return [Op("const", value), Op("return", None, 0, -1)]
+        case "RETURN_VALUE":
+            return [Op("return", None, 0, -1)]
+        case "LOAD_FAST" | "LOAD_FAST_CHECK" | "LOAD_DEREF" | "LOAD_NAME":
+            return [Op("load", value)]
+        case "STORE_FAST" | "STORE_DEREF" | "STORE_NAME":
+            return [Op("store", value, 0, -1)]
+        case "LOAD_FAST_LOAD_FAST" | "STORE_FAST_LOAD_FAST" | "STORE_FAST_STORE_FAST":
+            halves = zip(name.split("_")[::2], value, strict=True)
+            return [Op("load", var) if verb == "LOAD" else Op("store", var, 0, -1) for verb, var in halves]
+        case "LOAD_GLOBAL":
+            pair = [Op("global", value), null][:effect]
+            return pair if sys.version_info >= (3, 13) else pair[::-1]
+        case "LOAD_ATTR" | "LOAD_METHOD":
+            return [Op("attribute", value, 1, 0), null][: effect + 1]
+        case "LOAD_SUPER_ATTR":
+            return [Op("super", value, 1, -2), null][: effect + 3]
+        case "STORE_ATTR":
+            return [Op("set attribute", value, 0, -2)]
+        case "PUSH_NULL":
+            return [null]
+        case "PRECALL":
+            return [Op("precall", None, 0, 0)]
+        case "CALL":
+            return [Op("call", (arg, () if sys.version_info >= (3, 13) else keywords, 0), 1, -1 - arg)]
+        case "CALL_KW":
+            return [Op("call", (arg, keywords, 1), 1, effect)]
+        case "COPY" | "SWAP":
+            return [Op(name.lower(), arg, 0, effect)]
+        case "RAISE_VARARGS":
+            return [Op("raise", arg, 0, effect)]
+        case "FORMAT_VALUE" | "FORMAT_SIMPLE" | "FORMAT_WITH_SPEC" | "CONVERT_VALUE":
+            return [Op("format", -effect, 1, effect)]
+        case "BINARY_SUBSCR" | "DELETE_SUBSCR":
+            return [Op("binary", "[]", effect + 2, effect)]
+        case "BINARY_OP" | "COMPARE_OP":
+            return [Op("binary", instruction.argrepr.removeprefix("bool(").rstrip(")"), 1, effect)]
+        case "IMPORT_NAME" | "IMPORT_FROM" | "DELETE_ATTR":
+            return [Op("named", value, name != "DELETE_ATTR", effect)]
+        case "LIST_TO_TUPLE":
+            return [Op("extend", 0, 1, 0)]
+        case "CALL_INTRINSIC_1" if instruction.argrepr == "INTRINSIC_LIST_TO_TUPLE":
+            return [Op("extend", 0, 1, 0)]
+        case "LIST_EXTEND" | "DICT_MERGE" | "DICT_UPDATE" | "MAP_ADD" if arg == 1:
+            return [Op("extend", -effect, 1, effect)]
+    if name in _KINDS:
+        return [Op(_KINDS[name], arg, 1, effect)]
+    if name.startswith((*_PUSH_NOTHING, "LIST_EXTEND")):
+        return [Op("other", None, 0, effect)]
+    only_pushes = name.startswith(("LOAD_", "BUILD_"))
+    return [Op("other", None, max(effect + (not only_pushes), 1), effect)]
+
+
+_KINDS = {
+    "BUILD_STRING": "join",
+    "BUILD_TUPLE": "sequence",
+    "BUILD_LIST": "sequence",
+    "BUILD_MAP": "map",
+    "BUILD_CONST_KEY_MAP": "keyed map",
+    "CALL_FUNCTION_EX": "spread call",
+}

@@ -1,0 +1,140 @@
+"""Templates for errors raised in C, taken from the format strings of the running interpreter."""
+
+from __future__ import annotations
+
+import builtins
+import re
+import types
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import pairwise
+
+from .binaries import interpreter_texts
+from .template import Spans, Template, best_first
+
+_DEFINED: list[object] = [*vars(builtins).values(), *vars(types).values(), type({}.keys()), type({}.values())]
+BUILTIN_TYPES = {
+    cls.__name__: cls.__name__
+    for cls in _DEFINED
+    if isinstance(cls, type) and cls.__module__ == "builtins" and not cls.__flags__ & (1 << 9)
+}
+"""Maps each name to our own copy of it."""
+
+# Messages that are put together from pieces, or come from a library that the search does not cover.
+_SHAPES = """
+%d validation error%s for %s
+no such table: %s
+no such column: %s
+no such function: %s
+near "%s": syntax error
+table %s already exists
+UNIQUE constraint failed: %s
+NOT NULL constraint failed: %s
+CHECK constraint failed: %s
+FOREIGN KEY constraint failed
+database is locked
+unable to open database file
+[SSL: %s] certificate verify failed: %s
+Error %d while decompressing data%s
+not well-formed (invalid token): line %d, column %d
+no element found: line %d, column %d
+mismatched tag: line %d, column %d
+syntax error: line %d, column %d
+No module named '%s'
+%s() missing %d required positional argument: %s
+%s() missing %d required positional arguments: %s
+%s() missing %d required keyword-only argument: %s
+%s() takes %s positional argument but %d were given
+%s() takes %s positional arguments but %d were given
+%s() takes %s positional arguments but %d was given
+%s() argument %smust be %s, not %s
+list index out of range
+maximum recursion depth exceeded
+"""
+
+_SPECIFIER = re.compile(r"%[-+#0]*[\d*]*(?:\.[\d*]+)?(?:ll|[lzjt])?([diuxXpcfgesSRAUVTNqQwz%])")
+_NUMBER = re.compile(r"-?\d{1,40}")
+_WORDS = re.compile(r"[A-Za-z]+")
+_NEIGHBOURS = re.compile(r"(?=\b([A-Za-z]+ [A-Za-z]+)\b)")
+_EDGE = 160
+"""How much of each end of a message is used to look for formats."""
+
+
+def c_message(message: str, operands: frozenset[str], *, about_types: bool) -> str | None:
+    """`operands` are names that the failing instruction carries. They may fill a hole, and so may
+    the name of a built-in type if the error is `about_types`.
+    """
+    best = _best([_OUR_SHAPES], message) or _best(_plausible(message), message)
+    if best is None:
+        return None
+    template, spans = best
+    ours = {name: name for name in operands}
+    fillings = []
+    for kind, (start, end) in zip(template.holes, spans, strict=True):
+        text = message[start:end] if end - start < 100 else ""
+        is_type = about_types and kind in ("s", "T", "N")
+        fillings.append(ours.get(text) or (BUILTIN_TYPES.get(text) if is_type else None))
+    return template.render(fillings)
+
+
+def _best(lists: Iterable[tuple[Template, ...]], message: str) -> tuple[Template, Spans] | None:
+    best: tuple[Template, Spans] | None = None
+    weight = 0
+    for templates in lists:
+        for template in templates:
+            if (spans := template.match(message)) is not None and _fits(template, message, spans):
+                if template.weight > weight:
+                    best, weight = (template, spans), template.weight
+                break
+    return best
+
+
+def _fits(template: Template, message: str, spans: Spans) -> bool:
+    for kind, (start, end) in zip(template.holes, spans, strict=True):
+        if kind in ("d", "i", "u") and not _NUMBER.fullmatch(message, start, end):
+            return False
+    # A format that is open at both ends could find its words in the data, so it must start with a name.
+    open_ended = template.holes and not _WORDS.search(template.literals[0] + template.literals[-1])
+    return not open_ended or (spans[0][1] < _EDGE and message.count(" ", *spans[0]) <= 1)
+
+
+def _plausible(message: str) -> Iterator[tuple[Template, ...]]:
+    """Formats that begin like the message, and those that share an early word or two neighbouring ones."""
+    texts = tuple(interpreter_texts())
+    head = message[:_EDGE]
+    if first := _WORDS.search(head):
+        yield _formats(head[: first.end()], texts, at_start=True)
+    edges = head if len(message) <= _EDGE else f"{head}\0{message[-_EDGE:]}"
+    early = [word for word in _WORDS.findall(head)[:6] if len(word) > 4]
+    for anchor in dict.fromkeys((*early, *_NEIGHBOURS.findall(edges))):
+        yield _formats(anchor, texts, at_start=False)
+
+
+@lru_cache(maxsize=2048)
+def _formats(anchor: str, texts: tuple[str, ...], *, at_start: bool) -> tuple[Template, ...]:
+    """The linker stores a constant that ends another one only once, so endings count as formats too."""
+    found: set[str] = set()
+    for text in texts:
+        position = text.find(anchor)
+        while position >= 0:
+            start, end = text.rfind("\0", 0, position) + 1, text.find("\0", position)
+            if at_start:
+                starts = [] if text[position - 1].isalnum() else [position]
+            else:
+                holes = [match.start() for match in _SPECIFIER.finditer(text, start, position)]
+                starts = [hole - (text[hole - 1] in "'\"") for hole in holes] + [start] * bool(holes)
+            found.update(text[begin:end] for begin in starts)
+            position = text.find(anchor, position + 1)
+    return best_first(template for template in map(_parse, found) if template.words >= 2)
+
+
+@lru_cache(maxsize=4096)
+def _parse(text: str) -> Template:
+    first, *rest = _SPECIFIER.split(text)
+    parts = [Template.text(first)]
+    for kind, literal in list(pairwise(rest))[::2]:
+        parts += [Template.text("%") if kind == "%" else Template.hole(kind), Template.text(literal)]
+    return Template.join(parts)
+
+
+_OUR_SHAPES = best_first(map(_parse, _SHAPES.strip().splitlines()))

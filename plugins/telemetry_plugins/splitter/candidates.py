@@ -1,0 +1,151 @@
+"""The templates that a failing statement, a log call or an exception class can produce."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from types import FunctionType
+from typing import NamedTuple
+
+from .expressions import Expression, Scope, Value, as_call, entries, leading_items, literals, name_of, sources
+from .template import Template, brace_format, percent_format
+from .texts import Reader, is_message_name
+from .trust import Module, Trust
+
+_MAX_CANDIDATES = 300
+
+
+class Texts(NamedTuple):
+    """What a statement passes to an exception."""
+
+    every: list[Template]
+    inline: list[Template]
+
+
+def raised_by(statement: Expression) -> Texts:
+    """For `raise X(...)`, and for a call such as `warnings.warn(...)` that raises what it is given."""
+    kind, count = statement.op[:2]
+    if kind == "raise":
+        return _arguments_of(statement.operand(count - 1) if count else ())
+    call = as_call(statement)
+    values = [*call.arguments, *call.keywords.values()] if call else []
+    made = [_arguments_of(value) for value in values]  # as in `log.error(X(...))`
+    direct = Reader().messages(values[0]) if values else []
+    return Texts(
+        direct + [t for texts in made for t in texts.every], [t for texts in made for t in texts.inline]
+    )
+
+
+def logged_by(statement: Expression, *, formatted_later: bool) -> list[Template]:
+    """`formatted_later` is for other loggers, which fill in their arguments themselves."""
+    if (call := as_call(statement)) is None:
+        return []
+    if not formatted_later:
+        return Reader().messages(call.arguments[0]) if call.arguments else []
+    values = [*call.arguments[call.name == "log" :][:1], call.keywords.get("msg", ())]
+    found = [template for value in values for template in Reader().messages(value)]
+    return found + [template.rewrite(parse) for template in found for parse in (percent_format, brace_format)]
+
+
+def names_in(statement: Expression) -> frozenset[str]:
+    """The field keys, and the name as first argument, that a call spells out."""
+    if (call := as_call(statement)) is None:
+        return frozenset()
+    keys = [key for value in call.keywords.values() for key, _ in entries(value)]  # as in `extra={...}`
+    first = sources(call.arguments[0] if call.arguments else call.keywords.get("name", ()))
+    certain = tuple(expression for expression, _, doubtful in first if not doubtful)
+    return frozenset((*call.keywords, *keys, *literals(certain)))
+
+
+def operands_of(statement: Expression) -> frozenset[str]:
+    """The names, or the operator, that the instruction itself carries."""
+    if (call := as_call(statement)) is not None:
+        return frozenset((call.name, *call.keywords))
+    kind, arg = statement.op[:2]
+    return frozenset([arg] if kind != "const" and isinstance(arg, str) else [])
+
+
+def keys_of(statement: Expression) -> frozenset[str]:
+    """The literal key of `mapping["key"]` or `mapping.pop("key")`."""
+    if (call := as_call(statement)) is not None:
+        return frozenset(literals(call.arguments[0]) if call.name == "pop" and call.arguments else ())
+    return frozenset(literals(statement.operand(0)) if statement.op[:2] == ("binary", "[]") else ())
+
+
+def wrapped_by_class(cls: type[BaseException], raised: Texts, trust: Trust) -> list[Template]:
+    """`raised` with all that the class's `__init__` and `__str__` can make of it, or say instead."""
+    classes = tuple(filter(None, (trust.class_body(base) for base in cls.__mro__)))
+    found = [*raised.every, *_class_texts(classes)]
+    for method in ("__init__", "__str__"):
+        for base in cls.__mro__[:: 1 if method == "__init__" else -1]:  # in the order in which they wrap
+            function = vars(base).get(method)
+            if not isinstance(function, FunctionType):
+                continue
+            twin = trust.twin(function.__code__, str(function.__globals__.get("__name__")))
+            if twin is not None:
+                scope = Scope(*twin, classes=classes)
+                found += _defaults(function, twin[0])
+                values = [scope.returned()] if method == "__str__" else list(_kept_by_init(scope))
+                wrappers = [template for value in values for template in Reader().messages(value)]
+                found += wrappers + _filled(wrappers, found, raised.inline)
+                del found[_MAX_CANDIDATES:]
+    return found
+
+
+def _arguments_of(exception: Value) -> Texts:
+    reader, texts = Reader(), Texts([], [])
+    for expression, inline, _ in sources(exception):
+        if (call := as_call(expression)) is not None:
+            for value in (*call.arguments, *call.keywords.values()):
+                texts.every.extend(reader.messages(value))
+                texts.inline.extend(reader.messages(value, inline_only=True) if inline else ())
+    return texts
+
+
+def _filled(wrappers: list[Template], messages: list[Template], inline: list[Template]) -> list[Template]:
+    """A hole that is named like a message takes one. Any other takes only a phrase from the `raise`."""
+    phrases = [template for template in inline if template.words >= 2]
+    return [
+        wrapper.fill(index, inner)
+        for wrapper in wrappers
+        for index, name in enumerate(wrapper.holes)
+        for inner in (messages if is_message_name(name) else phrases)
+    ]
+
+
+def _kept_by_init(scope: Scope) -> Iterator[Value]:
+    """What an `__init__` passes to its base class, or stores as the message."""
+    for index, op in enumerate(scope.flow.ops):
+        expression = Expression(scope, index)
+        if (
+            op.kind == "set attribute"
+            and is_message_name(op.arg)
+            and name_of(expression.operand(0)) == "self"
+        ):
+            yield from (expression.operand(1), *leading_items(expression.operand(1))[:1])
+        elif (call := as_call(expression)) is not None and call.name == "__init__":
+            yield from (*call.arguments, *call.keywords.values())
+
+
+def _class_texts(classes: tuple[tuple[Module, str], ...]) -> Iterator[Template]:
+    """Class attributes such as `message = "..."`."""
+    for module, name in classes:
+        for code in () if module.edited else module.by_qualname[name]:
+            for attribute in filter(is_message_name, code.co_names):
+                yield from Reader().messages(Scope(module, code).assigned(attribute))
+
+
+def _defaults(function: FunctionType, module: Module) -> list[Template]:
+    """Defaults such as `message="..."`, if the class's body has them as literals."""
+    code = function.__code__
+    named = dict(
+        zip(code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1], strict=False)
+    )
+    bodies = () if module.edited else module.by_qualname.get(code.co_qualname.rpartition(".")[0], ())
+    constants = [c for body in bodies for c in body.co_consts for c in (c if type(c) is tuple else (c,))]
+    return [
+        Template.text(value)
+        for name, value in (named | (function.__kwdefaults__ or {})).items()
+        if is_message_name(name)
+        and type(value) is str
+        and any(type(c) is str and c == value for c in constants)
+    ]

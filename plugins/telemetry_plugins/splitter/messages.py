@@ -1,0 +1,166 @@
+"""Choose the template that accounts for a message, or nothing."""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+from collections.abc import Callable
+from functools import lru_cache
+
+from telemetry_core.event import Event, ExceptionInfo, Frame, Stack
+
+from . import bytecode
+from .c_errors import BUILTIN_TYPES, c_message
+from .candidates import (
+    Texts,
+    keys_of,
+    logged_by,
+    names_in,
+    operands_of,
+    raised_by,
+    wrapped_by_class,
+)
+from .expressions import Expression, statement
+from .template import HOLE, Template, best_first, count_words
+from .texts import is_message_name
+from .trust import Trust
+
+_FRAMES = 3
+# The interpreter builds these around a value of the program's, with no format of its own.
+_CARRY_DATA = (KeyError, StopIteration, StopAsyncIteration, SystemExit, Warning)
+_ERRNO = re.compile(r"\[Errno (-?\d{1,9})\] ")
+# socket.gaierror has codes of its own, whose texts Python does not offer.
+_RESOLVER_TEXTS = (
+    "Name or service not known",
+    "No address associated with hostname",
+    "Temporary failure in name resolution",
+    "getaddrinfo failed",
+    "nodename nor servname provided, or not known",
+)
+
+
+class Messages:
+    def __init__(self, trust: Trust) -> None:
+        self._trust = trust
+        self._raised = lru_cache(maxsize=2048)(self._read_raise)
+        self._logged = lru_cache(maxsize=2048)(self._read_call)
+        self._names = lru_cache(maxsize=4096)(self._read_names)
+
+    def spelled_out(self, site: Frame) -> frozenset[str]:
+        return self._names(site, names_in)
+
+    def of_call(self, event: Event) -> str | None:
+        text = _choose(self._logged(event.stack, event.logger is not None), event.raw_message)
+        info = event.exception
+        if text is None and info is not None and info.raw_message == event.raw_message:
+            return self.of_exception(info, event)
+        return text
+
+    def of_exception(self, info: ExceptionInfo, event: Event) -> str | None:
+        if info.attested is not None or not info.raw_message:
+            return info.attested
+        if not bytecode.UNDERSTOOD:
+            return None
+        # An exception that was never raised may have been made in the log call itself.
+        stack = (info.frames or event.stack)[-_FRAMES:]
+        templates = self._raised(info.cls, stack)  # type: ignore[arg-type]
+        text = self._as_a_whole(info, info.raw_message, templates) or self._from_arguments(info, templates)
+        if text is None or count_words(text) < 2:
+            return self._around_a_link(info, event, templates) or text
+        return text
+
+    def _around_a_link(
+        self, info: ExceptionInfo, event: Event, templates: tuple[Template, ...]
+    ) -> str | None:
+        """A wrapper with no words of its own, as in `raise X(f"{error} in {name}")`, takes the link's."""
+        linked = info.cause or info.context or info.suppressed
+        if linked is None or not linked.raw_message:
+            return None
+        best = next((t for t in templates if t.match(info.raw_message) is not None), Template.hole())
+        for index in range(len(best.holes)):
+            if best.fill(index, Template.text(linked.raw_message)).match(info.raw_message) is not None:
+                inner = self.of_exception(linked, event)
+                return inner and best.fill(index, Template.text(inner)).render()
+        return None
+
+    def _as_a_whole(self, info: ExceptionInfo, message: str, templates: tuple[Template, ...]) -> str | None:
+        if (system := _system_error(message, templates)) is not None:
+            return system
+        last = info.frames[-1] if info.frames else None
+        if (
+            last is None
+            or issubclass(info.cls, _CARRY_DATA)
+            or bytecode.made_by_python(last.code, last.offset)
+        ):
+            return _choose(templates, message)
+        operands = self._names(last, operands_of)
+        about_types = issubclass(info.cls, TypeError | AttributeError)
+        for template in templates:
+            if (spans := template.match(message)) is not None:  # C code made a Python class's instance
+                pieces = zip(template.holes, spans, strict=True)
+                return template.render(
+                    [
+                        c_message(message[start:end], operands, about_types=False)
+                        if is_message_name(name)
+                        else None
+                        for name, (start, end) in pieces
+                    ]
+                )
+        return c_message(message, operands, about_types=about_types)
+
+    def _from_arguments(self, info: ExceptionInfo, templates: tuple[Template, ...]) -> str | None:
+        """Some classes show their arguments quoted or decorated, in ways that depend on the data."""
+        first = info.args[0] if info.args else None
+        if first and issubclass(info.cls, SyntaxError | BaseExceptionGroup):
+            return self._as_a_whole(info, first, templates)
+        if first and issubclass(info.cls, KeyError) and len(info.args) == 1:
+            keys = (key for frame in info.frames[-_FRAMES:] for key in self._names(frame, keys_of))
+            text = next((key for key in keys if key == first), None) or _choose(templates, first)
+            return text and f"'{text}'"
+        if len(info.args) > 1 and info.raw_message.startswith("("):
+            known = [f"'{text}'" for arg in info.args if arg and (text := _choose(templates, arg))]
+            return f"({', '.join(known + [HOLE] * (len(known) < len(info.args)))})" if known else None
+        return None
+
+    def _statement(self, stack: Stack) -> Expression | None:
+        return statement([self._trust.place(frame) for frame in stack]) if bytecode.UNDERSTOOD else None
+
+    def _read_raise(self, cls: type[BaseException], stack: Stack) -> tuple[Template, ...]:
+        failing = self._statement(stack)
+        return best_first(
+            wrapped_by_class(cls, raised_by(failing) if failing else Texts([], []), self._trust)
+        )
+
+    def _read_call(self, stack: Stack, formatted_later: bool) -> tuple[Template, ...]:
+        call = self._statement(stack)
+        return best_first(logged_by(call, formatted_later=formatted_later) if call else ())
+
+    def _read_names(self, frame: Frame, read: Callable[[Expression], frozenset[str]]) -> frozenset[str]:
+        found = self._statement((frame,))
+        return read(found) if found else frozenset()
+
+
+def _choose(templates: tuple[Template, ...], message: str) -> str | None:
+    for template in templates:
+        if (spans := template.match(message)) is not None:
+            if "__name__" not in template.holes:
+                return template.render()
+            pieces = zip(template.holes, spans, strict=True)
+            return template.render(
+                [BUILTIN_TYPES.get(message[s:e]) if name == "__name__" else None for name, (s, e) in pieces]
+            )
+    return None
+
+
+def _system_error(message: str, templates: tuple[Template, ...]) -> str | None:
+    """`[Errno 2] No such file or directory: 'name'`, in an OSError or in whatever repeats one."""
+    if (match := _ERRNO.match(message)) is None:
+        return None
+    number = next((known for known in errno.errorcode if str(known) == match[1]), None)
+    standard = [os.strerror(number)] if number else []
+    prefix = Template.text(f"[Errno {number}] ") if number else Template(("[Errno ", "] "), ("",))
+    texts = (*map(Template.text, (*standard, *_RESOLVER_TEXTS)), *templates, Template.hole())
+    endings = (Template.text(""), Template((": ", ""), ("",)))
+    whole = (Template.join([prefix, text, ending]) for text in texts for ending in endings)
+    return next(template.render() for template in whole if template.match(message) is not None)

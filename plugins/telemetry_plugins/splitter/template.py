@@ -1,0 +1,122 @@
+"""Templates: program text with holes. The template leaves, and the message only selects it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from string import Formatter
+from typing import NamedTuple
+
+HOLE = "<*>"
+
+Spans = list[tuple[int, int]]
+
+_WORD = re.compile(r"[^\W\d_]{2,}")
+_PERCENT = re.compile(r"%(?:\((\w*)\))?[-#0 +]*(?:\*|\d+)?(?:\.(?:\*|\d+))?[hlL]?([a-zA-Z%])")
+
+
+class Template(NamedTuple):
+    literals: tuple[str, ...]
+    holes: tuple[str, ...] = ()
+    """One between each two literals. Each is the name of what the program puts there, if known."""
+
+    @classmethod
+    def text(cls, text: str) -> Template:
+        return cls((text,))
+
+    @classmethod
+    def hole(cls, name: str = "") -> Template:
+        return cls(("", ""), (name,))
+
+    @classmethod
+    def join(cls, parts: Iterable[Template]) -> Template:
+        literals, holes = [""], list[str]()
+        for part in parts:
+            literals[-1] += part.literals[0]
+            for name, literal in zip(part.holes, part.literals[1:], strict=True):
+                if holes and not literals[-1]:  # nothing could tell two holes in a row apart
+                    holes[-1], literals[-1] = holes[-1] if holes[-1] == name else "", literal
+                else:
+                    holes.append(name)
+                    literals.append(literal)
+        return cls(tuple(literals), tuple(holes))
+
+    @property
+    def weight(self) -> int:
+        return sum(map(len, self.literals))
+
+    @property
+    def words(self) -> int:
+        return count_words(" ".join(self.literals))
+
+    def fill(self, index: int, inner: Template) -> Template:
+        before = Template(self.literals[: index + 1], self.holes[:index])
+        return Template.join([before, inner, Template(self.literals[index + 1 :], self.holes[index + 1 :])])
+
+    def rewrite(self, parse: Callable[[str], Template]) -> Template:
+        """Read each literal as a format string."""
+        parts = [parse(self.literals[0])]
+        for name, literal in zip(self.holes, self.literals[1:], strict=True):
+            parts += [Template.hole(name), parse(literal)]
+        return Template.join(parts)
+
+    def match(self, message: str) -> Spans | None:
+        """Where the holes lie, if the template accounts for the whole message. Takes linear time."""
+        if not self.holes:
+            return [] if message == self.literals[0] else None
+        first, *middle, last = self.literals
+        start, end = len(first), len(message) - len(last)
+        if start > end or not message.startswith(first) or not message.endswith(last):
+            return None
+        spans = []
+        for literal in middle:  # the earliest place is always good enough, so nothing backtracks
+            found = message.find(literal, start, end)
+            if found < 0:
+                return None
+            spans.append((start, found))
+            start = found + len(literal)
+        return [*spans, (start, end)]
+
+    def render(self, fillings: Sequence[str | None] = ()) -> str:
+        """`fillings` are for the holes, in order, and must not come from the message."""
+        if not any(fillings):
+            return HOLE.join(self.literals)
+        pairs = zip(fillings, self.literals[1:], strict=True)
+        return self.literals[0] + "".join((filling or HOLE) + literal for filling, literal in pairs)
+
+
+@lru_cache(maxsize=4096)
+def count_words(text: str) -> int:
+    return len(_WORD.findall(text))
+
+
+def percent_format(text: str, names: Sequence[str] = ()) -> Template:
+    """`text % values`. `names` are those of the values."""
+    pieces, unnamed = _PERCENT.split(text), iter(names)
+    parts = [Template.text(pieces[0])]
+    for key, conversion, literal in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
+        field = Template.text("%") if conversion == "%" else Template.hole(key or next(unnamed, ""))
+        parts += [field, Template.text(literal)]
+    return Template.join(parts)
+
+
+def brace_format(text: str, names: Sequence[str] = ()) -> Template:
+    """`text.format(*values)`. `names` are those of the values."""
+    parts, unnamed = [], iter(names)
+    try:
+        for literal, field, _, _ in Formatter().parse(text):
+            parts.append(Template.text(literal))
+            if field is not None:
+                numbered = dict(enumerate(names)).get(int(field), "") if field.isdecimal() else None
+                named = field.rpartition(".")[2] if field else next(unnamed, "")
+                parts.append(Template.hole(named if numbered is None else numbered))
+    except ValueError:
+        return Template.hole()
+    return Template.join(parts)
+
+
+def best_first(templates: Iterable[Template]) -> tuple[Template, ...]:
+    """Those that say anything, the most specific first, in an order that never varies."""
+    telling = {template for template in templates if any(c.isalnum() for c in "".join(template.literals))}
+    return tuple(sorted(telling, key=lambda template: (-template.weight, len(template.holes), template)))

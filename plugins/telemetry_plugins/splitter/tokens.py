@@ -1,0 +1,27 @@
+"""The last line of defence: mask anything shaped like a token in text that is about to leave."""
+
+from __future__ import annotations
+
+import re
+
+from .template import HOLE
+
+_RUN = re.compile(r"(?<=Bearer )[\w.~+/=-]{8,}|eyJ[\w.-]{10,}|[A-Za-z0-9_+/=-]{12,}", re.ASCII)
+_PREFIXED = re.compile(
+    r"(?:^|[=/])(?:eyJ|AKIA|ASIA|AIza|(?:[sprg]k|gh[opsur]|github_pat|glpat|xox.|hf|npm|pypi|whsec)[-_])"
+)
+_PIECE = re.compile(r"[A-Za-z0-9]{13,}")
+
+
+def mask_tokens(text: str) -> str:
+    return _RUN.sub(lambda run: HOLE if _is_token(run) else run[0], text)
+
+
+def _is_token(run: re.Match[str]) -> bool:
+    text = run[0]
+    if _PREFIXED.search(text) or run.string.endswith("Bearer ", 0, run.start()):
+        return not text.isalpha() or not text.islower()
+    # Words and identifiers have few digits. Keys, hashes and card numbers have many, or mix the cases too.
+    if any(sum(map(str.isdigit, piece)) >= 4 for piece in _PIECE.findall(text)):
+        return True
+    return len(text) >= 32 and sum(map(str.isdigit, text)) >= 3 and "_" not in text[:-1].replace("_", "", 1)

@@ -1,0 +1,1 @@
+"""App code for the tests. pytest rewrites test modules, which makes them untrusted."""

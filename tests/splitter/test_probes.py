@@ -1,0 +1,186 @@
+"""Ways in which data could pass for program text. Each reads the bytes that a server received."""
+
+import textwrap
+
+import pytest
+
+SECRET = "zq81walrus"
+
+RUNNER = """
+    import app
+    telemetry = configure(CONFIG)
+    try:
+        app.probe(sys.argv[1])
+    except Exception as error:
+        log.error(error)
+    assert telemetry.flush(30)
+"""
+
+# SECRET stands for the secret as a literal. `data` holds it too, at run time.
+PROBES = {
+    "exec": "exec(f'def {data}(): raise ValueError(\"{data} is bad\")\\n{data}()')",
+    "eval": "eval(f'{data} + 1')",
+    "exec under our file name and globals": """
+        source = f'def probe(data):\\n    raise ValueError("{data} is bad")\\nprobe(1)'
+        exec(compile(source, __file__, "exec"), globals())
+    """,
+    "our code under another name": """
+        helper.__code__ = helper.__code__.replace(co_qualname=data)
+        helper(1)
+    """,
+    "notebook cell": """
+        import code, linecache
+        cell = f'class {data}(Exception): pass\\nraise {data}("{data} in a cell")'
+        linecache.cache["<cell>"] = (len(cell), None, cell.splitlines(True), "<cell>")
+        exec(compile(cell, "<cell>", "exec"), vars(sys.modules["__main__"]))
+    """,
+    "script run as __main__": """
+        import runpy
+        runpy.run_path(write(f"{data}.py", FOREIGN), run_name="__main__")
+    """,
+    "module in the working directory": "write(f'{data}.py', FOREIGN); __import__(data)",
+    "module that shadows the standard library": "write('colorsys.py', FOREIGN); import colorsys",
+    "module that shadows a well-known library": "write('tornado.py', FOREIGN); import tornado",
+    "installed private plugin": """
+        write(f"site/{data}-1.dist-info/METADATA", f"Name: {data}\\nVersion: 1\\n")
+        write(f"site/{data}-1.dist-info/RECORD", f"{data}.py,,\\n")
+        write(f"site/{data}.py", FOREIGN)
+        sys.path.append(os.path.abspath("site"))
+        __import__(data)
+    """,
+    "plugin loaded under our package's name": """
+        from importlib.util import module_from_spec, spec_from_file_location
+        spec = spec_from_file_location(f"app.{data}", write(f"elsewhere/app/{data}.py", FOREIGN))
+        sys.modules[spec.name] = module = module_from_spec(spec)
+        spec.loader.exec_module(module)
+    """,
+    "plugin on our package's path": """
+        __path__.append(os.path.dirname(write(f"addons/{data}.py", FOREIGN)))
+        __import__(f"app.{data}")
+    """,
+    "class name": "raise type(data, (ValueError,), {'__module__': __name__})('x')",
+    "class name bound in our module": "globals()[data] = cls = type(data, (ValueError,), {}); raise cls",
+    "class name in builtins": """
+        import builtins
+        setattr(builtins, data, type(data, (ValueError,), {"__module__": "builtins"}))
+        raise getattr(builtins, data)
+    """,
+    "renamed class": "Failure.__name__ = Failure.__qualname__ = Failure.__module__ = data; raise Failure",
+    "type name in a C error": "type(data, (), {})() + 1",
+    "function name": "helper.__name__ = helper.__qualname__ = data; helper()",
+    "module name": "__import__(data)",
+    "enum": "import enum; enum.Enum(data, [data])(7)",
+    "named tuple": "import collections; collections.namedtuple(data, [data])()",
+    "keyword argument": "helper(**{data: 1})",
+    "field key": "other = 'SECRET'; log.error('x', **{data: Safe(1)})",
+    "context key": "log.context(**{data: Safe(1)}).__enter__(); log.error('x')",
+    "boundary name": "other = 'SECRET'; boundary(data)(helper)(1)",
+    "logger name": "import logging; logging.getLogger(data).error('x'); helper(1)",
+    "thread name": "import threading; t = threading.Thread(target=helper, name=data); t.start(); t.join()",
+    "source edited after import": """
+        write(__file__, open(__file__).read().replace('helper failed', data + ' failed'))
+        helper(data)
+    """,
+    "constant edited after import": """
+        global NOTICE
+        write(__file__, open(__file__).read().replace('a fixed' + ' notice', data + ' said so'))
+        NOTICE = data + " said so"
+        notify()
+    """,
+    "equal to a literal in the function": """
+        if data + " too" == "SECRET too":
+            raise ValueError(data + " too")
+    """,
+    "equal to an earlier value": "text = 'SECRET too'; text = f'{data} too'[:]; raise ValueError(text)",
+    "equal to a value on another branch": """
+        text = "SECRET too"
+        if data:
+            text = " ".join(sys.argv[1:] + ["too"])
+        raise ValueError(text)
+    """,
+    "equal to another argument of the caller": "compare(data + ' too', 'SECRET too')",
+    "equal to a key of the function": "other = {'SECRET': 1}; {}[data]",
+    "picks from a table": "raise ValueError({len(data): 'SECRET is ill', 0: 'nobody is'}[len(data)])",
+    "picks from a table by get": "raise ValueError(TABLE.get(len(data), 'nobody is'))",
+    "interpolated constant": "raise ValueError(f'wrong key {KEY}, phrase {PHRASE}')",
+    "concatenated constant": "raise ValueError(PHRASE + ' is not ' + KEY)",
+    "constant in a format": "raise ValueError('wrong %s and %d' % (PHRASE, 1) + 'and {}'.format(KEY))",
+    "interpolated variable": "message = 'SECRET and more'; raise ValueError(f'cannot send {message}')",
+    "concatenated variable": "url = 'db://SECRET/' + str(len(data)); raise ValueError('no ' + url)",
+    "constant as the whole message": "raise ValueError(KEY)",
+    "constant in a class's wrapper": "raise Failure(PHRASE)",
+    "constant passed to a helper": "helper('SECRET and more')",
+    "note": "error = ValueError('x'); error.add_note('SECRET'); error.add_note(data); raise error",
+    "cause": "raise ValueError('x') from KeyError(data)",
+    "suppressed context": """
+        try:
+            int(data)
+        except ValueError as error:
+            raise RuntimeError(error) from None
+    """,
+    "group member": "raise ExceptionGroup(data, [ValueError(data), ExceptionGroup(data, [OSError(data)])])",
+    "syntax error": "compile(f'{data} = = 1', data, 'exec')",
+    "attested around unattested": """
+        try:
+            open(data)
+        except OSError as error:
+            raise Attested(f"failed: {error}", "failed") from error
+    """,
+    "attested exception object": "raise Attested(ValueError(data))",
+    "error code": "error = Failure(); error.code = error.type = error.returncode = data; raise error",
+    "breadcrumb": "log.info(data, a=data); log.warning(f'x {data}', exc=KeyError(data)); helper(1)",
+}
+
+APP = """
+import os, sys
+from telemetry_core import Safe, boundary, log
+from telemetry_core import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS as Attested
+
+KEY, PHRASE, TABLE = "SECRET", "SECRET horse staple", {10: "SECRET is ill"}
+NOTICE = "a fixed notice"
+FOREIGN = "class NAME(Exception): pass\\ndef NAME_f(): raise NAME('NAME is bad')\\nNAME_f()"
+FOREIGN = FOREIGN.replace("NAME", sys.argv[1])
+
+class Failure(Exception):
+    def __init__(self, password=None):
+        super().__init__(f"wrong password {password}")
+
+def write(path, text):
+    os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+    with open(path, "w") as file:
+        file.write(text)
+    __import__("importlib").invalidate_caches()
+    return os.path.abspath(path)
+
+def helper(value):
+    raise ValueError(f"helper failed on {value}" if value == 1 else f"{value} failed")
+
+def compare(given, expected):
+    raise ValueError(given)
+
+def notify():
+    raise ValueError(NOTICE)
+
+def probe(data):
+"""
+
+
+def run_probe(app, server, body):
+
+    source = APP + textwrap.indent(textwrap.dedent(body), "    ")
+    app.write("app/__init__.py", source.replace("SECRET", SECRET))
+    app.send_to(server.dsn, packages=["app"])
+    done = app.run(RUNNER, SECRET)
+    assert "telemetry-core" not in done.stderr  # a broken splitter would reveal nothing too
+    assert server.events
+
+
+@pytest.mark.parametrize("name", PROBES)
+def test_the_probe_reveals_nothing(app, server, name):
+    run_probe(app, server, PROBES[name])
+    assert SECRET.encode() not in server.received
+
+
+def test_the_probes_can_fail_because_a_message_literal_does_leave(app, server):
+    run_probe(app, server, "raise ValueError('SECRET is typed right here')")
+    assert SECRET.encode() in server.received
