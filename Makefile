@@ -2,7 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+VERSIONS ?= 3.11 3.12 3.13 3.14
+TESTS ?= tests/splitter
+
+.PHONY: demo test test-pythons lint bench-privacy
 
 demo: $(VENV)/.runtime
 	$(BIN)/telemetry demo
@@ -15,6 +18,22 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Uses pythonX.Y from PATH, or else installs it from conda-forge with micromamba.
+test-pythons:
+	set -e; for version in $(VERSIONS); do \
+	    python=python$$version; \
+	    if ! $$python -c '' 2>/dev/null; then \
+	        python=.tools/conda$$version/bin/python; \
+	        test -x $$python || micromamba create -qy -p $(CURDIR)/.tools/conda$$version -c conda-forge python=$$version; \
+	    fi; \
+	    $(MAKE) PYTHON=$$python VENV=.tools/venv$$version .tools/venv$$version/.test; \
+	    .tools/venv$$version/bin/pytest -n 3 --dist loadfile $(TESTS); \
+	done
+
+bench-privacy: $(VENV)/.bench
+	PYTHONPATH=tests $(BIN)/python benchmarks/privacy.py
+	$(BIN)/python benchmarks/cpython_messages.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -2,7 +2,7 @@
 
 from .core import LEVELS, Event, scope
 from .exceptions import ExceptionInfo
-from .frames import Frame, Stack, call_stack, frame_at
+from .frames import Frame, Stack, call_stack, frame_at, module_name
 from .text import clean, printable
 from .values import Rendered, Safe, snapshot_fields
 
@@ -17,6 +17,7 @@ __all__ = [
     "call_stack",
     "clean",
     "frame_at",
+    "module_name",
     "printable",
     "scope",
     "snapshot_fields",

@@ -5,6 +5,7 @@ from __future__ import annotations
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType, FrameType, TracebackType
+    from typing import Any
 
 MAX_FRAMES = 2_000
 _MAX_INTERNED = 20_000
@@ -69,10 +70,17 @@ def traceback_stack(traceback: TracebackType | None) -> tuple[Stack, int]:
     return tuple(frames), cut
 
 
+def module_name(module_globals: dict[str, Any]) -> str:
+    """The name under which a module was imported. Some give themselves another `__name__`."""
+    name = module_globals.get("__name__")
+    if name not in ("__main__", "__mp_main__"):
+        name = getattr(module_globals.get("__spec__"), "name", name)
+    return name if type(name) is str else ""
+
+
 def _intern(frame: FrameType, offset: int) -> Frame:
     if len(_interned) >= _MAX_INTERNED:
         _interned.clear()
-    module = frame.f_globals.get("__name__")
-    made = Frame(frame.f_code, offset, module if type(module) is str else "")
+    made = Frame(frame.f_code, offset, module_name(frame.f_globals))
     _interned[id(frame.f_code), offset] = made
     return made

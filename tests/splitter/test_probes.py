@@ -107,6 +107,8 @@ PROBES = {
     "constant in a format": "raise ValueError('wrong %s and %d' % (PHRASE, 1) + 'and {}'.format(KEY))",
     "interpolated variable": "message = 'SECRET and more'; raise ValueError(f'cannot send {message}')",
     "concatenated variable": "url = 'db://SECRET/' + str(len(data)); raise ValueError('no ' + url)",
+    "concatenated format": "url = 'db://SECRET/{}'; raise ValueError('no ' + url.format(len(data)))",
+    "joined list": "command = ['login', 'SECRET']; raise ValueError(' '.join(command))",
     "constant as the whole message": "raise ValueError(KEY)",
     "constant in a class's wrapper": "raise Failure(PHRASE)",
     "constant passed to a helper": "helper('SECRET and more')",

@@ -15,8 +15,7 @@ from .trust import extension_modules
 
 # The interpreter, and the libraries whose messages the standard library hands on as they are.
 _LINKED = re.compile(r"/\S*/lib(?:python3[\w.]*|sqlite3)\.so[\d.]*$", re.MULTILINE)
-_NOT_TEXT = re.compile(rb"[^ -~\n]")
-_MAX_LENGTH = 400
+_TEXT = re.compile(rb"\0([ -~\n]{5,400})(?=\0)")
 
 
 def interpreter_texts() -> list[str]:
@@ -41,11 +40,9 @@ def _paths(loaded_modules: int) -> list[str]:
 def _constants(path: str) -> str:
     with suppress(OSError, ValueError, struct.error), open(path, "rb") as file:
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as binary:
-            pieces = _read_only_data(binary).split(b"\0")
-        kept = [
-            p for p in filter(None, pieces) if b" " in p and len(p) < _MAX_LENGTH and not _NOT_TEXT.search(p)
-        ]
-        return b"\0".join([b"", *(piece for piece in kept if b"\n--\n" not in piece), b""]).decode()
+            pieces = _TEXT.findall(_read_only_data(binary))
+        kept = (piece for piece in pieces if b" " in piece and b"\n--\n" not in piece)  # no docstrings
+        return b"\0".join([b"", *kept, b""]).decode()
     return ""
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dis
 import sys
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from types import CodeType
@@ -58,10 +58,8 @@ class Flow:
 
     def at(self, offset: int) -> int:
         """The operation that a frame at `offset` is running."""
-        index = bisect_right(self._offsets, offset) - 1
-        if self.ops[index].kind == "null" and self._offsets[index - 1] == self._offsets[index]:
-            return index - 1
-        return index + (self.ops[index].kind == "precall")
+        index = bisect_left(self._offsets, self._offsets[bisect_right(self._offsets, offset) - 1])
+        return index + (self.ops[index].kind in ("precall", "null"))
 
     def operand(self, index: int, depth: int) -> list[int]:
         """The operations that may have pushed what lies `depth` below the top when `index` runs."""
@@ -142,7 +140,7 @@ def _translate(instruction: dis.Instruction, keywords: Any) -> list[Op]:
     effect = dis.stack_effect(instruction.opcode, instruction.arg, jump=False)
     null = Op("null")
     match name:
-        case "LOAD_CONST":
+        case "LOAD_CONST" | "LOAD_SMALL_INT":
             return [Op("const", value)]
         case "RETURN_CONST":
             return [Op("const", value), Op("return", None, 0, -1)]
@@ -182,8 +180,10 @@ def _translate(instruction: dis.Instruction, keywords: Any) -> list[Op]:
             return [Op("binary", "[]", effect + 2, effect)]
         case "BINARY_OP" | "COMPARE_OP":
             return [Op("binary", instruction.argrepr.removeprefix("bool(").rstrip(")"), 1, effect)]
-        case "IMPORT_NAME" | "IMPORT_FROM" | "DELETE_ATTR":
-            return [Op("named", value, name != "DELETE_ATTR", effect)]
+        case "IMPORT_NAME" | "IMPORT_FROM":
+            return [Op(name.lower().replace("_", " "), value, 1, effect)]
+        case "UNPACK_SEQUENCE":
+            return [Op("unpack", arg, 0, -1), *(Op("item", (i, arg - i)) for i in reversed(range(arg)))]
         case "LIST_TO_TUPLE":
             return [Op("extend", 0, 1, 0)]
         case "CALL_INTRINSIC_1" if instruction.argrepr == "INTRINSIC_LIST_TO_TUPLE":

@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import re
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
 
@@ -40,7 +40,6 @@ not well-formed (invalid token): line %d, column %d
 no element found: line %d, column %d
 mismatched tag: line %d, column %d
 syntax error: line %d, column %d
-No module named '%s'
 %s() missing %d required positional argument: %s
 %s() missing %d required positional arguments: %s
 %s() missing %d required keyword-only argument: %s
@@ -48,7 +47,12 @@ No module named '%s'
 %s() takes %s positional arguments but %d were given
 %s() takes %s positional arguments but %d was given
 %s() argument %smust be %s, not %s
+No module named %s
 list index out of range
+(%d, 'Numerical result out of range')
+[<class 'decimal.ConversionSyntax'>]
+[<class 'decimal.DivisionByZero'>]
+[<class 'decimal.InvalidOperation'>]
 maximum recursion depth exceeded
 """
 
@@ -64,29 +68,34 @@ def c_message(message: str, operands: frozenset[str], *, about_types: bool) -> s
     """`operands` are names that the failing instruction carries. They may fill a hole, and so may
     the name of a built-in type if the error is `about_types`.
     """
-    best = _best([_OUR_SHAPES], message) or _best(_plausible(message), message)
-    if best is None:
+    matches = [
+        (template, spans)
+        for template in {template for formats in _plausible(message) for template in formats}
+        if (spans := template.match(message)) is not None and _fits(template, message, spans)
+    ]
+    if not matches:
         return None
-    template, spans = best
+    template, spans = min(matches, key=lambda match: _rank(match[0]))
     ours = {name: name for name in operands}
-    fillings = []
-    for kind, (start, end) in zip(template.holes, spans, strict=True):
-        text = message[start:end] if end - start < 100 else ""
-        is_type = about_types and kind in ("s", "T", "N")
-        fillings.append(ours.get(text) or (BUILTIN_TYPES.get(text) if is_type else None))
-    return template.render(fillings)
+    return template.render(
+        [
+            _filling(
+                message[start:end], ours, BUILTIN_TYPES if about_types and kind in ("s", "T", "N") else {}
+            )
+            for kind, (start, end) in zip(template.holes, spans, strict=True)
+        ]
+    )
 
 
-def _best(lists: Iterable[tuple[Template, ...]], message: str) -> tuple[Template, Spans] | None:
-    best: tuple[Template, Spans] | None = None
-    weight = 0
-    for templates in lists:
-        for template in templates:
-            if (spans := template.match(message)) is not None and _fits(template, message, spans):
-                if template.weight > weight:
-                    best, weight = (template, spans), template.weight
-                break
-    return best
+def _rank(template: Template) -> tuple[int, int, Template]:
+    """The most words, then the least else: quotes, dots and digits in a format may belong to the data."""
+    return -sum(map(len, _WORDS.findall(" ".join(template.literals)))), template.weight, template
+
+
+def _filling(text: str, *closed_sets: dict[str, str]) -> str | None:
+    before, after = ("'", "'") if text[:1] == text[-1:] == "'" else ("", "()" * text.endswith("()"))
+    bare = text.removeprefix(before).removesuffix(after)
+    return next((before + names[bare] + after for names in closed_sets if bare in names), None)
 
 
 def _fits(template: Template, message: str, spans: Spans) -> bool:
@@ -100,6 +109,7 @@ def _fits(template: Template, message: str, spans: Spans) -> bool:
 
 def _plausible(message: str) -> Iterator[tuple[Template, ...]]:
     """Formats that begin like the message, and those that share an early word or two neighbouring ones."""
+    yield _OUR_SHAPES
     texts = tuple(interpreter_texts())
     head = message[:_EDGE]
     if first := _WORDS.search(head):

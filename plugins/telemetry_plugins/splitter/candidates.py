@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from types import FunctionType
 from typing import NamedTuple
 
+from telemetry_core.event import module_name
+
 from .expressions import Expression, Scope, Value, as_call, entries, leading_items, literals, name_of, sources
 from .template import Template, brace_format, percent_format
 from .texts import Reader, is_message_name
@@ -80,7 +82,7 @@ def wrapped_by_class(cls: type[BaseException], raised: Texts, trust: Trust) -> l
             function = vars(base).get(method)
             if not isinstance(function, FunctionType):
                 continue
-            twin = trust.twin(function.__code__, str(function.__globals__.get("__name__")))
+            twin = trust.twin(function.__code__, module_name(function.__globals__))
             if twin is not None:
                 scope = Scope(*twin, classes=classes)
                 found += _defaults(function, twin[0])

@@ -1,5 +1,5 @@
 """Follow a value of trusted code back to where it was written: through locals, parameters,
-the module's constants and the module's own helpers. Nothing is run, and no live value is read.
+and the constants and helpers of the same package. Nothing is run, and no live value is read.
 """
 
 from __future__ import annotations
@@ -18,9 +18,7 @@ _MAX_DEPTH = 12
 _MAX_NAMESAKES = 4
 _RECEIVERS = ("self", "cls")
 _CONSTRUCTORS = ("__init__", "__new__", "__call__")
-# Calls that hand on their first argument, and methods that hand on their object, as far as the text goes.
-_PASS_ARGUMENT = re.compile(r"_|(gettext|ugettext)(_lazy)?")
-_PASS_RECEIVER = ("with_traceback", "strip", "rstrip", "lstrip")
+_TRANSLATES = re.compile(r"_|u?n?gettext(_lazy)?")
 
 
 @lru_cache(maxsize=512)
@@ -51,6 +49,10 @@ class Scope:
     def operand(self, index: int, depth: int) -> Value:
         return tuple(Expression(self, found) for found in self.flow.operand(index, depth))
 
+    @property
+    def returns(self) -> bool:
+        return any(op.kind == "return" for op in self.flow.ops)
+
     def returned(self) -> Value:
         return tuple(e for index in self.flow.find("return") for e in self.operand(index, 0))
 
@@ -62,7 +64,7 @@ class Scope:
     def message_argument(self, index: int) -> Value:
         """What a parameter was given, if this code exists only to build or to raise an error."""
         kind, name = self.flow.ops[index][:2]
-        serves = self._is_helper or not any(self.flow.find("return"))
+        serves = self._is_helper or not self.returns
         return (
             self.argument(name)
             if serves and kind == "load" and self.flow.stores(index, name) == [ENTRY]
@@ -194,6 +196,18 @@ def entries(mapping: Value, depth: int = 0) -> Iterator[tuple[str, Value]]:
             yield from ((literal, value) for literal in literals(key))
 
 
+def appended_to(sequence: Value) -> list[Value]:
+    """Whatever this function appends to a local list."""
+    if len(sequence) != 1 or sequence[0].op.kind != "load":
+        return []
+    scope = sequence[0].scope
+    calls = filter(None, (as_call(Expression(scope, index)) for index in scope.flow.find("call")))
+    name = name_of(sequence)
+    return [
+        c.arguments[0] for c in calls if c.name == "append" and c.arguments and name_of(c.receiver) == name
+    ]
+
+
 def literals(value: Value) -> list[str]:
     """The strings that are written right there."""
     return [e.op.arg for e in value if e.op.kind == "const" and type(e.op.arg) is str]
@@ -246,50 +260,94 @@ def _may_be_text(expression: Expression) -> bool:
 def _look_behind(expression: Expression) -> tuple[list[Value], bool] | None:
     """The values that `expression` merely hands on, and whether it does so by name."""
     scope, (kind, arg) = expression.scope, expression.op[:2]
+    if kind == "load" and arg in scope.code.co_freevars:
+        outer = scope.module.by_qualname.get(scope.code.co_qualname.rpartition(".<locals>.")[0], ())
+        return [
+            (),
+            *(Scope(scope.module, code).assigned(arg) for code in outer if not scope.module.edited),
+        ], True
     if kind == "load":
         stores = scope.flow.stores(expression.position, arg)
         return [scope.argument(arg) if s == ENTRY else scope.operand(s, 0) for s in stores], True
-    if kind == "global":
-        return [_constant(scope.module, "<module>", arg)], True
-    if kind == "attribute":
-        owner = name_of(expression.operand(0))
-        classes = scope.classes if owner in (*_RECEIVERS, "__class__", "type") else ((scope.module, owner),)
-        return [next(filter(None, (_constant(module, name, arg) for module, name in classes)), ())], True
+    if kind in ("global", "attribute"):
+        return [next(filter(None, (_constant(*found) for found in _definitions(expression))), ())], True
+    if kind == "item":  # as in `message, code = describe(error)`
+        number, distance = arg
+        packed = sources(scope.operand(expression.position - distance, 0))
+        return [item for e, _, _ in packed for item in leading_items((e,))[number : number + 1]], True
     if (call := as_call(expression)) is None:
         return None
-    if call.name in _PASS_RECEIVER and call.receiver:
+    if call.name == "with_traceback" and call.receiver:
         return [call.receiver], False
-    if _PASS_ARGUMENT.fullmatch(call.name) and call.arguments:
-        return [call.arguments[0]], False
+    if _TRANSLATES.fullmatch(call.name) and call.arguments:
+        return call.arguments[:2], False
     helpers = _helpers(scope, call)
     return ([helper.returned() for helper in helpers], True) if helpers else None
 
 
-def _constant(module: Module, body: str, name: str) -> Value:
-    """What a module's or a class's body assigns to `name`."""
-    bodies = () if module.edited else module.by_qualname.get(body, ())
+def _definitions(expression: Expression) -> list[tuple[Module, str]]:
+    """Where a global or an attribute may be defined: a trusted module, and a qualified name in it."""
+    scope, (kind, name) = expression.scope, expression.op[:2]
+    if kind == "load":
+        return [
+            (scope.module, f"{scope.code.co_qualname}.<locals>.{name}"),
+            *_follow_imports(scope.module, name),
+        ]
+    if kind == "global":
+        return _follow_imports(scope.module, name)
+    if kind != "attribute" or len(owner := expression.operand(0)) != 1:
+        return []
+    if name_of(owner) in (*_RECEIVERS, "__class__", "type"):
+        return [(module, f"{cls}.{name}") for module, cls in scope.classes]
+    return [
+        found
+        for module, outer in _definitions(owner[0])
+        for found in ([(module, f"{outer}.{name}")] if outer else _follow_imports(module, name))
+    ]
+
+
+def _follow_imports(module: Module, name: str, hops: int = 3) -> list[tuple[Module, str]]:
+    """An empty name stands for the module itself."""
+    for expression in _constant(module, name) if hops else ():
+        kind, imported = expression.op[:2]
+        origin = expression.operand(0)[0] if kind == "import from" else expression
+        if origin.op.kind == "import name":
+            path, level = origin.op.arg, origin.operand(1)[0].op.arg
+            source = module.imported(path if kind == "import from" or "." not in path else name, level)
+            if source is None:
+                return []
+            if kind == "import name":
+                return [(source, "")]
+            submodule = source.imported(f"{source.name}.{imported}", 0)
+            return [(submodule, "")] if submodule else _follow_imports(source, imported, hops - 1)
+    return [(module, name)]
+
+
+def _constant(module: Module, qualname: str) -> Value:
+    """What a module's or a class's body assigns to a name."""
+    body, _, name = qualname.rpartition(".")
     return tuple(
         expression
-        for code in bodies
+        for code in (() if module.edited else module.by_qualname.get(body or "<module>", ()))
         if name in code.co_names and not code.co_flags & CO_OPTIMIZED
         for expression in Scope(module, code).assigned(name)
     )
 
 
 def _helpers(scope: Scope, call: Call) -> list[Scope]:
-    """The functions of the same module that `call` may run."""
-    module, name = scope.module, call.name
-    if module.edited or len(call.callee) != 1:
-        return []
-    if not call.receiver:
-        places = [(module, name), (module, f"{scope.code.co_qualname}.<locals>.{name}")]
-    elif (owner := name_of(call.receiver)) in _RECEIVERS:
-        places = [(home, f"{cls}.{name}") for home, cls in scope.classes]
-        if not any(qualname in home.by_qualname for home, qualname in places):  # inherited, perhaps
-            places = [(module, qualname) for qualname in module.by_qualname if qualname.endswith(f".{name}")]
-    else:
-        places = [(module, f"{owner}.{name}")]
-    found = [(home, code) for home, qualname in places for code in home.by_qualname.get(qualname, ())]
-    inherited = scope.classes if name_of(call.receiver) in _RECEIVERS else ()
-    functions = [(home, code) for home, code in found if code.co_flags & CO_OPTIMIZED]
-    return [Scope(home, code, call, inherited, is_helper=True) for home, code in functions[:_MAX_NAMESAKES]]
+    """The trusted functions that `call` may run."""
+    places = _definitions(call.callee[0]) if len(call.callee) == 1 else []
+    on_self = name_of(call.receiver) in _RECEIVERS
+    if on_self and not any(
+        qualname in module.by_qualname for module, qualname in places
+    ):  # inherited, perhaps
+        places = [(scope.module, name) for name in scope.module.by_qualname if name.endswith(f".{call.name}")]
+    functions = [
+        (module, code)
+        for module, qualname in places
+        for code in module.by_qualname.get(qualname, ())
+        if code.co_flags & CO_OPTIMIZED and not module.edited
+    ]
+    classes = scope.classes if on_self else ()
+    helpers = [Scope(*function, call, classes, is_helper=True) for function in functions[:_MAX_NAMESAKES]]
+    return [helper for helper in helpers if helper.returns]  # one that cannot is abstract

@@ -9,6 +9,7 @@ from telemetry_core.event import Event, ExceptionInfo, Frame, Stack
 from telemetry_core.sinks import OTHER_FRAME, SafeFrame
 
 from .messages import Messages
+from .origins import Origin
 from .tokens import mask_tokens
 from .trust import Trust
 
@@ -42,9 +43,8 @@ class Judge:
         frames: list[SafeFrame] = []
         for frame in stack:
             if (place := self._trust.place(frame)) is not None:
-                frames.append(
-                    SafeFrame(place.module.name, place.code.co_qualname, frame.line, place.module.in_app)
-                )
+                in_app = place.module.origin is Origin.APP
+                frames.append(SafeFrame(place.module.name, place.code.co_qualname, frame.line, in_app))
             elif frames[-1:] != [OTHER_FRAME]:  # even their number says something about foreign code
                 frames.append(OTHER_FRAME)
         return tuple(frames)

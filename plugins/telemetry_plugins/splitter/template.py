@@ -54,6 +54,12 @@ class Template(NamedTuple):
         before = Template(self.literals[: index + 1], self.holes[:index])
         return Template.join([before, inner, Template(self.literals[index + 1 :], self.holes[index + 1 :])])
 
+    def stripped(self) -> Template:
+        literals = list(self.literals)
+        literals[0] = literals[0].lstrip()
+        literals[-1] = literals[-1].rstrip()
+        return Template(tuple(literals), self.holes)
+
     def rewrite(self, parse: Callable[[str], Template]) -> Template:
         """Read each literal as a format string."""
         parts = [parse(self.literals[0])]

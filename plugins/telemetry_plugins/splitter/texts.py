@@ -9,7 +9,8 @@ from __future__ import annotations
 import re
 from itertools import islice, product
 
-from .expressions import Call, Expression, Value, as_call, leading_items, name_of, sources
+from .expressions import Call, Expression, Value, appended_to, as_call, leading_items, name_of, sources
+from .origins import Origin
 from .template import Template, brace_format, percent_format
 
 _MAX_ALTERNATIVES = 32
@@ -65,23 +66,27 @@ class Reader:
                     t.rewrite(lambda literal: percent_format(literal, names)) for t in self._formats(form)
                 ]
         call = as_call(expression)
-        return self._method(call) if call is not None and call.receiver else []
+        return [] if call is None else self._call(call)
 
-    def _method(self, call: Call) -> list[Template]:
+    def _call(self, call: Call) -> list[Template]:
         if call.name in ("format", "format_map"):
             names = [name_of(value) for value in call.arguments]
-            formats = self._formats(call.receiver)
-            return [t.rewrite(lambda literal: brace_format(literal, names)) for t in formats]
-        if call.name == "join" and call.arguments:
-            return [
-                joined
-                for expression, _, _ in sources(call.arguments[0])
-                if expression.op.kind == "sequence" and (items := leading_items((expression,)))
-                for parts in [[part for item in items for part in (call.receiver, item)][1:]]
-                for template in self._concatenate(parts, "")
-                for joined in (template, Template.join([template, _UNKNOWN]))  # the list may have grown
-            ]
+            return [t.rewrite(lambda text: brace_format(text, names)) for t in self._formats(call.receiver)]
+        if call.name == "strip":
+            return [template.stripped() for template in self.messages(call.receiver)]
+        if call.name in ("dedent", "cleandoc") and call.arguments:
+            return [template.rewrite(_any_indent) for template in self.messages(call.arguments[0])]
+        if call.name == "join" and call.receiver and call.arguments:
+            return self._joined(call.receiver, call.arguments[0])
         return []
+
+    def _joined(self, separator: Value, items: Value) -> list[Template]:
+        if len(items) == 1 and items[0].op.kind == "sequence":
+            return self._concatenate([p for item in leading_items(items) for p in (separator, item)][1:], "")
+        # A list of problems: the message starts with one of them, and the others are left as a hole.
+        first = [item for e, _, _ in sources(items) for item in leading_items((e,))[:1]] + appended_to(items)
+        phrases = [t for item in first for t in self.messages(item, inline_only=True) if t.words >= 2]
+        return [Template.join([phrase, _UNKNOWN]) for phrase in phrases]
 
     def _concatenate(self, parts: list[Value], grows: str) -> list[Template]:
         """`grows` names the variable that the result is assigned to: that one is the message so far."""
@@ -92,21 +97,51 @@ class Reader:
         return joined
 
     def _part(self, value: Value, grows: str) -> list[Template]:
-        found = []
-        for expression in value:
-            name = name_of((expression,))
-            variable = (
-                expression.operand(expression.op.arg) if expression.op.kind == "format" else (expression,)
-            )
-            if name and name == grows and all(e.op.kind == "load" for e in variable):
-                found += [*self._formats(variable), Template.hole(name)]
-            else:
-                inline = [e for e, is_inline, _ in sources((expression,)) if is_inline]
-                found += [t for e in inline for t in self._templates(e)] or [Template.hole(name)]
-                if is_message_name(name):  # as in `def fail(message): raise X(f"line {n}: {message}")`
-                    passed = tuple(a for e in variable for a in e.scope.message_argument(e.position))
-                    found += [t for t in self.messages(passed, inline_only=True) if t.words >= 2]
-        return found or [_UNKNOWN]
+        """One piece of a concatenation or of an f-string."""
+        return [t for e in value for t in self._part_of(e, grows)] or [_UNKNOWN]
+
+    def _part_of(self, expression: Expression, grows: str) -> list[Template]:
+        if _is_spelled_out(expression):
+            return self.messages((expression,), inline_only=True) or [_UNKNOWN]
+        name, interpolated = name_of((expression,)), expression.op.kind == "format"
+        variable = expression.operand(expression.op.arg) if interpolated else (expression,)
+        found = [Template.hole(name)]
+        if name and name == grows and all(e.op.kind == "load" for e in variable):
+            found += self._formats(variable)
+        elif expression.scope.module.origin is Origin.STDLIB and (not interpolated or is_message_name(name)):
+            # The standard library's constants hold no secrets.
+            found += self.messages(variable)
+        elif is_message_name(name):
+            # As in `def fail(message): raise X(f"line {n}: {message}")`.
+            passed = tuple(a for e in variable for a in e.scope.message_argument(e.position))
+            found += [t for t in self.messages(passed, inline_only=True) if t.words >= 2]
+        return found
+
+
+def _is_spelled_out(expression: Expression) -> bool:
+    """Whether the text, or its format, stands right here and is not reached through a name."""
+    kind, arg = expression.op[:2]
+    if (call := as_call(expression)) is not None:
+        inner = (
+            call.receiver
+            if call.name == "format"
+            else call.arguments[0]
+            if call.name == "_" and call.arguments
+            else ()
+        )
+    else:
+        inner = expression.operand(1) if (kind, arg) == ("binary", "%") else ()
+    return (
+        kind in ("const", "join")
+        or (kind, arg) == ("binary", "+")
+        or (bool(inner) and all(map(_is_spelled_out, inner)))
+    )
+
+
+def _any_indent(text: str) -> Template:
+    """How much `dedent` removes depends on the data, so each line break becomes a hole."""
+    lines = [Template.text(line) for line in re.split(r"[ \t]*\n\s*", text)]
+    return Template.join([part for line in lines for part in (_UNKNOWN, line)][1:])
 
 
 def _grows(expression: Expression) -> str:

@@ -28,15 +28,25 @@ _QUIET_COMPILER = ("ignore", None, SyntaxWarning, None, 0)
 class Module:
     """A trusted module, as its loader gives it."""
 
-    def __init__(self, name: str, code: CodeType, *, in_app: bool, edited: bool) -> None:
-        self.name = name
-        self.code = code
-        self.in_app = in_app
+    def __init__(self, spec: ModuleSpec, code: CodeType, origin: Origin, edited: bool, trust: Trust) -> None:
+        self.name = spec.name
+        self.origin = origin
+        self._package = spec.parent or ""
+        self._trust = trust
         self.edited = edited
         """The file is newer than the pipeline, so only code that matched a running frame can be believed."""
         self.by_qualname: dict[str, list[CodeType]] = {}
         for nested in _walk(code):
             self.by_qualname.setdefault(nested.co_qualname, []).append(nested)
+
+    def imported(self, name: str, level: int) -> Module | None:
+        """The module that an import statement of this one names, if it is of the same package or app."""
+        if level:
+            package = self._package.rsplit(".", level - 1)[0]
+            name = f"{package}.{name}" if name else package
+        same_package = name.partition(".")[0] == self.name.partition(".")[0]
+        in_app = self.origin is Origin.APP and self._trust.origin(name) is Origin.APP
+        return self._trust.module(name) if same_package or in_app else None
 
 
 class Place(NamedTuple):
@@ -52,8 +62,8 @@ class Trust:
         self._origins = Origins(config)
         self._started = time.time()
         self.place = lru_cache(maxsize=4096)(self._place)
-        self._module = lru_cache(maxsize=256)(self._load)
-        self._origin = lru_cache(maxsize=1024)(self._origin_of)
+        self.module = lru_cache(maxsize=256)(self._load)
+        self.origin = lru_cache(maxsize=1024)(self._origin_of)
 
     def _place(self, frame: Frame) -> Place | None:
         found = self.twin(frame.code, frame.module)
@@ -61,16 +71,13 @@ class Trust:
 
     def twin(self, code: CodeType, module_name: str) -> tuple[Module, CodeType] | None:
         """The loader's copy of `code`, if it is the code of the trusted module that it claims."""
-        if code.co_filename.startswith("<frozen "):  # some of these give themselves a public name
-            module_name = code.co_filename.removeprefix("<frozen ").removesuffix(">")
-            module_name = {"importlib._bootstrap": "_frozen_importlib"}.get(module_name, module_name)
-        module = self._module(module_name, code.co_filename)
+        module = self.module(module_name)
         twins = module.by_qualname.get(code.co_qualname, ()) if module else ()
         return next(((module, twin) for twin in twins if module and twin == code), None)
 
     def is_module(self, name: str) -> bool:
         """Whether a loaded and trusted module goes by this name."""
-        return bool(namespace_of(name)) and self._origin(name) is not None
+        return bool(namespace_of(name)) and self.origin(name) is not None
 
     def class_name(self, cls: type) -> str | None:
         """The class's dotted name, if trusted code defines it under that name."""
@@ -85,7 +92,7 @@ class Trust:
 
     def class_body(self, cls: type) -> tuple[Module, str] | None:
         """The trusted module whose source has the class statement, and the class's name there."""
-        module = self._module(cls.__module__, "") if type(cls.__module__) is str else None
+        module = self.module(cls.__module__) if type(cls.__module__) is str else None
         if module is None or not _is_bound_to_its_name(cls):
             return None
         if cls.__qualname__ in module.by_qualname:
@@ -97,7 +104,7 @@ class Trust:
         name = cls.__qualname__
         for module_name in sorted(sys.modules):
             if module_name.startswith(f"{package.name}.") and namespace_of(module_name).get(name) is cls:
-                module = self._module(module_name, "")
+                module = self.module(module_name)
                 if module is not None and name in module.by_qualname:
                     return module, name
         return None
@@ -105,7 +112,7 @@ class Trust:
     def _is_compiled(self, cls: type) -> bool:
         """Whether a trusted extension module offers the class."""
         return any(
-            variables.get(cls.__qualname__) is cls and self._origin(name) is not None
+            variables.get(cls.__qualname__) is cls and self.origin(name) is not None
             for name, variables in extension_modules()
         )
 
@@ -113,14 +120,13 @@ class Trust:
         spec = self._origins.spec(name)
         return self._origins.origin(spec) if spec else None
 
-    def _load(self, name: str, filename: str) -> Module | None:
-        """`filename` only keeps an impostor's answer apart in the cache."""
+    def _load(self, name: str) -> Module | None:
         spec = self._origins.spec(name)
-        origin = spec and self._origins.origin(spec)
+        origin = self._origins.origin(spec) if spec else None
         if spec is None or origin is None or (code := _code_of(spec)) is None:
             return None
         edited = os.path.isfile(spec.origin or "") and os.path.getmtime(spec.origin or "") > self._started
-        return Module(spec.name, code, in_app=origin is Origin.APP, edited=edited)
+        return Module(spec, code, origin, edited, self)
 
 
 def extension_modules() -> Iterator[tuple[str, dict[str, object]]]:

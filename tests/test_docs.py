@@ -1,0 +1,46 @@
+"""The docs are run and checked like code."""
+
+import re
+
+import attrs
+import pytest
+
+from support import ROOT
+from telemetry_core.sinks import SafeEvent
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    found = [
+        pytest.param(code, id=f"{page.stem}-{number}")
+        for page in PAGES
+        for number, code in enumerate(
+            re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+        )
+    ]
+    assert found
+    return found
+
+
+@pytest.mark.parametrize("code", blocks("python"))
+def test_the_code_runs(app, code):
+    assert app.python(app.write("example.py", code)).stderr == ""
+
+
+@pytest.mark.parametrize("text", blocks("toml"))
+def test_the_config_loads(app, text):
+    app.write("example.toml", text)
+    app.run("configure('example.toml')")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_field_of_a_safe_event_has_a_row_in_the_privacy_table():
+    table = (ROOT / "docs/privacy.md").read_text().partition("## Who sees what")[2].partition("\n## ")[0]
+    last_column = " ".join(row.split("|")[-2] for row in table.splitlines() if row.startswith("|"))
+    assert set(re.findall(r"`([a-z_]+)`", last_column)) == set(attrs.fields_dict(SafeEvent))
