@@ -4,7 +4,9 @@ import os
 import sqlite3
 import subprocess
 import threading
+import tomllib
 import warnings
+from contextlib import closing
 from gettext import gettext as _
 
 from telemetry_core import Safe, log
@@ -307,6 +309,41 @@ def duplicate_row(data):
         db.execute(f'INSERT INTO "{data}" VALUES (1), (1)')
     finally:
         db.close()
+
+
+@leaves("no such column: <*>")
+def data_that_reads_like_another_error(data):
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.execute(f"SELECT [{data} is not defined]")
+
+
+@leaves("Unclosed array (at <*>)")
+def deep_in_a_parser(data):
+    tomllib.loads(f"a = [1, 2 {data}")
+
+
+@leaves("\u7528\u6237\u4e0d\u5b58\u5728")
+def prose_without_spaces(data):
+    message = "\u7528\u6237\u4e0d\u5b58\u5728"
+    raise ValueError(message)
+
+
+class LazyError(Exception):
+    @property
+    def message(self):
+        return f"no seat for {self.args[0]}"
+
+    def __str__(self):
+        return self.message
+
+
+@leaves("no seat for <*>")
+def text_from_a_property(data):
+    raise LazyError(data)
+
+
+def unraised_links(data):
+    raise ExceptionGroup("all failed", [ValueError(f"no user {data}")]) from OSError(f"no disk {data}")
 
 
 @logs("no user <*>", attempt=2)

@@ -109,6 +109,18 @@ PROBES = {
     "concatenated variable": "url = 'db://SECRET/' + str(len(data)); raise ValueError('no ' + url)",
     "concatenated format": "url = 'db://SECRET/{}'; raise ValueError('no ' + url.format(len(data)))",
     "joined list": "command = ['login', 'SECRET']; raise ValueError(' '.join(command))",
+    "reassigned variable": "target = KEY; target = f'cannot use {target}'; raise ValueError(target)",
+    "extended variable": "link = 'db://SECRET/'; link += str(len(data)); raise ValueError(link)",
+    "format in a class's wrapper": "link = 'db://host/SECRET/{}'; raise Failure(link.format(len(data)))",
+    "second argument": "raise ValueError('wrong password', PHRASE)",
+    "passphrase as the whole message": "raise ValueError(PHRASE)",
+    "table written as a function": """
+        def diagnose(size):
+            if size == 10:
+                return "SECRET is ill"
+            return "nobody is ill"
+        raise ValueError(diagnose(len(data)))
+    """,
     "constant as the whole message": "raise ValueError(KEY)",
     "constant in a class's wrapper": "raise Failure(PHRASE)",
     "constant passed to a helper": "helper('SECRET and more')",

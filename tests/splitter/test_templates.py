@@ -50,6 +50,20 @@ def test_facts_from_closed_sets_leave(function, facts):
     assert sent(function).exception.facts == facts
 
 
+def test_linked_exceptions_that_were_never_raised_have_templates_too():
+    group = sent(raising.unraised_links).exception
+    assert (group.members[0].message, group.cause.message) == ("no user <*>", "no disk <*>")
+
+
+def test_a_message_that_grows_in_hundreds_of_steps(app):
+    steps = "".join(
+        f"if len(sys.argv) == {n}: message += f', problem {n}: {{sys.argv}}'\n" for n in range(300)
+    )
+    done = app.run(f"configure(CONFIG)\nmessage = 'bad input'\n{steps}log.error(message)")
+    assert app.records[0]["safe"]["message"].endswith(", problem 1: <*>")
+    assert done.stderr == ""
+
+
 def test_classes_written_in_c_keep_their_names():
     assert sent(raising.duplicate_row).exception.type == "sqlite3.IntegrityError"
     assert sent(lambda data: sqlite3.connect(data)).exception.message == "unable to open database file"

@@ -10,7 +10,7 @@ import sys
 from contextlib import suppress
 from functools import lru_cache
 
-from .origins import is_stdlib_file
+from .origins import is_shortage, is_stdlib_file
 from .trust import extension_modules
 
 # The interpreter, and the libraries whose messages the standard library hands on as they are.
@@ -38,12 +38,15 @@ def _paths(loaded_modules: int) -> list[str]:
 
 @lru_cache(maxsize=256)
 def _constants(path: str) -> str:
-    with suppress(OSError, ValueError, struct.error), open(path, "rb") as file:
-        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as binary:
+    try:
+        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as binary:
             pieces = _TEXT.findall(_read_only_data(binary))
-        kept = (piece for piece in pieces if b" " in piece and b"\n--\n" not in piece)  # no docstrings
-        return b"\0".join([b"", *kept, b""]).decode()
-    return ""
+    except (OSError, ValueError, struct.error) as error:
+        if is_shortage(error):
+            raise
+        return ""
+    kept = (piece for piece in pieces if b" " in piece and b"\n--\n" not in piece)  # no docstrings
+    return b"\0".join([b"", *kept, b""]).decode()
 
 
 def _read_only_data(binary: mmap.mmap) -> bytes:

@@ -11,6 +11,7 @@ import sys
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -54,6 +55,8 @@ class Flow:
         """Each predecessor, with its effect on the stack along that edge."""
         self._guarded: defaultdict[int, list[int]] = defaultdict(list)
         """For an exception handler, the operations that lead to it by raising."""
+        self.operand = cache(self._operand)
+        self.stores = cache(self._stores)
         self._decode(dis.Bytecode(code))
 
     def at(self, offset: int) -> int:
@@ -61,7 +64,7 @@ class Flow:
         index = bisect_left(self._offsets, self._offsets[bisect_right(self._offsets, offset) - 1])
         return index + (self.ops[index].kind in ("precall", "null"))
 
-    def operand(self, index: int, depth: int) -> list[int]:
+    def _operand(self, index: int, depth: int) -> list[int]:
         """The operations that may have pushed what lies `depth` below the top when `index` runs."""
         found, seen, waiting = set(), set(), [(index, depth)]
         while waiting:
@@ -81,7 +84,7 @@ class Flow:
                     waiting.append((earlier, depth - effect))
         return sorted(found)
 
-    def stores(self, index: int, name: str) -> list[int]:
+    def _stores(self, index: int, name: str) -> list[int]:
         """The assignments to a local variable that can still hold when `index` runs, or `ENTRY`."""
         found, seen, waiting = set(), {index}, [index]
         while waiting:

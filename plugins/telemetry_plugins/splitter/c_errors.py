@@ -87,9 +87,14 @@ def c_message(message: str, operands: frozenset[str], *, about_types: bool) -> s
     )
 
 
-def _rank(template: Template) -> tuple[int, int, Template]:
-    """The most words, then the least else: quotes, dots and digits in a format may belong to the data."""
-    return -sum(map(len, _WORDS.findall(" ".join(template.literals)))), template.weight, template
+def _rank(template: Template) -> tuple[bool, int, int, Template]:
+    """One that starts with words, then the most words, then the least else: the rest may be the data's."""
+    return (
+        not _WORDS.search(template.literals[0]),
+        -sum(map(len, _WORDS.findall(" ".join(template.literals)))),
+        template.weight,
+        template,
+    )
 
 
 def _filling(text: str, *closed_sets: dict[str, str]) -> str | None:

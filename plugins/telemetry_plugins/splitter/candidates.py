@@ -27,7 +27,7 @@ def raised_by(statement: Expression) -> Texts:
     """For `raise X(...)`, and for a call such as `warnings.warn(...)` that raises what it is given."""
     kind, count = statement.op[:2]
     if kind == "raise":
-        return _arguments_of(statement.operand(count - 1) if count else ())
+        return _arguments_of(tuple(e for operand in statement.operands(count) for e in operand))
     call = as_call(statement)
     values = [*call.arguments, *call.keywords.values()] if call else []
     made = [_arguments_of(value) for value in values]  # as in `log.error(X(...))`
@@ -66,6 +66,10 @@ def operands_of(statement: Expression) -> frozenset[str]:
     return frozenset([arg] if kind != "const" and isinstance(arg, str) else [])
 
 
+def callee_of(statement: Expression) -> frozenset[str]:
+    return frozenset([call.name] if (call := as_call(statement)) else ())
+
+
 def keys_of(statement: Expression) -> frozenset[str]:
     """The literal key of `mapping["key"]` or `mapping.pop("key")`."""
     if (call := as_call(statement)) is not None:
@@ -93,13 +97,16 @@ def wrapped_by_class(cls: type[BaseException], raised: Texts, trust: Trust) -> l
     return found
 
 
-def _arguments_of(exception: Value) -> Texts:
+def _arguments_of(exception: Value, *, nested: bool = True) -> Texts:
     reader, texts = Reader(), Texts([], [])
     for expression, inline, _ in sources(exception):
         if (call := as_call(expression)) is not None:
             for value in (*call.arguments, *call.keywords.values()):
                 texts.every.extend(reader.messages(value))
-                texts.inline.extend(reader.messages(value, inline_only=True) if inline else ())
+                if nested and len(value) == 1 and value[0].op.kind == "sequence":  # a group's members
+                    members = tuple(e for item in leading_items(value) for e in item)
+                    texts.every.extend(_arguments_of(members, nested=False).every)
+                texts.inline.extend(reader.spelled_out(value) if inline else ())
     return texts
 
 

@@ -18,6 +18,10 @@ _MAX_DEPTH = 12
 _MAX_NAMESAKES = 4
 _RECEIVERS = ("self", "cls")
 _CONSTRUCTORS = ("__init__", "__new__", "__call__")
+_SECRET_NAME = re.compile(
+    r"(?i)(?!_*(bad|err|expired|invalid|missing|msg|no_|unknown|wrong))"
+    r"(.*_)?(credentials?|dsn|key|pass(wd|word|phrase)|phrase|prompt|secret|token)"
+)
 _TRANSLATES = re.compile(r"_|u?n?gettext(_lazy)?")
 
 
@@ -196,6 +200,13 @@ def entries(mapping: Value, depth: int = 0) -> Iterator[tuple[str, Value]]:
             yield from ((literal, value) for literal in literals(key))
 
 
+def assigned_here(variable: Expression) -> Value:
+    """What this function itself has assigned to a local variable."""
+    scope, (kind, name) = variable.scope, variable.op[:2]
+    stores = scope.flow.stores(variable.position, name) if kind == "load" else ()
+    return tuple(e for store in stores if store != ENTRY for e in scope.operand(store, 0))
+
+
 def appended_to(sequence: Value) -> list[Value]:
     """Whatever this function appends to a local list."""
     if len(sequence) != 1 or sequence[0].op.kind != "load":
@@ -260,6 +271,8 @@ def _may_be_text(expression: Expression) -> bool:
 def _look_behind(expression: Expression) -> tuple[list[Value], bool] | None:
     """The values that `expression` merely hands on, and whether it does so by name."""
     scope, (kind, arg) = expression.scope, expression.op[:2]
+    if kind in ("load", "global", "attribute") and _SECRET_NAME.fullmatch(arg):
+        return [()], True
     if kind == "load" and arg in scope.code.co_freevars:
         outer = scope.module.by_qualname.get(scope.code.co_qualname.rpartition(".<locals>.")[0], ())
         return [
@@ -270,7 +283,10 @@ def _look_behind(expression: Expression) -> tuple[list[Value], bool] | None:
         stores = scope.flow.stores(expression.position, arg)
         return [scope.argument(arg) if s == ENTRY else scope.operand(s, 0) for s in stores], True
     if kind in ("global", "attribute"):
-        return [next(filter(None, (_constant(*found) for found in _definitions(expression))), ())], True
+        constant = next(filter(None, (_constant(*found) for found in _definitions(expression))), ())
+        if name_of(constant) == "property":
+            return _results(_helpers(scope, Call((expression,), [], {}))), True
+        return [constant], True
     if kind == "item":  # as in `message, code = describe(error)`
         number, distance = arg
         packed = sources(scope.operand(expression.position - distance, 0))
@@ -282,7 +298,13 @@ def _look_behind(expression: Expression) -> tuple[list[Value], bool] | None:
     if _TRANSLATES.fullmatch(call.name) and call.arguments:
         return call.arguments[:2], False
     helpers = _helpers(scope, call)
-    return ([helper.returned() for helper in helpers], True) if helpers else None
+    return (_results(helpers), True) if helpers else None
+
+
+def _results(helpers: list[Scope]) -> list[Value]:
+    """A helper that chooses among literals is a table, and its choice may be data, so they are doubtful."""
+    results = [helper.returned() for helper in helpers]
+    return [*results, ()] if any(len(literals(result)) > 1 for result in results) else results
 
 
 def _definitions(expression: Expression) -> list[tuple[Module, str]]:

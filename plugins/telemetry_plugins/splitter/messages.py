@@ -14,6 +14,7 @@ from . import bytecode
 from .c_errors import BUILTIN_TYPES, c_message
 from .candidates import (
     Texts,
+    callee_of,
     keys_of,
     logged_by,
     names_in,
@@ -29,6 +30,7 @@ from .trust import Trust
 _FRAMES = 3
 # The interpreter builds these around a value of the program's, with no format of its own.
 _CARRY_DATA = (KeyError, StopIteration, StopAsyncIteration, SystemExit, Warning)
+_RAISE_WHAT_THEY_HOLD = ("result", "throw")
 _ERRNO = re.compile(r"\[Errno (-?\d{1,9})\] ")
 # socket.gaierror has codes of its own, whose texts Python does not offer.
 _RESOLVER_TEXTS = (
@@ -62,8 +64,8 @@ class Messages:
             return info.attested
         if not bytecode.UNDERSTOOD:
             return None
-        # An exception that was never raised may have been made in the log call itself.
-        stack = (info.frames or event.stack)[-_FRAMES:]
+        # An exception that was never raised may have been made along with the outermost, or in the log call.
+        stack = (info.frames or (event.exception and event.exception.frames) or event.stack)[-_FRAMES:]
         templates = self._raised(info.cls, stack)  # type: ignore[arg-type]
         text = self._as_a_whole(info, info.raw_message, templates) or self._from_arguments(info, templates)
         if text is None or count_words(text) < 2:
@@ -95,6 +97,8 @@ class Messages:
         ):
             return _choose(templates, message)
         operands = self._names(last, operands_of)
+        if not self._names(last, callee_of).isdisjoint(_RAISE_WHAT_THEY_HOLD):
+            return _choose(templates, message)
         about_types = issubclass(info.cls, TypeError | AttributeError)
         for template in templates:
             if (spans := template.match(message)) is not None:  # C code made a Python class's instance

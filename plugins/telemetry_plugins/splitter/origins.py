@@ -9,11 +9,13 @@ import os
 import sys
 from collections.abc import Iterator
 from enum import Enum, auto
+from errno import EMFILE, ENFILE
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import find_spec
 from types import ModuleType
 
 from telemetry_core.config import Config
+from telemetry_core.errors import peek
 
 from .libraries import Libraries, lists, owner_of, project_requirements, requirements
 
@@ -78,6 +80,11 @@ def spec_of(name: str) -> ModuleSpec | None:
         return PathFinder.find_spec(name, list(locations)) if locations and last else None
     except (ImportError, ValueError, KeyError):
         return None
+
+
+def is_shortage(error: Exception) -> bool:
+    """Stack, memory or descriptors have run out. That passes, so it must not be cached as an answer."""
+    return isinstance(error, RecursionError | MemoryError) or peek(error, "errno") in (EMFILE, ENFILE)
 
 
 def is_stdlib_file(path: str) -> bool:

@@ -50,6 +50,12 @@ class Template(NamedTuple):
     def words(self) -> int:
         return count_words(" ".join(self.literals))
 
+    @property
+    def is_prose(self) -> bool:
+        """Unlike a URL, a path or a key. Some scripts write no spaces."""
+        text = HOLE.join(self.literals).strip()
+        return len(text.split()) > 1 or not text.isascii()
+
     def fill(self, index: int, inner: Template) -> Template:
         before = Template(self.literals[: index + 1], self.holes[:index])
         return Template.join([before, inner, Template(self.literals[index + 1 :], self.holes[index + 1 :])])

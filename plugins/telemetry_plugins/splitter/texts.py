@@ -7,14 +7,27 @@ even a constant, since that is where programs keep secrets.
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from itertools import islice, product
 
-from .expressions import Call, Expression, Value, appended_to, as_call, leading_items, name_of, sources
+from .expressions import (
+    Call,
+    Expression,
+    Value,
+    appended_to,
+    as_call,
+    assigned_here,
+    leading_items,
+    literals,
+    name_of,
+    sources,
+)
 from .origins import Origin
 from .template import Template, brace_format, percent_format
 
 _MAX_ALTERNATIVES = 32
-_MAX_EXPRESSIONS = 300
+_MAX_EXPRESSIONS = 60
+_MAX_DEPTH = 10
 _UNKNOWN = Template.hole()
 _MESSAGE_NAME = re.compile(
     r"(?i).*(msg|message|reason|detail|description|explanation|problem|strerror)s?|_*(args|str__|text|err(or)?)"
@@ -30,26 +43,34 @@ class Reader:
 
     def __init__(self) -> None:
         self._read: dict[Expression, list[Template]] = {}
+        self._depth = 0
 
-    def messages(self, value: Value, *, inline_only: bool = False) -> list[Template]:
-        """What `value` can be, when it is a whole message."""
-        found = []
-        for expression, inline, doubtful in sources(value):
-            for template in self._templates(expression) if inline or not inline_only else ():
-                # A variable that holds one word, or may hold data, is more likely a value than a message.
-                if inline or template.holes or (not doubtful and len(template.literals[0].split()) > 1):
-                    found.append(template)
-        return _capped(found)
+    def messages(self, value: Value) -> list[Template]:
+        """What `value` can be, when it is a whole message or its format."""
+        return _capped(
+            template
+            for expression, inline, doubtful in sources(value)
+            for template in self._templates(expression)
+            # What a name holds is more likely a value than a message if it is no prose, or could be data.
+            if inline or (template.is_prose and not (doubtful and not template.holes))
+        )
+
+    def spelled_out(self, value: Value) -> list[Template]:
+        """The same, but only what stands right here."""
+        return self.messages(tuple(filter(_is_spelled_out, value)))
 
     def _formats(self, value: Value) -> list[Template]:
-        return _capped([t for expression, _, _ in sources(value) for t in self._templates(expression)])
+        found = sources(value)
+        return _capped(t for e, inline, _ in found for t in self._templates(e) if inline or t.is_prose)
 
     def _templates(self, expression: Expression) -> list[Template]:
-        if expression not in self._read:
+        if expression not in self._read and self._depth < _MAX_DEPTH:
             self._read[expression] = []  # a loop comes back here
             if len(self._read) <= _MAX_EXPRESSIONS:
+                self._depth += 1
                 self._read[expression] = _capped(self._build(expression))
-        return self._read[expression]
+                self._depth -= 1
+        return self._read.get(expression, [])
 
     def _build(self, expression: Expression) -> list[Template]:
         match expression.op[:2]:
@@ -57,7 +78,9 @@ class Reader:
                 return [Template.text(text)]
             case ("join", count):
                 return self._concatenate(expression.operands(count), _grows(expression))
-            case ("binary", "+" | "+="):
+            case ("binary", "+" | "+=") if all(
+                literals((e,)) for e in expression.operand(0) if e.op.kind == "const"
+            ):
                 return self._concatenate(expression.operands(2), _grows(expression))
             case ("binary", "%" | "%="):
                 form, values = expression.operands(2)
@@ -84,8 +107,11 @@ class Reader:
         if len(items) == 1 and items[0].op.kind == "sequence":
             return self._concatenate([p for item in leading_items(items) for p in (separator, item)][1:], "")
         # A list of problems: the message starts with one of them, and the others are left as a hole.
-        first = [item for e, _, _ in sources(items) for item in leading_items((e,))[:1]] + appended_to(items)
-        phrases = [t for item in first for t in self.messages(item, inline_only=True) if t.words >= 2]
+        lists = (
+            [] if literals(separator) == [" "] else sources(items)
+        )  # joined by spaces, it is a command line
+        first = [item for e, _, _ in lists for item in leading_items((e,))[:1]] + appended_to(items)
+        phrases = [t for item in first for t in self.spelled_out(item) if t.words >= 2]
         return [Template.join([phrase, _UNKNOWN]) for phrase in phrases]
 
     def _concatenate(self, parts: list[Value], grows: str) -> list[Template]:
@@ -102,20 +128,25 @@ class Reader:
 
     def _part_of(self, expression: Expression, grows: str) -> list[Template]:
         if _is_spelled_out(expression):
-            return self.messages((expression,), inline_only=True) or [_UNKNOWN]
+            return self.messages((expression,)) or [_UNKNOWN]
         name, interpolated = name_of((expression,)), expression.op.kind == "format"
         variable = expression.operand(expression.op.arg) if interpolated else (expression,)
         found = [Template.hole(name)]
-        if name and name == grows and all(e.op.kind == "load" for e in variable):
-            found += self._formats(variable)
+        if name and name == grows and (not interpolated or is_message_name(name)):
+            so_far = tuple(e for load in variable for e in assigned_here(load) if _builds_text(e))
+            found += [t for t in self._formats(so_far) if t.is_prose or is_message_name(name)]
         elif expression.scope.module.origin is Origin.STDLIB and (not interpolated or is_message_name(name)):
             # The standard library's constants hold no secrets.
             found += self.messages(variable)
         elif is_message_name(name):
             # As in `def fail(message): raise X(f"line {n}: {message}")`.
             passed = tuple(a for e in variable for a in e.scope.message_argument(e.position))
-            found += [t for t in self.messages(passed, inline_only=True) if t.words >= 2]
+            found += [t for t in self.spelled_out(passed) if t.words >= 2]
         return found
+
+
+def _builds_text(expression: Expression) -> bool:
+    return expression.op[:2] == ("binary", "+=") or _is_spelled_out(expression)
 
 
 def _is_spelled_out(expression: Expression) -> bool:
@@ -157,7 +188,7 @@ def _grows(expression: Expression) -> str:
     return ""
 
 
-def _capped(templates: list[Template]) -> list[Template]:
+def _capped(templates: Iterable[Template]) -> list[Template]:
     """Keeps the most general as well as the most specific, so that one of them still matches."""
     ordered = sorted(set(templates), key=lambda template: (template.weight, template))
     half = _MAX_ALTERNATIVES // 2

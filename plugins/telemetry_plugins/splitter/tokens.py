@@ -10,6 +10,7 @@ _RUN = re.compile(r"(?<=Bearer )[\w.~+/=-]{8,}|eyJ[\w.-]{10,}|[A-Za-z0-9_+/=-]{1
 _PREFIXED = re.compile(
     r"(?:^|[=/])(?:eyJ|AKIA|ASIA|AIza|(?:[sprg]k|gh[opsur]|github_pat|glpat|xox.|hf|npm|pypi|whsec)[-_])"
 )
+_WORDS = re.compile(r"[A-Z]?[a-z]{1,14}(?:_[a-z]{1,12})*")
 _PIECE = re.compile(r"[A-Za-z0-9]{13,}")
 
 
@@ -20,7 +21,7 @@ def mask_tokens(text: str) -> str:
 def _is_token(run: re.Match[str]) -> bool:
     text = run[0]
     if _PREFIXED.search(text) or run.string.endswith("Bearer ", 0, run.start()):
-        return not text.isalpha() or not text.islower()
+        return not _WORDS.fullmatch(text)
     # Words and identifiers have few digits. Keys, hashes and card numbers have many, or mix the cases too.
     if any(sum(map(str.isdigit, piece)) >= 4 for piece in _PIECE.findall(text)):
         return True

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from telemetry_core.config import Config
 from telemetry_core.event import Frame
 
-from .origins import Origin, Origins, namespace_of
+from .origins import Origin, Origins, is_shortage, namespace_of
 
 _HEAP_TYPE = 1 << 9
 _QUIET_COMPILER = ("ignore", None, SyntaxWarning, None, 0)
@@ -150,7 +150,9 @@ def _code_of(spec: ModuleSpec) -> CodeType | None:
             # get_code() would leave a __pycache__ beside the script.
             return loader.source_to_code(loader.get_data(loader.path), loader.path)
         code: CodeType | None = loader.get_code(spec.name)
-    except Exception:
+    except Exception as error:
+        if is_shortage(error):
+            raise
         return None
     finally:
         if _QUIET_COMPILER in filters:
