@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 VERSIONS ?= 3.11 3.12 3.13 3.14
 TESTS ?= tests/splitter
 
-.PHONY: demo test test-pythons lint bench-privacy
+.PHONY: demo test test-pythons lint bench bench-privacy
 
 demo: $(VENV)/.runtime
 	$(BIN)/telemetry demo
@@ -30,6 +30,9 @@ test-pythons:
 	    $(MAKE) PYTHON=$$python VENV=.tools/venv$$version .tools/venv$$version/.test; \
 	    .tools/venv$$version/bin/pytest -n 3 --dist loadfile $(TESTS); \
 	done
+
+bench: $(VENV)/.bench
+	PYTHONPATH=tests $(BIN)/python benchmarks/speed.py
 
 bench-privacy: $(VENV)/.bench
 	PYTHONPATH=tests $(BIN)/python benchmarks/privacy.py

@@ -45,6 +45,10 @@ class Rendered(str):
 def snapshot_fields(fields: dict[str, Any]) -> tuple[str, ...]:
     """Turn the values of `fields` into plain data, in place. Returns the keys that were `Safe`."""
     attested: tuple[str, ...] = ()
+    if not "".join(fields).isascii():
+        cleaned = {clean(key): value for key, value in fields.items()}
+        fields.clear()
+        fields.update(cleaned)
     for key, value in fields.items():
         # Every log call passes here, so the commonest values are let through without a call.
         kind = type(value)

@@ -40,6 +40,7 @@ class Slot:
     def reset(self) -> None:
         self.accepted = self.dropped = self.drops_recorded = self.unflushed = 0
         self.due: float | None = None
+        self.failing = False
         self.echoes = False
         """Whether the sink has been seen to log whenever it is written to."""
 
@@ -76,7 +77,9 @@ class LocalSinks:
             self._defer(event)
 
     def flush(self, timeout: float = PATIENCE) -> bool:
-        return self._exclusively(self._flush_all, timeout=timeout) and not any(s.due for s in self.slots)
+        """Twice, because a sink that has recovered is then told how many events it missed."""
+        done = all(self._exclusively(self._flush_all, timeout=timeout) for _ in range(2))
+        return done and not any(slot.failing for slot in self.slots)
 
     def unbuffer(self) -> None:
         """Flush after every event, in a process that may end without its exit handlers."""
@@ -157,6 +160,7 @@ class LocalSinks:
         rank = LEVELS[event.level]
         for slot in slots:
             self._running = slot
+            slot.unflushed += 1
             try:
                 slot.sink.write(event)
             except Exception as error:
@@ -164,12 +168,10 @@ class LocalSinks:
                 self._failed(slot, error)
                 continue
             slot.accepted += 1
-            slot.unflushed += 1
-            if slot.flush is None:
-                continue
-            at_once = slot.unflushed >= slot.max_entries or rank >= slot.flush_rank
-            if at_once or (slot.due is None and not self._schedule(slot)):
-                self._flush(slot)
+            if slot.flush is not None:
+                at_once = slot.unflushed >= slot.max_entries or rank >= slot.flush_rank
+                if at_once or (slot.due is None and not self._schedule(slot)):
+                    self._flush(slot)
 
     def _defer(self, event: Event) -> None:
         slots = self.write_through(event) if LEVELS[event.level] >= _ERROR else self.slots
@@ -202,8 +204,9 @@ class LocalSinks:
 
     def _flush(self, slot: Slot) -> None:
         self._running = slot
-        slot.unflushed = 0
-        if not self._call(slot, "flush"):
+        slot.unflushed, slot.failing = 0, True  # stays so if a KeyboardInterrupt cuts the flush short
+        slot.failing = not self._call(slot, "flush")
+        if slot.failing:
             self._schedule(slot)
         elif slot.dropped > slot.drops_recorded:
             lost, slot.drops_recorded = slot.dropped - slot.drops_recorded, slot.dropped
@@ -212,7 +215,8 @@ class LocalSinks:
     def _flush_all(self) -> None:
         for slot in self.slots if self.when_closed is None else ():
             slot.due = None
-            self._flush(slot)
+            if slot.unflushed or slot.failing or slot.dropped > slot.drops_recorded:
+                self._flush(slot)
 
     def _schedule(self, slot: Slot) -> bool:
         due = monotonic() + slot.flush_interval

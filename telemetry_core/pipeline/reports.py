@@ -8,7 +8,7 @@ import attrs
 
 from ..errors import message_of
 from ..event import Event
-from ..routing import notice
+from ..routing import say
 
 OWN_LOGGER = "telemetry_core"
 
@@ -43,13 +43,15 @@ class Faults:
     def __init__(self) -> None:
         self.write: Callable[[Event], None] = lambda event: None
         self._seen: set[tuple[str, type]] = set()
+        self._said: set[str] = set()
 
     def report(self, what: str, error: BaseException | None = None, *, quietly: bool = False) -> None:
         if (what, type(error)) in self._seen:
             return
         self._seen.add((what, type(error)))
-        if not quietly:
-            notice(what, what if error is None else f"{what}: {describe(error)}")
+        if not quietly and what not in self._said:
+            self._said.add(what)
+            say(what if error is None else f"{what}: {describe(error)}")
         self.record(what, error)
 
     def record(self, what: str, error: BaseException | None = None, **fields: object) -> None:

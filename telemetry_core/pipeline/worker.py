@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,6 +25,8 @@ class Worker:
         """False if no thread can be started, as during shutdown on Python 3.12.0 to 3.12.2."""
         with suppress(RuntimeError):
             self._bell.release()
+        if sys.is_finalizing():  # Python 3.11 would wait for ever for the thread to start
+            return False
         if self._running.locked():
             return True
         thread = threading.Thread(target=self._run, name=self._name, daemon=True)

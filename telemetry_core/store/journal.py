@@ -11,7 +11,7 @@ import mmap
 import os
 import struct
 from contextlib import suppress
-from itertools import takewhile
+from itertools import groupby, takewhile
 
 from .appender import Appender
 from .files import names_in, open_private, remove, try_lock, write_all
@@ -67,14 +67,11 @@ class Journal:
             lines = self._advance(
                 lines, _already_written(lines, logs, *_MARK.unpack_from(self._map, _START.size))
             )
-        while lines:
-            day = day_of(lines)
-            if day == day_of(lines, lines.rfind(b"\n", 0, -1) + 1):
-                appender.append(day, lines, self._mark)
-                break
-            first = lines[: lines.index(b"\n") + 1]
-            appender.append(day, first, self._mark)
-            lines = self._advance(lines, len(first))
+        for day, run in groupby(lines.splitlines(keepends=True), day_of):
+            same_day = b"".join(run)
+            appender.append(day, same_day, self._mark)
+            if len(same_day) < len(lines):
+                lines = self._advance(lines, len(same_day))
         self._clear()
 
     def close(self) -> None:

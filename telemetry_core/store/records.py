@@ -16,9 +16,9 @@ LINE_START = b'{"v":1,"id":"'
 _DAY_OFFSET = len(LINE_START) + 32 + len(b'","timestamp":"')
 
 
-def day_of(lines: bytes, start: int = 0) -> str:
-    """The UTC date of the line at `start`. The first three keys of a line have fixed places."""
-    return lines[start + _DAY_OFFSET : start + _DAY_OFFSET + 10].decode()
+def day_of(line: bytes) -> str:
+    """The UTC date of a line, whose first three keys have fixed places."""
+    return line[_DAY_OFFSET : _DAY_OFFSET + 10].decode()
 
 
 class Encoder:

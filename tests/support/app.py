@@ -43,9 +43,9 @@ class App:
         """Run `source` after PRELUDE, which gives it the facade and this app's `CONFIG`."""
         return self.spawn(self.write(name, PRELUDE + textwrap.dedent(source)), *args, **options)
 
-    def spawn(self, *args, env=None, python=sys.executable, **options):
+    def spawn(self, *args, env=None, python=sys.executable, prefix=(), **options):
         process = subprocess.Popen(
-            [python, *map(str, args)],
+            [*prefix, python, *map(str, args)],
             cwd=self.root,
             env=self.env | {"TEST_CONFIG": json.dumps(self.config)} | (env or {}),
             encoding="utf-8",

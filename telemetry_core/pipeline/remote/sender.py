@@ -115,7 +115,7 @@ class Sender:
     def _hurry(self, moment: float) -> bool:
         if self._outcome is not Outcome.REFUSED:
             self._retry_at = min(self._retry_at, moment)
-        return self.worker.wake()
+        return not self._closed and self.worker.wake()
 
     def _pause_left(self) -> float:
         until = seconds(self.outbox.state().get("paused_until")) or 0

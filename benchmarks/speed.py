@@ -1,0 +1,71 @@
+"""CPU time of telemetry-core and its peers, interleaved in one run, under default settings.
+
+    python benchmarks/speed.py
+
+Each measurement is a fresh process. It counts only if every event reached the file or the server.
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+
+from support.server import Server
+
+ROUNDS = 5
+LOGGERS = [name for name in ("logging", "loguru", "structlog", "picologging") if find_spec(name)]
+OURS = "telemetry-core"
+
+
+def measure(work, tool, count, dsn=""):
+    with tempfile.TemporaryDirectory() as directory:
+        command = [sys.executable, Path(__file__).with_name("workloads.py"), work, tool, str(count), directory, dsn]
+        env = os.environ | {"SENTRY_AGENT_HINTS": "0", "no_proxy": "127.0.0.1"}
+        result = json.loads(subprocess.check_output(command, env=env))
+        if work in ("message", "exception"):
+            files = [file for file in Path(directory).rglob("*") if file.suffix in (".log", ".jsonl")]
+            written = sum(b"order failed" in line for f in files for line in f.open("rb"))
+            assert written == count + 1, f"{tool} wrote {written} of {count + 1}"
+    return result
+
+
+def compare(title, work, peers, count, target, server=None):
+    seconds = {tool: [] for tool in (OURS, *peers)}
+    for _ in range(ROUNDS):
+        for tool, samples in seconds.items():
+            samples.append(measure(work, tool, count, server.dsn if server else "")["seconds"] / count)
+            if work == "capture":
+                assert len(server.requests) == count + 1, f"{tool} sent {len(server.requests)} of {count + 1}"
+                server.requests.clear()
+    median = {tool: statistics.median(samples) for tool, samples in seconds.items()}
+    best = min(peers, key=median.get)
+    speed_up = median[best] / median[OURS]
+    verdict = "met" if speed_up >= target else "MISSED"
+    print(f"{title}: {speed_up:.2f}x {best}; target {target:.2f}x {verdict}")
+    print("    " + ", ".join(f"{tool} {value * 1e6:,.2f} us" for tool, value in median.items()), flush=True)
+
+
+def scaling():
+    small, large = (measure("mixed", OURS, count) for count in (100_000, 1_000_000))
+    print(f"1,000,000 events against 100,000: {large['seconds'] / small['seconds']:.1f}x the time, ", end="")
+    print(f"{large['peak_kb'] / small['peak_kb']:.2f}x the peak memory ({large['peak_kb'] / 1000:.0f} MB)")
+
+
+def main():
+    with Server() as server:
+        compare("exception, 10 frames and a cause, to disk", "exception", LOGGERS, 1000, 5)
+        compare("message with 3 fields, to disk", "message", LOGGERS, 30_000, 1.5)
+        compare("caller's cost of an error with Sentry on", "capture", ["sentry-sdk"], 90, 10, server)
+        compare("disabled level", "disabled", ["logging"], 1_000_000, 1)
+        compare("import", "import", ["logging"], 1, 2)
+        compare("import and configure", "start", ["sentry-sdk"], 1, 1 / 0.6, server)
+        compare("import and configure with Sentry on", "start-sentry", ["sentry-sdk"], 1, 1 / 1.25, server)
+    scaling()
+
+
+if __name__ == "__main__":
+    main()
