@@ -45,7 +45,9 @@ def standard(name):
     logger.setLevel(logging.INFO)
     return {
         "message": lambda n: logger.info("order failed user=%s order=%s total=%s", "jane", n, 9.5),
-        "exception": lambda error: logger.error("order failed", exc_info=(ValueError, error, error.__traceback__)),
+        "exception": lambda error: logger.error(
+            "order failed", exc_info=(ValueError, error, error.__traceback__)
+        ),
         "disabled": lambda n: logger.debug("order failed"),
         "flush": handler.flush,
     }
@@ -55,7 +57,9 @@ def loguru():
     from loguru import logger
 
     logger.remove()
-    logger.add(f"{DIRECTORY}/app.log", format="{time} {level} {message} {extra}", backtrace=False, diagnose=False)
+    logger.add(
+        f"{DIRECTORY}/app.log", format="{time} {level} {message} {extra}", backtrace=False, diagnose=False
+    )
     return {
         "message": lambda n: logger.info("order failed", user="jane", order=n, total=9.5),
         "exception": lambda error: logger.opt(exception=error).error("order failed"),

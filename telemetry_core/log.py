@@ -76,7 +76,7 @@ def emit(
         if annotate is not None:
             annotate(event)
         if rank < 40:
-            _trail.set((*_trail.get()[1 - _TRAIL :], event))
+            _trail.set(_trail.get()[1 - _TRAIL :] + (event,))  # noqa: RUF005  (unpacking is slower)
         router.deliver(event)
     except Exception:  # the stack or the memory has run out, so even reporting has to wait
         router.lost += 1

@@ -17,6 +17,8 @@ from telemetry_core.store.paths import journals_directory, logs_directory
 from telemetry_core.store.records import Encoder, day_of
 from telemetry_core.store.retention import Retention
 
+_DAY_NS = 86_400 * 10**9
+
 
 @attrs.frozen(kw_only=True)
 class Options(FlushPolicy):
@@ -46,7 +48,7 @@ class JsonlSink:
         self._encoder = Encoder(config.session_id, config.version)
         self._journal: Journal | None = None
         self._unbuffered = False
-        self._left_at_close = 0
+        self._left_at_close = self._day = 0
         recover(self._journals, self._logs)
 
     @property
@@ -55,6 +57,9 @@ class JsonlSink:
 
     def write(self, event: Event) -> None:
         line = self._encoder.line(event)
+        if (day := event.time_ns // _DAY_NS) != self._day:
+            self._day = day
+            self._flush_if_possible()
         journal = self._journal or self._open_journal()
         try:
             journal.append(line)
@@ -62,13 +67,14 @@ class JsonlSink:
             journal.drain(self._appender, self._logs)
             self._appender.append(day_of(line), line)
         if self._unbuffered:
-            with suppress(OSError):  # the line is kept, and the pipeline's flush reports the fault
-                self.flush()
+            self._flush_if_possible()
 
     def flush(self) -> None:
         if (journal := self._journal) is not None:
+            opened = self._appender.files_opened
             journal.drain(self._appender, self._logs)
-            if not self._unbuffered and not journal.survives_a_kill:  # its directory was deleted
+            reopened = self._appender.files_opened != opened  # perhaps because the directory was deleted
+            if reopened and not self._unbuffered and not journal.survives_a_kill:
                 self._journal = None
                 journal.close()
 
@@ -94,6 +100,10 @@ class JsonlSink:
         self._write_through_memory()
         self._appender.close()  # an inherited descriptor would share the parent's lock
         self._encoder = Encoder(self._config.session_id, self._config.version)
+
+    def _flush_if_possible(self) -> None:
+        with suppress(OSError):  # the lines are kept, and the pipeline's own flush reports the fault
+            self.flush()
 
     def _open_journal(self) -> Journal:
         try:

@@ -2,7 +2,7 @@
 
 from .loading import ConfigSource, Program, load_config
 from .schema import Config, NoOptions, OutboxLimits, do_not_track
-from .validation import did_you_mean
+from .validation import did_you_mean, nearest
 
 __all__ = [
     "Config",
@@ -13,4 +13,5 @@ __all__ = [
     "did_you_mean",
     "do_not_track",
     "load_config",
+    "nearest",
 ]

@@ -44,13 +44,19 @@ def build(cls: type[T], table: object, source: str, prefix: str = "") -> T:
         raise InvalidOptions(f"{source}: {_explain(error, prefix)}") from None
 
 
-def did_you_mean(name: str, valid: Iterable[str], cutoff: float = 0.0) -> str:
+def nearest(name: str, valid: Iterable[str], cutoff: float = 0.0) -> str | None:
     from difflib import get_close_matches
 
+    return next(iter(get_close_matches(name, sorted(valid), n=1, cutoff=cutoff)), None)
+
+
+def did_you_mean(name: str, valid: Iterable[str]) -> str:
     names = sorted(valid)
-    if nearest := get_close_matches(name, names, n=1, cutoff=cutoff):
-        return f"Did you mean '{nearest[0]}'? Valid: {', '.join(names)}."
-    return "" if names else "None is valid here."
+    return (
+        f"Did you mean '{nearest(name, names)}'? Valid: {', '.join(names)}."
+        if names
+        else "None is valid here."
+    )
 
 
 def _explain(error: ValueError, prefix: str) -> str:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from .inspection import message_of, peek
@@ -46,7 +47,12 @@ _LIBRARIES = {
 
 def http_library(error: BaseException) -> str | None:
     """The name of the HTTP library that defines the error's class or one of its bases."""
-    packages = (str(cls.__module__).partition(".")[0] for cls in type(error).__mro__)
+    return _library_of(type(error))  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=512)
+def _library_of(error_class: type) -> str | None:
+    packages = (str(cls.__module__).partition(".")[0] for cls in error_class.__mro__)
     return next((package for package in packages if package in _LIBRARIES), None)
 
 

@@ -34,6 +34,8 @@ def message_of(value: object) -> str:
 def peek(value: object, path: str) -> Any:
     """The attribute at a dotted `path`, or None. Properties raise more than AttributeError."""
     try:
+        if "." not in path:
+            return getattr(value, path, None)
         for name in path.split("."):
             value = getattr(value, name, None)
             if value is None:

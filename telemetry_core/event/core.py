@@ -98,12 +98,12 @@ class Event:
     def timestamp(self) -> str:
         """RFC 3339, in UTC, with microseconds."""
         global _second
-        digits = str(self.time_ns).zfill(19)
         second, prefix = _second
-        if not digits.startswith(second):
-            prefix = strftime("%Y-%m-%dT%H:%M:%S.", gmtime(self.time_ns // 10**9))
-            _second = digits[:-9], prefix
-        return f"{prefix}{digits[-9:-3]}Z"
+        if self.time_ns // 1_000_000_000 != second:
+            second = self.time_ns // 1_000_000_000
+            _second = _, prefix = second, strftime("%Y-%m-%dT%H:%M:%S.", gmtime(second))
+        microseconds = self.time_ns // 1000 - second * 1_000_000
+        return f"{prefix}{_THREE_DIGITS[microseconds // 1000]}{_THREE_DIGITS[microseconds % 1000]}Z"
 
     def drop_exceptions(self) -> None:
         """Let go of the live exceptions, and so of the frames and locals that they hold."""
@@ -115,8 +115,9 @@ class Event:
         return f"<Event {self.id} {self.level} {self.message!r}>"
 
 
-_second = ("-", "")
-"""The second that was formatted last, as digits and as text."""
+_THREE_DIGITS = [str(number)[1:] for number in range(1000, 2000)]  # twice as fast as formatting
+_second = (-1, "")
+"""The second that was formatted last, as a number and as text."""
 
 # Drawn in bulk: one system call per id would be a fifth of a log call's cost.
 _ids: list[str] = []

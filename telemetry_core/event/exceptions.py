@@ -112,7 +112,7 @@ def _attested_text(error: BaseException) -> str | None:
 
 def _notes(error: BaseException) -> tuple[str, ...]:
     notes = peek(error, "__notes__")
-    if not isinstance(notes, list | tuple):
+    if notes is None or not isinstance(notes, list | tuple):
         return ()
     kept = tuple(clean(render(message_of, note)) for note in notes[:MAX_NOTES])
     return kept if len(notes) <= MAX_NOTES else (*kept, f"<{len(notes) - MAX_NOTES} notes cut>")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable
-from difflib import get_close_matches
 from functools import partial
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 import pluggy
 
 from .. import hooks
-from ..config import Config, did_you_mean
+from ..config import Config, did_you_mean, nearest
 from ..errors import AssemblyFailed, InvalidOptions
 from .reports import describe
 
@@ -128,7 +127,7 @@ def _bare(function: Callable[[], Any], argument: object) -> Any:
 def _check_names(config: Config, known: set[str]) -> None:
     named = [(key, name) for key in ("enable", "disable") for name in getattr(config, key)]
     # A table may be for a plugin that is not here today, so only what looks like a typo is refused.
-    named += [("plugins", name) for name in config.plugins if get_close_matches(name, known, cutoff=0.8)]
+    named += [("plugins", name) for name in config.plugins.keys() - known if nearest(name, known, 0.8)]
     for key, name in named:
         if name not in known:
             raise config.invalid(key, f"names the unknown plugin '{name}'. {did_you_mean(name, known)}")

@@ -101,8 +101,8 @@ class _Builder:
             site=site,
             exception=exception,
             handled=event.handled,
-            boundary=_text(boundary),
-            logger=_text(logger),
+            boundary=boundary and _text(boundary),
+            logger=logger and _text(logger),
             fields=self._fields(event, MAX_FIELDS),
             breadcrumbs=self._breadcrumbs(event) if event.trail else (),
             trace_id=trace_id,
@@ -118,13 +118,15 @@ class _Builder:
             _text(self._splitter.class_name(info.cls)) or "Exception",
             _text(self._splitter.exception_message(info, event)),
             frames,
-            _scalars(info.facts, info.safe_facts, MAX_CRUMB_FIELDS),
+            _scalars(info.facts, info.safe_facts, MAX_CRUMB_FIELDS) if info.safe_facts else {},
             self._exception(info.cause, event, room) if info.cause and room[0] else None,
             self._exception(info.context, event, room) if info.context and room[0] else None,
             tuple([self._exception(member, event, room) for member in info.members if room[0]]),
         )
 
     def _fields(self, event: Event, limit: int) -> dict[str, Scalar]:
+        if not event.fields:
+            return {}
         keys = [
             key
             for key, site in event.attested  # a wrapper around the log call passes on its caller's keys

@@ -23,8 +23,9 @@ class Worker:
 
     def wake(self) -> bool:
         """False if no thread can be started, as during shutdown on Python 3.12.0 to 3.12.2."""
-        with suppress(RuntimeError):
-            self._bell.release()
+        if self._bell.locked():
+            with suppress(RuntimeError):  # another thread rang first
+                self._bell.release()
         if sys.is_finalizing():  # Python 3.11 would wait for ever for the thread to start
             return False
         if self._running.locked():

@@ -24,6 +24,7 @@ class Appender:
         self._file_bytes = retention.file_bytes if retention else float("inf")
         self._patience = patience
         self._holder_is_stuck = False
+        self.files_opened = 0
         self._fd = -1
         self._name = LogName("")
         self._end = -1
@@ -83,4 +84,5 @@ class Appender:
         if self._retention is not None:
             self._retention.apply(self._logs, name)
         self._name, self._end = name, -1
+        self.files_opened += 1
         self._fd = open_private(os.path.join(self._logs, str(name)), os.O_RDWR | os.O_APPEND | os.O_CREAT)

@@ -11,7 +11,7 @@ import mmap
 import os
 import struct
 from contextlib import suppress
-from itertools import groupby, takewhile
+from itertools import takewhile
 
 from .appender import Appender
 from .files import names_in, open_private, remove, try_lock, write_all
@@ -61,17 +61,14 @@ class Journal:
         return self._lines().count(b"\n")
 
     def drain(self, appender: Appender, logs: str) -> None:
-        """Move the lines to the log, each to the file of its own day."""
+        """Move the lines to the log, under the day of the first."""
         lines = self._lines()
         if self._map[_START.size]:
             lines = self._advance(
                 lines, _already_written(lines, logs, *_MARK.unpack_from(self._map, _START.size))
             )
-        for day, run in groupby(lines.splitlines(keepends=True), day_of):
-            same_day = b"".join(run)
-            appender.append(day, same_day, self._mark)
-            if len(same_day) < len(lines):
-                lines = self._advance(lines, len(same_day))
+        if lines:
+            appender.append(day_of(lines), lines, self._mark)
         self._clear()
 
     def close(self) -> None:

@@ -27,7 +27,7 @@ class Encoder:
         self._version = version
         self._pid = os.getpid()
 
-    def record(self, event: Event) -> dict[str, Any]:
+    def line(self, event: Event) -> bytes:
         record = {
             "v": FORMAT_VERSION,
             "id": event.id,
@@ -50,10 +50,7 @@ class Encoder:
         if event.safe is not None:
             record["fingerprint"] = event.safe.fingerprint
             record["safe"] = event.safe.to_dict()
-        return record
-
-    def line(self, event: Event) -> bytes:
-        return orjson.dumps(self.record(event), option=orjson.OPT_APPEND_NEWLINE)
+        return orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)
 
 
 def _add_exception(record: dict[str, Any], event: Event, exception: ExceptionInfo) -> None:

@@ -250,7 +250,9 @@ def test_our_threads_and_exit_handlers_import_nothing(app):
             env={"SSL_CERT_FILE": str(app.root / "ca.pem")},
         )
     assert len(server.events) == 10
-    assert set(done.stdout.split()) <= {"gc"}  # built in, and wanted by the standard library's own exit handler
+    assert set(done.stdout.split()) <= {
+        "gc"
+    }  # built in, and wanted by the standard library's own exit handler
 
 
 @pytest.mark.parametrize(("settings", "env"), [({"remote": False}, {}), ({}, {"DO_NOT_TRACK": "true"})])
@@ -294,7 +296,7 @@ def test_expired_and_damaged_events_are_dropped_and_counted(app, server):
     expired, damaged, _ = app.outbox
     long_ago = time.time_ns() - 8 * 86_400 * 10**9
     expired.rename(expired.with_name(f"{long_ago}-{expired.name.partition('-')[2]}"))
-    damaged.write_bytes(b"")
+    damaged.write_bytes(bytes(damaged.stat().st_size))
     server.answer = Reply()
     telemetry = start(app, server)
     assert telemetry.flush(30)

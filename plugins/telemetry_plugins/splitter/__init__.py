@@ -27,5 +27,11 @@ def telemetry_splitter(config: Config) -> Judge:
 
 
 @hookimpl
-def telemetry_facts(exception: BaseException) -> dict[str, Safe]:
+def telemetry_facts(exception: BaseException) -> dict[str, Safe] | None:
+    if (
+        type(exception).__module__ == "builtins"
+        and not isinstance(exception, OSError)
+        and not vars(exception)
+    ):
+        return None  # the commonest case has nothing but its arguments
     return {key: Safe(value) for key, value in closed_set_facts(exception) if value is not None}

@@ -87,14 +87,10 @@ class Messages:
         return None
 
     def _as_a_whole(self, info: ExceptionInfo, message: str, templates: tuple[Template, ...]) -> str | None:
-        if (system := _system_error(message, templates)) is not None:
+        if message.startswith("[Errno ") and (system := _system_error(message, templates)) is not None:
             return system
         last = info.frames[-1] if info.frames else None
-        if (
-            last is None
-            or issubclass(info.cls, _CARRY_DATA)
-            or bytecode.made_by_python(last.code, last.offset)
-        ):
+        if last is None or _made_by_python(last) or issubclass(info.cls, _CARRY_DATA):
             return _choose(templates, message)
         operands = self._names(last, operands_of)
         if not self._names(last, callee_of).isdisjoint(_RAISE_WHAT_THEY_HOLD):
@@ -143,6 +139,11 @@ class Messages:
     def _read_names(self, frame: Frame, read: Callable[[Expression], frozenset[str]]) -> frozenset[str]:
         found = self._statement((frame,))
         return read(found) if found else frozenset()
+
+
+@lru_cache(maxsize=4096)
+def _made_by_python(frame: Frame) -> bool:
+    return bytecode.made_by_python(frame.code, frame.offset)
 
 
 def _choose(templates: tuple[Template, ...], message: str) -> str | None:

@@ -25,6 +25,8 @@ from .shelf import PARTIAL, Shelf
 _SUFFIX = ".v1.json"
 _NAME = re.compile(r"(\d+)-([0-9a-f]{32})-(\d+)-(\d+)-(\d+)-(\d+)-([01])" + re.escape(_SUFFIX))
 _STATE = "state.v1"
+_WRITING_NS = 5 * 10**9
+"""For this long, a file that is too short is taken to be still in the writing."""
 _DAY_NS = 86_400 * 10**9
 
 
@@ -64,7 +66,8 @@ class Outbox:
 
     def put(self, event: SafeEvent, folded: int = 0) -> None:
         data = encode(event)
-        self.shelf.put(Entry(time.time_ns(), event.id, len(data), folded).name, data)
+        # A rename would double the cost, and the size in the name already tells a whole file from a part.
+        self.shelf.put(Entry(time.time_ns(), event.id, len(data), folded).name, data, atomically=False)
         self._count += 1
         self._bytes += len(data)
         self._puts_until_look -= 1
@@ -102,6 +105,13 @@ class Outbox:
     def load(self, entry: Entry) -> SafeEvent | None:
         try:
             data = self.shelf.read(entry.name)
+            if (
+                data is not None
+                and len(data) < entry.size
+                and 0 <= time.time_ns() - entry.queued_ns < _WRITING_NS
+            ):
+                time.sleep(0.002)
+                return None
             return None if data is None else attrs.evolve(decode(data), folded=entry.folded)
         except (ValueError, TypeError, KeyError, AttributeError):  # as after a power cut
             self.drop(entry, "dropped a damaged event from its outbox")

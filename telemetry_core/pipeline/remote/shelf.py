@@ -30,9 +30,9 @@ class Shelf:
             found = False
         return found or any(name.endswith(suffix) for name in list(self.spilled))
 
-    def put(self, name: str, data: bytes) -> None:
+    def put(self, name: str, data: bytes, *, atomically: bool = True) -> None:
         try:
-            write_whole(self.path(name), data)
+            (write_whole if atomically else _write)(self.path(name), data)
         except OSError as error:
             self.spilled[name] = data
             self._on_spill(error)
@@ -60,13 +60,16 @@ class Shelf:
 def write_whole(path: str, data: bytes) -> None:
     """Other processes see all of the file or none of it."""
     partial = f"{path}.{os.getpid()}{PARTIAL}"
-    fd = open_private(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+    _write(partial, data)
+    os.replace(partial, path)
+
+
+def _write(path: str, data: bytes) -> None:
+    fd = open_private(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     try:
-        try:
-            write_all(fd, data)
-        finally:
-            os.close(fd)
-        os.replace(partial, path)
-    except OSError:
-        remove(partial)
+        write_all(fd, data)
+    except BaseException:
+        remove(path)
         raise
+    finally:
+        os.close(fd)
