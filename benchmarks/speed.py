@@ -6,15 +6,18 @@ Each measurement is a fresh process, and each tool's fastest round counts, since
 A round is valid only if every event reached the file or the server.
 """
 
+import contextlib
 import json
 import os
 import subprocess
 import sys
 import tempfile
+import time
 from importlib.util import find_spec
 from pathlib import Path
 
-from support.server import Server
+from support.server import Reply, Server
+from telemetry_core import configure, log
 
 ROUNDS = 7
 LOGGERS = [name for name in ("logging", "loguru", "structlog", "picologging") if find_spec(name)]
@@ -65,6 +68,26 @@ def scaling():
     print(f"{large['peak_kb'] / small['peak_kb']:.2f}x the peak memory ({large['peak_kb'] / 1000:.0f} MB)")
 
 
+def draining(server):
+    for sink in ("sentry", "otel"):
+        server.answer = Reply(401)
+        with tempfile.TemporaryDirectory() as directory:
+            options = {"sentry": {"dsn": server.dsn}, "otel": {"endpoint": server.url}}
+            config = {
+                "directory": directory,
+                "enable": [sink],
+                "plugins": options,
+                "max_repeats_per_minute": 0,
+            }
+            with contextlib.redirect_stderr(None), configure(config):
+                [log.error(KeyError(n)) for n in range(3000)]
+            server.answer, start = Reply(), time.perf_counter()
+            with configure(config) as telemetry:
+                assert telemetry.flush(120)
+                rate = telemetry.stats()[sink].sent / (time.perf_counter() - start)
+        print(f"outbox to a loopback receiver, {sink}: {rate:,.0f} events a second")
+
+
 def main():
     with Server() as server:
         compare("exception, 10 frames and a cause, to disk", "exception", LOGGERS, 1000, 5)
@@ -74,6 +97,7 @@ def main():
         compare("import", "import", ["logging"], 1, 2)
         compare("import and configure", "start", ["sentry-sdk"], 1, 1 / 0.6, server)
         compare("import and configure with Sentry on", "start-sentry", ["sentry-sdk"], 1, 1 / 1.25, server)
+        draining(server)
     scaling()
 
 

@@ -14,16 +14,17 @@ from .routing import router
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from types import FrameType
+    from types import FrameType, TracebackType
     from typing import Any
 
-__all__ = ["context", "critical", "debug", "emit", "error", "exception", "info", "warning"]
+__all__ = ["context", "critical", "debug", "emit", "error", "exception", "info", "unit_of_work", "warning"]
 
 _TRAIL = 20
 _CALLERS = 3
 
 # A tuple, so that a task or thread that inherits it cannot add to its parent's.
 _trail: ContextVar[tuple[Event, ...]] = ContextVar("telemetry_trail", default=())
+_annotate: ContextVar[Callable[[Event], None] | None] = ContextVar("telemetry_annotate", default=None)
 
 
 def debug(message: object, /, *, exc: BaseException | None = None, **fields: object) -> str | None:
@@ -75,6 +76,8 @@ def emit(
             event.trail = _trail.get()
         if annotate is not None:
             annotate(event)
+        if rank >= 30 and (of_unit := _annotate.get()) is not None:
+            of_unit(event)
         if rank < 40:
             _trail.set(_trail.get()[1 - _TRAIL :] + (event,))  # noqa: RUF005  (unpacking is slower)
         router.deliver(event)
@@ -101,3 +104,28 @@ class context:
     def __exit__(self, *exc_info: object) -> None:
         # Not reset(), which raises when a generator is finished in another context.
         scope.set(self._outer)
+
+
+class unit_of_work:
+    """Give a request or a job breadcrumbs of its own, on a thread that serves many. It can be entered again.
+
+    `annotate` sees each warning and error that is logged inside.
+    """
+
+    def __init__(self, annotate: Callable[[Event], None] | None = None) -> None:
+        self._annotate_events = annotate
+        self._trail: tuple[Event, ...] = ()
+        self._scope = scope.get()
+
+    def __enter__(self) -> None:
+        self._outer = _trail.get(), scope.get(), _annotate.get()
+        _trail.set(self._trail)
+        scope.set(self._scope)
+        _annotate.set(self._annotate_events)
+
+    def __exit__(self, cls: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self._trail, self._scope = _trail.get(), scope.get()
+        trail, fields, annotate = self._outer
+        _trail.set(trail)
+        scope.set(fields)
+        _annotate.set(annotate)

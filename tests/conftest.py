@@ -2,6 +2,7 @@ import pytest
 
 from support.app import App
 from support.server import Server
+from support.tools import overlay
 from telemetry_core.pipeline import current
 from telemetry_core.routing import router
 
@@ -17,6 +18,13 @@ def app(tmp_path):
 def server():
     with Server() as running:
         yield running
+
+
+@pytest.fixture(params=["3", "2"])
+def sdk(request, app):
+    if request.param == "2":
+        app.env["PYTHONPATH"] = str(overlay("sentry-sdk-2", "sentry-sdk==2.*"))
+    assert app.python("-c", "import sentry_sdk; print(sentry_sdk.VERSION)").stdout[0] == request.param
 
 
 @pytest.fixture(autouse=True)

@@ -10,6 +10,7 @@ from telemetry_core import configure, log
 from telemetry_core.config import Program, load_config
 from telemetry_core.config.schema import Settings
 from telemetry_core.errors import InvalidOptions
+from telemetry_plugins import logging_bridge
 from telemetry_plugins.jsonl import Options
 
 PROGRAM = Program("prog", "prog")
@@ -33,6 +34,7 @@ def test_the_full_example_shows_every_key_with_its_real_default():
     plain = load_config({"app": "myapp", "packages": ["myapp"]}, PROGRAM)
     assert attrs.evolve(stated, plugins={}, session_id=plain.session_id) == plain
     assert stated.options("jsonl", Options) == Options()
+    assert stated.options("logging", logging_bridge.Options) == logging_bridge.Options()
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,8 @@
-import gzip
 import json
 
 import pytest
 
 from support.server import Server
-from support.tools import overlay
 
 FAILURES = """
     from telemetry_core import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS as Attested
@@ -26,13 +24,6 @@ FAILURES = """
     exec("def foreign(): raise ExceptionGroup('g', [KeyError(1), ExceptionGroup('h', [OSError(2, 'x')])])")
     foreign()
 """
-
-
-@pytest.fixture(params=["3", "2"])
-def sdk(request, app):
-    if request.param == "2":
-        app.env["PYTHONPATH"] = str(overlay("sentry-sdk-2", "sentry-sdk==2.*"))
-    assert app.python("-c", "import sentry_sdk; print(sentry_sdk.VERSION)").stdout[0] == request.param
 
 
 def test_the_event_has_stack_chain_boundary_release_and_environment(app, server, sdk):
@@ -110,16 +101,10 @@ def test_the_hosts_own_sentry_is_untouched_and_gives_nothing(app, server, sdk):
     (request,) = server.requests
     assert b"host-" not in request.raw
     assert not {"sentry-trace", "baggage"} & {name.lower() for name in request.headers}
-    theirs = b"".join(map(decompressed, host.requests))
+    theirs = host.received
     assert b"theirs" in theirs
     assert b'KeyError"' not in theirs
     assert f":{server.port}".encode() not in theirs
-
-
-def decompressed(request):
-    return (
-        gzip.decompress(request.body) if request.headers.get("Content-Encoding") == "gzip" else request.body
-    )
 
 
 @pytest.mark.parametrize(("settings", "env"), [({"remote": False}, {}), ({}, {"DO_NOT_TRACK": "1"})])

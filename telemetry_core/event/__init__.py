@@ -3,6 +3,8 @@
 from .core import LEVELS, Event, scope
 from .exceptions import ExceptionInfo
 from .frames import Frame, Stack, call_stack, frame_at, module_name
+from .request import Request
+from .sightings import earlier_sighting, note_sighting
 from .text import clean, printable
 from .values import Rendered, Safe, snapshot_fields
 
@@ -12,12 +14,15 @@ __all__ = [
     "ExceptionInfo",
     "Frame",
     "Rendered",
+    "Request",
     "Safe",
     "Stack",
     "call_stack",
     "clean",
+    "earlier_sighting",
     "frame_at",
     "module_name",
+    "note_sighting",
     "printable",
     "scope",
     "snapshot_fields",

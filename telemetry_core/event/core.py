@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ..sinks import SafeEvent
     from .exceptions import ExceptionInfo
     from .frames import Frame, Stack
+    from .request import Request
 
     Attested = tuple[tuple[str, Frame | None], ...]
 
@@ -30,10 +31,25 @@ scope: ContextVar[tuple[dict[str, Any], Attested] | None] = ContextVar("telemetr
 class Event:
     """Everything known about one log call. Local sinks get it, and must not change it."""
 
-    __slots__ = (
-        "attested", "attested_message", "boundary", "cwd", "exception", "fields", "handled", "id", "level",
-        "logger", "message", "raw_message", "safe", "stack", "time_ns", "trace", "trail",
-    )  # fmt: skip
+    # Few events differ from these, and setting each on every event would slow the commonest call.
+    handled = True
+    attested_message = False
+    boundary: str | None = None
+    logger: str | None = None
+    request: Request | None = None
+    trace: tuple[str, str] | None = None
+    """The trace id and span id that were current, in hex."""
+    trail: tuple[Event, ...] = ()
+    """The events that came before this one in its context. Emptied once it is dispatched."""
+    attested: Attested = ()
+    """The keys whose values were `Safe`, each with the statement that named it."""
+    exception: ExceptionInfo | None = None
+    safe: SafeEvent | None = None
+    """The form that may leave. Set at `remote_level` and above."""
+    has_consent = False
+    """Whether sending was allowed when `safe` was made."""
+    same_as: str | None = None
+    """The id of the event that has already reported this exception. This one is then not sent."""
 
     def __init__(
         self, level: str, message: object, exc: object, fields: dict[str, Any], stack: Stack
@@ -52,17 +68,6 @@ class Event:
             self.cwd = cwd if cwd.isascii() else clean(cwd)
         except OSError:  # the directory has been deleted
             self.cwd = ""
-        self.handled = True
-        self.attested_message = False
-        self.boundary: str | None = None
-        self.logger: str | None = None
-        self.trace: tuple[str, str] | None = None
-        """The trace id and span id that were current, in hex."""
-        self.trail: tuple[Event, ...] = ()
-        """The events that came before this one in its context. Emptied once it is dispatched."""
-        self.safe: SafeEvent | None = None
-        """The form that may leave. Set at `remote_level` and above."""
-        self.exception: ExceptionInfo | None = None
 
         if exc is not None or type(message) is not str:
             message = self._take_subject(message, exc, fields)
@@ -72,8 +77,6 @@ class Event:
         self.message = message if plain else clean(message)
 
         self.fields = fields
-        self.attested: Attested = ()
-        """The keys whose values were `Safe`, each with the statement that named it."""
         if fields and (keys := snapshot_fields(fields)):
             self.attested = tuple((key, stack[-1] if stack else None) for key in keys)
         if enclosing := scope.get():

@@ -9,8 +9,8 @@ from typing import Any
 
 from ..config import Config
 from ..errors import AssemblyFailed
-from ..event import LEVELS, Event
-from ..sinks import LocalSink, SafeEvent
+from ..event import LEVELS, Event, earlier_sighting, note_sighting
+from ..sinks import LocalSink, is_sending
 from .enrich import Enricher
 from .local import LocalSinks, Slot
 from .plugins import Plugins, is_async, unique
@@ -53,10 +53,17 @@ class Pipeline:
             event.trail = ()
             self.local.write(event)
             return
+        if event.exception is not None and LEVELS[event.level] >= self._remote_rank:
+            event.same_as, was_handled = earlier_sighting(event) or (None, True)
+            if not was_handled and not event.handled and event.logger is not None:
+                return  # a server is logging what the middleware has just recorded, and adds nothing
+            note_sighting(event)
         self._prepare(event, on_its_thread)
         self.local.write(event)
-        if event.safe is not None and self.senders:
-            self._queue(event.safe)
+        # What a sink logs while sending would otherwise be sent, and logged, for ever.
+        if event.safe is not None and event.has_consent and event.same_as is None and not is_sending():
+            for sender in self.senders:
+                sender.put(event.safe)
 
     def replay(self, event: Event) -> None:
         self.dispatch(event, on_its_thread=False)
@@ -73,15 +80,10 @@ class Pipeline:
                 self._enricher.withhold_unmasked(event)
             if LEVELS[event.level] >= self._remote_rank:
                 event.safe = self._safe_events.split(event, with_splitter=with_hooks)
+                event.has_consent = self.config.consent
         finally:
             _nesting.reset(token)
             event.trail = ()
-
-    def _queue(self, event: SafeEvent) -> None:
-        # What a sink logs while sending would otherwise be sent, and logged, for ever.
-        if self.config.consent and not any(sender.worker.is_current_thread for sender in self.senders):
-            for sender in self.senders:
-                sender.put(event)
 
     def _sinks(self, hook: str, needed: tuple[str, ...], taken: dict[str, Any]) -> dict[str, Any]:
         sinks = {}

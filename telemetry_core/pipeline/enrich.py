@@ -62,6 +62,8 @@ class Enricher:
     def _mask_event(self, event: Event) -> None:
         event.message = self._mask(event.message)
         event.fields = self._mask(event.fields)
+        if event.request is not None:
+            event.request.path = self._mask(event.request.path)
         for info in event.exception.walk() if event.exception else ():
             info.message = self._mask(info.message)
             info.notes = self._mask(info.notes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import time
 from collections.abc import Callable, Iterable
@@ -23,6 +24,7 @@ class Telemetry:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
         self._stops: list[Callable[[], object]] = []
+        self._exit_wait = 2.0
         self._report: CloseReport | None = None
 
     @property
@@ -80,6 +82,7 @@ class Telemetry:
         sweep(self.config, [sender.directory for sender in pipeline.senders], self._report_sweep)
         _current = self
         router.at_exit = self._at_exit
+        atexit.register(self._before_earlier_exit_handlers)
         router.attach(pipeline.dispatch, pipeline.replay, LEVELS[self.config.level])
         self._count_lost()
         for sender in pipeline.senders:
@@ -93,10 +96,18 @@ class Telemetry:
         if _current is self:
             _current = router.at_exit = None
             router.detach()
+            atexit.unregister(self._before_earlier_exit_handlers)
+
+    def _before_earlier_exit_handlers(self) -> None:
+        """Those may shut down what a sink sends through, such as the app's LoggerProvider."""
+        deadline, self._exit_wait = time.monotonic() + self._exit_wait, 0
+        with suppress(KeyboardInterrupt):
+            self._try_once_more(deadline)
+            self._exit_wait = max(deadline - time.monotonic(), 0)
 
     def _at_exit(self) -> None:
         """Stays attached, because finalizers and daemon threads may still log."""
-        deadline = time.monotonic() + 2
+        deadline = time.monotonic() + self._exit_wait
         self._pipeline.local.flush()
         with suppress(KeyboardInterrupt):  # the user will not wait; the outbox keeps the rest
             failures = self._close_remote(deadline, ())
@@ -111,12 +122,16 @@ class Telemetry:
         stops, self._stops = self._stops, []
         return [failure for stop in reversed(stops) for failure in _attempt("a plugin failed to stop", stop)]
 
+    def _try_once_more(self, deadline: float) -> None:
+        senders = self._pipeline.senders if self.config.consent else []
+        for sender, last_round in [(sender, sender.begin_last_round()) for sender in senders]:
+            sender.wait_for_round(last_round, deadline)
+
     def _close_remote(self, deadline: float, keep: Iterable[object]) -> list[str]:
         failures = []
-        senders = self._pipeline.senders
-        last_rounds = [sender.begin_last_round() if self.config.consent else None for sender in senders]
-        for sender, last_round in zip(senders, last_rounds, strict=True):
-            idle = sender.close(last_round, deadline)
+        self._try_once_more(deadline)
+        for sender in self._pipeline.senders:
+            idle = sender.close()
             if idle and hasattr(sender.sink, "close") and not any(sender.sink is kept for kept in keep):
                 failures += _attempt(f"sink '{sender.name}' failed to close", sender.sink.close)
         return failures

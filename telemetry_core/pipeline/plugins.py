@@ -16,7 +16,7 @@ from ..errors import AssemblyFailed, InvalidOptions
 from .reports import describe
 
 GROUP = "telemetry_core"
-DEFAULTS = ("jsonl", "splitter", "crash")
+DEFAULTS = ("jsonl", "splitter", "crash", "logging")
 
 _BUILT_IN = "telemetry_plugins."
 _HOOKS = [name for name in vars(hooks) if name.startswith("telemetry_")]

@@ -103,6 +103,8 @@ class _Builder:
             handled=event.handled,
             boundary=boundary and _text(boundary),
             logger=logger and _text(logger),
+            method=event.request.method if event.request else None,
+            route=_text(event.request.route) if event.request else None,
             fields=self._fields(event, MAX_FIELDS),
             breadcrumbs=self._breadcrumbs(event) if event.trail else (),
             trace_id=trace_id,

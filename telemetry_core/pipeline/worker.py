@@ -44,10 +44,6 @@ class Worker:
             self.wake()
             thread.join(timeout)
 
-    @property
-    def is_current_thread(self) -> bool:
-        return self._thread is threading.current_thread()
-
     def _run(self) -> None:
         # The thread takes the lock itself, so an interrupted wake() cannot leave it held.
         while not self._bell.locked() and self._running.acquire(blocking=False):

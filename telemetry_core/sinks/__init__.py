@@ -1,7 +1,7 @@
 """What a sink author needs: the protocols, `SafeEvent` and the reusable buffer."""
 
 from .buffer import Buffer, FlushPolicy
-from .protocols import LocalSink, Rejected, RemoteSink, RetryLater, Splitter
+from .protocols import LocalSink, Rejected, RemoteSink, RetryLater, Splitter, is_sending
 from .safe_event import OTHER_FRAME, Breadcrumb, SafeEvent, SafeException, SafeFrame, Scalar
 
 __all__ = [
@@ -18,4 +18,5 @@ __all__ = [
     "SafeFrame",
     "Scalar",
     "Splitter",
+    "is_sending",
 ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import encodings.idna  # noqa: F401  (the first request would import it on the sender thread)
+import logging
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -18,14 +19,17 @@ from urllib3.util import create_urllib3_context, parse_url
 
 from ..errors import TelemetryError
 from ..retry import retry_after
-from .protocols import Rejected, RetryLater
+from .protocols import Rejected, RetryLater, is_sending
 
 _TIMEOUT = urllib3.Timeout(connect=5, read=10)
 _MAX_REPLY = 65_536
-_DEFAULT_PAUSE = 60.0
 _PROTOCOL_HEADERS = frozenset({"accept", "accept-encoding", "content-length", "host", "proxy-authorization"})
 # These speak of the endpoint or of the moment, not of the events, which therefore stay queued.
 _NOT_THE_EVENTS_FAULT = frozenset({404, 405, 407, 408, 421, 425})
+
+# Or a host that logs at DEBUG would find our requests on its console.
+for _name in ("urllib3.connectionpool", "urllib3.connection", "urllib3.util.retry"):
+    logging.getLogger(_name).addFilter(lambda record: not is_sending())
 
 
 class ServerFailed(TelemetryError):
@@ -39,8 +43,8 @@ class Reply(NamedTuple):
     headers: Mapping[str, str]
     body: bytes
 
-    def raise_unless_accepted(self) -> None:
-        """Raise what `RemoteSink.send` should raise for this status."""
+    def raise_unless_accepted(self, default_pause: float | None = 60.0) -> None:
+        """Raise what `RemoteSink.send` should raise for this status. `default_pause` is for a bare 429."""
         said = f"the server answered {self.status}"
         after = retry_after(self.headers)
         if 200 <= self.status < 300:
@@ -48,7 +52,7 @@ class Reply(NamedTuple):
         if self.status in (401, 403):
             raise PermissionError(said)
         if self.status == 429 or (self.status == 503 and after is not None):
-            raise RetryLater(_DEFAULT_PAUSE if after is None else after)
+            raise RetryLater(default_pause if after is None else after)
         if 400 <= self.status < 500 and self.status not in _NOT_THE_EVENTS_FAULT:
             raise Rejected(said)
         raise ServerFailed(said + (", a redirect, which is never followed" if self.status < 400 else ""))
@@ -61,6 +65,8 @@ class Poster:
         target = parse_url(url)
         if target.scheme not in ("http", "https") or not target.host:
             raise ValueError("the URL must start with http:// or https:// and name a host")
+        if not all(text.isascii() and text.isprintable() for pair in headers.items() for text in pair):
+            raise ValueError("a header holds a line break or a character outside ASCII")
         self._url = url
         self._secure = target.scheme == "https"
         self._headers = {"User-Agent": "telemetry-core", **headers}

@@ -3,11 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Protocol
 
 from ..errors import TelemetryError
 from ..event import Event, ExceptionInfo, Frame, Stack
 from .safe_event import SafeEvent, SafeFrame
+
+sending = ContextVar("telemetry_sending", default=False)
+
+
+def is_sending() -> bool:
+    """Whether this code runs inside a remote sink's `send`."""
+    return sending.get()
 
 
 class LocalSink(Protocol):

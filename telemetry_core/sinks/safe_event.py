@@ -116,6 +116,9 @@ class SafeEvent:
     handled: bool = True
     boundary: str | None = None
     logger: str | None = None
+    method: str | None = None
+    route: str | None = None
+    """The pattern that a web request matched, such as `/users/{id}`."""
     fields: Mapping[str, Scalar] = _mapping()
     breadcrumbs: tuple[Breadcrumb, ...] = ()
     trace_id: str | None = None
@@ -146,6 +149,8 @@ class SafeEvent:
             "handled": self.handled,
             "boundary": self.boundary,
             "logger": self.logger,
+            "method": self.method,
+            "route": self.route,
             "fields": dict(self.fields),
             "breadcrumbs": [crumb.to_dict() for crumb in self.breadcrumbs],
             "trace_id": self.trace_id,

@@ -45,6 +45,8 @@ class Encoder:
             record["logger"] = event.logger
         if event.trace is not None:
             record["trace_id"], record["span_id"] = event.trace
+        if (request := event.request) is not None:
+            record["request"] = {"method": request.method, "route": request.route, "path": request.path}
         if event.exception is not None:
             _add_exception(record, event, event.exception)
         if event.safe is not None:
@@ -55,6 +57,8 @@ class Encoder:
 
 def _add_exception(record: dict[str, Any], event: Event, exception: ExceptionInfo) -> None:
     record["handled"] = event.handled
+    if event.same_as is not None:
+        record["same_as"] = event.same_as
     if event.boundary is not None:
         record["boundary"] = event.boundary
     record["exception"] = _exception(exception, record)

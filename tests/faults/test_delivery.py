@@ -193,8 +193,8 @@ COUNT_EXIT_WAIT = """
     def count(seconds, sleep=time.sleep):
         os.write(1, b"%f " % seconds)
         sleep(seconds)
-    atexit.register(setattr, time, "sleep", count)
     telemetry = configure(CONFIG)
+    atexit.register(setattr, time, "sleep", count)
 """
 
 

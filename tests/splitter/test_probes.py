@@ -75,7 +75,7 @@ PROBES = {
     "field key": "other = 'SECRET'; log.error('x', **{data: Safe(1)})",
     "context key": "log.context(**{data: Safe(1)}).__enter__(); log.error('x')",
     "boundary name": "other = 'SECRET'; boundary(data)(helper)(1)",
-    "logger name": "import logging; logging.getLogger(data).error('x'); helper(1)",
+    "logger name": "import logging; other = 'SECRET'; logging.getLogger(data).error('x')",
     "thread name": "import threading; t = threading.Thread(target=helper, name=data); t.start(); t.join()",
     "source edited after import": """
         write(__file__, open(__file__).read().replace('helper failed', data + ' failed'))

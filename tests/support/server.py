@@ -1,6 +1,7 @@
 """A scripted loopback HTTP server that keeps the bytes it receives."""
 
 import contextlib
+import gzip
 import json
 import socket
 import threading
@@ -43,6 +44,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 class Server(ThreadingTCPServer):
     """Answers from `script` while it lasts, then with `answer`, which may be a function of the request."""
 
@@ -72,6 +78,12 @@ class Server(ThreadingTCPServer):
         return [request.event for request in self.requests if request.status == 200]
 
     @property
+    def occurrences(self):
+        """Sent plus folded. Delivery is at least once, so an id counts once, as it does in Sentry."""
+        by_id = {event["event_id"]: event for event in self.events}
+        return sum(event["contexts"].get("repeats", {"count": 1})["count"] for event in by_id.values())
+
+    @property
     def received(self):
         return b"\n".join(request.raw for request in self.requests)
 
@@ -90,6 +102,8 @@ class _Handler(BaseHTTPRequestHandler):
         if len(request.body) < size:  # the client was killed
             self.close_connection = True
             return
+        if self.headers.get("Content-Encoding") == "gzip":
+            request.body = gzip.decompress(request.body)
         reply = server.script.pop(0) if server.script else server.answer
         reply = reply(request) if callable(reply) else reply
         request.status = reply.status

@@ -1,8 +1,12 @@
 """Programs that cannot share the tests' environment, each installed once in a venv of its own."""
 
 import fcntl
+import os
+import shutil
 import subprocess
 import sys
+
+import pytest
 
 from . import ROOT
 
@@ -28,6 +32,16 @@ def overlay(name, *requirements):
     """A directory to put on PYTHONPATH, for another version of something that the tests have."""
     install = ("install", "--upgrade", "--no-deps", *requirements, "--target")
     return _once(name, requirements, lambda path: pip(sys.executable, *install, path), None)
+
+
+def program(name):
+    """A program from PATH, or else from conda-forge."""
+    if found := shutil.which(name):
+        return found
+    if not shutil.which("micromamba"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"install {name} or micromamba")
+    command = ["micromamba", "create", "-qy", "-c", "conda-forge", name, "-p"]
+    return _once(name, [name], lambda path: subprocess.run([*command, path], check=True), None) / "bin" / name
 
 
 def _once(name, requirements, install, then):

@@ -11,6 +11,10 @@ from telemetry_core.config import Config
 from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import RemoteSink
 
+from .adoption import before_send
+
+__all__ = ["before_send"]
+
 
 @attrs.frozen(kw_only=True)
 class Options:

@@ -18,6 +18,7 @@ _MAX_ENVIRONMENT = 64
 def sentry_event(event: SafeEvent) -> dict[str, Any]:
     facts = event.exception.all_facts() if event.exception else {}
     tags = {**facts, "app": event.app, "session_id": event.session_id, "boundary": event.boundary}
+    tags["http.method"] = event.method
     payload: dict[str, Any] = {
         "event_id": event.id,
         "timestamp": event.timestamp,
@@ -37,6 +38,9 @@ def sentry_event(event: SafeEvent) -> dict[str, Any]:
         payload["release"] = re.sub(r"[/\\]", "-", _one_line(f"{event.app}@{event.version}"))
     if event.logger:
         payload["logger"] = event.logger
+    if event.route:
+        payload["transaction"] = _one_line(event.route)
+        payload["transaction_info"] = {"source": "route"}
     if event.fields:
         payload["extra"] = dict(event.fields)
     if event.folded:

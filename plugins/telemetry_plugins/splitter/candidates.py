@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from telemetry_core.event import module_name
 
+from .bytecode import UNDERSTOOD
 from .expressions import Expression, Scope, Value, as_call, entries, leading_items, literals, name_of, sources
 from .template import Template, brace_format, percent_format
 from .texts import Reader, is_message_name
@@ -56,6 +57,16 @@ def names_in(statement: Expression) -> frozenset[str]:
     first = sources(call.arguments[0] if call.arguments else call.keywords.get("name", ()))
     certain = tuple(expression for expression, _, doubtful in first if not doubtful)
     return frozenset((*call.keywords, *keys, *literals(certain)))
+
+
+def names_a_logger(module: Module, name: str) -> bool:
+    """Whether the module has `getLogger("name")`."""
+    codes = (code for found in module.by_qualname.values() for code in found if name in code.co_consts)
+    scopes = (Scope(module, code) for code in codes if UNDERSTOOD and not module.edited)
+    calls = filter(None, (as_call(Expression(scope, i)) for scope in scopes for i in scope.flow.find("call")))
+    return any(
+        name in literals(c.arguments[0]) for c in calls if c.arguments and c.name.lower().endswith("logger")
+    )
 
 
 def operands_of(statement: Expression) -> frozenset[str]:

@@ -8,6 +8,7 @@ from telemetry_core.config import Config
 from telemetry_core.event import Event, ExceptionInfo, Frame, Stack
 from telemetry_core.sinks import OTHER_FRAME, SafeFrame
 
+from .candidates import names_a_logger
 from .messages import Messages
 from .origins import Origin
 from .tokens import mask_tokens
@@ -19,6 +20,7 @@ class Judge:
         self._trust = Trust(config)
         self._messages = Messages(self._trust)
         self._frames = lru_cache(maxsize=1024)(self._judge_frames)
+        self._logger_name = lru_cache(maxsize=1024)(self._judge_logger_name)
         self._class_name = lru_cache(maxsize=1024)(self._judge_class)
 
     def frames(self, stack: Stack) -> tuple[SafeFrame, ...]:
@@ -37,7 +39,11 @@ class Judge:
         return site is not None and name in self._messages.spelled_out(site)
 
     def is_logger_name(self, name: str, site: Frame | None) -> bool:
-        return self._trust.is_module(name)
+        return self._logger_name(name, site)
+
+    def _judge_logger_name(self, name: str, site: Frame | None) -> bool:
+        place = self._trust.place(site) if site else None
+        return self._trust.is_module(name) or (place is not None and names_a_logger(place.module, name))
 
     def _judge_frames(self, stack: Stack) -> tuple[SafeFrame, ...]:
         frames: list[SafeFrame] = []

@@ -8,6 +8,7 @@ from ...config import Config
 from ...retry import retry_delay
 from ...retry.backoff import seconds
 from ...sinks import RemoteSink, SafeEvent
+from ...sinks.protocols import sending
 from ..reports import Faults, SinkStats
 from ..worker import Worker
 from .courier import MAX_PAUSE, Courier, Outcome
@@ -63,7 +64,7 @@ class Sender:
         while not self._is_idle():
             if time.monotonic() + self._pause_left() >= deadline or self._outcome is Outcome.REFUSED:
                 return False
-            if not self._hurry(self._failed_at + _PROBE_SPACING) or self.worker.is_current_thread:
+            if not self._hurry(self._failed_at + _PROBE_SPACING) or sending.get():
                 return False
             time.sleep(_POLL * 5)
         return True
@@ -76,8 +77,7 @@ class Sender:
         last = self._rounds_begun + 1
         return last if self.resume() else None
 
-    def close(self, last_round: int | None, deadline: float) -> bool:
-        """Returns whether the sink is out of its `send`."""
+    def wait_for_round(self, last_round: int | None, deadline: float) -> None:
         now = time.monotonic()
         hung_lately = time.time() - (seconds(self.outbox.state().get("hung_at")) or 0) < _HUNG_MEMORY
         while last_round and self._rounds_ended < last_round and not self._is_idle() and now < deadline:
@@ -86,9 +86,12 @@ class Sender:
                 break
             time.sleep(_POLL)
             now = time.monotonic()
+
+    def close(self) -> bool:
+        """Returns whether the sink is out of its `send`."""
         self._closed = True
         sending_since = self._courier.sending_since
-        if sending_since is not None and now - sending_since > 1:
+        if sending_since is not None and time.monotonic() - sending_since > 1:
             self.outbox.remember(hung_at=time.time())  # so that the next run does not wait too
         if sending_since is None:
             self.worker.join(0.1)
@@ -126,6 +129,7 @@ class Sender:
     def _step(self) -> float | None:
         if self._closed:
             return None
+        sending.set(True)
         try:
             if (self._storms.seal_at or float("inf")) <= time.monotonic():
                 self._storms.seal()

@@ -1,0 +1,76 @@
+"""Turn records of the standard `logging` module into events.
+
+A handler would not do. It would miss loggers that do not propagate, silence `logging.lastResort`, make a
+later `basicConfig()` do nothing, and be removed by `dictConfig()`. So this watches `Logger.callHandlers`.
+"""
+
+from __future__ import annotations
+
+import logging
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import attrs
+from attrs.validators import in_
+
+from telemetry_core.bridge import forward_record
+from telemetry_core.config import Config
+from telemetry_core.event import LEVELS
+from telemetry_core.hooks import hookimpl
+from telemetry_core.sinks import is_sending
+
+
+@attrs.frozen(kw_only=True)
+class Options:
+    level: str = attrs.field(default="error", validator=in_(tuple(LEVELS)))
+    ignore: tuple[str, ...] = ()
+    """Loggers to leave out, with their children."""
+
+
+_active: list[Options] = []
+_replacements: WeakKeyDictionary[logging.LogRecord, logging.LogRecord] = WeakKeyDictionary()
+_installed = False
+
+
+@hookimpl
+def telemetry_start(config: Config) -> Callable[[], None]:
+    options = config.options("logging", Options)
+    _install()
+    _active.append(options)
+    return lambda: _active.remove(options)
+
+
+def _install() -> None:
+    """Once and for good: other libraries wrap the same methods, so a wrapper cannot be taken out again."""
+    global _installed
+    if _installed:
+        return
+    _installed = True
+    call_handlers, apply_filters = logging.Logger.callHandlers, logging.Handler.filter
+
+    def callHandlers(self: logging.Logger, record: logging.LogRecord) -> None:
+        try:
+            call_handlers(self, record)
+        finally:  # by now the handlers' filters have masked the record
+            with suppress(Exception):
+                _observe(record)
+
+    def filter(self: logging.Handler, record: logging.LogRecord) -> Any:
+        result: object = apply_filters(self, record)
+        if result is not record and isinstance(result, logging.LogRecord):
+            _replacements[record] = result
+        return result
+
+    logging.Logger.callHandlers = callHandlers  # type: ignore[method-assign]
+    if sys.version_info >= (3, 12):  # where a handler's filter may return a masked copy
+        logging.Handler.filter = filter  # type: ignore[method-assign,unused-ignore]
+
+
+def _observe(record: logging.LogRecord) -> None:
+    if not _active or record.levelno < LEVELS[_active[-1].level] or is_sending():
+        return
+    if not any(f"{record.name}.".startswith(f"{name}.") for name in _active[-1].ignore):
+        forward_record(_replacements.get(record, record))

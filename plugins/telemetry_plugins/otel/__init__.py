@@ -1,0 +1,57 @@
+"""Send safe events as OpenTelemetry log records, and put the current trace's ids on every event."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from urllib.parse import unquote
+
+import attrs
+
+from telemetry_core.config import Config
+from telemetry_core.errors import AssemblyFailed
+from telemetry_core.hooks import hookimpl
+from telemetry_core.sinks import RemoteSink
+
+try:
+    from opentelemetry.trace import get_current_span
+
+    from .sinks import OtlpSink, ProviderSink
+except ImportError as error:
+    raise AssemblyFailed(
+        "plugin 'otel' needs telemetry-core's extra 'otel'. Install that, or else "
+        "'opentelemetry-sdk>=1.46' and 'opentelemetry-exporter-otlp-proto-common>=1.46'"
+    ) from error
+
+
+@attrs.frozen(kw_only=True)
+class Options:
+    endpoint: str | None = None
+    headers: Mapping[str, str] = attrs.field(factory=dict, repr=False)
+    headers_env: str | None = None
+    """A variable that holds `name=value,name=value`. No OTEL_* variable is read unasked."""
+    app_provider: bool = False
+    trace_ids_only: bool = False
+
+    def __attrs_post_init__(self) -> None:
+        if (self.endpoint is not None) + self.app_provider + self.trace_ids_only != 1:
+            raise ValueError("give one of 'endpoint', 'app_provider = true' and 'trace_ids_only = true'")
+
+
+@hookimpl
+def telemetry_remote_sinks(config: Config) -> list[RemoteSink]:
+    options = config.options("otel", Options)
+    if options.endpoint is None:
+        return [ProviderSink()] if options.app_provider else []
+    pairs = (pair.partition("=") for pair in os.environ.get(options.headers_env or "", "").split(","))
+    headers = {name.strip(): unquote(value.strip()) for name, _, value in pairs if name.strip()}
+    try:
+        return [OtlpSink(options.endpoint, {**options.headers, **headers})]
+    except ValueError as error:
+        raise config.invalid("plugins.otel", f"is wrong: {error}") from None
+
+
+@hookimpl
+def telemetry_trace() -> tuple[str, str] | None:
+    span = get_current_span().get_span_context()
+    return (f"{span.trace_id:032x}", f"{span.span_id:016x}") if span.is_valid else None

@@ -1,0 +1,75 @@
+"""Two ways out: our own OTLP/HTTP posts, or the app's `LoggerProvider`.
+
+The SDK's exporter is not used. It reports success for redirects and for rejected records, and it adds
+the host's OTEL_EXPORTER_OTLP_HEADERS to every request.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from google.protobuf.json_format import Parse, ParseError
+from google.protobuf.message import DecodeError
+from opentelemetry.exporter.otlp.proto.common.log_encoder import encode_logs
+from opentelemetry.logs import get_logger_provider
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
+from opentelemetry.sdk.logs import ReadableLogRecord
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+
+from telemetry_core import __version__
+from telemetry_core.sinks import Rejected, RetryLater, SafeEvent
+from telemetry_core.sinks.http import Poster, Reply
+
+from .records import log_record, resource_attributes
+
+_SCOPE = InstrumentationScope("telemetry_core", __version__)
+
+
+class OtlpSink:
+    name = "otel"
+    max_batch = 100
+
+    def __init__(self, endpoint: str, headers: Mapping[str, str]) -> None:
+        url = endpoint.rstrip("/").removesuffix("/v1/logs") + "/v1/logs"
+        # One endpoint can serve many tenants, told apart by a header.
+        self.destination = repr((url, sorted(headers.items())))
+        self._poster = Poster(url, {**headers, "Content-Type": "application/x-protobuf"})
+
+    def send(self, events: Sequence[SafeEvent]) -> None:
+        # Resource(), unlike Resource.create(), takes nothing from the environment.
+        records = [ReadableLogRecord(log_record(e), Resource(resource_attributes(e)), _SCOPE) for e in events]
+        reply = self._poster.post(encode_logs(records).SerializeToString())
+        reply.raise_unless_accepted(default_pause=None)
+        if rejected := _rejected(reply):
+            raise Rejected(f"the collector rejected {rejected} of {len(events)} records", rejected)
+
+
+def _rejected(reply: Reply) -> int:
+    response = ExportLogsServiceResponse()
+    with suppress(DecodeError, ParseError, UnicodeDecodeError):
+        if "json" in reply.headers.get("Content-Type", ""):
+            Parse(reply.body, response, ignore_unknown_fields=True)
+        else:
+            response.ParseFromString(reply.body)
+    return max(response.partial_success.rejected_log_records, 0)
+
+
+class ProviderSink:
+    """Delivery is then up to the app's exporters, whose results the SDK does not pass on."""
+
+    name = "otel"
+    destination = "the app's LoggerProvider"
+    max_batch = 100
+
+    def send(self, events: Sequence[SafeEvent]) -> None:
+        provider = get_logger_provider()
+        flush = getattr(provider, "force_flush", None)
+        if flush is None:  # the app has not set one yet
+            raise RetryLater
+        logger = provider.get_logger(_SCOPE.name, _SCOPE.version)
+        for event in events:
+            logger.emit(log_record(event))
+        if not flush():  # it has been shut down
+            raise RetryLater

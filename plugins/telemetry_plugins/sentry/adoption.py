@@ -1,0 +1,55 @@
+"""For apps that already call `sentry_sdk.init()`: swap each outgoing error for its safe form."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from telemetry_core import Event
+from telemetry_core.bridge import forward, forward_record
+from telemetry_core.event import LEVELS, Request
+
+from .payload import sentry_event
+
+_LEVELS = LEVELS | {"fatal": LEVELS["critical"]}
+
+
+def before_send(event: Any, hint: dict[str, Any]) -> Any:
+    """Pass this to `sentry_sdk.init()`. If it cannot make a safe form, nothing is sent."""
+    if event.get("type") == "check_in":  # sentry-sdk 2 sends these through here too
+        return event
+    hint["attachments"] = []
+    ours = forward_record(hint["log_record"]) if "log_record" in hint else _forward(event, hint)
+    if ours is None or ours.safe is None or not ours.has_consent:
+        return None
+    # The app's releases and environments go on as its own set-up names them.
+    return sentry_event(ours.safe) | {key: event[key] for key in ("release", "environment") if key in event}
+
+
+def _forward(event: dict[str, Any], hint: dict[str, Any]) -> Event | None:
+    error = hint["exc_info"][1] if hint.get("exc_info") else None
+    exceptions = event.get("exception", {}).get("values") or [{}]
+    trace, request = event.get("contexts", {}).get("trace", {}), event.get("request", {})
+
+    def annotate(ours: Event) -> None:
+        ours.id, ours.logger = event["event_id"], None
+        ours.handled = (exceptions[-1].get("mechanism") or {}).get("handled") is not False
+        if "trace_id" in trace and "span_id" in trace:
+            ours.trace = trace["trace_id"], trace["span_id"]
+        if ours.request is None and "method" in request:
+            is_pattern = event.get("transaction_info", {}).get("source") == "route"
+            ours.request = Request(
+                request["method"], event["transaction"] if is_pattern else None, request.get("url")
+            )
+
+    message = (
+        error
+        or event.get("message")
+        or event.get("logentry", {}).get("formatted")
+        or exceptions[-1].get("value")
+    )
+    fields = {key: event[key] for key in ("tags", "user") if event.get(key)} | event.get("extra", {})
+    fields.pop("sys.argv", None)
+    level = _LEVELS.get(event.get("level", "error"), LEVELS["error"])
+    return forward(
+        level, "" if message is None else message, error, fields, via="sentry_sdk", annotate=annotate
+    )

@@ -1,0 +1,92 @@
+"""Bring in the events of other logging libraries, with the call site that their templates need."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from collections.abc import Callable, Mapping
+from types import FrameType
+from weakref import WeakKeyDictionary
+
+from . import log
+from .errors import message_of
+from .event import LEVELS, Event
+
+__all__ = ["forward", "forward_record"]
+
+_RECORD_ATTRIBUTES = frozenset({*vars(logging.makeLogRecord({})), "asctime", "color_message", "message"})
+# When one of these logs an exception, the application has failed to handle it.
+_LAST_RESORTS = frozenset(
+    {
+        "aiohttp",
+        "asyncio",
+        "celery",
+        "django",
+        "flask",
+        "gunicorn",
+        "hypercorn",
+        "tornado",
+        "uvicorn",
+        "werkzeug",
+    }
+)
+_WRAPPERS = ("sentry_sdk", "telemetry_plugins")  # which stand between two frames of `logging`
+_forwarded: WeakKeyDictionary[logging.LogRecord, Event | None] = WeakKeyDictionary()
+
+
+def forward(
+    level: int,
+    message: object,
+    exc: BaseException | None = None,
+    fields: Mapping[str, object] | None = None,
+    *,
+    via: str,
+    logger: str = "",
+    annotate: Callable[[Event], None] | None = None,
+) -> Event | None:
+    """Log what the package `via` was just asked to log. Call it from that package's handler or processor.
+
+    `level` is a number on the scale of `logging`. Returns the event, unless its level is disabled.
+    """
+    caller, made = _caller_of(via), []
+
+    def complete(event: Event) -> None:
+        event.logger = logger or via
+        event.handled = exc is None or _package_of(caller) not in _LAST_RESORTS
+        if annotate is not None:
+            annotate(event)
+        made.append(event)
+
+    name = next((name for name in reversed(LEVELS) if level >= LEVELS[name]), "debug")
+    log.emit(name, message, exc, {str(key): value for key, value in (fields or {}).items()}, caller, complete)
+    return made[0] if made else None
+
+
+def forward_record(record: logging.LogRecord) -> Event | None:
+    """Log a record of the `logging` module. However often it is offered, it becomes one event."""
+    if record not in _forwarded:
+        _forwarded[record] = None
+        try:
+            message = record.getMessage()
+        except Exception:  # the arguments do not fit the format
+            message = f"{message_of(record.msg)} % {message_of(record.args)}"
+        exc = record.exc_info[1] if isinstance(record.exc_info, tuple) and len(record.exc_info) == 3 else None
+        if exc is None and isinstance(record.msg, BaseException):
+            exc = record.msg
+        fields = {key: value for key, value in vars(record).items() if key not in _RECORD_ATTRIBUTES}
+        _forwarded[record] = forward(record.levelno, message, exc, fields, via="logging", logger=record.name)
+    return _forwarded[record]
+
+
+def _caller_of(package: str) -> FrameType | None:
+    """The frame that called into `package`, on the way here."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and _package_of(frame) != package:
+        frame = frame.f_back
+    while frame is not None and _package_of(frame) in (package, *_WRAPPERS):
+        frame = frame.f_back
+    return frame
+
+
+def _package_of(frame: FrameType | None) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] if frame else ""

@@ -1,0 +1,48 @@
+"""What the two middlewares share: one request's context, and the recording of its failure."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, MutableMapping
+from contextlib import suppress
+from types import TracebackType
+from typing import Any
+
+from .. import log
+from ..errors import is_abort
+from ..event import LEVELS, Event, Request, Safe, earlier_sighting
+
+EVENT_ID = "telemetry.event_id"
+"""The key, in the ASGI scope or the WSGI environ, of the id of the request's latest error."""
+
+RouteFinder = Callable[[Any], "str | None"]
+
+
+class Handling(log.unit_of_work):
+    """Enter it around each piece of work for one request. It records what escapes, and lets it go on."""
+
+    def __init__(self, carrier: MutableMapping[str, Any], method: str, path: str, route: RouteFinder) -> None:
+        super().__init__(self._annotate)
+        self._carrier, self._method, self._path, self._route = carrier, method, path, route
+        self._pattern: str | None = None
+
+    def __exit__(self, cls: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        try:
+            if isinstance(error, Exception) and not is_abort(error):
+                log.emit("error", Safe("unhandled error in a request"), error, {}, None, _unhandled)
+        finally:
+            super().__exit__(cls, error, traceback)
+
+    def find_route(self) -> str | None:
+        """Asked for late, because the app's router finds it after us."""
+        with suppress(Exception):
+            self._pattern = self._route(self._carrier) or self._pattern
+        return self._pattern
+
+    def _annotate(self, event: Event) -> None:
+        event.request = Request(self._method, self.find_route(), self._path)
+        if LEVELS[event.level] >= LEVELS["error"]:
+            self._carrier[EVENT_ID] = (earlier_sighting(event) or (event.id,))[0]
+
+
+def _unhandled(event: Event) -> None:
+    event.handled = False

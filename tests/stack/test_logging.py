@@ -1,0 +1,189 @@
+"""The standard `logging` module, loguru and structlog."""
+
+import re
+import sys
+import textwrap
+
+import pytest
+
+from support import ROOT
+
+SECRET = "zq81walrus"
+START = "import logging\nname = sys.argv[1]\nconfigure(CONFIG)\n"
+
+
+def run(app, server, source, **options):
+
+    app.send_to(server.dsn)
+    done = app.run(START + textwrap.dedent(source), SECRET, **options)
+    assert SECRET.encode() not in server.received
+    return done
+
+
+def sent(server):
+    return [event.get("logentry", {}).get("formatted") for event in server.events]
+
+
+def test_records_become_events_and_leave_as_templates(app, server):
+    run(
+        app,
+        server,
+        """
+        logger = logging.getLogger("shop.orders")
+        logger.warning("below the level")
+        logger.error("no user %s", name, extra={"who": name, "attempt": Safe(2)})
+        logger.error(f"no group {name}")
+        logger.log(logging.CRITICAL, "%(who)s is 100%% gone", {"who": name})
+        logging.LoggerAdapter(logger).error("adapted %r", name)
+        logging.getLogger(name).error(name)
+        try:
+            int(name)
+        except ValueError:
+            logging.exception("parsing failed")
+        logging.raiseExceptions = False
+        logger.error("too few %s %s", name)
+        """,
+    )
+    expected = ["no user <*>", "no group <*>", "<*> is 100% gone", "adapted <*>", "<*>", "parsing failed"]
+    assert sent(server)[:6] == expected
+    assert [event.get("logger") for event in server.events[3:5]] == ["shop.orders", None]
+    assert server.events[0]["extra"] == {"attempt": 2}
+    assert server.events[2]["level"] == "fatal"
+    assert server.events[5]["exception"]["values"][0]["type"] == "ValueError"
+    first = app.records[0]
+    assert (first["message"], first["fields"]) == (f"no user {SECRET}", {"who": SECRET, "attempt": 2})
+    assert app.messages[-1] == f"too few %s %s % ('{SECRET}',)"
+
+
+def test_config_can_lower_the_level_and_ignore_loggers_but_no_loggers_level_changes(app):
+    app.config["plugins"] = {"logging": {"level": "info", "ignore": ["noisy"]}}
+    app.run("""
+        import logging
+        configure(CONFIG)
+        logging.getLogger("app").info("below the root logger's level")
+        logging.getLogger("app").warning("seen")
+        logging.getLogger("noisy.child").error("ignored")
+        logging.getLogger("noisy2").error("also seen")
+    """)
+    assert app.messages == ["seen", "also seen"]
+
+
+MASKS = {
+    "on the logger": "logger.addFilter(mask)",
+    "on a handler": "handler.addFilter(mask)",
+    "on a handler, as a copy": "handler.addFilter(lambda record: mask(__import__('copy').copy(record)))",
+}
+
+
+@pytest.mark.parametrize("where", MASKS)
+def test_the_hosts_filters_mask_first(app, server, where):
+    if "copy" in where and sys.version_info < (3, 12):
+        pytest.skip("filters return records from Python 3.12")
+    run(
+        app,
+        server,
+        f"""
+        def mask(record):
+            record.args = ("***",)
+            return record
+        logger, handler = logging.getLogger("app"), logging.StreamHandler()
+        logger.addHandler(handler)
+        logger.propagate = False
+        {MASKS[where]}
+        logger.error("password %s", name)
+        """,
+    )
+    assert app.messages == ["password ***"]
+
+
+@pytest.mark.parametrize(
+    "set_up",
+    [
+        "pass",
+        "logging.basicConfig(level=logging.DEBUG, format='%(name)s %(funcName)s %(message)s')",
+        "logging.config.dictConfig({'version': 1, 'handlers': {'h': {'class': 'logging.StreamHandler'}},"
+        " 'root': {'handlers': ['h'], 'level': 'DEBUG'}, 'disable_existing_loggers': False})",
+    ],
+    ids=["lastResort", "basicConfig", "dictConfig"],
+)
+def test_the_console_stays_as_it_was_and_our_traffic_never_feeds_back(app, server, set_up):
+    app.send_to(server.dsn)
+    app.config["plugins"]["logging"] = {"level": "debug"}
+    app.config["level"] = "debug"
+    source = f"""
+        import logging, logging.config
+        if sys.argv[1:]:
+            configure(CONFIG)
+        {set_up}
+        logging.getLogger("app").error("it broke")
+    """
+    assert app.run(source, "on").stderr == app.run(source).stderr != ""
+    assert (app.messages, sent(server)) == (["it broke"], ["it broke"])
+
+
+def test_a_task_exception_that_nobody_retrieves(app, server):
+    run(
+        app,
+        server,
+        """
+        import asyncio
+        async def job():
+            raise ValueError(f"no job {name}")
+        async def main():
+            asyncio.create_task(job(), name=name)
+            await asyncio.sleep(0)
+        asyncio.run(main())
+        """,
+    )
+    (value,) = server.events[0]["exception"]["values"]
+    assert (value["value"], value["mechanism"]["handled"]) == ("no job <*>", False)
+
+
+def test_one_exception_by_several_routes_is_one_remote_event(app, server):
+    run(
+        app,
+        server,
+        """
+        def work():
+            try:
+                int(name)
+            except ValueError:
+                logging.exception("first")
+                log.exception("second")
+                raise
+        for _ in range(3):
+            with boundary("third"):
+                work()
+        work()
+        """,
+        status=1,
+    )
+    firsts = [record["id"] for record in app.records if record["message"] == "first"]
+    assert [event["event_id"] for event in server.events] == firsts
+    assert [r.get("same_as") for r in app.records] == [same for i in firsts for same in (None, i, i)]
+
+
+def test_one_exception_object_that_is_logged_again_by_the_same_statement_counts_again(app, server):
+    run(app, server, "error = KeyError(name)\nfor _ in range(3): log.error(error)")
+    assert len(server.events) == 3
+
+
+def recipe(library):
+    text = (ROOT / "docs/integrations.md").read_text()
+    return next(code for code in re.findall(r"```python\n(.*?)```", text, re.S) if f'via="{library}"' in code)
+
+
+@pytest.mark.parametrize(
+    ("library", "calls"),
+    [
+        ("loguru", "logger.bind(who=name).error('no user {}', name); logger.exception(f'lost {name}')"),
+        ("structlog", "logger.error('no user %s', name, who=name); logger.exception(f'lost {name}')"),
+    ],
+)
+def test_the_documented_recipe(app, server, library, calls):
+    source = recipe(library) + "logger = structlog.get_logger()\n" * (library == "structlog")
+    done = run(app, server, f"{source}try: int(name)\nexcept ValueError: {calls}")
+    assert sent(server) == ["no user <*>", "lost <*>"]
+    assert "exception" in server.events[1]
+    assert (app.messages[0], app.records[0]["fields"]) == (f"no user {SECRET}", {"who": SECRET})
+    assert f"no user {SECRET}" in done.stdout + done.stderr
