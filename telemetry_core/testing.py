@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,10 +13,11 @@ from .config import ConfigSource, Program, load_config
 from .errors import InvalidOptions
 from .event import LEVELS, Event
 from .pipeline.dispatch import Pipeline
+from .retry.clock import Clock, clock
 from .routing import router
 from .sinks import SafeEvent
 
-__all__ = ["Captured", "capture"]
+__all__ = ["Captured", "FakeClock", "capture"]
 
 
 @attrs.define
@@ -59,6 +61,36 @@ def capture(
         yield captured
     finally:
         router.deliver, router.threshold = earlier
+
+
+class FakeClock(Clock):
+    """Inside `with FakeClock() as clock`, retries do not really wait, and their jitter is seeded."""
+
+    def __init__(self, start: float = 1_800_000_000.0, seed: int = 0) -> None:
+        self.sleeps: list[float] = []
+        self._now = start
+        self._random = random.Random(seed)
+
+    def __enter__(self) -> FakeClock:
+        self._token = clock.set(self)
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        clock.reset(self._token)
+
+    def now(self) -> float:
+        return self._now
+
+    def chance(self) -> float:
+        return self._random.random()
+
+    def sleep(self, seconds: float) -> None:
+        self.sleeps.append(seconds)
+        self._now += seconds
+
+    async def sleep_async(self, seconds: float) -> None:
+        self.sleep(seconds)
+        await super().sleep_async(0)  # other tasks, and cancellation, still get their turn
 
 
 @attrs.frozen

@@ -1,18 +1,14 @@
-import asyncio
 import os
 import stat
 import urllib.request
 from datetime import UTC, datetime
 
-import aiohttp
-import anthropic
 import httpx
-import httpx2
-import openai
 import pytest
 import requests
 
 from support import wait_for
+from support.clients import CLIENTS, LLM, WITHOUT_BODY, call
 from support.server import Reply
 from telemetry_core import configure, log
 
@@ -81,46 +77,22 @@ def test_a_directory_that_cannot_be_made_is_one_notice_and_no_error(app):
     assert "6 events did not reach sink 'jsonl'" in done.stderr
 
 
-async def with_aiohttp(url):
-    async with aiohttp.ClientSession(raise_for_status=True) as session:
-        await session.get(url, headers={"X-Api-Key": "hunter2"})
-
-
-MESSAGE = {"model": "m", "messages": [{"role": "user", "content": "hi"}]}
 BODY = '{"error": {"message": "no such thing"}}'
-CLIENTS = {
-    "httpx": (lambda url: httpx.get(url).raise_for_status(), BODY),
-    "httpx2": (lambda url: httpx2.get(url).raise_for_status(), BODY),
-    "requests": (lambda url: requests.get(url).raise_for_status(), BODY),
-    "aiohttp": (lambda url: asyncio.run(with_aiohttp(url)), None),
-    "urllib": (lambda url: urllib.request.urlopen(url), None),
-    "anthropic": (
-        lambda url: anthropic.Anthropic(api_key="hunter2", base_url=url).messages.create(
-            max_tokens=1, **MESSAGE
-        ),
-        BODY,
-    ),
-    "openai": (
-        lambda url: openai.OpenAI(api_key="hunter2", base_url=url).chat.completions.create(**MESSAGE),
-        BODY,
-    ),
-}
 
 
 @pytest.mark.parametrize("client", CLIENTS)
 def test_http_errors_add_url_status_and_body(app, server, client):
-    call, body = CLIENTS[client]
     server.answer = Reply(404, {"Content-Type": "application/json"}, BODY)
-    query = "" if client in ("anthropic", "openai") else "?token=hunter2"
+    query, options = ("", {}) if client in LLM else ("?token=hunter2", {"headers": {"X-Api-Key": "hunter2"}})
     with pytest.raises(Exception, match=r"404|no such thing") as raised:
-        call(f"{server.url}/things{query}")
+        call(CLIENTS[client], f"{server.url}/things{query}", **options)
     wrapper = RuntimeError("wrapped")
     wrapper.__cause__ = raised.value
     log.error("before configure", exc=wrapper, again=raised.value)
     configure(app.config).close()
     http = app.records[0]["http"]
     assert http["url"].startswith(f"{server.url}/things")
-    assert (http["status"], http["body"]) == (404, body)
+    assert (http["status"], http["body"]) == (404, None if client in WITHOUT_BODY else BODY)
     assert b"hunter2" not in app.lines[0]
 
 

@@ -13,6 +13,7 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
+import attrs
 import click
 
 from ..config import Program, load_config
@@ -28,7 +29,7 @@ from .options import config_option
 def run(config_file: str | None, command: tuple[str, ...]) -> Callable[[], None]:
     """Run a program, recording what it logs and how it crashes.
 
-    Its arguments, output and exit status stay as they are.
+    Its arguments and exit status stay as they are. A crash is shown as an overview.
     """
     target, *arguments = command
     main = ModuleType("__main__")
@@ -48,6 +49,8 @@ def run(config_file: str | None, command: tuple[str, ...]) -> Callable[[], None]
         program = Program.of(vars(main))
         sys.argv = [target, *arguments]
     config = load_config(config_file, program)
+    crash = {"overview": True, **config.plugins.get("crash", {})}
+    config = attrs.evolve(config, plugins={**config.plugins, "crash": crash})
     if module is not None:
         if (spec := _peek_spec(module)) is None:
             raise click.ClickException(f"no module named '{module}' can be run")

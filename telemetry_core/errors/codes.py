@@ -2,70 +2,133 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
+from enum import StrEnum, auto
 from typing import NamedTuple
 
 from .http import error_body, http_library
 from .inspection import peek
+from .taxonomy import TelemetryError
+
+
+class Action(StrEnum):
+    """What a failure calls for."""
+
+    WAIT = auto()
+    BACK_OFF = auto()
+    OVERLOADED = auto()
+    NEW_TOKEN = auto()
+    FEWER_TOKENS = auto()
+    COMPACT = auto()
+    CHECK_OUTCOME = auto()
+    LOG_IN = auto()
+    PLAN_LIMIT = auto()
+    DEVELOPER = auto()
+    QUOTA = auto()
+    TOP_UP = auto()
+    ENABLE = auto()
+    SHRINK = auto()
+    START_ANEW = auto()
+    FIX = auto()
+    ABORT = auto()
+    NONE = auto()
+    """Not a failure of a request: a bug, for instance."""
 
 
 class Code(NamedTuple):
     status: int
-    action: str
+    action: Action | None
+    """None if the code says no more than its status."""
 
 
-# action: what a caller should do. "wait" obeys Retry-After, and "by status" says nothing beyond it.
 _TABLE = """
-    429 wait          rate_limited
-    503 wait          plan_gate_unavailable
-    502 back_off      upstream_error upstream_disconnected
-    503 back_off      upstream_unavailable
-    504 back_off      upstream_timeout upstream_connect_timeout upstream_ttfb_timeout
-    504 back_off      upstream_idle_timeout upstream_total_timeout
-    529 overloaded    overloaded_error
-    401 new_token     unauthorized token_expired
-    429 plan_limit    plan_concurrency_exceeded plan_end_users_exceeded
-    403 developer     plan_required plan_tier_insufficient
-    429 quota         quota_exceeded insufficient_quota credit_balance_exhausted
-    429 quota         organization_spend_limit_exceeded project_spend_limit_exceeded
-    429 quota         organization_usage_limit_exceeded enforced_spend_limit_reached
-    429 quota         contract_spend_limit_reached
-    402 top_up        insufficient_balance billing_error
-    403 enable        model_not_authorized forbidden
-    413 shrink        payload_too_large request_too_large
-    400 fix           validation_failed bad_request
-    410 start_anew    session_archived
-    400 compact       context_window_exceeded context_length_exceeded
-    400 by_status     invalid_request_error
-    401 by_status     authentication_error invalid_api_key
-    403 by_status     permission_error
-    404 by_status     not_found_error model_not_found
-    409 by_status     conflict_error
-    429 by_status     rate_limit_error rate_limit_exceeded
-    500 by_status     api_error server_error
-    504 by_status     timeout_error
+    429 wait        rate_limited
+    503 wait        plan_gate_unavailable
+    502 back_off    upstream_error upstream_disconnected
+    503 back_off    upstream_unavailable
+    504 back_off    upstream_timeout upstream_connect_timeout upstream_ttfb_timeout
+    504 back_off    upstream_idle_timeout upstream_total_timeout
+    529 overloaded  overloaded_error
+    401 new_token   unauthorized token_expired
+    429 plan_limit  plan_concurrency_exceeded plan_end_users_exceeded
+    403 developer   plan_required plan_tier_insufficient
+    429 quota       quota_exceeded insufficient_quota credit_balance_exhausted
+    429 quota       organization_spend_limit_exceeded project_spend_limit_exceeded
+    429 quota       organization_usage_limit_exceeded enforced_spend_limit_reached
+    429 quota       contract_spend_limit_reached
+    402 top_up      insufficient_balance billing_error
+    403 enable      model_not_authorized forbidden
+    413 shrink      payload_too_large
+    400 fix         validation_failed bad_request
+    410 start_anew  session_archived
+    400 compact     context_window_exceeded context_length_exceeded
+    400 -           invalid_request_error
+    401 -           authentication_error invalid_api_key
+    403 -           permission_error
+    404 -           not_found_error model_not_found
+    409 -           conflict_error
+    413 -           request_too_large
+    429 -           rate_limit_error rate_limit_exceeded
+    500 -           api_error server_error
+    504 -           timeout_error
 """
 
 CODES = {
-    name: Code(int(status), action)
+    name: Code(int(status), None if action == "-" else Action(action))
     for status, action, *names in map(str.split, _TABLE.strip().splitlines())
     for name in names
 }
+DEFAULT_WAITS = {"plan_gate_unavailable": 5.0}
+
+_LEADING_CODE = re.compile(r"\[?([a-z][a-z0-9_]{2,63})\b(\]|:)?")
 
 
-def stated_codes(error: BaseException) -> Iterator[str]:
-    """Every code that the error or its response states, the most specific first."""
-    body = error_body(error)
-    own = None if http_library(error) == "aiohttp" else peek(error, "code")  # aiohttp warns when asked
-    stated = [peek(error, "error_code"), own, body.get("code"), peek(error, "type"), body.get("type")]
-    return (code for code in stated if type(code) is str)
+def code_of(value: object) -> str | None:
+    """The code in an exception, an error body, a tool result or a turn error's message, known or not."""
+    codes = list(_stated_codes(value))
+    decisive = (code for code in codes if (name := table_name(code)) and CODES[name].action)
+    return next(decisive, None) or next(filter(table_name, codes), None) or next(iter(codes), None)
 
 
-def known_code(error: BaseException) -> str | None:
-    """The first stated code that is in the table. Any `*_quota_exceeded` counts as `quota_exceeded`."""
-    for code in stated_codes(error):
-        if code in CODES:
-            return code
-        if code.endswith("_quota_exceeded"):
-            return "quota_exceeded"
-    return None
+def known_code(value: object) -> str | None:
+    """The same, but only if it is in the table, and so may leave the machine."""
+    return table_name(code_of(value))
+
+
+def table_name(code: str | None) -> str | None:
+    if code is not None and code.endswith("_quota_exceeded"):
+        return "quota_exceeded"
+    return code if code in CODES else None
+
+
+def _stated_codes(value: object) -> Iterator[str]:
+    """The most specific first."""
+    if isinstance(value, BaseException):
+        body = error_body(value)
+        # Our own errors' codes name the class, and aiohttp warns when it is asked for one.
+        has_own = not isinstance(value, TelemetryError) and http_library(value) != "aiohttp"
+        stated = [peek(value, "platform_code"), peek(value, "error_code"), has_own and peek(value, "code")]
+        stated += [
+            _item(body, "details", "error_code"),
+            body.get("code"),
+            peek(value, "type"),
+            body.get("type"),
+        ]
+    elif isinstance(value, Mapping):
+        stated = [_item(value, "error", "code"), _item(value, "data", "errorCode"), value.get("code")]
+        stated.append(_leading_code(value.get("message")))
+    else:
+        stated = [_leading_code(value if isinstance(value, str) else peek(value, "message"))]
+    return (code for code in stated if type(code) is str and code)
+
+
+def _item(mapping: Mapping[str, object], outer: str, inner: str) -> object:
+    nested = mapping.get(outer)
+    return nested.get(inner) if isinstance(nested, Mapping) else None
+
+
+def _leading_code(message: object) -> str | None:
+    """An unknown word counts only if it looks like a code: `some_code: ...` or `[some_code]`."""
+    match = _LEADING_CODE.match(message) if isinstance(message, str) else None
+    return match[1] if match and (table_name(match[1]) or ("_" in match[1] and match[2])) else None

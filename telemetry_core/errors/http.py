@@ -76,17 +76,26 @@ def http_failure(error: BaseException) -> HttpFailure | None:
 def error_body(error: BaseException) -> Mapping[str, Any]:
     """The error object in the response's JSON body, or nothing."""
     failure = http_failure(error)
-    return error_object(failure.body) if failure and failure.body else {}
+    data = json_object(failure.body) if failure and failure.body else {}
+    return data["error"] if isinstance(data.get("error"), dict) else data
 
 
-def error_object(body: str | bytes) -> Mapping[str, Any]:
+def json_object(body: str | bytes) -> dict[str, Any]:
     try:
         data = json.loads(body)
     except (ValueError, RecursionError):
         return {}
-    if not isinstance(data, dict):
-        return {}
-    return data["error"] if isinstance(data.get("error"), dict) else data
+    return data if isinstance(data, dict) else {}
+
+
+def response_headers(error: BaseException) -> dict[str, str]:
+    """With lower-case names."""
+    headers: Any = _first(error, ("response.headers", "headers"), object) if http_library(error) else None
+    return (
+        {str(name).lower(): str(value) for name, value in headers.items()}
+        if hasattr(headers, "items")
+        else {}
+    )
 
 
 def _first(error: BaseException, paths: tuple[str, ...], kind: Any) -> Any:

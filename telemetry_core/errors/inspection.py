@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -43,3 +45,18 @@ def peek(value: object, path: str) -> Any:
     except Exception:
         return None
     return value
+
+
+def to_exception(value: object) -> BaseException:
+    """`value` itself if it is an exception, or else an exception that says what it was."""
+    return value if isinstance(value, BaseException) else Exception(message_of(value))
+
+
+def errno_of(error: object) -> int | None:
+    number = peek(error, "errno")
+    return number if type(number) is int else None
+
+
+def is_fs_inaccessible(error: object) -> bool:
+    """Whether a path is missing or out of reach: the failures to expect when merely looking for a file."""
+    return errno_of(error) in (errno.ENOENT, errno.EACCES, errno.EPERM, errno.ENOTDIR, errno.ELOOP)

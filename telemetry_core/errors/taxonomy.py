@@ -2,6 +2,13 @@
 
 from __future__ import annotations
 
+from .inspection import message_of, peek
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import Any
+
 
 class TelemetryError(Exception):
     """The base of every error that this library defines."""
@@ -38,3 +45,75 @@ class TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS(TelemetryError
     def __init__(self, full: str, safe: str | None = None) -> None:
         super().__init__(full)
         self.safe_message = full if safe is None else safe
+
+
+class ShellError(TelemetryError):
+    """A command ended badly. Its attributes are named like those of `CalledProcessError`."""
+
+    code = "shell_failed"
+
+    def __init__(self, returncode: int, stdout: str | bytes = "", stderr: str | bytes = "") -> None:
+        super().__init__(returncode)
+        self.returncode = returncode
+        self.stdout = stdout
+        self.stderr = stderr
+
+    def __str__(self) -> str:
+        return f"the command failed with exit code {self.returncode}"
+
+
+class FallbackTriggered(TelemetryError):
+    """Raise this inside a retried call to move on to the next target of the chain at once."""
+
+    code = "fallback_triggered"
+
+
+class PlatformRequestFailed(TelemetryError):
+    """A request to a service failed. `status` is 0 if the service was not reached or did not answer."""
+
+    code = "platform_request_failed"
+
+    def __init__(
+        self,
+        message: str,
+        status: int = 0,
+        platform_code: str | None = None,
+        *,
+        outcome_unknown: bool = False,
+        key: str | None = None,
+        task_id: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.platform_code = platform_code
+        self.outcome_unknown = outcome_unknown
+        """The request may have taken effect. Ask about `key` or `task_id`; do not send it under a new key."""
+        self.key = key
+        self.task_id = task_id
+
+
+class LifecycleFailed(TelemetryError):
+    """Teardown failed. `close()` returns this in its report instead of raising it."""
+
+    code = "lifecycle_failed"
+
+    def __init__(
+        self,
+        failures: Sequence[tuple[str, BaseException]],
+        retry: Callable[[], Any] | None = None,
+        result: object = None,
+    ) -> None:
+        super().__init__(failures)
+        self.failures = [
+            (stage, str(peek(error, "code") or type(error).__name__)) for stage, error in failures
+        ]
+        """The stage and the code of each failure."""
+        self.errors = [error for _, error in failures]
+        self.retry = retry
+        """Runs the failed stages again, and gives a new report."""
+        self.result = result
+        """What had been finished before teardown began."""
+
+    def __str__(self) -> str:
+        pairs = zip(self.failures, self.errors, strict=True)
+        return "; ".join(f"{stage} failed: {code}: {message_of(error)}" for (stage, code), error in pairs)

@@ -18,7 +18,7 @@ from urllib3.exceptions import ConnectTimeoutError, NewConnectionError, ProxyErr
 from urllib3.util import create_urllib3_context, parse_url
 
 from ..errors import TelemetryError
-from ..retry import retry_after
+from ..errors.waits import retry_after
 from .protocols import Rejected, RetryLater, is_sending
 
 _TIMEOUT = urllib3.Timeout(connect=5, read=10)

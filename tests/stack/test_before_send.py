@@ -11,7 +11,7 @@ import logging, sentry_sdk
 from sentry_sdk.integrations.flask import FlaskIntegration
 from telemetry_plugins.sentry import before_send
 name = sys.argv[1]
-sentry_sdk.init(sys.argv[2], before_send=before_send, release="shop@7", server_name=name, 
+sentry_sdk.init(sys.argv[2], before_send=before_send, release="shop@7", server_name=name,
                 auto_enabling_integrations=False, **OPTIONS)
 sentry_sdk.set_user({"email": name})
 sentry_sdk.set_tag("customer", name)

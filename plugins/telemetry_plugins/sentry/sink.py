@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from sentry_sdk.envelope import Envelope
 from sentry_sdk.utils import Dsn
 
-from telemetry_core.retry.backoff import seconds
+from telemetry_core.errors.waits import seconds
 from telemetry_core.sinks import RetryLater, SafeEvent
 from telemetry_core.sinks.http import Poster
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from enum import Enum, auto
 
 from ...errors.http import http_failure
-from ...retry.backoff import seconds
+from ...errors.waits import seconds
 from ...sinks import Rejected, RemoteSink, RetryLater
 from ..reports import describe
 from .outbox import Entry, Outbox

@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 
 from ...config import Config
-from ...retry import retry_delay
-from ...retry.backoff import seconds
+from ...errors.backoff import retry_delay
+from ...errors.waits import seconds
 from ...sinks import RemoteSink, SafeEvent
 from ...sinks.protocols import sending
 from ..reports import Faults, SinkStats

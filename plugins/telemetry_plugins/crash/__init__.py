@@ -1,0 +1,107 @@
+"""Record uncaught exceptions of the main thread, other threads and finalizers."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import attrs
+
+from telemetry_core import Event, Safe, log
+from telemetry_core.config import Config
+from telemetry_core.errors import is_abort
+from telemetry_core.hooks import hookimpl
+
+
+@attrs.frozen(kw_only=True)
+class Options:
+    overview: bool = False
+    """Show a crash of the main thread as an overview, in place of Python's traceback."""
+
+
+@hookimpl
+def telemetry_start(config: Config) -> Callable[[], None]:
+    overview = config.options("crash", Options).overview
+    hooks = [
+        _MainThreadHook(overview),
+        _Chained(threading, "excepthook", _on_other_thread),
+        _Chained(sys, "unraisablehook", _in_finalizer),
+    ]
+
+    def stop() -> None:
+        for hook in hooks:
+            hook.remove()
+
+    return stop
+
+
+class _Chained:
+    """Takes the place of one of the interpreter's hooks, and then calls the one that it replaced."""
+
+    def __init__(self, owner: object, name: str, record: Callable[..., Any]) -> None:
+        """`record` returns True if it has shown the error, so that the interpreter's own hook need not."""
+        self._owner, self._name = owner, name
+        self._record: Callable[..., Any] | None = record
+        self._earlier = getattr(owner, name)
+        setattr(owner, name, self)
+
+    def __call__(self, *args: Any) -> None:
+        shown = False
+        try:
+            shown = self._record is not None and self._record(*args)
+        finally:
+            earlier = self._earlier
+            while isinstance(earlier, _Chained) and earlier._record is None:  # left by an earlier configure()
+                earlier = earlier._earlier
+            if not (shown and earlier is sys.__excepthook__):
+                earlier(*args)
+
+    def remove(self) -> None:
+        self._record = None  # a hook that was installed after this one still calls it
+        if getattr(self._owner, self._name) is self:
+            setattr(self._owner, self._name, self._earlier)
+
+
+class _MainThreadHook(_Chained):
+    def __init__(self, overview: bool) -> None:
+        super().__init__(sys, "excepthook", self._on_crash)
+        self._overview = overview
+
+    def _on_crash(self, cls: object, error: BaseException, traceback: object) -> bool:
+        if hasattr(sys, "ps1"):  # a typo at the interactive prompt is no crash
+            return False
+        event = _record("critical", "uncaught exception", error)
+        if not self._overview or event is None or event.exception is None:
+            return False
+        with suppress(Exception):  # then Python's own traceback will do
+            from .overview import print_overview
+
+            print_overview(error, event.exception, event.same_as or event.id)
+            return True
+        return False
+
+
+def _on_other_thread(args: threading.ExceptHookArgs) -> None:
+    _record(
+        "error", "uncaught exception in a thread", args.exc_value, thread=args.thread and args.thread.name
+    )
+
+
+def _in_finalizer(args: sys.UnraisableHookArgs) -> None:
+    _record("error", "exception in a finalizer", args.exc_value, where=args.err_msg)
+
+
+def _record(level: str, message: str, error: BaseException | None, **fields: object) -> Event | None:
+    recorded: list[Event] = []
+
+    def unhandled(event: Event) -> None:
+        event.handled = False
+        recorded.append(event)
+
+    if error is not None and not isinstance(error, SystemExit) and not is_abort(error):
+        known = {key: value for key, value in fields.items() if value is not None}
+        log.emit(level, Safe(message), error, known, None, unhandled)
+    return recorded[0] if recorded else None

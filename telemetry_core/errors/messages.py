@@ -1,0 +1,80 @@
+"""Every text for end users. An app can replace any of them, by name, with `wording=`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from typing import NamedTuple
+
+
+class Message(NamedTuple):
+    name: str
+    problem: str
+    interactive: str = ""
+    """What to do, for someone at a prompt."""
+    headless: str = ""
+    """What to do, for someone who reads a job's output later."""
+
+    def text(self, interactive: bool | None = None, wording: Wording | None = None) -> str:
+        """By default, a run is interactive if its input is a terminal."""
+        chosen = (wording or {}).get(self.name, self)
+        if isinstance(chosen, str):
+            return chosen
+        if interactive is None:
+            interactive = sys.stdin is not None and not sys.stdin.closed and sys.stdin.isatty()
+        return f"{chosen.problem} {chosen.interactive if interactive else chosen.headless}".strip()
+
+
+Wording = Mapping[str, str | Message]
+
+_LATER = ("Try again in a moment.", "Run the job again later.")
+_LOG_IN = ("Log in to go on.", "Give the job a valid key or token.")
+
+NOT_LOGGED_IN = Message("NOT_LOGGED_IN", "You are not logged in.", *_LOG_IN)
+TOKEN_EXPIRED = Message("TOKEN_EXPIRED", "Your session has expired.", *_LOG_IN)
+TOKEN_REVOKED = Message("TOKEN_REVOKED", "Your access token has been revoked.", *_LOG_IN)
+NOT_ALLOWED = Message(
+    "NOT_ALLOWED", "Your account may not use this.", *["Ask an administrator to enable it."] * 2
+)
+LOW_CREDIT = Message(
+    "LOW_CREDIT", "Your credit is too low.", "Add credit to go on.", "Add credit and run the job again."
+)
+QUOTA_SPENT = Message(
+    "QUOTA_SPENT", "Your usage limit has been reached.", *["Raise it, or wait for it to reset."] * 2
+)
+PLAN_LIMIT = Message("PLAN_LIMIT", "A limit of your plan has been reached.")
+RATE_LIMITED = Message("RATE_LIMITED", "Too many requests were made.", *_LATER)
+REPEATED_OVERLOAD = Message("REPEATED_OVERLOAD", "The service is overloaded.", *_LATER)
+UNAVAILABLE = Message("UNAVAILABLE", "The service is not available.", *_LATER)
+TIMEOUT = Message("TIMEOUT", "The request timed out.", *_LATER)
+NO_CONNECTION = Message(
+    "NO_CONNECTION", "The service could not be reached.", *["Check the network and proxy."] * 2
+)
+OUTCOME_UNKNOWN = Message(
+    "OUTCOME_UNKNOWN",
+    "The request may or may not have taken effect.",
+    *["Check before sending it again."] * 2,
+)
+PROMPT_TOO_LONG = Message(
+    "PROMPT_TOO_LONG", "The conversation is too long.", "Compact it or start a new one.", "Shorten the input."
+)
+REQUEST_TOO_LARGE = Message(
+    "REQUEST_TOO_LARGE",
+    "The request is too large.",
+    "Go back and attach less.",
+    "Split or compress the input.",
+)
+IMAGE_TOO_LARGE = Message(
+    "IMAGE_TOO_LARGE",
+    "The image is too large.",
+    "Go back and pick another.",
+    "Resize it and run the job again.",
+)
+SESSION_ARCHIVED = Message("SESSION_ARCHIVED", "This session has been archived.", *["Start a new one."] * 2)
+REQUEST_REFUSED = Message("REQUEST_REFUSED", "The service refused the request.")
+UNEXPECTED = Message("UNEXPECTED", "Something went wrong.")
+WAIT = Message("WAIT", "Wait {seconds} seconds.")
+UPGRADE = Message("UPGRADE", "To raise it, see {url}")
+
+INTERRUPTED = Message("INTERRUPTED", "Interrupted by the user.")
+NO_OUTPUT = Message("NO_OUTPUT", "The command failed with no output.")

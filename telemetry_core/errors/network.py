@@ -1,0 +1,80 @@
+"""Did a request that got no answer reach the server? Told from class names, so no client is imported."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from .http import http_library
+from .inspection import peek
+
+_NEVER_WORKS = frozenset(
+    {
+        "SSLCertVerificationError",
+        "ClientConnectorCertificateError",
+        "UnsupportedProtocol",
+        "LocalProtocolError",
+    }
+)
+_NOT_SENT = frozenset({
+    "ClientConnectorError", "ConnectError", "ConnectionRefusedError", "ConnectionTimeoutError",
+    "ConnectTimeout", "ConnectTimeoutError", "gaierror", "NewConnectionError", "PoolTimeout", "ProxyError",
+})  # fmt: skip
+_MAYBE_SENT = frozenset({
+    "APIConnectionError", "ChunkedEncodingError", "ClientConnectionError", "ClientPayloadError",
+    "ConnectionError", "IncompleteRead", "NetworkError", "ProtocolError", "ReadTimeout", "ReadTimeoutError",
+    "TimeoutError", "TimeoutException",
+})  # fmt: skip
+_IDEMPOTENT_METHODS = ("DELETE", "GET", "HEAD", "OPTIONS", "PUT", "TRACE")
+
+
+def network_failure(error: BaseException) -> Literal["not sent", "maybe sent"] | None:
+    own, wrapped = _names(error), {name for inner in _wrapped(error) for name in _names(inner)}
+    is_url_error = "URLError" in own and isinstance(peek(error, "reason"), OSError)
+    if own.isdisjoint(_NOT_SENT | _MAYBE_SENT) and not is_url_error:
+        return None
+    names = own | wrapped
+    if names & _NEVER_WORKS or "FileNotFoundError" in names:
+        return None
+    # urllib wraps what goes wrong before the request is complete. A bare ConnectionError is the app's own.
+    return "not sent" if names & _NOT_SENT or is_url_error or type(error) is ConnectionError else "maybe sent"
+
+
+def timed_out(error: BaseException) -> bool:
+    return any("Timeout" in name for each in (error, *_wrapped(error)) for name in _names(each))
+
+
+def is_repeatable(error: BaseException) -> bool:
+    """Whether the failed request can be sent again without repeating a side effect."""
+    if http_library(error) in ("anthropic", "openai"):
+        return True
+    method, headers = _request_of(error)
+    return method in _IDEMPOTENT_METHODS or any(
+        str(name).lower() == "idempotency-key" for name in headers or ()
+    )
+
+
+def _request_of(error: BaseException) -> tuple[Any, Any]:
+    if (request := peek(error, "request")) is not None:
+        return peek(request, "method"), peek(request, "headers")
+    # aiohttp and urllib put no request on these errors, but their frames still hold it.
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        place = frame.f_globals.get("__name__"), frame.f_code.co_name
+        if place == ("aiohttp.client", "_request"):
+            return frame.f_locals.get("method"), frame.f_locals.get("headers")
+        if place == ("urllib.request", "do_open") and (request := frame.f_locals.get("req")) is not None:
+            return request.get_method(), request.headers
+    return None, None
+
+
+def _names(error: BaseException) -> set[str]:
+    return {cls.__name__ for cls in type(error).__mro__}
+
+
+def _wrapped(error: BaseException, depth: int = 5) -> Iterator[BaseException]:
+    """Not `__context__`, which may be some earlier request's failure."""
+    for inner in (error.__cause__, peek(error, "reason"), *(peek(error, "args") or ())[:2]):
+        if isinstance(inner, BaseException) and depth:
+            yield inner
+            yield from _wrapped(inner, depth - 1)

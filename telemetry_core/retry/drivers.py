@@ -1,0 +1,133 @@
+"""Run the steps of a retried call, with or without an event loop."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
+from functools import partial, wraps
+from typing import Any, TypeVar
+
+import attrs
+
+from ..errors import InvalidOptions
+from .clock import clock
+from .policy import RetryPolicy
+from .steps import Attempt, Call, Done, Heartbeat, Outcome, Step, Switched, Waiting, steps
+
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+
+_attempt: ContextVar[Attempt | None] = ContextVar("telemetry_attempt", default=None)
+
+
+def current_attempt() -> Attempt:
+    if (attempt := _attempt.get()) is None:
+        raise InvalidOptions("current_attempt() works only inside a call that is being retried")
+    return attempt
+
+
+def retrying(policy: RetryPolicy | None = None, **changes: Any) -> Callable[[F], F]:
+    """Retry a sync or async function. Keywords change the policy. Giving up re-raises the last error."""
+    if policy is not None and not isinstance(policy, RetryPolicy):
+        raise InvalidOptions("write @retrying(), with the parentheses")
+    chosen = attrs.evolve(policy or RetryPolicy(), **changes)
+
+    def decorate(function: F) -> F:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise InvalidOptions("a generator cannot be retried: retry the function that consumes it")
+
+        def retried(*args: Any, **kwargs: Any) -> Any:
+            return _run(chosen, partial(function, *args, **kwargs))
+
+        async def retried_async(*args: Any, **kwargs: Any) -> Any:
+            return await _run_async(chosen, partial(function, *args, **kwargs))
+
+        wrapper: Any = wraps(function)(retried_async if inspect.iscoroutinefunction(function) else retried)
+        return wrapper  # type: ignore[no-any-return]
+
+    return decorate
+
+
+async def with_retry(
+    operation: Callable[[], Awaitable[T]], policy: RetryPolicy | None = None
+) -> AsyncIterator[Waiting | Heartbeat | Switched | Done[T]]:
+    """Yields each wait, heartbeat and switch, for a UI, and then `Done` with the result."""
+    with closing(_Course(policy or RetryPolicy(), operation)) as course:
+        for step in course:
+            if isinstance(step, Call):
+                with course.answering(step):
+                    result = step.function()
+                    course.answer = await result if inspect.isawaitable(result) else result, None
+            elif isinstance(step, int | float):
+                await clock.get().sleep_async(step)
+            else:
+                yield step
+    yield Done(course.result())
+
+
+async def _run_async(policy: RetryPolicy, operation: Callable[[], Any]) -> Any:
+    async for step in with_retry(operation, policy):
+        last: Any = step
+    return last.value
+
+
+def _run(policy: RetryPolicy, operation: Callable[[], Any]) -> Any:
+    with closing(_Course(policy, operation)) as course:
+        for step in course:
+            if isinstance(step, Call):
+                with course.answering(step):
+                    course.answer = step.function(), None
+                if inspect.iscoroutine(course.answer[0]):
+                    course.answer[0].close()
+                    if step.attempt is None:
+                        raise InvalidOptions("an async token source or compactor needs an async function")
+                    return _run_async(
+                        policy, operation
+                    )  # it is async behind a plain wrapper, as SDK methods are
+            elif isinstance(step, int | float):
+                clock.get().sleep(step)
+    return course.result()
+
+
+class _Course:
+    """The steps as a plain iterator."""
+
+    def __init__(self, policy: RetryPolicy, operation: Callable[[], Any]) -> None:
+        self.answer: Any = None
+        self._notify = policy.notify
+        self._steps = steps(policy, operation)
+
+    def __iter__(self) -> Iterator[Step]:
+        while True:
+            try:
+                step = self._steps.send(self.answer)
+            except StopIteration as end:
+                self.answer = end.value
+                return
+            if self._notify is not None and isinstance(step, Waiting | Heartbeat | Switched):
+                self._notify(step)
+            yield step
+
+    @contextmanager
+    def answering(self, call: Call) -> Iterator[None]:
+        """Cancellation and KeyboardInterrupt are not caught, and so end the call."""
+        token = _attempt.set(call.attempt)
+        try:
+            yield
+        except Exception as error:
+            self.answer = None, error
+        finally:
+            _attempt.reset(token)
+
+    def close(self) -> None:
+        """Lets a cancelled call give up its turn at fetching a token."""
+        self._steps.close()
+
+    def result(self) -> Any:
+        outcome: Outcome = self.answer
+        value, error = outcome
+        if error is not None:
+            raise error
+        return value

@@ -1,0 +1,187 @@
+"""One retried call as a series of steps, free of I/O, so that the sync and async drivers share it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Generator
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import attrs
+
+from .. import log
+from ..errors import Action, Failure, FallbackTriggered, classify
+from ..event import Safe
+from .clock import clock
+from .policy import MAX_NEW_TOKENS, Progress, Retry, RetryPolicy, decide, next_target
+from .tokens import NotConnected, TokenSource
+
+HEARTBEAT = 30.0
+
+_FETCH_POLL = 0.02
+
+T = TypeVar("T")
+
+
+@attrs.frozen
+class Attempt:
+    number: int
+    target: Any
+    """The entry of the policy's `targets` to use, or None."""
+    max_tokens: int | None
+    """Set once the server has said that fewer must be asked for."""
+    key: str
+    """An idempotency key that stays the same through all attempts."""
+    token: str | None = attrs.field(repr=False)
+
+
+@attrs.frozen
+class Waiting:
+    attempt: int
+    seconds: float
+    failure: Failure
+
+
+@attrs.frozen
+class Heartbeat:
+    seconds_left: float
+
+
+@attrs.frozen
+class Switched:
+    source: Any
+    target: Any
+    reason: str
+
+
+@attrs.frozen
+class Done(Generic[T]):
+    value: T
+
+
+class Call(NamedTuple):
+    """The driver runs the function, and answers with its result and its exception."""
+
+    function: Callable[[], Any]
+    attempt: Attempt | None = None
+
+
+Step = Call | float | Waiting | Heartbeat | Switched
+"""A number is a sleep."""
+Outcome = tuple[Any, Exception | None]
+
+
+def steps(policy: RetryPolicy, function: Callable[[], Any]) -> Generator[Step, Any, Outcome]:
+    if policy.unattended is None:
+        policy = attrs.evolve(
+            policy, unattended=os.environ.get("TELEMETRY_UNATTENDED_RETRY") in ("1", "true")
+        )
+    progress, reasons, asked = Progress(key=os.urandom(16).hex()), list[str](), [0]
+    while True:
+        token, error = (yield from _token(policy.tokens, asked)) if policy.tokens else (None, None)
+        if error is not None:
+            return _give_up(error, classify(error), progress)
+        target = _plain(policy.targets[progress.target]) if policy.targets else None
+        value, error = yield Call(
+            function, Attempt(progress.number, target, progress.max_tokens, progress.key, token)
+        )
+        if error is None:
+            return value, None
+
+        failure = classify(error, clock.get().now())
+        if failure.action is Action.NEW_TOKEN and policy.tokens and token is not None:
+            policy.tokens.invalidate(token)
+            policy.tokens.failed = asked[0] >= MAX_NEW_TOKENS
+        forced = isinstance(error, FallbackTriggered)
+        retry = (
+            next_target(policy, progress)
+            if forced
+            else decide(policy, progress, failure, clock.get().chance())
+        )
+        if retry is None or (policy.tokens and policy.tokens.failed):
+            return _give_up(error, failure, progress)
+        reasons = [*reasons[-9:], "requested" if forced else failure.known_code or failure.action.value]
+        if retry.progress.target != progress.target:
+            yield _switch(policy, progress, reasons, error)
+            reasons = []
+        else:
+            yield from _wait(retry, failure, error, progress.number, bool(policy.unattended))
+        if policy.compact and retry.progress.compacted != progress.compacted:
+            _, trouble = yield Call(policy.compact)
+            if trouble is not None:
+                trouble.__context__ = trouble.__context__ or error
+                return _give_up(trouble, failure, progress)
+        progress = retry.progress
+
+
+def _token(tokens: TokenSource, asked: list[int]) -> Generator[Step, Any, Outcome]:
+    """`asked` counts this call's requests for a replacement."""
+    while tokens.token is None and not tokens.failed:
+        if not tokens.fetching.acquire(blocking=False):
+            yield _FETCH_POLL  # a blocking wait would stall an event loop
+            continue
+        try:
+            if tokens.token is not None:
+                break
+            asked[0] += tokens.has_expired
+            fetched, error = yield Call(tokens.fetch)
+            if error is not None:
+                return None, error
+            tokens.offer(fetched)
+            tokens.failed = tokens.token is None and (asked[0] >= MAX_NEW_TOKENS or not tokens.has_expired)
+        finally:
+            tokens.fetching.release()
+    return (
+        (None, NotConnected("new tokens were refused; call reconnect()"))
+        if tokens.failed
+        else (tokens.token, None)
+    )
+
+
+def _wait(
+    retry: Retry, failure: Failure, error: Exception, attempt: int, beats: bool
+) -> Generator[Step, Any, None]:
+    status, code = Safe(failure.status), Safe(failure.known_code)
+    log.warning(
+        "retrying",
+        exc=error,
+        attempt=Safe(attempt),
+        wait=Safe(round(retry.wait, 3)),
+        status=status,
+        code=code,
+    )
+    yield Waiting(attempt, retry.wait, failure)
+    left = retry.wait
+    while beats and left >= HEARTBEAT:
+        yield HEARTBEAT
+        left -= HEARTBEAT
+        log.info("still waiting to retry", wait=Safe(round(left, 3)))
+        yield Heartbeat(left)
+    if left:
+        yield left
+
+
+def _switch(policy: RetryPolicy, progress: Progress, reasons: list[str], error: Exception) -> Switched:
+    # A target's name may be a customer's, so it leaves only if the app has wrapped it in Safe.
+    source, target = policy.targets[progress.target : progress.target + 2]
+    fields = {"from": source, "to": target, "reason": Safe(reasons[-1]), "attempts": Safe(progress.tries)}
+    log.warning("cost.provider.switched", exc=error, failures=Safe(", ".join(reasons)), **fields)
+    return Switched(_plain(source), _plain(target), reasons[-1])
+
+
+def _give_up(error: Exception, failure: Failure, progress: Progress) -> Outcome:
+    # An abort is no failure, and a first attempt's bug is none of the retry engine's business.
+    if failure.action is not Action.ABORT and (failure.action is not Action.NONE or progress.number > 1):
+        log.error(
+            "giving up",
+            exc=error,
+            attempt=Safe(progress.number),
+            wait=Safe(failure.retry_after),
+            status=Safe(failure.status),
+            code=Safe(failure.known_code),
+            action=Safe(failure.action.value),
+        )
+    return None, error
+
+
+def _plain(target: Any) -> Any:
+    return target.value if isinstance(target, Safe) else target

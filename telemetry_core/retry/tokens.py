@@ -1,0 +1,46 @@
+"""A token that is replaced when a server says that it has expired."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Awaitable, Callable
+
+from ..errors import TelemetryError
+
+
+class NotConnected(TelemetryError):
+    """New tokens were refused too. Nothing is sent until `TokenSource.reconnect()`."""
+
+    code = "not_connected"
+    platform_code = "unauthorized"
+
+
+class TokenSource:
+    """Share one between all the calls that use the token. `fetch` asks for a new one, and may be async."""
+
+    def __init__(self, fetch: Callable[[], str | Awaitable[str]], token: str | None = None) -> None:
+        self.fetch = fetch
+        self.token = token
+        self.failed = False
+        self.fetching = threading.Lock()
+        """One call fetches while the others wait, since a refresh token may be good only once."""
+        self._refused: list[str] = []
+
+    @property
+    def has_expired(self) -> bool:
+        """Whether a token was ever refused, so that the next one is a replacement."""
+        return bool(self._refused)
+
+    def offer(self, token: str) -> None:
+        """Take a freshly fetched token, unless it is one that was refused."""
+        if token not in self._refused:
+            self.token = token
+
+    def invalidate(self, token: str) -> None:
+        self._refused = [*self._refused[-15:], token]
+        if self.token == token:  # another call may have replaced it already
+            self.token = None
+
+    def reconnect(self, token: str | None = None) -> None:
+        """Allow calls again, as after the user has logged in anew."""
+        self.token, self.failed, self._refused = token, False, []
