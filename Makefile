@@ -33,6 +33,7 @@ test-pythons:
 
 bench: $(VENV)/.bench
 	PYTHONPATH=tests $(BIN)/python benchmarks/speed.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/recovery.py
 
 bench-privacy: $(VENV)/.bench
 	PYTHONPATH=tests $(BIN)/python benchmarks/privacy.py

@@ -156,10 +156,16 @@ def test_a_sink_that_is_handed_over_again_stays_open(app):
 
 def test_close_never_raises_and_reports_what_failed(app):
     sink = Memory()
-    sink.close = lambda: 1 / 0
+    outcomes = []
+    sink.close = outcomes.pop
     report = configure(app.config, plugins=[Sinks(sink)]).close()
     assert not report.ok
-    assert report.failures == ("sink 'memory' failed to close: ZeroDivisionError: division by zero",)
+    assert (report.error.code, report.error.failures) == (
+        "lifecycle_failed",
+        [("closing sink 'memory'", "IndexError")],
+    )
+    outcomes.append("closed")
+    assert report.error.retry().ok
 
 
 def test_the_buffer_flushes_by_count_by_level_by_time_and_at_close(app):

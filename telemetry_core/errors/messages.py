@@ -78,3 +78,12 @@ UPGRADE = Message("UPGRADE", "To raise it, see {url}")
 
 INTERRUPTED = Message("INTERRUPTED", "Interrupted by the user.")
 NO_OUTPUT = Message("NO_OUTPUT", "The command failed with no output.")
+
+# These are for the model.
+TOOL_INTERRUPTED = Message(
+    "TOOL_INTERRUPTED", "The tool was interrupted; outcome unknown. Check its effect before running it again."
+)
+TOOL_TIMED_OUT = Message("TOOL_TIMED_OUT", "The tool ran out of time. It may have taken effect in part.")
+TOOL_DENIED = Message("TOOL_DENIED", "Permission to run this tool was denied.")
+CONTINUE = Message("CONTINUE", "Continue from where you left off.")
+NO_RESPONSE = Message("NO_RESPONSE", "No response requested.")

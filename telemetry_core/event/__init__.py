@@ -4,7 +4,7 @@ from .core import LEVELS, Event, scope
 from .exceptions import ExceptionInfo
 from .frames import Frame, Stack, call_stack, frame_at, module_name
 from .request import Request
-from .sightings import earlier_sighting, note_sighting
+from .sightings import earlier_sighting, note_sighting, reported_as
 from .text import clean, printable
 from .values import Rendered, Safe, snapshot_fields
 
@@ -24,6 +24,7 @@ __all__ = [
     "module_name",
     "note_sighting",
     "printable",
+    "reported_as",
     "scope",
     "snapshot_fields",
 ]

@@ -21,6 +21,11 @@ def earlier_sighting(event: Event) -> tuple[str, bool] | None:
     return None if note is None or _route(event) in note[2] else note[:2]
 
 
+def reported_as(error: BaseException) -> str | None:
+    """The id under which an exception was sent."""
+    return vars(error).get(_NOTE, (None,))[0]  # type: ignore[no-any-return]
+
+
 def note_sighting(event: Event) -> None:
     if event.exception is not None and (error := event.exception.live) is not None:
         first, handled, routes = vars(error)[_NOTE] if earlier_sighting(event) else (event.id, True, ())

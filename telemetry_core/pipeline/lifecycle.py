@@ -13,7 +13,7 @@ from ..event import LEVELS, Event
 from ..routing import in_worker, notice, router
 from .dispatch import Pipeline
 from .remote import sweep
-from .reports import CloseReport, SinkStats, describe
+from .reports import CloseReport, Failed, SinkStats, attempt, close_report
 
 _current: Telemetry | None = None
 
@@ -118,27 +118,27 @@ class Telemetry:
             if LEVELS[event.level] >= LEVELS["error"]:
                 notice(("late", slot.name), f"sink '{slot.name}' missed an error that was logged after exit")
 
-    def _stop_sources(self) -> list[str]:
+    def _stop_sources(self) -> list[Failed]:
         stops, self._stops = self._stops, []
-        return [failure for stop in reversed(stops) for failure in _attempt("a plugin failed to stop", stop)]
+        return attempt(("stopping a plugin", stop) for stop in reversed(stops))
 
     def _try_once_more(self, deadline: float) -> None:
         senders = self._pipeline.senders if self.config.consent else []
         for sender, last_round in [(sender, sender.begin_last_round()) for sender in senders]:
             sender.wait_for_round(last_round, deadline)
 
-    def _close_remote(self, deadline: float, keep: Iterable[object]) -> list[str]:
+    def _close_remote(self, deadline: float, keep: Iterable[object]) -> list[Failed]:
         failures = []
         self._try_once_more(deadline)
         for sender in self._pipeline.senders:
             idle = sender.close()
             if idle and hasattr(sender.sink, "close") and not any(sender.sink is kept for kept in keep):
-                failures += _attempt(f"sink '{sender.name}' failed to close", sender.sink.close)
+                failures += attempt([(f"closing sink '{sender.name}'", sender.sink.close)])
         return failures
 
     def _close_local(
         self, then: Callable[[Event], None], keep: Iterable[object], deadline: float
-    ) -> list[str]:
+    ) -> list[Failed]:
         pipeline = self._pipeline
         self._count_lost()
         for sender in pipeline.senders:
@@ -146,15 +146,15 @@ class Telemetry:
                 pipeline.faults.record("events were dropped", sink=sender.name, count=sender.outbox.dropped)
         return pipeline.local.close(then, keep, max(deadline - time.monotonic(), 0.1))
 
-    def _conclude(self, failures: list[str]) -> None:
+    def _conclude(self, failures: list[Failed]) -> None:
         stats = self.stats()
-        self._report = CloseReport(stats, tuple(failures))
+        self._report = close_report(stats, failures)
         local = {slot.name for slot in self._pipeline.local.slots}
         for name, counts in stats.items():
             if missing := counts.dropped + counts.pending * (name in local):
                 notice((self.config.session_id, name), f"{missing} events did not reach sink '{name}'")
-        for failure in failures:
-            notice(failure, failure)
+        if (error := self._report.error) is not None:
+            notice(str(error), str(error))
 
     def _count_lost(self) -> None:
         if _current is self and (lost := router.lost):
@@ -189,14 +189,6 @@ def start(config: Config, plugins: Iterable[object]) -> Telemetry:
     if old is not None:
         old._conclude(failures)
     return telemetry
-
-
-def _attempt(what: str, action: Callable[[], object]) -> list[str]:
-    try:
-        action()
-    except Exception as error:
-        return [f"{what}: {describe(error)}"]
-    return []
 
 
 def _before_fork() -> None:

@@ -12,7 +12,7 @@ from typing import Any
 from ..event import LEVELS, Event
 from ..routing import notice, release
 from ..sinks import FlushPolicy, LocalSink
-from .reports import OWN_LOGGER, Faults, SinkStats, describe
+from .reports import OWN_LOGGER, Failed, Faults, SinkStats, attempt
 from .worker import Worker
 
 PATIENCE = 2.0
@@ -86,13 +86,13 @@ class LocalSinks:
         for slot in self.slots:
             slot.max_entries = 1
 
-    def close(self, then: Callable[[Event], None], keep: Iterable[object], timeout: float) -> list[str]:
+    def close(self, then: Callable[[Event], None], keep: Iterable[object], timeout: float) -> list[Failed]:
         """Close every sink but those in `keep`. Returns what failed."""
-        failures: list[str] = []
+        failures: list[Failed] = []
         self.flush(timeout)
         if not self._exclusively(self._close, then, [id(sink) for sink in keep], failures, timeout=0.1):
             self.when_closed = then
-            failures.append("a local sink did not return in time")
+            failures.append((("flushing the local sinks", self.flush), TimeoutError("a sink did not return")))
         while self._deferred:
             for slot in self._deferred.popleft()[2]:
                 slot.dropped += 1
@@ -242,15 +242,13 @@ class LocalSinks:
         if self.when_closed is None:
             self._flush(slot)
 
-    def _close(self, then: Callable[[Event], None], keep: list[int], failures: list[str]) -> None:
+    def _close(self, then: Callable[[Event], None], keep: list[int], failures: list[Failed]) -> None:
         self._flush_all()
         self.when_closed = then
-        for slot in self.slots:
-            if id(slot.sink) not in keep and hasattr(slot.sink, "close"):
-                try:
-                    slot.sink.close()
-                except Exception as error:
-                    failures.append(f"sink '{slot.name}' failed to close: {describe(error)}")
+        closable: list[Any] = [
+            slot for slot in self.slots if id(slot.sink) not in keep and hasattr(slot.sink, "close")
+        ]
+        failures += attempt((f"closing sink '{slot.name}'", slot.sink.close) for slot in closable)
 
     def _call(self, slot: Slot, method: str) -> bool:
         try:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import attrs
 
-from ..errors import message_of
+from ..errors import LifecycleFailed, message_of
 from ..event import Event
 from ..routing import say
 
@@ -28,13 +28,37 @@ class SinkStats:
 @attrs.frozen
 class CloseReport:
     sinks: Mapping[str, SinkStats]
-    failures: tuple[str, ...]
-    """What went wrong while closing."""
+    error: LifecycleFailed | None
+    """What went wrong while closing. Its `retry()` runs the failed stages again."""
 
     @property
     def ok(self) -> bool:
         """Whether every event was written and delivered."""
-        return not self.failures and not any(s.pending or s.dropped for s in self.sinks.values())
+        return self.error is None and not any(s.pending or s.dropped for s in self.sinks.values())
+
+
+Stage = tuple[str, Callable[[], object]]
+Failed = tuple[Stage, Exception]
+
+
+def attempt(stages: Iterable[Stage]) -> list[Failed]:
+    """Run every stage of a teardown, whatever the others do."""
+    failed = []
+    for stage in stages:
+        try:
+            stage[1]()
+        except Exception as error:
+            failed.append((stage, error))
+    return failed
+
+
+def close_report(sinks: Mapping[str, SinkStats], failed: list[Failed]) -> CloseReport:
+    def retry() -> CloseReport:
+        return close_report(sinks, attempt(stage for stage, _ in failed))
+
+    return CloseReport(
+        sinks, LifecycleFailed([(s[0], error) for s, error in failed], retry) if failed else None
+    )
 
 
 class Faults:

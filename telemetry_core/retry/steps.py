@@ -39,6 +39,7 @@ class Waiting:
     attempt: int
     seconds: float
     failure: Failure
+    error: Exception
 
 
 @attrs.frozen
@@ -51,6 +52,7 @@ class Switched:
     source: Any
     target: Any
     reason: str
+    error: Exception = attrs.field(eq=False)
 
 
 @attrs.frozen
@@ -149,7 +151,7 @@ def _wait(
         status=status,
         code=code,
     )
-    yield Waiting(attempt, retry.wait, failure)
+    yield Waiting(attempt, retry.wait, failure, error)
     left = retry.wait
     while beats and left >= HEARTBEAT:
         yield HEARTBEAT
@@ -165,7 +167,7 @@ def _switch(policy: RetryPolicy, progress: Progress, reasons: list[str], error: 
     source, target = policy.targets[progress.target : progress.target + 2]
     fields = {"from": source, "to": target, "reason": Safe(reasons[-1]), "attempts": Safe(progress.tries)}
     log.warning("cost.provider.switched", exc=error, failures=Safe(", ".join(reasons)), **fields)
-    return Switched(_plain(source), _plain(target), reasons[-1])
+    return Switched(_plain(source), _plain(target), reasons[-1], error)
 
 
 def _give_up(error: Exception, failure: Failure, progress: Progress) -> Outcome:

@@ -148,7 +148,7 @@ def test_a_switch_is_reported_and_the_call_learns_its_target(seen):
     function = failing(*[status(529)] * 3, status(402), FallbackTriggered())
     steps = drain(function, RetryPolicy(targets=[Safe("large"), "customer-model", "small", "last"]))
     assert [type(step) for step in steps] == [Waiting, Waiting, Switched, Switched, Switched, Done]
-    assert (steps[2], steps[-1].value) == (Switched("large", "customer-model", "overloaded"), "done")
+    assert (steps[2], steps[-1].value) == (Switched("large", "customer-model", "overloaded", None), "done")
     assert [a.target for a in function.attempts] == ["large"] * 3 + ["customer-model", "small", "last"]
     assert [a.number for a in function.attempts] == [1, 2, 3, 4, 5, 6]
     assert len({a.key for a in function.attempts}) == 1

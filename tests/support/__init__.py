@@ -1,5 +1,7 @@
 """Real parts for the tests: processes, servers and tools."""
 
+import asyncio
+import functools
 import time
 from pathlib import Path
 
@@ -13,3 +15,8 @@ def wait_for(condition, timeout=30):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.01)
     return value
+
+
+def in_a_loop(test):
+    """Lets pytest run an async test."""
+    return functools.wraps(test)(lambda *args, **kwargs: asyncio.run(test(*args, **kwargs)))

@@ -1,0 +1,32 @@
+"""Recovery takes linear time: 100,000 messages against 10,000, from lines of JSON to the form to send.
+
+PYTHONPATH=tests python benchmarks/recovery.py
+"""
+
+import json
+import time
+
+from support.transcripts import assistant, calls, result, user
+from telemetry_core.recovery import recover
+
+
+def lines(shape, count):
+    """In every exchange, one of three parallel calls lacks its result."""
+    for n in range(count // 5):
+        a, b, c = (f"{n}{letter}" for letter in "abc")
+        exchange = [user(), calls(shape, a, b, c), result(shape, c), result(shape, a), assistant()]
+        yield from (json.dumps(entry | {"entry_id": f"{n}-{i}"}) for i, entry in enumerate(exchange))
+
+
+def seconds(transcript):
+    start = time.process_time()
+    recover(transcript).for_request()
+    return time.process_time() - start
+
+
+for shape in ("anthropic", "openai"):
+    transcripts = [list(lines(shape, count)) for count in (10_000, 100_000)]
+    small, large = map(min, zip(*(map(seconds, transcripts) for _ in range(3)), strict=True))
+    print(
+        f"{shape}: recovering 100,000 messages takes {large / small:.1f}x as long as 10,000 ({large:.1f} s)"
+    )

@@ -1,0 +1,149 @@
+"""The tool runner: every call gets a result, saved as soon as it is there."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import json
+from collections.abc import Callable, Collection, Mapping
+from subprocess import CalledProcessError
+from typing import Any, NamedTuple
+
+from .. import log
+from ..errors import (
+    InvalidOptions,
+    ShellError,
+    code_of,
+    format_error,
+    format_validation_error,
+    is_abort,
+    message_of,
+    messages,
+)
+from ..event import Safe
+from .events import PermissionDecided, ToolCompleted, ToolFailed
+from .shapes import ToolCall, result_entry, tool_calls
+from .turns import Turn
+
+
+class ErrorResult(NamedTuple):
+    """Return this from a tool that ran, and whose answer is an error."""
+
+    message: str
+    code: str | None = None
+
+
+class _Failed(Exception):
+    def __init__(self, error_type: str, message: str) -> None:
+        self.error_type, self.message = error_type, message
+
+
+class ToolRunner:
+    """Tools are functions, sync or async, that take the call's arguments as keywords.
+
+    A tool in `needs_permission` runs only if `ask(name, arguments)` returns True. Without `ask` it is denied.
+    A sync tool runs in a thread, which a timeout cannot stop.
+    """
+
+    def __init__(
+        self,
+        tools: Mapping[str, Callable[..., Any]],
+        *,
+        timeout: float | None = 120,
+        needs_permission: Collection[str] = (),
+        ask: Callable[[str, dict[str, Any]], Any] | None = None,
+    ) -> None:
+        if unknown := sorted({*needs_permission} - {*tools}):  # a typo would leave the real tool unguarded
+            raise InvalidOptions(f"needs_permission names '{unknown[0]}', which is not a tool")
+        self._tools = dict(tools)
+        self._timeout = timeout
+        self._needs_permission = needs_permission
+        self._ask = ask
+        self._asking = asyncio.Lock()
+
+    async def run(self, turn: Turn, message: Mapping[str, Any]) -> int:
+        """Run the calls of a saved assistant message in parallel. Returns how many there were."""
+        calls = tool_calls(message)
+        try:
+            async with asyncio.TaskGroup() as group:
+                for call in calls:
+                    group.create_task(self._answer(turn, call))
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from failures.exceptions[0].__cause__
+        return len(calls)
+
+    async def _answer(self, turn: Turn, call: ToolCall) -> None:
+        event: ToolCompleted | ToolFailed
+        try:
+            content, event = _completed(call, await self._call(turn, call))
+        except _Failed as failure:
+            event = ToolFailed(call.id, call.name, failure.error_type, failure.message)
+            content = json.dumps(
+                {"error": {"type": event.error_type, "message": event.message}}, ensure_ascii=False
+            )
+            # What a model gets wrong is no fault of the program, and a name that it made up is data.
+            write = log.error if event.error_type in ("exception", "timeout") else log.warning
+            name = Safe(call.name) if call.name in self._tools else call.name
+            write("a tool failed", exc=failure.__cause__, tool=name, error_type=Safe(event.error_type))
+        is_error = isinstance(event, ToolFailed) or event.is_error
+        await turn.conversation.append(result_entry(call, content, is_error=is_error))
+        turn.emit(event)
+
+    async def _call(self, turn: Turn, call: ToolCall) -> Any:
+        wording = turn.conversation.wording
+        if (tool := self._tools.get(call.name)) is None:
+            raise _Failed("unknown_tool", f"There is no such tool. Use one of: {', '.join(self._tools)}.")
+        arguments = _arguments(call, tool)
+        if call.name in self._needs_permission and not await self._is_allowed(turn, call, arguments):
+            raise _Failed("permission_denied", messages.TOOL_DENIED.text(False, wording))
+        try:
+            async with asyncio.timeout(self._timeout) as limit:
+                return await _invoke(tool, **arguments)
+        except (ShellError, CalledProcessError) as error:
+            return ErrorResult(format_error(error, wording))
+        except Exception as error:
+            if is_abort(error):
+                raise
+            if limit.expired():
+                raise _Failed("timeout", messages.TOOL_TIMED_OUT.text(False, wording)) from error
+            if type(error).__name__ == "ValidationError":
+                raise _Failed("invalid_arguments", format_validation_error(call.name, error)) from error
+            raise _Failed("exception", f"{type(error).__name__}: {format_error(error, wording)}") from error
+
+    async def _is_allowed(self, turn: Turn, call: ToolCall, arguments: dict[str, Any]) -> bool:
+        async with self._asking:  # one question at a time
+            allow = self._ask is not None and await _invoke(self._ask, call.name, arguments) is True
+        turn.emit(PermissionDecided(call.id, call.name, allow, "policy" if self._ask is None else "user"))
+        return allow
+
+
+async def _invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    if inspect.iscoroutinefunction(function):
+        return await function(*args, **kwargs)
+    result = await asyncio.to_thread(function, *args, **kwargs)
+    return await result if inspect.isawaitable(result) else result
+
+
+def _arguments(call: ToolCall, tool: Callable[..., Any]) -> dict[str, Any]:
+    try:
+        arguments = (
+            json.loads(call.arguments or "{}") if isinstance(call.arguments, str) else call.arguments or {}
+        )
+        inspect.signature(tool).bind(**arguments)
+    except (ValueError, TypeError) as error:
+        raise _Failed("invalid_arguments", format_validation_error(call.name, error)) from error
+    return dict(arguments)
+
+
+def _completed(call: ToolCall, result: Any) -> tuple[str, ToolCompleted]:
+    if isinstance(result, ErrorResult):
+        content = json.dumps({"error": result._asdict()}, ensure_ascii=False)
+        return content, ToolCompleted(call.id, call.name, True, result.code)
+    code = code_of({"data": result.get("data")}) if isinstance(result, Mapping) else None
+    try:
+        content = (
+            result if isinstance(result, str) else json.dumps(result, ensure_ascii=False, default=message_of)
+        )
+    except (TypeError, ValueError):  # keys that JSON cannot hold, or a cycle
+        content = message_of(result)
+    return content, ToolCompleted(call.id, call.name, code is not None, code)

@@ -1,0 +1,169 @@
+"""Turn whatever a crash left of a transcript into one that the model's API accepts."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import attrs
+
+from .. import log
+from ..errors import messages as texts
+from ..event import Safe
+from .errors import SessionStoreCorrupted
+from .pairing import pair_tools
+from .shapes import (
+    Entry,
+    has_thinking,
+    is_message,
+    is_usable,
+    only_results,
+    request_form,
+    tool_calls,
+    tool_results,
+    why_invalid,
+)
+
+
+class Skill(NamedTuple):
+    name: str
+    path: str
+    content: str
+
+
+class Repair(NamedTuple):
+    kind: str
+    times: int
+
+
+@attrs.frozen
+class Recovery:
+    messages: list[Entry]
+    """The form to store."""
+    pending_prompt: Entry | None
+    """The user message that is still to be answered."""
+    skills: dict[str, Skill]
+    suppress_skill_listing: bool
+    repairs: list[Repair] = attrs.field(eq=False)
+
+    def for_request(self) -> list[Entry]:
+        """The form to send: without our sentinel, our flags and the entries that are not messages."""
+        return request_form(self.messages)
+
+
+def recover(
+    messages: Iterable[Mapping[str, Any] | str | bytes],
+    *,
+    turn_ending_tools: Collection[str] = (),
+    wording: texts.Wording | None = None,
+) -> Recovery:
+    """Takes entries, or lines of JSON. It does not alter them, and recovering the result changes nothing."""
+    repairs: Counter[str] = Counter()
+
+    def repaired(kind: str) -> None:
+        repairs[kind] += 1
+
+    entries = decode(list(messages), repaired)
+    attachments = [found for entry in entries if (found := _attachment(entry))]
+    entries = make_valid(entries, wording, repaired)
+
+    dialogue = [
+        entry for entry in entries if is_message(entry) and entry["role"] not in ("system", "developer")
+    ]
+    pending = None
+    if dialogue and dialogue[-1]["role"] != "assistant":
+        if not only_results(dialogue[-1]):
+            pending = dialogue[-1]
+        elif not _ends_the_turn(dialogue, turn_ending_tools):
+            pending = {"role": "user", "content": texts.CONTINUE.text(False, wording), "is_meta": True}
+            entries.append(pending)
+            repaired("interrupted_turn")
+        if not next(
+            entry for entry in reversed(entries) if is_message(entry) or entry.get("is_sentinel")
+        ).get("is_sentinel"):
+            entries.append(
+                {"role": "assistant", "content": texts.NO_RESPONSE.text(False, wording), "is_sentinel": True}
+            )
+            repaired("sentinel_added")
+
+    for kind, times in repairs.items():
+        log.warning("transcript repaired", repair=Safe(kind), times=Safe(times))
+    return Recovery(
+        entries,
+        pending,
+        {skill.name: skill for attachment in attachments for skill in _skills(attachment)},
+        any(attachment.get("type") == "skill_listing" for attachment in attachments),
+        [Repair(*pair) for pair in repairs.items()],
+    )
+
+
+def decode(items: list[Any], repaired: Callable[[str], None]) -> list[Entry]:
+    """Only a torn last line is forgiven. One that has its newline was written whole, and damaged later."""
+    entries = []
+    for number, item in enumerate(items, 1):
+        if isinstance(item, str | bytes):
+            if not item.strip():
+                continue
+            try:
+                item = json.loads(item)
+            except (ValueError, RecursionError):
+                if number < len(items) or item[-1:] in ("\n", b"\n"):
+                    raise SessionStoreCorrupted(f"entry {number} of {len(items)} is not JSON") from None
+                repaired("torn_last_line")
+                continue
+        if problem := why_invalid(item):
+            raise SessionStoreCorrupted(f"entry {number} of {len(items)} {problem}")
+        entries.append(item)
+    return entries
+
+
+def make_valid(
+    entries: list[Entry], wording: texts.Wording | None, repaired: Callable[[str], None] = lambda kind: None
+) -> list[Entry]:
+    """Repeats go first, because a repeated call would otherwise be taken for an unanswered one."""
+    # A stream that was saved by block has its thinking in an entry of its own, which the API needs back.
+    provider_ids = {
+        str(entry["id"]) for entry in entries if is_message(entry) and entry.get("id") and is_usable(entry)
+    }
+    kept, seen = [], set()
+    for entry in entries:
+        entry_id = entry.get("entry_id", entry.get("uuid"))
+        if entry_id is not None and str(entry_id) in seen:
+            repaired("repeated_entry")
+        elif is_message(entry) and not is_usable(entry) and not _leads_into(entry, provider_ids):
+            repaired("empty_message")
+        else:
+            kept.append(entry)
+            seen.add(str(entry_id))
+    return pair_tools(kept, texts.TOOL_INTERRUPTED.text(False, wording), repaired)
+
+
+def _leads_into(entry: Entry, provider_ids: set[str]) -> bool:
+    return str(entry.get("id")) in provider_ids and has_thinking(entry)
+
+
+def _ends_the_turn(dialogue: list[Entry], turn_ending_tools: Collection[str]) -> bool:
+    if dialogue[-1].get("is_meta"):  # the result is ours, so the tool never finished
+        return False
+    last_id = tool_results(dialogue[-1])[-1][0]
+    name = next(call.name for entry in reversed(dialogue) for call in tool_calls(entry) if call.id == last_id)
+    return name in turn_ending_tools
+
+
+def _attachment(entry: Entry) -> Entry | None:
+    if "attachment" not in (entry.get("role"), entry.get("type")):
+        return None
+    return next(
+        (found for found in (entry.get("attachment"), entry.get("content")) if isinstance(found, dict)), None
+    )
+
+
+def _skills(attachment: Entry) -> list[Skill]:
+    listed = attachment.get("skills") if attachment.get("type") == "invoked_skills" else None
+    return [
+        Skill(skill["name"], skill["path"], skill["content"])
+        for skill in (listed if isinstance(listed, list) else ())
+        if isinstance(skill, dict) and all(isinstance(skill.get(key), str) for key in Skill._fields)
+    ]

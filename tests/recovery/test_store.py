@@ -1,0 +1,246 @@
+import asyncio
+import json
+import stat
+
+import pytest
+
+from support import in_a_loop
+from support.transcripts import assistant, calls, refusal, user
+from telemetry_core.errors import TelemetryError
+from telemetry_core.recovery import Conversation, ConversationStore
+
+
+@pytest.fixture
+def store(tmp_path):
+    return ConversationStore(tmp_path / "store")
+
+
+async def code_of(awaitable):
+    with pytest.raises(TelemetryError) as raised:
+        await awaitable
+    return raised.value.code
+
+
+async def filled(store, name="c"):
+    conversation = await store.create(name)
+    for entry in (user("one \ud800"), assistant("two")):
+        await conversation.append(entry)
+    return conversation
+
+
+def contents(conversation):
+    return [entry["content"] for entry in conversation.messages]
+
+
+@in_a_loop
+async def test_append_list_resume_and_fork(store):
+    async with await filled(store) as original, await original.fork("copy") as fork:
+        await fork.append(user("three"))
+        await fork.checkpoints.create()
+    assert [stored.id for stored in await store.list()] in (["copy", "c"], ["c", "copy"])
+    async with await store.resume("c") as resumed, await store.resume("copy") as resumed_fork:
+        assert (resumed.messages, resumed.recovery.repairs) == (original.messages, [])
+        assert resumed_fork.recovery.pending_prompt["content"] == "three"
+    assert json.loads((store.directory / "c/conversation.jsonl").read_bytes().splitlines()[0])["v"] == 1
+    modes = {(path.is_dir(), stat.S_IMODE(path.stat().st_mode)) for path in store.directory.rglob("*")}
+    assert modes == {(True, 0o700), (False, 0o600)}
+
+
+@in_a_loop
+async def test_a_file_cut_at_any_byte_resumes_and_can_be_appended_to(store):
+    async with await filled(store) as conversation:
+        await conversation.append(calls("anthropic", "a"))
+    path = store.directory / "c/conversation.jsonl"
+    data = path.read_bytes()
+    for cut in range(data.index(b"\n") + 1, len(data) + 1):
+        path.write_bytes(data[:cut])
+        async with await store.resume("c") as resumed:
+            await resumed.append(assistant("next"))
+        async with await store.resume("c") as again:
+            assert (again.messages, again.recovery.repairs) == (resumed.messages, [])
+            assert refusal(again.for_request()) is None
+
+
+@pytest.mark.parametrize(
+    ("damage", "said"),
+    [
+        (lambda data: data.replace(b'"user"', b'"us'), "entry 1 of 2 is not JSON"),
+        (lambda data: b"", "header"),
+        (lambda data: data.replace(b'"v": 1', b'"v": 2'), "format version 2"),
+    ],
+)
+@in_a_loop
+async def test_damage_raises_and_leaves_the_file_as_it_was(store, damage, said):
+    await (await filled(store)).close()
+    path = store.directory / "c/conversation.jsonl"
+    path.write_bytes(damaged := damage(path.read_bytes()))
+    for _ in range(2):
+        with pytest.raises(TelemetryError, match=said) as raised:
+            await store.resume("c")
+        assert raised.value.code == "session_store_corrupted"
+    assert await code_of(store.create("c")) == "invalid_options"
+    assert path.read_bytes() == damaged
+
+
+@in_a_loop
+async def test_a_file_that_windows_has_saved_resumes(store):
+    await (conversation := await filled(store)).close()
+    path = store.directory / "c/conversation.jsonl"
+    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
+    async with await store.resume("c") as resumed:
+        assert resumed.messages == conversation.messages
+
+
+def test_a_failed_save_raises_and_leaves_nothing_half_written(app):
+    done = app.run("""
+        import asyncio, resource
+        from telemetry_core.recovery import ConversationStore
+        async def main():
+            store = ConversationStore("store")
+            async with await store.create("c") as conversation:
+                await conversation.append({"role": "user", "content": "x" * 2000})
+                checkpoint = await conversation.checkpoints.create()
+                for limit, save in [(3000, conversation.append({"role": "assistant", "content": "y" * 2000})),
+                                    (1000, conversation.checkpoints.restore(checkpoint.id))]:
+                    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, -1))
+                    try:
+                        await save
+                    except Exception as error:
+                        print(error.code)
+                resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
+                await conversation.append({"role": "assistant", "content": "z"})
+            print(*(entry["content"][0] for entry in (await store.resume("c")).messages))
+        asyncio.run(main())
+    """)
+    assert done.stdout.splitlines() == ["session_store_corrupted"] * 2 + ["x z"]
+
+
+@pytest.mark.parametrize(
+    "bad", ["../x", "/etc/passwd", "a/b", "a\\b", "..", ".", "", "a\0", "a\n", "x" * 200]
+)
+@in_a_loop
+async def test_an_id_cannot_leave_the_directory(store, bad):
+    async with await filled(store) as c:
+        for attempt in (store.create, store.resume, c.fork, c.checkpoints.export, c.checkpoints.delete):
+            assert await code_of(attempt(bad)) == "invalid_options"
+    assert [path.name for path in store.directory.parent.glob("*") if path.name != "xdg"] == ["store"]
+
+
+@in_a_loop
+async def test_a_second_writer_is_refused_until_the_first_is_gone(store, app):
+    await (await filled(store)).close()
+    holder = app.start("""
+        import asyncio
+        from telemetry_core.recovery import ConversationStore
+        conversation = asyncio.run(ConversationStore("store").resume("c"))
+        print(flush=True)
+        input()
+    """)
+    holder.stdout.readline()
+    assert await code_of(store.resume("c")) == "session_locked"
+    app.stop()
+    async with await store.resume("c"):
+        assert await code_of(store.resume("c")) == "session_locked"
+
+
+@in_a_loop
+async def test_a_cancelled_append_leaves_the_file_and_the_memory_in_agreement(store):
+    async with await store.create("c") as conversation:
+        tasks = [asyncio.create_task(conversation.append(assistant(str(n)))) for n in range(20)]
+        await asyncio.sleep(0)
+        [task.cancel() for task in tasks[::2]]
+        await asyncio.wait(tasks)
+    async with await store.resume("c") as resumed:
+        assert contents(resumed) == contents(conversation) == [str(n) for n in range(20)]
+
+
+@in_a_loop
+async def test_checkpoints(store):
+    async with await filled(store) as conversation, await store.create() as other:
+        first = await conversation.checkpoints.create("before")
+        await conversation.append(user("three"))
+        second = await conversation.checkpoints.create("after")
+        assert await conversation.checkpoints.list() == (first, second)
+        assert (first.label, first.entries) == ("before", 2)
+        await conversation.checkpoints.restore(first.id)
+        imported = await other.checkpoints.import_(await conversation.checkpoints.export(first.id))
+        await other.checkpoints.restore(imported.id)
+        await conversation.checkpoints.delete(first.id)
+        for use in (conversation.checkpoints.restore, conversation.checkpoints.delete):
+            assert await code_of(use(first.id)) == "checkpoint_not_found"
+    async with await store.resume("c") as resumed:
+        assert contents(resumed) == contents(other) == ["one \ud800", "two"]
+
+
+@in_a_loop
+async def test_altered_or_foreign_bytes_are_not_imported_and_a_damaged_checkpoint_can_be_deleted(store):
+    async with await filled(store) as conversation:
+        checkpoints = conversation.checkpoints
+        checkpoint = await checkpoints.create("label")
+        data = await checkpoints.export(checkpoint.id)
+        flipped = [data[:i] + bytes([data[i] ^ 1]) + data[i + 1 :] for i in range(len(data))]
+        for bad in (
+            *flipped,
+            data[:-1],
+            b"",
+            b"PK\3\4",
+            (store.directory / "c/conversation.jsonl").read_bytes(),
+        ):
+            assert await code_of(checkpoints.import_(bad)) == "checkpoint_import_invalid"
+        (path,) = (store.directory / "c/checkpoints").iterdir()
+        path.write_bytes(flipped[-5])
+        assert await code_of(checkpoints.list()) == "checkpoint_store_corrupted"
+        assert await code_of(checkpoints.restore(checkpoint.id)) == "checkpoint_store_corrupted"
+        await checkpoints.delete(checkpoint.id)
+        assert await checkpoints.list() == ()
+
+
+@in_a_loop
+async def test_set_up_and_misuse_errors(store, app):
+    assert await code_of(store.resume("unknown")) == "session_not_found"
+    assert await code_of(ConversationStore(app.write("a-file", "")).create()) == "assembly_failed"
+    assert await code_of(Conversation().fork()) == "session_store_not_wired"
+    assert await code_of(Conversation().checkpoints.create()) == "checkpoints_not_wired"
+    async with await ConversationStore(store.directory, checkpoints=False).create() as plain:
+        assert await code_of(plain.checkpoints.list()) == "capability_disabled"
+        assert await code_of(plain.append({"content": "no role"})) == "invalid_options"
+        assert await code_of(plain.append(user(object()))) == "invalid_options"
+    assert await code_of(plain.append(user())) == "session_closed"
+    async with await filled(store) as conversation:
+        (store.directory / "c/conversation.jsonl").unlink()
+        assert await code_of(conversation.append(user())) == "session_store_corrupted"
+
+
+@in_a_loop
+async def test_idle_only_calls_must_wait_for_the_turn(store):
+    async with await filled(store) as conversation:
+        async with conversation.turn():
+            for call in (
+                conversation.fork(),
+                conversation.checkpoints.create(),
+                conversation.turn().__aenter__(),
+            ):
+                assert await code_of(call) == "turn_running"
+            waiting = asyncio.create_task(conversation.idle())
+            await asyncio.sleep(0)
+            assert not waiting.done()
+        await waiting
+        await conversation.checkpoints.create()
+
+
+@in_a_loop
+async def test_a_failed_teardown_is_reported_keeps_the_result_and_can_be_continued(store):
+    conversation, ran, outcomes = await filled(store), [], []
+    conversation.on_close("first", lambda: ran.append("first"))
+    conversation.on_close("sandbox", outcomes.pop)
+    async with conversation.turn() as turn:
+        turn.result = "the answer"
+    error = (await conversation.close()).error
+    assert (error.code, error.failures, error.result) == (
+        "lifecycle_failed",
+        [("sandbox", "IndexError")],
+        "the answer",
+    )
+    outcomes.append("stopped")
+    assert (await error.retry()).ok
+    assert ran == ["first"]

@@ -1,0 +1,195 @@
+import asyncio
+import json
+import subprocess
+
+import pydantic
+import pytest
+
+from support import in_a_loop
+from support.transcripts import answers, assistant, calls, refusal, user
+from telemetry_core.errors import AbortError, InvalidOptions, PlatformRequestFailed, code_of
+from telemetry_core.recovery import Conversation, ErrorResult, ToolRunner, TurnView
+from telemetry_core.retry import retrying
+from telemetry_core.testing import FakeClock, capture
+
+
+@pytest.fixture(autouse=True)
+def seen():
+    with capture("samples") as captured, FakeClock():
+        yield captured
+
+
+@in_a_loop
+async def test_retries_are_notices_and_giving_up_is_the_last_error(seen):
+    conversation, view = Conversation(), TurnView()
+    async with conversation.turn(view.apply) as turn:
+
+        @retrying(notify=turn.notice)
+        async def ask():
+            raise PlatformRequestFailed("jane", 429, "rate_limited")
+
+        await ask()
+    assert [(e.type, getattr(e, "recoverable", None)) for e in turn.events[1:]] == [
+        ("turn.error", recoverable) for recoverable in (True, True, False)
+    ]
+    error = view.last_error
+    assert (len(view.notices), error.scope, error.kind, code_of(error)) == (
+        2,
+        "model",
+        "wait",
+        "rate_limited",
+    )
+    assert [e.id for e in seen.events if e.safe and not e.same_as] == [error.detail["event_id"]]
+    async with conversation.turn(view.apply):
+        assert view == TurnView()
+
+
+@in_a_loop
+async def test_a_bug_becomes_an_event_a_developers_code_is_not_shown_and_misuse_is_raised():
+    conversation = Conversation()
+    for error, scope in [
+        (KeyError("jane"), "turn"),
+        (PlatformRequestFailed("", 403, "plan_required"), "model"),
+    ]:
+        async with conversation.turn() as turn:
+            raise error
+        assert (turn.events[-1].scope, code_of(turn.events[-1])) == (scope, None)
+    assert turn.events[-1].detail["code"] == "plan_required"
+    with pytest.raises(InvalidOptions):
+        async with conversation.turn():
+            await conversation.append({})
+    await conversation.idle()
+
+
+def client_gone(event):
+    if event.type == "turn.error":
+        raise ConnectionResetError
+
+
+@pytest.mark.parametrize(
+    ("options", "action", "reason"),
+    [
+        ({"max_turns": 2}, lambda turn: None, "max_turns"),
+        ({"budget": 1}, lambda turn: turn.spend(0.6), "budget_exceeded"),
+        ({}, lambda turn: asyncio.get_running_loop().call_soon(turn.abort), "aborted_by_user"),
+        ({}, lambda turn: turn.abort("aborted_by_hook"), "aborted_by_hook"),
+        ({"on_event": client_gone}, lambda turn: turn.notice(TimeoutError()), "client_gone"),
+    ],
+)
+@in_a_loop
+async def test_an_abort_ends_the_turn_and_the_program_goes_on(options, action, reason, seen):
+    steps = 0
+    async with Conversation().turn(**options) as turn:
+        for _ in range(9):
+            turn.step()
+            steps += 1
+            action(turn)
+            await asyncio.sleep(0)
+    await asyncio.sleep(0)
+    assert (turn.events[-1].type, turn.events[-1].reason, steps <= 2) == ("turn.aborted", reason, True)
+    assert (asyncio.current_task().cancelling(), seen.safe_events) == (0, [])
+
+
+@in_a_loop
+async def test_cancellation_from_outside_is_reported_and_passes_on_and_the_transcript_stays_valid():
+    conversation, view, started = Conversation(), TurnView(), asyncio.Event()
+
+    async def run():
+        started.set()
+        await asyncio.sleep(99)
+
+    async def work():
+        async with conversation.turn(view.apply) as turn:
+            await ToolRunner({"run": run}).run(turn, await conversation.append(calls("anthropic", "a")))
+
+    task = asyncio.create_task(work())
+    await started.wait()
+    task.cancel()
+    await asyncio.wait([task])
+    assert (task.cancelled(), view.aborted) == (True, "aborted_by_caller")
+    await conversation.append(user("never mind"))
+    assert refusal(conversation.for_request()) is None
+
+
+class Typed(pydantic.BaseModel):
+    n: int
+
+
+def raising(error):
+    def tool():
+        raise error
+
+    return tool
+
+
+TOOLS = {
+    "add": lambda a, b: {"sum": a + b},
+    "typed": lambda **arguments: Typed(**arguments).n,
+    "slow": lambda: asyncio.sleep(99),
+    "broken": raising(OSError("jane")),
+    "shell": lambda: subprocess.run("echo no >&2; exit 2", shell=True, capture_output=True, check=True),
+    "declines": lambda: ErrorResult("sold out", "sold_out"),
+    "gateway": lambda: {"data": {"errorCode": "insufficient_balance"}},
+    "delete": lambda: "deleted",
+    "stop": raising(AbortError()),
+}
+
+
+async def run_tool(shape, name, arguments, **options):
+    message = assistant([{"type": "tool_use", "id": "1", "name": name, "input": arguments}])
+    if shape == "openai":
+        text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+        message = assistant(None, tool_calls=[{"id": "1", "function": {"name": name, "arguments": text}}])
+    conversation, runner = Conversation(), ToolRunner(TOOLS, needs_permission=["delete"], **options)
+    async with conversation.turn() as turn:
+        await runner.run(turn, await conversation.append(message))
+    assert refusal(conversation.for_request()) is None
+    return turn.events[1:], answers(conversation.for_request())["1"]
+
+
+@pytest.mark.parametrize("shape", ["anthropic", "openai"])
+@pytest.mark.parametrize(
+    ("name", "arguments", "outcome", "said"),
+    [
+        ("add", {"a": 1, "b": 2}, (False, None), '{"sum": 3}'),
+        ("declines", {}, (True, "sold_out"), "sold out"),
+        ("gateway", {}, (True, "insufficient_balance"), "errorCode"),
+        ("shell", {}, (True, None), "Exit code 2\\nno"),
+        ("jane", {}, "unknown_tool", "Use one of: add"),
+        ("add", {"a": 1}, "invalid_arguments", "missing a required argument: 'b'"),
+        ("add", '{"a": ', "invalid_arguments", "invalid arguments"),
+        ("typed", {"n": "jane"}, "invalid_arguments", "`n` should be integer, but is string"),
+        ("slow", {}, "timeout", "ran out of time"),
+        ("broken", {}, "exception", "OSError: jane"),
+        ("delete", {}, "permission_denied", "denied"),
+    ],
+)
+@in_a_loop
+async def test_every_call_gets_a_result_and_an_event(shape, name, arguments, outcome, said, seen):
+    (*_, event), content = await run_tool(shape, name, arguments, timeout=0.05 if name == "slow" else 30)
+    assert said in content
+    if event.type == "tool.completed":
+        assert (event.is_error, event.code) == outcome
+    else:
+        assert event.error_type == json.loads(content)["error"]["type"] == outcome
+        assert seen.events[-1].fields == {"tool": name, "error_type": outcome}
+    assert "jane" not in repr(seen.safe_events)
+
+
+@pytest.mark.parametrize(
+    ("ask", "allow", "source"),
+    [(None, False, "policy"), (lambda name, arguments: "no", False, "user"), (lambda *_: True, True, "user")],
+)
+@in_a_loop
+async def test_permission(ask, allow, source):
+    (decided, _), content = await run_tool("anthropic", "delete", {}, ask=ask)
+    assert (decided.type, decided.allow, decided.source) == ("tool.permission.decided", allow, source)
+    assert (content == "deleted") == allow
+    with pytest.raises(InvalidOptions):
+        ToolRunner(TOOLS, needs_permission=["delte"])
+
+
+@in_a_loop
+async def test_a_tool_can_abort_the_turn():
+    events, content = await run_tool("openai", "stop", {})
+    assert (events[-1].reason, "outcome unknown" in content) == ("aborted_by_user", True)
