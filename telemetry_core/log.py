@@ -8,6 +8,7 @@ from __future__ import annotations
 import sys
 from contextvars import ContextVar
 
+from .errors.inspection import raise_if_from_signal_handler
 from .event import LEVELS, Event, call_stack, frame_at, scope, snapshot_fields
 from .routing import router
 
@@ -17,7 +18,18 @@ if TYPE_CHECKING:
     from types import FrameType, TracebackType
     from typing import Any
 
-__all__ = ["context", "critical", "debug", "emit", "error", "exception", "info", "unit_of_work", "warning"]
+__all__ = [
+    "context",
+    "critical",
+    "debug",
+    "emit",
+    "error",
+    "exception",
+    "info",
+    "unhandled",
+    "unit_of_work",
+    "warning",
+]
 
 _TRAIL = 20
 _CALLERS = 3
@@ -81,10 +93,19 @@ def emit(
         if rank < 40:
             _trail.set(_trail.get()[1 - _TRAIL :] + (event,))  # noqa: RUF005  (unpacking is slower)
         router.deliver(event)
-    except Exception:  # the stack or the memory has run out, so even reporting has to wait
+    except (RecursionError, MemoryError):  # even reporting has to wait
+        router.lost += 1
+        return None
+    except Exception as fault:
+        raise_if_from_signal_handler(fault)
         router.lost += 1
         return None
     return event.id
+
+
+def unhandled(event: Event) -> None:
+    """For `emit`'s `annotate`: the application did not catch this exception."""
+    event.handled = False
 
 
 class context:
@@ -96,14 +117,18 @@ class context:
         self._fields = fields
 
     def __enter__(self) -> None:
-        self._outer = scope.get()
-        fields, attested = self._outer or ({}, ())
+        outer = scope.get()  # not kept on self, which threads and tasks may share
+        fields, attested, *_ = outer or ({}, ())
         inherited = tuple(pair for pair in attested if pair[0] not in self._fields)
-        scope.set((fields | self._fields, inherited + self._attested))
+        scope.set((fields | self._fields, inherited + self._attested, self, outer))
 
     def __exit__(self, *exc_info: object) -> None:
         # Not reset(), which raises when a generator is finished in another context.
-        scope.set(self._outer)
+        innermost = scope.get()
+        while innermost is not None and innermost[2] is not self:
+            innermost = innermost[3]
+        if innermost is not None:
+            scope.set(innermost[3])
 
 
 class unit_of_work:

@@ -9,6 +9,7 @@ from typing import Any
 
 import attrs
 
+from . import log
 from .config import ConfigSource, Program, load_config
 from .errors import InvalidOptions
 from .event import LEVELS, Event
@@ -58,7 +59,8 @@ def capture(
     earlier = router.deliver, router.threshold
     router.deliver, router.threshold = pipeline.dispatch, LEVELS[settings.level]
     try:
-        yield captured
+        with log.unit_of_work():  # no breadcrumbs from earlier tests
+            yield captured
     finally:
         router.deliver, router.threshold = earlier
 

@@ -3,6 +3,7 @@ import pytest
 from support.app import App
 from support.server import Server
 from support.tools import overlay
+from telemetry_core import log
 from telemetry_core.pipeline import current
 from telemetry_core.routing import router
 
@@ -32,7 +33,8 @@ def _no_state_between_tests(monkeypatch, tmp_path):
     monkeypatch.delenv("DO_NOT_TRACK", raising=False)
     monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "xdg"))
-    yield
+    with log.unit_of_work():
+        yield
     if telemetry := current():
         telemetry.close(0)
     while router.backlog.pop():

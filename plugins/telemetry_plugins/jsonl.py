@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 import attrs
 
 from telemetry_core import Event
 from telemetry_core.config import Config
 from telemetry_core.errors.http import http_failure
+from telemetry_core.errors.inspection import raise_if_from_signal_handler
 from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import FlushPolicy
 from telemetry_core.store.appender import Appender
@@ -102,8 +101,10 @@ class JsonlSink:
         self._encoder = Encoder(self._config.session_id, self._config.version)
 
     def _flush_if_possible(self) -> None:
-        with suppress(OSError):  # the lines are kept, and the pipeline's own flush reports the fault
+        try:
             self.flush()
+        except OSError as error:  # the lines are kept, and the pipeline's own flush reports the fault
+            raise_if_from_signal_handler(error)
 
     def _open_journal(self) -> Journal:
         try:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import logging
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -18,6 +17,7 @@ from attrs.validators import in_
 
 from telemetry_core.bridge import forward_record
 from telemetry_core.config import Config
+from telemetry_core.errors.inspection import raise_if_from_signal_handler
 from telemetry_core.event import LEVELS
 from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import is_sending
@@ -55,8 +55,10 @@ def _install() -> None:
         try:
             call_handlers(self, record)
         finally:  # by now the handlers' filters have masked the record
-            with suppress(Exception):
+            try:
                 _observe(record)
+            except Exception as error:
+                raise_if_from_signal_handler(error)
 
     def filter(self: logging.Handler, record: logging.LogRecord) -> Any:
         result: object = apply_filters(self, record)
@@ -64,13 +66,17 @@ def _install() -> None:
             _replacements[record] = result
         return result
 
+    # Handlers that look for the caller, as loguru's does, skip frames by their file name.
+    callHandlers.__code__ = callHandlers.__code__.replace(co_filename=logging.__file__)
     logging.Logger.callHandlers = callHandlers  # type: ignore[method-assign]
     if sys.version_info >= (3, 12):  # where a handler's filter may return a masked copy
         logging.Handler.filter = filter  # type: ignore[method-assign,unused-ignore]
 
 
 def _observe(record: logging.LogRecord) -> None:
-    if not _active or record.levelno < LEVELS[_active[-1].level] or is_sending():
+    if not _active or record.levelno < LEVELS[_active[-1].level]:
+        return
+    if record.levelno < logging.ERROR and is_sending():  # a sink's HTTP client, telling of our own traffic
         return
     if not any(f"{record.name}.".startswith(f"{name}.") for name in _active[-1].ignore):
         forward_record(_replacements.get(record, record))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]  # `signal` would bring `enum` into the facade
 import errno
 
 TYPE_CHECKING = False
@@ -30,6 +31,7 @@ def message_of(value: object) -> str:
     try:
         return str.__str__(str(value))  # the outer call sheds a subclass of str
     except Exception as error:
+        raise_if_from_signal_handler(error)
         return f"<{type(value).__name__}: str() raised {type(error).__name__}>"
 
 
@@ -60,3 +62,14 @@ def errno_of(error: object) -> int | None:
 def is_fs_inaccessible(error: object) -> bool:
     """Whether a path is missing or out of reach: the failures to expect when merely looking for a file."""
     return errno_of(error) in (errno.ENOENT, errno.EACCES, errno.EPERM, errno.ENOTDIR, errno.ELOOP)
+
+
+def raise_if_from_signal_handler(error: BaseException) -> None:
+    """For our guards: a handler that raises, as for a time limit, does so wherever the program is."""
+    installed = map(_signal.getsignal, range(1, _signal.NSIG))
+    handlers = [getattr(getattr(handler, "func", handler), "__code__", None) for handler in installed]
+    traceback = error.__traceback__
+    while traceback is not None:
+        if traceback.tb_frame.f_code in handlers:
+            raise error
+        traceback = traceback.tb_next

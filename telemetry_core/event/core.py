@@ -21,11 +21,13 @@ if TYPE_CHECKING:
     from .request import Request
 
     Attested = tuple[tuple[str, Frame | None], ...]
+    Scope = tuple[dict[str, Any], Attested, object, Any]
 
 LEVELS = {"debug": 10, "info": 20, "warning": 30, "error": 40, "critical": 50}
 
-scope: ContextVar[tuple[dict[str, Any], Attested] | None] = ContextVar("telemetry_scope", default=None)
-"""The fields of the enclosing `log.context()` blocks, and which of them are attested."""
+scope: ContextVar[Scope | None] = ContextVar("telemetry_scope", default=None)
+"""The fields of the enclosing `log.context()` blocks, which of them are attested, the innermost
+block, and the scope outside it."""
 
 
 class Event:
@@ -66,7 +68,7 @@ class Event:
         try:
             cwd = os.getcwd()
             self.cwd = cwd if cwd.isascii() else clean(cwd)
-        except OSError:  # the directory has been deleted
+        except (FileNotFoundError, PermissionError):  # the directory has been deleted
             self.cwd = ""
 
         if exc is not None or type(message) is not str:

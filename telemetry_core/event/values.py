@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextvars import ContextVar
 
-from ..errors import message_of
+from ..errors.inspection import message_of, raise_if_from_signal_handler
 from .text import MAX_TEXT, clean
 
 TYPE_CHECKING = False
@@ -75,6 +75,7 @@ def render(show: Callable[[Any], str], value: object) -> str:
     try:
         return show(value)
     except Exception as error:
+        raise_if_from_signal_handler(error)
         return f"<{type(value).__name__}: {show.__name__}() raised {type(error).__name__}>"
     finally:
         _render_nesting.reset(token)
@@ -92,6 +93,7 @@ class _Copier:
         try:
             return self._copy(value)
         except Exception as error:
+            raise_if_from_signal_handler(error)
             return Rendered(f"<{type(value).__name__}: copying raised {type(error).__name__}>")
 
     def _copy(self, value: Any) -> Any:

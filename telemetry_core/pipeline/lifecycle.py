@@ -8,9 +8,11 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
+from .. import log
 from ..config import Config
-from ..event import LEVELS, Event
-from ..routing import in_worker, notice, router
+from ..errors import is_abort
+from ..event import LEVELS, Event, Safe
+from ..routing import at_worker_exit, in_worker, notice, router
 from .dispatch import Pipeline
 from .remote import sweep
 from .reports import CloseReport, Failed, SinkStats, attempt, close_report
@@ -25,6 +27,7 @@ class Telemetry:
         self._pipeline = pipeline
         self._stops: list[Callable[[], object]] = []
         self._exit_wait = 2.0
+        self._dropped_at_flush = 0
         self._report: CloseReport | None = None
 
     @property
@@ -37,7 +40,7 @@ class Telemetry:
         return [sender.name for sender in self._pipeline.senders]
 
     def flush(self, timeout: float = 2.0) -> bool:
-        """Whether, within `timeout` seconds, all was written and delivered."""
+        """Whether, within `timeout` seconds, all since the last flush was written and delivered."""
         if self._report is not None:
             return self._report.ok
         deadline = time.monotonic() + timeout
@@ -46,7 +49,10 @@ class Telemetry:
         senders = self._pipeline.senders if self.config.consent else []
         for sender in senders:
             sender.resume()
-        return all([written, *(sender.wait_until_sent(deadline) for sender in senders)])
+        delivered = [sender.wait_until_sent(deadline) for sender in senders]
+        dropped = sum(s.dropped for s in self._pipeline.local.slots) + sum(s.outbox.dropped for s in senders)
+        earlier, self._dropped_at_flush = self._dropped_at_flush, dropped
+        return written and all(delivered) and dropped <= earlier
 
     def stats(self) -> dict[str, SinkStats]:
         """Counts per sink, by name."""
@@ -71,7 +77,11 @@ class Telemetry:
     def __enter__(self) -> Telemetry:
         return self
 
-    def __exit__(self, *exc_info: object) -> None:
+    def __exit__(self, cls: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Exception) and not is_abort(
+            error
+        ):  # the crash plugin's hook would come too late
+            log.emit("critical", Safe("uncaught exception"), error, {}, None, log.unhandled)
         self.close()
 
     def _start(self) -> None:
@@ -79,6 +89,7 @@ class Telemetry:
         pipeline = self._pipeline
         if in_worker():
             pipeline.local.unbuffer()
+        pipeline.faults.on_first = self._see_a_worker_out
         sweep(self.config, [sender.directory for sender in pipeline.senders], self._report_sweep)
         _current = self
         router.at_exit = self._at_exit
@@ -87,6 +98,11 @@ class Telemetry:
         self._count_lost()
         for sender in pipeline.senders:
             sender.resume()
+
+    def _see_a_worker_out(self) -> None:
+        """After a fault, a worker may hold events in memory, and has counts to report."""
+        if in_worker():
+            at_worker_exit(self._at_exit)
 
     def _report_sweep(self, what: str, error: Exception | None = None) -> None:
         self._pipeline.faults.report(f"a former destination {what}", error)
@@ -107,6 +123,8 @@ class Telemetry:
 
     def _at_exit(self) -> None:
         """Stays attached, because finalizers and daemon threads may still log."""
+        if self._report is not None:
+            return
         deadline = time.monotonic() + self._exit_wait
         self._pipeline.local.flush()
         with suppress(KeyboardInterrupt):  # the user will not wait; the outbox keeps the rest
@@ -193,16 +211,21 @@ def start(config: Config, plugins: Iterable[object]) -> Telemetry:
 
 def _before_fork() -> None:
     if _current is not None:
+        for sender in _current._pipeline.senders:
+            sender.before_fork()
         _current._pipeline.local.before_fork()
 
 
 def _after_fork_in_parent() -> None:
     if _current is not None:
         _current._pipeline.local.after_fork_in_parent()
+        for sender in _current._pipeline.senders:
+            sender.after_fork_in_parent()
 
 
 def _after_fork_in_child() -> None:
     if _current is not None:
+        _current._pipeline.faults.start_afresh()
         for sender in _current._pipeline.senders:
             sender.after_fork_in_child()
         _current._pipeline.local.after_fork_in_child()

@@ -9,6 +9,7 @@ from threading import RLock
 from time import monotonic
 from typing import Any
 
+from ..errors.inspection import raise_if_from_signal_handler
 from ..event import LEVELS, Event
 from ..routing import notice, release
 from ..sinks import FlushPolicy, LocalSink
@@ -164,6 +165,7 @@ class LocalSinks:
             try:
                 slot.sink.write(event)
             except Exception as error:
+                raise_if_from_signal_handler(error)
                 slot.dropped += event.logger != OWN_LOGGER  # or reporting drops would make more
                 self._failed(slot, error)
                 continue

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 import attrs
 
 from ..errors import LifecycleFailed, message_of
+from ..errors.inspection import raise_if_from_signal_handler
 from ..event import Event
 from ..routing import say
 
@@ -66,12 +67,20 @@ class Faults:
 
     def __init__(self) -> None:
         self.write: Callable[[Event], None] = lambda event: None
+        self.on_first: Callable[[], None] = lambda: None
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
         self._seen: set[tuple[str, type]] = set()
         self._said: set[str] = set()
 
     def report(self, what: str, error: BaseException | None = None, *, quietly: bool = False) -> None:
+        if error is not None:
+            raise_if_from_signal_handler(error)
         if (what, type(error)) in self._seen:
             return
+        if not self._seen:
+            self.on_first()
         self._seen.add((what, type(error)))
         if not quietly and what not in self._said:
             self._said.add(what)

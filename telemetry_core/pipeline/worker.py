@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import sys
 import threading
 from collections.abc import Callable
@@ -37,14 +38,18 @@ class Worker:
             return False
         return True
 
-    def join(self, timeout: float) -> None:
-        """Wait for a thread whose work is done."""
+    def join(self, timeout: float) -> bool:
+        """Wait for a thread whose next step will be its last. Returns whether one was running."""
         thread = self._thread
         if thread is not None and thread is not threading.current_thread() and self._running.locked():
             self.wake()
             thread.join(timeout)
+            return True
+        return False
 
     def _run(self) -> None:
+        if sys.platform != "win32":  # a closed socket would kill a host that has restored SIGPIPE's default
+            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGPIPE})
         # The thread takes the lock itself, so an interrupted wake() cannot leave it held.
         while not self._bell.locked() and self._running.acquire(blocking=False):
             try:

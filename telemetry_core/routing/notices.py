@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
 from ..event import clean, printable
@@ -17,8 +18,12 @@ def notice(fault: object, text: str) -> None:
 
 
 def say(text: str) -> None:
+    line = f"telemetry-core: {printable(clean(text))}\n"
     try:
-        sys.stderr.write(f"telemetry-core: {printable(clean(text))}\n")
-        sys.stderr.flush()
-    except Exception:  # stderr is closed, missing or in use by the code that a signal interrupted
+        if (stream := sys.__stderr__) is not None and sys.stderr is stream:
+            # Bytes left in the buffer of a broken stderr would turn the exit status into 120.
+            os.write(stream.fileno(), line.encode(stream.encoding, "backslashreplace"))
+        else:
+            sys.stderr.write(line)
+    except Exception:  # stderr is closed, missing or broken
         return

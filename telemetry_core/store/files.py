@@ -6,6 +6,8 @@ import os
 import sys
 from contextlib import suppress
 
+from ..errors.inspection import raise_if_from_signal_handler
+
 _BINARY = getattr(os, "O_BINARY", 0)
 
 
@@ -82,6 +84,8 @@ else:
         """False if someone else holds the lock. A file system without locks gets no exclusion."""
         try:
             fcntl.flock(fd, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+        except TimeoutError:  # from the host's signal handler, since this call does not wait
+            raise
         except OSError as error:
             return not isinstance(error, BlockingIOError)
         return True
@@ -89,5 +93,5 @@ else:
     def unlock(fd: int) -> None:
         try:
             fcntl.flock(fd, fcntl.LOCK_UN)
-        except OSError:
-            return
+        except OSError as error:
+            raise_if_from_signal_handler(error)

@@ -28,7 +28,7 @@ class Handling(log.unit_of_work):
     def __exit__(self, cls: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         try:
             if isinstance(error, Exception) and not is_abort(error):
-                log.emit("error", Safe("unhandled error in a request"), error, {}, None, _unhandled)
+                log.emit("error", Safe("unhandled error in a request"), error, {}, None, log.unhandled)
         finally:
             super().__exit__(cls, error, traceback)
 
@@ -42,7 +42,3 @@ class Handling(log.unit_of_work):
         event.request = Request(self._method, self.find_route(), self._path)
         if LEVELS[event.level] >= LEVELS["error"]:
             self._carrier[EVENT_ID] = (earlier_sighting(event) or (event.id,))[0]
-
-
-def _unhandled(event: Event) -> None:
-    event.handled = False

@@ -48,7 +48,8 @@ def test_what_a_killed_process_logged_is_sent_later_under_the_same_id(app, serve
             app.cli("flush", "--config", app.write_config()).stdout
             == "sentry: 20 sent, 0 pending, 0 dropped\n"
         )
-    assert ids(server) == sorted(record["id"] for record in app.records)
+    # The killed process's last request may have arrived too, which makes one of them come twice.
+    assert set(ids(server)) == {record["id"] for record in app.records}
     assert app.outbox == []
 
 
@@ -120,7 +121,7 @@ def test_events_that_the_server_keeps_failing_on_never_block_the_rest_and_are_dr
         wait_for(lambda good=good: telemetry.flush(0) is None or good in ids(server))
     failed = [request.event["event_id"] for request in server.requests if request.status == 500]
     assert all(failed.count(event_id) >= 10 for event_id in poison)
-    assert telemetry.flush(30)
+    wait_for(lambda: app.outbox == [])
 
 
 @pytest.mark.parametrize(
@@ -208,6 +209,10 @@ def test_exit_waits_two_seconds_at_most_for_a_hung_server_and_barely_the_next_ti
     assert 0 < waited(app.run(COUNT_EXIT_WAIT + "    log.error('x')")) <= 2.01
     assert waited(app.run(COUNT_EXIT_WAIT + "    log.error('x')")) < 0.6
     assert len(app.outbox) == 2
+    server.requests.clear()
+    app.start("configure(CONFIG); input()", name="sibling.py")
+    wait_for(lambda: server.requests)
+    assert waited(app.run(COUNT_EXIT_WAIT)) < 0.6
 
 
 def test_exit_does_not_wait_when_nothing_is_pending_or_the_server_is_known_to_be_down(app):
@@ -299,7 +304,7 @@ def test_expired_and_damaged_events_are_dropped_and_counted(app, server):
     damaged.write_bytes(bytes(damaged.stat().st_size))
     server.answer = Reply()
     telemetry = start(app, server)
-    assert telemetry.flush(30)
+    assert not telemetry.flush(30)
     assert (len(server.events), telemetry.stats()["sentry"].dropped) == (1, 2)
 
 

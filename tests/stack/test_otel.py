@@ -142,7 +142,7 @@ def test_the_delivery_status_is_true(app, reply, requests, sent, dropped):
         server.requests.clear()
         server.script, server.answer = [reply], Reply()
         telemetry = configure(app.config)
-        assert telemetry.flush(30)
+        assert telemetry.flush(30) == (dropped == 0)
     stats = telemetry.stats()["otel"]
     assert (len(server.requests), stats.sent, stats.dropped) == (requests, sent, dropped)
 

@@ -12,7 +12,7 @@ import attrs
 
 from telemetry_core import Event, Safe, log
 from telemetry_core.config import Config
-from telemetry_core.errors import is_abort
+from telemetry_core.errors import is_abort, peek
 from telemetry_core.hooks import hookimpl
 
 
@@ -71,7 +71,7 @@ class _MainThreadHook(_Chained):
         self._overview = overview
 
     def _on_crash(self, cls: object, error: BaseException, traceback: object) -> bool:
-        if hasattr(sys, "ps1"):  # a typo at the interactive prompt is no crash
+        if _is_at_a_prompt(traceback):
             return False
         event = _record("critical", "uncaught exception", error)
         if not self._overview or event is None or event.exception is None:
@@ -82,6 +82,13 @@ class _MainThreadHook(_Chained):
             print_overview(error, event.exception, event.same_as or event.id)
             return True
         return False
+
+
+def _is_at_a_prompt(traceback: object) -> bool:
+    """A typo there is no crash. `sys.ps1` alone would not do: an embedded console leaves it set."""
+    outermost = peek(traceback, "tb_frame.f_code")
+    typed = outermost is None or outermost.co_filename.startswith("<") or outermost.co_name == "runcode"
+    return typed and hasattr(sys, "ps1")
 
 
 def _on_other_thread(args: threading.ExceptHookArgs) -> None:
@@ -98,7 +105,7 @@ def _record(level: str, message: str, error: BaseException | None, **fields: obj
     recorded: list[Event] = []
 
     def unhandled(event: Event) -> None:
-        event.handled = False
+        log.unhandled(event)
         recorded.append(event)
 
     if error is not None and not isinstance(error, SystemExit) and not is_abort(error):

@@ -69,8 +69,8 @@ class Courier:
 
     def _offer(self, batch: list[Entry]) -> Outcome:
         loaded = {entry: event for entry in batch if (event := self._outbox.load(entry))}
-        if not loaded:
-            return Outcome.DONE
+        if not loaded:  # gone, damaged or still being written
+            return Outcome.SOME_FAILED if self._outbox.is_stuck(batch[0]) else Outcome.DONE
         self.sending_since = time.monotonic()
         try:
             answer = self._sink.send(list(loaded.values()))
@@ -94,6 +94,8 @@ class Courier:
             rejected = len(batch) if error.count is None else error.count
             for entry in batch[:rejected]:
                 self._outbox.drop(entry, "dropped events that the server rejected", error)
+            if self._outbox.is_stuck(batch[0]):
+                return Outcome.SOME_FAILED
             if batch[rejected:]:
                 self._delivered(batch[rejected:])
             return Outcome.DONE

@@ -84,7 +84,7 @@ class Outbox:
         return sorted(Entry(int(m[1]), m[2], *map(int, m.groups()[2:])) for m in matches)
 
     def is_empty(self) -> bool:
-        return not self.shelf.any_ends_with(_SUFFIX)
+        return not self.shelf.has(_NAME)
 
     def trim(self) -> list[Entry]:
         """Drop the oldest events until the limits hold. Returns the rest."""
@@ -123,6 +123,10 @@ class Outbox:
     def remove(self, entry: Entry) -> None:
         if not self.shelf.remove(entry.name) and os.path.exists(self.shelf.path(entry.name)):
             raise PermissionError(f"cannot remove delivered events from {self.shelf.directory}")
+
+    def is_stuck(self, entry: Entry) -> bool:
+        """Whether a file that should be gone is still there, as on a disk that has become read-only."""
+        return time.time_ns() - entry.queued_ns > _WRITING_NS and os.path.exists(self.shelf.path(entry.name))
 
     def drop(self, entry: Entry, why: str, error: Exception | None = None) -> None:
         if self.shelf.remove(entry.name):
@@ -170,6 +174,16 @@ def decode(data: bytes) -> SafeEvent:
 
 def outbox_directory(config: Config, destination: str) -> str:
     return os.path.join(_app_directory(config), hashed(destination))
+
+
+def outboxes(directory: os.PathLike[str]) -> list[str]:
+    """Those of every app and destination."""
+    root = os.path.join(directory, "outbox")
+    return [
+        os.path.join(root, app, name)
+        for app in sorted(names_in(root))
+        for name in sorted(names_in(os.path.join(root, app)))
+    ]
 
 
 def sweep(config: Config, in_use: list[str], report: Callable[..., None]) -> None:

@@ -41,8 +41,19 @@ class Sender:
         self._courier = Courier(self.sink, self.outbox, self._report)
         self.worker = Worker(f"telemetry-send-{self.name}", self._step)
         self._outcome = Outcome.DONE
+        self._locked_out = self._parked = False
         self._failed_rounds = self._rounds_begun = self._rounds_ended = 0
         self._failed_at = self._retry_at = 0.0
+
+    def before_fork(self) -> None:
+        """End a thread that is only waiting, since Python 3.12+ warns when a process with threads forks."""
+        self._parked = True
+        self._parked = self._courier.sending_since is not None or self.worker.join(0.1)
+
+    def after_fork_in_parent(self) -> None:
+        was_running, self._parked = self._parked, False
+        if was_running:
+            self.worker.wake()
 
     def after_fork_in_child(self) -> None:
         self.outbox.let_go()
@@ -78,10 +89,10 @@ class Sender:
         return last if self.resume() else None
 
     def wait_for_round(self, last_round: int | None, deadline: float) -> None:
-        now = time.monotonic()
+        began = now = time.monotonic()
         hung_lately = time.time() - (seconds(self.outbox.state().get("hung_at")) or 0) < _HUNG_MEMORY
         while last_round and self._rounds_ended < last_round and not self._is_idle() and now < deadline:
-            stalled = now - (self._courier.sending_since or now)
+            stalled = now - (began if self._locked_out else self._courier.sending_since or now)
             if self._is_known_down() or (hung_lately and stalled > _HUNG_GRACE):
                 break
             time.sleep(_POLL)
@@ -127,7 +138,7 @@ class Sender:
         )  # the clock may have been set back
 
     def _step(self) -> float | None:
-        if self._closed:
+        if self._closed or self._parked:
             return None
         sending.set(True)
         try:
@@ -149,6 +160,7 @@ class Sender:
         if self.outbox.is_empty() or not self._config.consent:
             return None
         with self.outbox.claim() as ours:
+            self._locked_out = not ours
             if not ours:
                 return _CLAIM_RETRY
             if pause := self._pause_left():

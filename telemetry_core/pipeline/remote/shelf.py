@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
 
 from ...store.files import names_in, open_private, remove, write_all
@@ -22,13 +23,13 @@ class Shelf:
     def names(self) -> list[str]:
         return [*names_in(self.directory), *self.spilled]
 
-    def any_ends_with(self, suffix: str) -> bool:
+    def has(self, pattern: re.Pattern[str]) -> bool:
         try:
             with os.scandir(self.directory) as files:
-                found = any(file.name.endswith(suffix) for file in files)
+                found = any(pattern.fullmatch(file.name) for file in files)
         except OSError:
             found = False
-        return found or any(name.endswith(suffix) for name in list(self.spilled))
+        return found or any(pattern.fullmatch(name) for name in list(self.spilled))
 
     def put(self, name: str, data: bytes, *, atomically: bool = True) -> None:
         try:

@@ -70,7 +70,7 @@ class Storms:
         return True
 
     def open_tallies(self) -> list[str]:
-        return [name for name in names_in(self._directory) if name.endswith(_SUFFIX)]
+        return [name for name in names_in(self._directory) if name[32:] == _SUFFIX]
 
     def seal(self) -> None:
         """Move every tally into the outbox."""
