@@ -17,6 +17,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
 	$(BIN)/lint-imports
 
 # Uses pythonX.Y from PATH, or else installs it from conda-forge with micromamba.
@@ -34,6 +35,7 @@ test-pythons:
 bench: $(VENV)/.bench
 	PYTHONPATH=tests $(BIN)/python benchmarks/speed.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/recovery.py
+	$(BIN)/python benchmarks/reading.py
 
 bench-privacy: $(VENV)/.bench
 	PYTHONPATH=tests $(BIN)/python benchmarks/privacy.py

@@ -25,7 +25,7 @@ def test_example_files_load(path, monkeypatch):
 
 
 def test_the_full_example_shows_every_key_with_its_real_default():
-    text = (ROOT / "config/telemetry.toml").read_text()
+    text = (ROOT / "telemetry_core/config/template.toml").read_text()
     shown = tomllib.loads(re.sub(r"^# (?=\w+ = )", "", text, flags=re.MULTILINE))
     assert set(shown) == set(attrs.fields_dict(Settings))
     defaults = {key: value for key, value in shown.items() if key not in ("version", "directory")}

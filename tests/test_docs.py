@@ -1,5 +1,6 @@
 """The docs are run and checked like code."""
 
+import json
 import re
 
 import attrs
@@ -11,13 +12,18 @@ from telemetry_core.sinks import SafeEvent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+def blocks_in(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
+README_CONFIG = blocks_in(PAGES[0], "toml")[0]
+
+
 def blocks(language):
     found = [
         pytest.param(code, id=f"{page.stem}-{number}")
         for page in PAGES
-        for number, code in enumerate(
-            re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
-        )
+        for number, code in enumerate(blocks_in(page, language))
     ]
     assert found
     return found
@@ -25,7 +31,21 @@ def blocks(language):
 
 @pytest.mark.parametrize("code", blocks("python"))
 def test_the_code_runs(app, code):
+    app.write("telemetry.toml", README_CONFIG)
     assert app.python(app.write("example.py", code)).stderr == ""
+
+
+def test_the_readme_shows_what_is_really_kept_and_sent(app, server):
+    app.write("telemetry.toml", README_CONFIG)
+    app.write("myapp.py", next(code for code in blocks_in(PAGES[0], "python") if "def upload" in code))
+    app.python("myapp.py", env={"MYAPP_DSN": server.dsn})
+    event, in_boundary = server.events
+    record = json.loads(app.cli("show", event["event_id"], "--json", "--app", "myapp").stdout)["record"]
+    kept, sent = (line for line in blocks_in(PAGES[0], "text")[0].splitlines() if "Error" in line)
+    assert kept.endswith(f"PermissionError: {record['exception']['message']}")
+    assert sent.endswith(f"PermissionError: {event['exception']['values'][0]['value']}")
+    assert (event["extra"], in_boundary["tags"]["boundary"]) == ({"attempt": 2}, "thumbnail")
+    assert b"jane" not in server.received
 
 
 @pytest.mark.parametrize("text", blocks("toml"))

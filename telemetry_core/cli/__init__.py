@@ -11,7 +11,7 @@ from .. import __version__
 from ..errors import TelemetryError
 from ..event import printable
 
-_COMMANDS = ("demo", "flush", "run")
+_COMMANDS = ("init", "run", "demo", "show", "issues", "tail", "report", "doctor", "flush")
 
 
 class _Commands(click.Group):
@@ -25,6 +25,8 @@ class _Commands(click.Group):
         try:
             if callable(afterwards := super().invoke(ctx)):
                 ctx.obj.append(afterwards)
+        except KeyboardInterrupt:
+            raise SystemExit(130) from None
         except TelemetryError as error:
             raise click.ClickException(printable(str(error))) from error
 

@@ -12,6 +12,7 @@ import os
 import struct
 from contextlib import suppress
 from itertools import takewhile
+from stat import S_ISREG
 
 from .appender import Appender
 from .files import names_in, open_private, remove, try_lock, write_all
@@ -68,7 +69,7 @@ class Journal:
                 lines, _already_written(lines, logs, *_MARK.unpack_from(self._map, _START.size))
             )
         if lines:
-            appender.append(day_of(lines), lines, self._mark)
+            appender.append(_checked(day_of(lines)), lines, self._mark)
         self._clear()
 
     def close(self) -> None:
@@ -113,7 +114,7 @@ class Journal:
 def _already_written(lines: bytes, logs: str, day: bytes, part: int, offset: int) -> int:
     """How many bytes of `lines` stand in the log as whole lines, at the mark."""
     try:
-        with open(os.path.join(logs, str(LogName(day.decode(), part))), "rb") as file:
+        with open(os.path.join(logs, str(LogName(_checked(day.decode()), part))), "rb") as file:
             file.seek(offset)
             found = file.read(len(lines) + 1)
     except FileNotFoundError:
@@ -121,6 +122,13 @@ def _already_written(lines: bytes, logs: str, day: bytes, part: int, offset: int
     # A line that lacks only its newline is whole: the next writer adds that.
     pairs = zip(lines.split(b"\n")[:-1], found.split(b"\n"), strict=False)
     return sum(len(ours) + 1 for ours, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+
+
+def _checked(day: str) -> str:
+    """It becomes a file name, and the journal may have come from somebody else's machine."""
+    if LogName.parse(f"{day}.jsonl") is None:
+        raise ValueError("the journal is damaged")
+    return day
 
 
 def recover(journals: str, logs: str) -> None:
@@ -133,7 +141,11 @@ def recover(journals: str, logs: str) -> None:
 
 def _recover(path: str, logs: str) -> None:
     with open(path, "r+b") as file:
-        size = os.path.getsize(path)
+        status = os.lstat(path)
+        # Another user, such as root reading the logs, would make files that the app cannot append to.
+        if not S_ISREG(status.st_mode) or (hasattr(os, "geteuid") and status.st_uid != os.geteuid()):
+            return
+        size = status.st_size
         # An empty file's owner may be about to lock it.
         if not size or not try_lock(file.fileno()) or not os.path.exists(path):
             return

@@ -6,17 +6,15 @@ import json
 import os
 import tempfile
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 import click
-from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from ... import configure
-from ...sinks import SafeEvent
-from ..views import kept_view, sent_view
+from ...store import LogReader
+from ..terminal import console
+from ..views import kept_view, sent_view, side_by_side
 from . import failures
 from .receiver import receiver
 
@@ -25,7 +23,7 @@ from .receiver import receiver
 @click.option("--dsn", help="Send to this Sentry project instead of a receiver on this machine.")
 def demo(dsn: str | None) -> None:
     """Show what is kept and what is sent. Needs no account and no network."""
-    console = Console()
+    output = console()
     if dsn is None:  # nothing leaves this machine, so there is no tracking to refuse and no proxy to use
         os.environ.pop("DO_NOT_TRACK", None)
         os.environ["no_proxy"] = "127.0.0.1"
@@ -35,27 +33,24 @@ def demo(dsn: str | None) -> None:
     events = {event["event_id"]: event for event in (json.loads(r.splitlines()[-1]) for r in received)}
 
     for record in records:
-        table = Table(title=f"event {record['id']}", title_justify="left", expand=True)
-        table.add_column("Kept on this machine (JSONL)", ratio=1, overflow="fold")
-        table.add_column(
-            "Sent to Sentry" if dsn else "Received by the Sentry endpoint", ratio=1, overflow="fold"
-        )
-        sent = sent_view(SafeEvent.from_dict(record["safe"])) if dsn else _received_view(events[record["id"]])
-        table.add_row(kept_view(record, highlight=failures.PRIVATE), sent)
-        console.print(table)
+        columns = {"Kept on this machine (JSONL)": kept_view(record, highlight=failures.PRIVATE)}
+        if dsn:
+            columns["Sent to Sentry"] = sent_view(record["safe"])
+        elif record["id"] in events:
+            columns["Received by the Sentry endpoint"] = _received_view(events[record["id"]])
+        output.print(side_by_side(f"event {record['id']}", columns))
 
     if not delivered:
         raise click.ClickException(
             "the events were not delivered: check the DSN, the network and DO_NOT_TRACK"
         )
     if dsn:
-        console.print("The server accepted these events. Search it for their ids.")
+        output.print("The server accepted these events. Search it for their ids.")
         return
     leaked = [text for text in failures.PRIVATE if any(text.encode() in request for request in received)]
-    console.print(
+    output.print(
         f"{len(leaked)} of the {len(failures.PRIVATE)} private values are in the "
         f"{sum(map(len, received)):,} bytes that were received.",
-        highlight=False,
     )
     if leaked:
         raise SystemExit(1)
@@ -75,10 +70,7 @@ def _run(dsn: str, directory: str) -> tuple[list[dict[str, Any]], bool]:
         failures.fail()
         telemetry.flush(timeout=10)
         sent = telemetry.stats()["sentry"].sent if telemetry.remote_sinks else 0
-    lines = (
-        line for file in sorted(Path(directory, "logs").iterdir()) for line in file.read_bytes().splitlines()
-    )
-    records = [record for record in map(json.loads, lines) if "safe" in record]
+    records = [record for record in LogReader(directory) if "safe" in record]
     return records, sent == len(records)
 
 

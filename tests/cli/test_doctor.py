@@ -1,0 +1,59 @@
+"""doctor, init and flush."""
+
+import json
+
+from support.server import Reply
+
+SECRET = "zq81walrus"
+
+
+def doctor(app, *options, status=0, **more):
+    command = ["doctor", "--config", app.write_config()]
+    text = app.cli(*command, status=None, **more)
+    found = json.loads(app.cli(*command, "--json", *options, status=status, **more).stdout)
+    assert SECRET not in text.stdout + text.stderr + json.dumps(found)
+    assert "Traceback" not in text.stderr
+    return found
+
+
+def test_a_healthy_set_up_proves_delivery_and_prints_no_secret(app, server):
+    app.send_to(server.dsn.replace("key@", f"{SECRET}:{SECRET}@"), enable=["sentry", "otel"])
+    app.config["plugins"]["otel"] = {"endpoint": f"{server.url}/{SECRET}", "headers": {"X-Key": SECRET}}
+    found = doctor(app, "--send-test")
+    assert (found["problems"], found["consent"]) == ([], {"sending": "allowed"})
+    assert found["plugins"]["sentry"] == found["plugins"]["jsonl"] == "enabled"
+    assert found["test event"] == {"id": app.records[0]["id"], "sentry": "accepted", "otel": "accepted"}
+    assert len(server.requests) == 2
+    assert server.received.count(found["test event"]["id"].encode()) >= 2
+
+
+def test_the_backlog_and_the_last_delivery_error(app, server):
+    server.answer = Reply(403)
+    app.send_to(server.dsn.replace("key@", f"{SECRET}@"))
+    app.run("configure(CONFIG); log.error('x')")
+    sentry = doctor(app, status=1)["outbox"]["sentry"]
+    assert (sentry["pending"], "the server answered 403" in sentry["last error"]) == (1, True)
+    assert len(server.requests) == 1
+    assert doctor(app, "--send-test", status=1)["test event"]["sentry"] == "not delivered"
+    assert "0 sent, 2 pending" in app.cli("flush", "--config", "telemetry.toml", status=1).stdout
+    assert doctor(app, env={"DO_NOT_TRACK": "1"})["consent"]["sending"] == "off: DO_NOT_TRACK is set"
+    assert len(app.outbox) == 2
+
+
+def test_problems_are_named(app):
+    app.config["enable"] = ["sentri"]
+    assert "Did you mean 'sentry'" in doctor(app, status=1)["problems"][0]
+    app.config |= {"enable": ["sentry"], "plugins": {"sentry": {"dsn_env": "UNSET_DSN"}}}
+    app.config["directory"] = str(app.write("a-file", "") / "state")
+    no_dsn, unwritable = doctor(app, status=1)["problems"]
+    assert ("has no DSN" in no_dsn, "cannot be written" in unwritable) == (True, True)
+
+
+def test_init_writes_a_config_that_works_for_a_script_or_a_package(app):
+    app.cli("init", "--app", "my-tool.py")
+    app.run("configure('telemetry.toml'); log.error(f'no file {sys.argv}')", name="my-tool.py")
+    assert "no file <*>" in app.cli("issues", "--app", "my_tool").stdout
+    assert "use --force" in app.cli("init", status=1).stderr
+    app.write("src/shop/__init__.py", "")
+    app.cli("init", "--app", "shop", "--force")
+    assert 'packages = ["shop"]' in (app.root / "telemetry.toml").read_text()
