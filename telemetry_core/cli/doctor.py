@@ -22,7 +22,8 @@ from ..event import Safe, clean
 from ..pipeline import start
 from ..pipeline.dispatch import Pipeline
 from ..pipeline.plugins import enabled_names, installed_plugins
-from ..pipeline.remote.outbox import Outbox, outboxes
+from ..pipeline.remote.directories import outboxes
+from ..pipeline.remote.outbox import Outbox
 from ..store import LogReader
 from .groups import utc
 from .options import is_named, json_option, locating

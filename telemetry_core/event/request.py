@@ -15,8 +15,7 @@ class Request:
     __slots__ = ("method", "path", "route")
 
     def __init__(self, method: object, route: object, path: object) -> None:
-        self.method = (
-            method if isinstance(method, str) and method in _METHODS else "_OTHER"
-        )  # a client chose it
+        # A client chose it.
+        self.method = method if isinstance(method, str) and method in _METHODS else "_OTHER"
         self.route = clean(route) if type(route) is str else None
         self.path = clean(path) if isinstance(path, str) else None

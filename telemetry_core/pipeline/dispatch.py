@@ -12,10 +12,11 @@ from ..errors import AssemblyFailed
 from ..event import LEVELS, Event, earlier_sighting, note_sighting
 from ..sinks import LocalSink, is_sending
 from .enrich import Enricher
-from .local import LocalSinks, Slot
+from .local import LocalSinks
 from .plugins import Plugins, is_async, unique
 from .remote import Sender
 from .reports import Faults
+from .slots import Slot
 from .split import SafeEvents
 
 _MAX_NESTING = 4
@@ -67,6 +68,22 @@ class Pipeline:
 
     def replay(self, event: Event) -> None:
         self.dispatch(event, on_its_thread=False)
+
+    def before_fork(self) -> None:
+        for sender in self.senders:
+            sender.before_fork()
+        self.local.before_fork()
+
+    def after_fork_in_parent(self) -> None:
+        self.local.after_fork_in_parent()
+        for sender in self.senders:
+            sender.after_fork_in_parent()
+
+    def after_fork_in_child(self) -> None:
+        self.faults.start_afresh()
+        for sender in self.senders:
+            sender.after_fork_in_child()
+        self.local.after_fork_in_child()
 
     def _prepare(self, event: Event, on_its_thread: bool) -> None:
         # A hook that logs comes back here. Past a few turns, its event goes on without the hooks.

@@ -78,9 +78,8 @@ class Telemetry:
         return self
 
     def __exit__(self, cls: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, Exception) and not is_abort(
-            error
-        ):  # the crash plugin's hook would come too late
+        # Closing removes the crash plugin's hook before it could see this.
+        if isinstance(error, Exception) and not is_abort(error):
             log.emit("critical", Safe("uncaught exception"), error, {}, None, log.unhandled)
         self.close()
 
@@ -209,29 +208,13 @@ def start(config: Config, plugins: Iterable[object]) -> Telemetry:
     return telemetry
 
 
-def _before_fork() -> None:
-    if _current is not None:
-        for sender in _current._pipeline.senders:
-            sender.before_fork()
-        _current._pipeline.local.before_fork()
-
-
-def _after_fork_in_parent() -> None:
-    if _current is not None:
-        _current._pipeline.local.after_fork_in_parent()
-        for sender in _current._pipeline.senders:
-            sender.after_fork_in_parent()
-
-
-def _after_fork_in_child() -> None:
-    if _current is not None:
-        _current._pipeline.faults.start_afresh()
-        for sender in _current._pipeline.senders:
-            sender.after_fork_in_child()
-        _current._pipeline.local.after_fork_in_child()
+def _on_current(method: Callable[[Pipeline], None]) -> Callable[[], None]:
+    return lambda: method(_current._pipeline) if _current else None
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
+        before=_on_current(Pipeline.before_fork),
+        after_in_parent=_on_current(Pipeline.after_fork_in_parent),
+        after_in_child=_on_current(Pipeline.after_fork_in_child),
     )

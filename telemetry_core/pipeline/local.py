@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from threading import RLock
 from time import monotonic
 from typing import Any
@@ -12,8 +11,9 @@ from typing import Any
 from ..errors.inspection import raise_if_from_signal_handler
 from ..event import LEVELS, Event
 from ..routing import notice, release
-from ..sinks import FlushPolicy, LocalSink
-from .reports import OWN_LOGGER, Failed, Faults, SinkStats, attempt
+from ..sinks import LocalSink
+from .reports import OWN_LOGGER, Failed, Faults, attempt
+from .slots import Slot
 from .worker import Worker
 
 PATIENCE = 2.0
@@ -22,34 +22,6 @@ PATIENCE = 2.0
 _MAX_DEFERRED = 10_000
 _MAX_ECHO = 8
 _ERROR = LEVELS["error"]
-
-
-class Slot:
-    """One sink, with its flush policy and its counts."""
-
-    def __init__(self, name: str, sink: LocalSink) -> None:
-        policy: FlushPolicy = getattr(sink, "flush_policy", None) or FlushPolicy()
-        self.name = name
-        self.sink = sink
-        self.flush: Callable[[], None] | None = getattr(sink, "flush", None)
-        self.write_through: Callable[[Event], None] | None = getattr(sink, "write_through", None)
-        self.flush_interval = policy.flush_interval
-        self.max_entries = policy.max_entries
-        self.flush_rank = LEVELS.get(policy.flush_level, 100)
-        self.reset()
-
-    def reset(self) -> None:
-        self.accepted = self.dropped = self.drops_recorded = self.unflushed = 0
-        self.due: float | None = None
-        self.failing = False
-        self.echoes = False
-        """Whether the sink has been seen to log whenever it is written to."""
-
-    def stats(self) -> SinkStats:
-        pending = 0
-        with suppress(Exception):
-            pending = int(getattr(self.sink, "pending", 0))
-        return SinkStats(written=self.accepted - pending, pending=pending, dropped=self.dropped)
 
 
 class LocalSinks:
@@ -109,8 +81,8 @@ class LocalSinks:
                     slot.write_through(event)
                     slot.accepted += 1
                     continue
-            except Exception:
-                pass
+            except Exception as error:  # `write` gets its turn later, and reports the fault
+                raise_if_from_signal_handler(error)
             missed.append(slot)
         return missed
 

@@ -55,9 +55,8 @@ class Turn:
         if self._task is None or self._reason is not None:
             return
         self._reason = reason
-        if (
-            asyncio.current_task() is not self._task
-        ):  # its own task would be cancelled after the block, too late
+        # Its own task would be cancelled after the block, too late.
+        if asyncio.current_task() is not self._task:
             self._cancelled = self._task.cancel()
 
     def notice(self, trouble: Any) -> None:

@@ -83,9 +83,8 @@ def _run(policy: RetryPolicy, operation: Callable[[], Any]) -> Any:
                     course.answer[0].close()
                     if step.attempt is None:
                         raise InvalidOptions("an async token source or compactor needs an async function")
-                    return _run_async(
-                        policy, operation
-                    )  # it is async behind a plain wrapper, as SDK methods are
+                    # It is async behind a plain wrapper, as SDK methods are.
+                    return _run_async(policy, operation)
             elif isinstance(step, int | float):
                 clock.get().sleep(step)
     return course.result()

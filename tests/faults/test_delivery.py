@@ -255,9 +255,8 @@ def test_our_threads_and_exit_handlers_import_nothing(app):
             env={"SSL_CERT_FILE": str(app.root / "ca.pem")},
         )
     assert len(server.events) == 10
-    assert set(done.stdout.split()) <= {
-        "gc"
-    }  # built in, and wanted by the standard library's own exit handler
+    # Built in, and wanted by the standard library's own exit handler.
+    assert set(done.stdout.split()) <= {"gc"}
 
 
 @pytest.mark.parametrize(("settings", "env"), [({"remote": False}, {}), ({}, {"DO_NOT_TRACK": "true"})])

@@ -157,7 +157,6 @@ def test_log_calls_at_the_very_end_of_the_stack_are_written_or_counted(app):
     """)
     calls, dropped = map(int, done.stdout.split())
     assert 0 < app.messages.count("deep") < calls == 60
-    assert (
-        app.messages.count("deep") + dropped >= calls
-    )  # a call that ran out of stack late counts as dropped
+    # A call that ran out of stack late counts as dropped.
+    assert app.messages.count("deep") + dropped >= calls
     assert next(r for r in app.records if r["message"] == "afterwards")["safe"]["message"] == "afterwards"

@@ -77,14 +77,11 @@ def c_message(message: str, operands: frozenset[str], *, about_types: bool) -> s
         return None
     template, spans = min(matches, key=lambda match: _rank(match[0]))
     ours = {name: name for name in operands}
-    return template.render(
-        [
-            _filling(
-                message[start:end], ours, BUILTIN_TYPES if about_types and kind in ("s", "T", "N") else {}
-            )
-            for kind, (start, end) in zip(template.holes, spans, strict=True)
-        ]
-    )
+
+    def fill(kind: str, text: str) -> str | None:
+        return _filling(text, ours, BUILTIN_TYPES if about_types and kind in ("s", "T", "N") else {})
+
+    return template.render_filled(message, spans, fill)
 
 
 def _rank(template: Template) -> tuple[bool, int, int, Template]:

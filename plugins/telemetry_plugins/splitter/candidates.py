@@ -9,7 +9,8 @@ from typing import NamedTuple
 from telemetry_core.event import module_name
 
 from .bytecode import UNDERSTOOD
-from .expressions import Expression, Scope, Value, as_call, entries, leading_items, literals, name_of, sources
+from .expressions import Expression, Scope, Value, as_call, leading_items, literals, name_of
+from .sources import entries, keywords_of, sources
 from .template import Template, brace_format, percent_format
 from .texts import Reader, is_message_name
 from .trust import Module, Trust
@@ -30,7 +31,7 @@ def raised_by(statement: Expression) -> Texts:
     if kind == "raise":
         return _arguments_of(tuple(e for operand in statement.operands(count) for e in operand))
     call = as_call(statement)
-    values = [*call.arguments, *call.keywords.values()] if call else []
+    values = [*call.arguments, *keywords_of(call).values()] if call else []
     made = [_arguments_of(value) for value in values]  # as in `log.error(X(...))`
     direct = Reader().messages(values[0]) if values else []
     return Texts(
@@ -44,7 +45,7 @@ def logged_by(statement: Expression, *, formatted_later: bool) -> list[Template]
         return []
     if not formatted_later:
         return Reader().messages(call.arguments[0]) if call.arguments else []
-    values = [*call.arguments[call.name == "log" :][:1], call.keywords.get("msg", ())]
+    values = [*call.arguments[call.name == "log" :][:1], keywords_of(call).get("msg", ())]
     found = [template for value in values for template in Reader().messages(value)]
     return found + [template.rewrite(parse) for template in found for parse in (percent_format, brace_format)]
 
@@ -53,10 +54,10 @@ def names_in(statement: Expression) -> frozenset[str]:
     """The field keys, and the name as first argument, that a call spells out."""
     if (call := as_call(statement)) is None:
         return frozenset()
-    keys = [key for value in call.keywords.values() for key, _ in entries(value)]  # as in `extra={...}`
-    first = sources(call.arguments[0] if call.arguments else call.keywords.get("name", ()))
+    keys = [key for value in keywords_of(call).values() for key, _ in entries(value)]  # as in `extra={...}`
+    first = sources(call.arguments[0] if call.arguments else keywords_of(call).get("name", ()))
     certain = tuple(expression for expression, _, doubtful in first if not doubtful)
-    return frozenset((*call.keywords, *keys, *literals(certain)))
+    return frozenset((*keywords_of(call), *keys, *literals(certain)))
 
 
 def names_a_logger(module: Module, name: str) -> bool:
@@ -72,7 +73,7 @@ def names_a_logger(module: Module, name: str) -> bool:
 def operands_of(statement: Expression) -> frozenset[str]:
     """The names, or the operator, that the instruction itself carries."""
     if (call := as_call(statement)) is not None:
-        return frozenset((call.name, *call.keywords))
+        return frozenset((call.name, *keywords_of(call)))
     kind, arg = statement.op[:2]
     return frozenset([arg] if kind != "const" and isinstance(arg, str) else [])
 
@@ -112,7 +113,7 @@ def _arguments_of(exception: Value, *, nested: bool = True) -> Texts:
     reader, texts = Reader(), Texts([], [])
     for expression, inline, _ in sources(exception):
         if (call := as_call(expression)) is not None:
-            for value in (*call.arguments, *call.keywords.values()):
+            for value in (*call.arguments, *keywords_of(call).values()):
                 texts.every.extend(reader.messages(value))
                 if nested and len(value) == 1 and value[0].op.kind == "sequence":  # a group's members
                     members = tuple(e for item in leading_items(value) for e in item)
@@ -143,7 +144,7 @@ def _kept_by_init(scope: Scope) -> Iterator[Value]:
         ):
             yield from (expression.operand(1), *leading_items(expression.operand(1))[:1])
         elif (call := as_call(expression)) is not None and call.name == "__init__":
-            yield from (*call.arguments, *call.keywords.values())
+            yield from (*call.arguments, *keywords_of(call).values())
 
 
 def _class_texts(classes: tuple[tuple[Module, str], ...]) -> Iterator[Template]:

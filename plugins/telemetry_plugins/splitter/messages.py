@@ -89,25 +89,22 @@ class Messages:
     def _as_a_whole(self, info: ExceptionInfo, message: str, templates: tuple[Template, ...]) -> str | None:
         if message.startswith("[Errno ") and (system := _system_error(message, templates)) is not None:
             return system
-        last = info.frames[-1] if info.frames else None
-        if last is None or _made_by_python(last) or issubclass(info.cls, _CARRY_DATA):
+        if not self._made_in_c(info):
             return _choose(templates, message)
-        operands = self._names(last, operands_of)
-        if not self._names(last, callee_of).isdisjoint(_RAISE_WHAT_THEY_HOLD):
-            return _choose(templates, message)
-        about_types = issubclass(info.cls, TypeError | AttributeError)
+        operands = self._names(info.frames[-1], operands_of)
+
+        def from_c(name: str, text: str) -> str | None:
+            return c_message(text, operands, about_types=False) if is_message_name(name) else None
+
         for template in templates:
             if (spans := template.match(message)) is not None:  # C code made a Python class's instance
-                pieces = zip(template.holes, spans, strict=True)
-                return template.render(
-                    [
-                        c_message(message[start:end], operands, about_types=False)
-                        if is_message_name(name)
-                        else None
-                        for name, (start, end) in pieces
-                    ]
-                )
-        return c_message(message, operands, about_types=about_types)
+                return template.render_filled(message, spans, from_c)
+        return c_message(message, operands, about_types=issubclass(info.cls, TypeError | AttributeError))
+
+    def _made_in_c(self, info: ExceptionInfo) -> bool:
+        if not info.frames or _made_by_python(info.frames[-1]) or issubclass(info.cls, _CARRY_DATA):
+            return False
+        return self._names(info.frames[-1], callee_of).isdisjoint(_RAISE_WHAT_THEY_HOLD)
 
     def _from_arguments(self, info: ExceptionInfo, templates: tuple[Template, ...]) -> str | None:
         """Some classes show their arguments quoted or decorated, in ways that depend on the data."""
@@ -151,11 +148,12 @@ def _choose(templates: tuple[Template, ...], message: str) -> str | None:
         if (spans := template.match(message)) is not None:
             if "__name__" not in template.holes:
                 return template.render()
-            pieces = zip(template.holes, spans, strict=True)
-            return template.render(
-                [BUILTIN_TYPES.get(message[s:e]) if name == "__name__" else None for name, (s, e) in pieces]
-            )
+            return template.render_filled(message, spans, _type_name)
     return None
+
+
+def _type_name(name: str, text: str) -> str | None:
+    return BUILTIN_TYPES.get(text) if name == "__name__" else None
 
 
 def _system_error(message: str, templates: tuple[Template, ...]) -> str | None:

@@ -90,10 +90,14 @@ class Template(NamedTuple):
             start = found + len(literal)
         return [*spans, (start, end)]
 
-    def render(self, fillings: Sequence[str | None] = ()) -> str:
-        """`fillings` are for the holes, in order, and must not come from the message."""
-        if not any(fillings):
-            return HOLE.join(self.literals)
+    def render(self) -> str:
+        return HOLE.join(self.literals)
+
+    def render_filled(self, message: str, spans: Spans, fill: Callable[[str, str], str | None]) -> str:
+        """`fill` is given each hole's name and text. What it returns must be ours, and not that text."""
+        fillings = (
+            fill(name, message[start:end]) for name, (start, end) in zip(self.holes, spans, strict=True)
+        )
         pairs = zip(fillings, self.literals[1:], strict=True)
         return self.literals[0] + "".join((filling or HOLE) + literal for filling, literal in pairs)
 

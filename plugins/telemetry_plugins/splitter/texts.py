@@ -20,9 +20,9 @@ from .expressions import (
     leading_items,
     literals,
     name_of,
-    sources,
 )
 from .origins import Origin
+from .sources import sources
 from .template import Template, brace_format, percent_format
 
 _MAX_ALTERNATIVES = 32
@@ -107,9 +107,8 @@ class Reader:
         if len(items) == 1 and items[0].op.kind == "sequence":
             return self._concatenate([p for item in leading_items(items) for p in (separator, item)][1:], "")
         # A list of problems: the message starts with one of them, and the others are left as a hole.
-        lists = (
-            [] if literals(separator) == [" "] else sources(items)
-        )  # joined by spaces, it is a command line
+        # Joined by spaces, it is a command line.
+        lists = [] if literals(separator) == [" "] else sources(items)
         first = [item for e, _, _ in lists for item in leading_items((e,))[:1]] + appended_to(items)
         phrases = [t for item in first for t in self.spelled_out(item) if t.words >= 2]
         return [Template.join([phrase, _UNKNOWN]) for phrase in phrases]

@@ -22,6 +22,7 @@ from telemetry_core.event import Frame
 from .origins import Origin, Origins, is_shortage, namespace_of
 
 _HEAP_TYPE = 1 << 9
+_EXTENSIONS = tuple(EXTENSION_SUFFIXES)
 _QUIET_COMPILER = ("ignore", None, SyntaxWarning, None, 0)
 
 
@@ -87,7 +88,9 @@ class Trust:
             module, name = body
             return f"{module.name if cls.__module__.endswith('main__') else cls.__module__}.{name}"
         if self._is_compiled(cls):
-            return f"{cls.__module__}.{cls.__name__}" if self.is_module(cls.__module__) else cls.__name__
+            return (
+                f"{cls.__module__}.{cls.__qualname__}" if self.is_module(cls.__module__) else cls.__qualname__
+            )
         return None
 
     def class_body(self, cls: type) -> tuple[Module, str] | None:
@@ -136,9 +139,6 @@ def extension_modules() -> Iterator[tuple[str, dict[str, object]]]:
         file = variables.get("__file__")
         if name in sys.builtin_module_names or (isinstance(file, str) and file.endswith(_EXTENSIONS)):
             yield name, variables
-
-
-_EXTENSIONS = tuple(EXTENSION_SUFFIXES)
 
 
 def _code_of(spec: ModuleSpec) -> CodeType | None:

@@ -1,6 +1,6 @@
 """The way to a remote sink: fold storms, queue on disk, send from a thread."""
 
-from .outbox import sweep
+from .directories import sweep
 from .sender import Sender
 
 __all__ = ["Sender", "sweep"]

@@ -7,11 +7,9 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import attrs
@@ -19,8 +17,8 @@ import orjson
 
 from ...config import Config
 from ...sinks import SafeEvent
-from ...store.files import names_in, open_private, try_lock, unlock
-from .shelf import PARTIAL, Shelf
+from ...store.files import open_private, try_lock, unlock
+from .shelf import Shelf
 
 _SUFFIX = ".v1.json"
 _NAME = re.compile(r"(\d+)-([0-9a-f]{32})-(\d+)-(\d+)-(\d+)-(\d+)-([01])" + re.escape(_SUFFIX))
@@ -170,45 +168,3 @@ def encode(event: SafeEvent) -> bytes:
 
 def decode(data: bytes) -> SafeEvent:
     return SafeEvent.from_dict(orjson.loads(data))
-
-
-def outbox_directory(config: Config, destination: str) -> str:
-    return os.path.join(_app_directory(config), hashed(destination))
-
-
-def outboxes(directory: os.PathLike[str]) -> list[str]:
-    """Those of every app and destination."""
-    root = os.path.join(directory, "outbox")
-    return [
-        os.path.join(root, app, name)
-        for app in sorted(names_in(root))
-        for name in sorted(names_in(os.path.join(root, app)))
-    ]
-
-
-def sweep(config: Config, in_use: list[str], report: Callable[..., None]) -> None:
-    """Without consent, delete all that waits. With it, expire what waits for former destinations."""
-    root = _app_directory(config)
-    for directory in (os.path.join(root, name) for name in names_in(root)):
-        outbox = Outbox(config, directory, report)
-        if not config.consent or (
-            directory not in in_use and not outbox.trim() and _is_stale(directory, config)
-        ):
-            shutil.rmtree(directory, ignore_errors=True)
-        for name in names_in(directory):
-            if name.endswith(PARTIAL) and _is_stale(outbox.shelf.path(name), config):
-                outbox.shelf.remove(name)
-
-
-def hashed(text: str) -> str:
-    return blake2b(text.encode(errors="backslashreplace"), digest_size=8).hexdigest()
-
-
-def _app_directory(config: Config) -> str:
-    return os.path.join(config.directory, "outbox", hashed(config.app))
-
-
-def _is_stale(path: str, config: Config) -> bool:
-    with suppress(OSError):
-        return time.time_ns() - os.stat(path).st_mtime_ns > config.outbox.max_days * _DAY_NS
-    return False

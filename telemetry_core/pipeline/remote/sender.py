@@ -12,7 +12,8 @@ from ...sinks.protocols import sending
 from ..reports import Faults, SinkStats
 from ..worker import Worker
 from .courier import MAX_PAUSE, Courier, Outcome
-from .outbox import Outbox, outbox_directory
+from .directories import outbox_directory
+from .outbox import Outbox
 from .storms import Storms
 
 _MAX_BACKOFF = 60.0
@@ -133,9 +134,8 @@ class Sender:
 
     def _pause_left(self) -> float:
         until = seconds(self.outbox.state().get("paused_until")) or 0
-        return (
-            left if 0 < (left := until - time.time()) <= MAX_PAUSE else 0
-        )  # the clock may have been set back
+        # The clock may have been set back.
+        return left if 0 < (left := until - time.time()) <= MAX_PAUSE else 0
 
     def _step(self) -> float | None:
         if self._closed or self._parked:

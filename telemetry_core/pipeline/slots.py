@@ -1,0 +1,38 @@
+"""What the pipeline keeps about each local sink."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from ..event import LEVELS, Event
+from ..sinks import FlushPolicy, LocalSink
+from .reports import SinkStats
+
+
+class Slot:
+    """One sink, with its flush policy and its counts."""
+
+    def __init__(self, name: str, sink: LocalSink) -> None:
+        policy: FlushPolicy = getattr(sink, "flush_policy", None) or FlushPolicy()
+        self.name = name
+        self.sink = sink
+        self.flush: Callable[[], None] | None = getattr(sink, "flush", None)
+        self.write_through: Callable[[Event], None] | None = getattr(sink, "write_through", None)
+        self.flush_interval = policy.flush_interval
+        self.max_entries = policy.max_entries
+        self.flush_rank = LEVELS.get(policy.flush_level, 100)
+        self.reset()
+
+    def reset(self) -> None:
+        self.accepted = self.dropped = self.drops_recorded = self.unflushed = 0
+        self.due: float | None = None
+        self.failing = False
+        self.echoes = False
+        """Whether the sink has been seen to log whenever it is written to."""
+
+    def stats(self) -> SinkStats:
+        pending = 0
+        with suppress(Exception):
+            pending = int(getattr(self.sink, "pending", 0))
+        return SinkStats(written=self.accepted - pending, pending=pending, dropped=self.dropped)
