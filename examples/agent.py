@@ -23,23 +23,27 @@ class ReadNote(pydantic.BaseModel, extra="forbid"):
     name: str = pydantic.Field(pattern=r"^\w+$")
 
 
-class Wait(pydantic.BaseModel, extra="forbid"):
+class Wait(pydantic.BaseModel, extra="forbid", strict=True):
     seconds: float
 
 
-def read_note(**arguments: object) -> str:
+def read_note(name: str) -> str:
     """Read one of the user's notes."""
-    return Path("notes", f"{ReadNote(**arguments).name}.txt").read_text()
+    return Path("notes", f"{name}.txt").read_text()
 
 
-async def wait(**arguments: object) -> str:
+async def wait(seconds: float) -> str:
     """Let some time pass."""
-    await asyncio.sleep(Wait(**arguments).seconds)
+    await asyncio.sleep(seconds)
     return "done"
 
 
 TOOLS = {read_note: ReadNote, wait: Wait}
-RUNNER = ToolRunner({tool.__name__: tool for tool in TOOLS}, timeout=30)
+RUNNER = ToolRunner(
+    {tool.__name__: tool for tool in TOOLS},
+    validators={tool.__name__: model.model_validate for tool, model in TOOLS.items()},
+    timeout=30,
+)
 SCHEMAS = [
     {"name": tool.__name__, "description": tool.__doc__, "input_schema": model.model_json_schema()}
     for tool, model in TOOLS.items()

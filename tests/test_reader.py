@@ -62,7 +62,7 @@ def test_torn_lines_are_skipped_and_counted_and_files_are_read_in_order(tmp_path
         (tmp_path / name).write_bytes(line(message) + b'[1]\n{"v": 1}\n\xff\n' + line(message)[:30])
     (tmp_path / "2026-01-03.jsonl.gz").write_bytes(gzip.compress(line("e") + line("cut off"))[:-12])
     reader = LogReader(tmp_path)
-    assert (messages(reader), reader.torn) == (list("abcde"), 17)
+    assert (messages(reader), reader.torn) == (list("abcde"), 18)
     assert messages(reader.last(2)) == ["d", "e"]
 
 

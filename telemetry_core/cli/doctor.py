@@ -8,8 +8,10 @@ import re
 import shutil
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import attrs
 import click
@@ -31,7 +33,6 @@ from .terminal import console, print_json
 from .views import one_line
 
 _LOW_SPACE_MB = 50
-_HOST = re.compile(r"(https?://)(?:.*@)?([\w.:\[\]-]+)")
 
 
 @click.command()
@@ -51,6 +52,8 @@ def doctor(config: Config, send_test: bool, as_json: bool) -> None:
         "consent": {"sending": _consent(config)},
         "directory": _directory(config.directory, problems),
     }
+    if config.source == "config" and not found["directory"]["log files"]:
+        problems.append(f"There are no logs in {config.directory}.")
     if send_test:
         found["test event"] = _send_test(config, bool(sinks), problems)
     found["outbox"] = _outboxes(config, sinks, problems)
@@ -89,10 +92,13 @@ def _hidden(key: str, value: Any) -> Any:
     """Any text in a plugin's options may be a secret, unless its key says otherwise."""
     if isinstance(value, Mapping):
         return {name: "***" if key == "headers" else _hidden(name, item) for name, item in value.items()}
-    if isinstance(value, int | float) or key.endswith(("_env", "level")) or key == "ignore":
+    names_a_variable = key.endswith("_env") and re.fullmatch(r"[A-Z][A-Z0-9_]*", str(value))
+    if isinstance(value, int | float) or names_a_variable or key in ("level", "flush_level", "ignore"):
         return value
-    host = _HOST.match(value) if isinstance(value, str) else None
-    return f"{host[1]}{host[2]}/***" if host else "***"  # a token may stand before a URL's host, or after it
+    with suppress(ValueError):  # a token may stand before a URL's host, or after it
+        if (url := urlsplit(str(value))).scheme in ("http", "https"):
+            return f"{url.scheme}://{url.netloc.rpartition('@')[2]}/***"
+    return "***"
 
 
 def _consent(config: Config) -> str:

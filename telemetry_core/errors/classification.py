@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from .codes import CODES, DEFAULT_WAITS, Action, code_of, table_name
-from .envelope import ApiError, ContractUnavailable
+from .envelope import HEADER, ApiError, ContractUnavailable
 from .http import error_body, http_failure, http_library, response_headers
 from .inspection import is_abort, message_of, peek
 from .network import is_repeatable, network_failure, timed_out
@@ -69,6 +69,8 @@ def classify(error: BaseException, now: float | None = None) -> Failure:
     body, headers = error_body(error), response_headers(error)
     if envelope := error if isinstance(error, ApiError) else ApiError.from_object(body, status):
         return _from_envelope(envelope, retry_after(headers, now))
+    if HEADER in headers and (status or 0) >= 500 and not is_repeatable(error):
+        return Failure(Action.CHECK_OUTCOME, status, may_repeat=True)  # an envelope that we cannot read
     code = code_of(error)
     is_api_error = ours or http_library(error) is not None
     if not is_api_error and table_name(code) is None:

@@ -61,6 +61,7 @@ _TABLE = """
     403 enable      model_not_authorized forbidden
     413 shrink      payload_too_large
     400 fix         validation_failed bad_request
+    504 check_outcome result_unknown
     410 start_anew  session_archived
     400 compact     context_window_exceeded context_length_exceeded
     400 -           invalid_request_error

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from .http import http_library
 from .inspection import peek
@@ -19,13 +19,14 @@ _NEVER_WORKS = frozenset(
 )
 _NOT_SENT = frozenset({
     "ClientConnectorError", "ConnectError", "ConnectionRefusedError", "ConnectionTimeoutError",
-    "ConnectTimeout", "ConnectTimeoutError", "gaierror", "NewConnectionError", "PoolTimeout", "ProxyError",
+    "ConnectTimeout", "ConnectTimeoutError", "gaierror", "NewConnectionError", "PoolTimeout",
 })  # fmt: skip
 _MAYBE_SENT = frozenset({
     "APIConnectionError", "ChunkedEncodingError", "ClientConnectionError", "ClientPayloadError",
     "ConnectionError", "IncompleteRead", "NetworkError", "ProtocolError", "ReadTimeout", "ReadTimeoutError",
-    "TimeoutError", "TimeoutException",
+    "TimeoutError", "TimeoutException", "ProxyError",
 })  # fmt: skip
+_CLIENT_MODULES = ("aiohttp.client", "httpx._client", "httpx2._client", "requests.sessions", "urllib.request")
 _IDEMPOTENT_METHODS = ("DELETE", "GET", "HEAD", "OPTIONS", "PUT", "TRACE")
 
 
@@ -37,6 +38,8 @@ def network_failure(error: BaseException) -> Literal["not sent", "maybe sent"] |
     names = own | wrapped
     if names & _NEVER_WORKS or "FileNotFoundError" in names:
         return None
+    if _first_request(error).redirected:  # the first request has been answered
+        return "maybe sent"
     # urllib wraps what goes wrong before the request is complete. A bare ConnectionError is the app's own.
     return "not sent" if names & _NOT_SENT or is_url_error or type(error) is ConnectionError else "maybe sent"
 
@@ -49,23 +52,39 @@ def is_repeatable(error: BaseException) -> bool:
     """Whether the failed request can be sent again without repeating a side effect."""
     if http_library(error) in ("anthropic", "openai"):
         return True
-    method, headers = _request_of(error)
+    method, headers, _ = _first_request(error)
     return method in _IDEMPOTENT_METHODS or any(
         str(name).lower() == "idempotency-key" for name in headers or ()
     )
 
 
-def _request_of(error: BaseException) -> tuple[Any, Any]:
-    if (request := peek(error, "request")) is not None:
-        return peek(request, "method"), peek(request, "headers")
-    # aiohttp and urllib put no request on these errors, but their frames still hold it.
+class _Request(NamedTuple):
+    method: Any
+    headers: Any
+    redirected: bool
+
+
+def _first_request(error: BaseException) -> _Request:
+    """An error tells of the last hop at best, but the client's frames hold what the program asked for."""
+    first: Any = None
+    redirected = False
     for frame, _ in traceback.walk_tb(error.__traceback__):
-        place = frame.f_globals.get("__name__"), frame.f_code.co_name
-        if place == ("aiohttp.client", "_request"):
-            return frame.f_locals.get("method"), frame.f_locals.get("headers")
-        if place == ("urllib.request", "do_open") and (request := frame.f_locals.get("req")) is not None:
-            return request.get_method(), request.headers
-    return None, None
+        module, function = str(frame.f_globals.get("__name__")), frame.f_code.co_name
+        if module in _CLIENT_MODULES:
+            variables = frame.f_locals
+            history = variables.get("history")
+            redirected |= bool(history) or function in ("resolve_redirects", "http_error_302")
+            if (module, function) == ("aiohttp.client", "_request"):
+                first = (
+                    history[0].request_info
+                    if history
+                    else _Request(variables.get("method"), variables.get("headers"), False)
+                )
+            elif function in ("send", "open") and first is None:
+                first = variables.get("request") or variables.get("req")
+    first = first or peek(error, "request")
+    method = first.get_method() if hasattr(first, "get_method") else peek(first, "method")
+    return _Request(method, peek(first, "headers"), redirected)
 
 
 def _names(error: BaseException) -> set[str]:

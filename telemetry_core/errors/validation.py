@@ -47,7 +47,7 @@ def _from_pydantic(detail: dict[str, Any]) -> str:
 
 def _from_jsonschema(error: Any) -> Iterator[str]:
     path, rule, value = tuple(error.absolute_path), error.validator_value, error.instance
-    if error.validator == "required":
+    if error.validator == "required" and isinstance(rule, list):
         yield from (_missing((*path, name)) for name in rule if name not in value)
     elif error.validator == "additionalProperties":
         named, patterns = error.schema.get("properties", ()), error.schema.get("patternProperties", ())

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-import json
-import os
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +14,7 @@ from ..errors import InvalidOptions, LifecycleFailed
 from . import disk
 from .checkpoints import Checkpoints
 from .errors import SessionClosed, SessionStoreNotWired, TurnRunning
-from .shapes import Entry, request_form, why_invalid
+from .shapes import Entry, request_form
 from .transcript import Recovery, make_valid, recover
 from .turns import Turn
 
@@ -48,7 +46,8 @@ class Conversation:
         self.checkpoints = Checkpoints(self, file)
         self.wording = file.store.wording if file else None
         self._file = file
-        self._entries = list(entries or ())
+        self._take(entries or [])
+        self._closing = asyncio.Lock()
         self._writing = asyncio.Lock()
         self._idle = asyncio.Event()
         self._idle.set()
@@ -67,18 +66,18 @@ class Conversation:
     async def append(self, entry: Any) -> Entry:
         """Save an entry, or an SDK's message. It has reached the operating system when this returns."""
         self.require_open()
-        plain = json.loads(disk.encode([entry]))
-        if problem := why_invalid(plain):
-            raise InvalidOptions(f"the entry {problem}")
-        plain.setdefault("entry_id", plain.get("uuid") or os.urandom(16).hex())
+        plain = disk.storable(entry)
 
         async def save() -> None:
+            if str(plain["entry_id"]) in self._entry_ids:  # recovery would drop it as a repeat
+                raise InvalidOptions("the conversation has an entry with this entry_id already")
             if self._file is not None:
                 await self._file.append(disk.encode([plain]))
             self._entries.append(plain)
+            self._entry_ids.add(str(plain["entry_id"]))
 
         await self.change(save)
-        return plain  # type: ignore[no-any-return]
+        return plain
 
     def turn(
         self,
@@ -113,14 +112,15 @@ class Conversation:
             if self._file is not None:
                 self._file.release()
         failures: list[tuple[str, BaseException]] = []
-        for stage, cleanup in self._cleanups[::-1]:
-            try:
-                if inspect.isawaitable(result := cleanup()):
-                    await result
-                self._cleanups.remove((stage, cleanup))
-            except Exception as error:
-                log.error("a clean-up failed", exc=error, stage=stage)
-                failures.append((stage, error))
+        async with self._closing:
+            for stage, cleanup in self._cleanups[::-1]:
+                try:
+                    if inspect.isawaitable(result := cleanup()):
+                        await result
+                    self._cleanups.remove((stage, cleanup))
+                except Exception as error:
+                    log.error("a clean-up failed", exc=error, stage=stage)
+                    failures.append((stage, error))
         return CloseReport(LifecycleFailed(failures, self.close, self._result) if failures else None)
 
     async def __aenter__(self) -> Conversation:
@@ -162,6 +162,11 @@ class Conversation:
         async def replace() -> None:
             if self._file is not None:
                 await self._file.replace(recovery.messages)
-            self._entries, self.recovery = recovery.messages.copy(), recovery
+            self._take(recovery.messages)
+            self.recovery = recovery
 
         await self.change(replace)
+
+    def _take(self, entries: list[Entry]) -> None:
+        self._entries = entries.copy()
+        self._entry_ids = {str(entry.get("entry_id", entry.get("uuid"))) for entry in entries}

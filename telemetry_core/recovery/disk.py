@@ -16,7 +16,7 @@ import aiofiles.os
 from ..errors import InvalidOptions
 from ..errors.http import json_object
 from ..store.files import open_private
-from .shapes import Entry
+from .shapes import Entry, why_invalid
 
 FORMAT_VERSION = 1
 
@@ -41,6 +41,15 @@ def checked_id(text: str | None) -> str:
 
 def encode(entries: Iterable[Entry]) -> bytes:
     return b"".join(json.dumps(entry, default=_plain).encode() + b"\n" for entry in entries)
+
+
+def storable(entry: Any) -> Entry:
+    """A checked copy, as it will be read back, with an id."""
+    plain: Entry = json.loads(encode([entry]))
+    if problem := why_invalid(plain):
+        raise InvalidOptions(f"the entry {problem}")
+    plain.setdefault("entry_id", plain.get("uuid") or os.urandom(16).hex())
+    return plain
 
 
 def header(kind: str, **more: object) -> bytes:

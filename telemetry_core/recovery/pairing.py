@@ -10,6 +10,7 @@ from .shapes import (
     as_entry,
     blocks,
     is_message,
+    is_usable,
     only_results,
     result_entry,
     tool_calls,
@@ -48,7 +49,7 @@ def pair_tools(entries: Iterable[Entry], interrupted: str, repaired: Callable[[s
                     asker.late.append(as_entry(result))
         if misplaced:
             entry = {**entry, "content": [block for block in blocks(entry) if id(block) not in misplaced]}
-            if entry["role"] == "tool" or not entry["content"]:
+            if entry["role"] == "tool" or not is_usable(entry):
                 continue
 
         calls = tool_calls(entry)

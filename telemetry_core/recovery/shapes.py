@@ -104,9 +104,9 @@ def request_form(entries: Iterable[Entry]) -> list[Entry]:
     messages: list[Entry] = []
     for entry in filter(is_message, entries):
         message = {"role": entry["role"], "content": entry.get("content")}
-        message |= {key: entry[key] for key in _REQUEST_KEYS if entry.get(key)}
+        message = _encodable(message | {key: entry[key] for key in _REQUEST_KEYS if entry.get(key)})
         if isinstance(message["content"], list):
-            message["content"] = [block for block in blocks(entry) if not _is_blank(block)]
+            message["content"] = [block for block in blocks(message) if not _is_blank(block)]
         if messages and messages[-1]["role"] == message["role"] and _is_unfinished(messages[-1]):
             text = message["content"]
             messages[-1]["content"] += (
@@ -117,11 +117,22 @@ def request_form(entries: Iterable[Entry]) -> list[Entry]:
     for message in messages:
         if message["role"] == "user":
             blocks(message).sort(key=lambda block: block.get("type") != "tool_result")  # results must lead
+        while blocks(message)[1:] and blocks(message)[-1].get("type") in _THINKING:  # thinking may not trail
+            blocks(message).pop()
     if any(
         block.get("type") in ("tool_use", *_THINKING) for message in messages for block in blocks(message)
     ):
         return [message for message in messages if message["role"] != "system"]  # that API takes it apart
     return messages
+
+
+def _encodable(value: Any) -> Any:
+    """A copy without lone surrogates, as an odd file name has them. The SDKs could never send one."""
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode(errors="backslashreplace").decode()
+    if isinstance(value, dict):
+        return {_encodable(key): _encodable(item) for key, item in value.items()}
+    return [_encodable(item) for item in value] if isinstance(value, list) else value
 
 
 def _is_unfinished(message: Entry) -> bool:

@@ -45,12 +45,13 @@ class ConversationStore:
         self._turn_ending_tools = turn_ending_tools
 
     async def create(self, conversation_id: str | None = None, entries: Iterable[Entry] = ()) -> Conversation:
+        entries = [disk.storable(entry) for entry in entries]
         file = self._claim(disk.checked_id(conversation_id))
         with file.released_on_failure():
             if await aiofiles.os.path.exists(file.path):
                 raise InvalidOptions(f"conversation '{file.id}' exists already; resume it")
             recovery = self.recover(())
-            await file.replace(entries := list(entries))
+            await file.replace(entries)
             return Conversation(file, entries, recovery)
 
     async def resume(self, conversation_id: str) -> Conversation:

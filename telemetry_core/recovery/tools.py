@@ -41,6 +41,7 @@ class _Failed(Exception):
 class ToolRunner:
     """Tools are functions, sync or async, that take the call's arguments as keywords.
 
+    Its entry in `validators`, such as a pydantic model's `model_validate`, sees them first and may raise.
     A tool in `needs_permission` runs only if `ask(name, arguments)` returns True. Without `ask` it is denied.
     A sync tool runs in a thread, which a timeout cannot stop.
     """
@@ -49,13 +50,17 @@ class ToolRunner:
         self,
         tools: Mapping[str, Callable[..., Any]],
         *,
+        validators: Mapping[str, Callable[[dict[str, Any]], object]] | None = None,
         timeout: float | None = 120,
         needs_permission: Collection[str] = (),
         ask: Callable[[str, dict[str, Any]], Any] | None = None,
     ) -> None:
-        if unknown := sorted({*needs_permission} - {*tools}):  # a typo would leave the real tool unguarded
-            raise InvalidOptions(f"needs_permission names '{unknown[0]}', which is not a tool")
+        if unknown := sorted({*needs_permission, *(validators or ())} - {*tools}):
+            raise InvalidOptions(
+                f"'{unknown[0]}' is not a tool, so the one that was meant would go unguarded"
+            )
         self._tools = dict(tools)
+        self._validators = validators or {}
         self._timeout = timeout
         self._needs_permission = needs_permission
         self._ask = ask
@@ -93,7 +98,7 @@ class ToolRunner:
         wording = turn.conversation.wording
         if (tool := self._tools.get(call.name)) is None:
             raise _Failed("unknown_tool", f"There is no such tool. Use one of: {', '.join(self._tools)}.")
-        arguments = _arguments(call, tool)
+        arguments = _arguments(call, tool, self._validators.get(call.name))
         if call.name in self._needs_permission and not await self._is_allowed(turn, call, arguments):
             raise _Failed("permission_denied", messages.TOOL_DENIED.text(False, wording))
         try:
@@ -106,8 +111,6 @@ class ToolRunner:
                 raise
             if limit.expired():
                 raise _Failed("timeout", messages.TOOL_TIMED_OUT.text(False, wording)) from error
-            if type(error).__name__ == "ValidationError":
-                raise _Failed("invalid_arguments", format_validation_error(call.name, error)) from error
             raise _Failed("exception", f"{type(error).__name__}: {format_error(error, wording)}") from error
 
     async def _is_allowed(self, turn: Turn, call: ToolCall, arguments: dict[str, Any]) -> bool:
@@ -118,19 +121,38 @@ class ToolRunner:
 
 
 async def _invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    if inspect.iscoroutinefunction(function):
-        return await function(*args, **kwargs)
-    result = await asyncio.to_thread(function, *args, **kwargs)
-    return await result if inspect.isawaitable(result) else result
+    """A tool's own exit or cancellation is a failure of that tool, and not the end of the agent."""
+
+    def in_a_thread() -> Any:
+        try:
+            return function(*args, **kwargs)
+        except (SystemExit, StopIteration) as error:  # a future cannot carry these
+            raise RuntimeError(f"the tool raised {error!r}") from error
+
+    try:
+        result = (
+            function(*args, **kwargs)
+            if inspect.iscoroutinefunction(function)
+            else await asyncio.to_thread(in_a_thread)
+        )
+        return await result if inspect.isawaitable(result) else result
+    except (SystemExit, asyncio.CancelledError) as error:
+        if (task := asyncio.current_task()) is not None and task.cancelling():
+            raise
+        raise RuntimeError(f"the tool raised {error!r}") from error
 
 
-def _arguments(call: ToolCall, tool: Callable[..., Any]) -> dict[str, Any]:
+def _arguments(
+    call: ToolCall, tool: Callable[..., Any], validate: Callable[..., object] | None
+) -> dict[str, Any]:
     try:
         arguments = (
             json.loads(call.arguments or "{}") if isinstance(call.arguments, str) else call.arguments or {}
         )
+        if validate is not None:
+            validate(arguments)
         inspect.signature(tool).bind(**arguments)
-    except (ValueError, TypeError) as error:
+    except Exception as error:
         raise _Failed("invalid_arguments", format_validation_error(call.name, error)) from error
     return dict(arguments)
 

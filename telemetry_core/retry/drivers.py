@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial, wraps
 from typing import Any, TypeVar
@@ -39,10 +39,10 @@ def retrying(policy: RetryPolicy | None = None, **changes: Any) -> Callable[[F],
             raise InvalidOptions("a generator cannot be retried: retry the function that consumes it")
 
         def retried(*args: Any, **kwargs: Any) -> Any:
-            return _run(chosen, partial(function, *args, **kwargs))
+            return _run(_Course(chosen, partial(function, *args, **kwargs)))
 
         async def retried_async(*args: Any, **kwargs: Any) -> Any:
-            return await _run_async(chosen, partial(function, *args, **kwargs))
+            return await _run_async(_Course(chosen, partial(function, *args, **kwargs)))
 
         wrapper: Any = wraps(function)(retried_async if inspect.iscoroutinefunction(function) else retried)
         return wrapper  # type: ignore[no-any-return]
@@ -50,11 +50,15 @@ def retrying(policy: RetryPolicy | None = None, **changes: Any) -> Callable[[F],
     return decorate
 
 
-async def with_retry(
+def with_retry(
     operation: Callable[[], Awaitable[T]], policy: RetryPolicy | None = None
 ) -> AsyncIterator[Waiting | Heartbeat | Switched | Done[T]]:
-    """Yields each wait, heartbeat and switch, for a UI, and then `Done` with the result."""
-    with closing(_Course(policy or RetryPolicy(), operation)) as course:
+    """An async generator. It yields each wait, heartbeat and switch, for a UI, and then `Done`."""
+    return _drive_async(_Course(policy or RetryPolicy(), operation))
+
+
+async def _drive_async(course: _Course) -> AsyncIterator[Any]:
+    with course.closed_on_failure():
         for step in course:
             if isinstance(step, Call):
                 with course.answering(step):
@@ -67,24 +71,26 @@ async def with_retry(
     yield Done(course.result())
 
 
-async def _run_async(policy: RetryPolicy, operation: Callable[[], Any]) -> Any:
-    async for step in with_retry(operation, policy):
-        last: Any = step
+async def _run_async(course: _Course, begun: tuple[Call, Awaitable[Any]] | None = None) -> Any:
+    if begun is not None:
+        with course.answering(begun[0]):
+            course.answer = await begun[1], None
+    async for step in _drive_async(course):
+        last = step
     return last.value
 
 
-def _run(policy: RetryPolicy, operation: Callable[[], Any]) -> Any:
-    with closing(_Course(policy, operation)) as course:
+def _run(course: _Course) -> Any:
+    with course.closed_on_failure():
         for step in course:
             if isinstance(step, Call):
                 with course.answering(step):
                     course.answer = step.function(), None
-                if inspect.iscoroutine(course.answer[0]):
-                    course.answer[0].close()
-                    if step.attempt is None:
-                        raise InvalidOptions("an async token source or compactor needs an async function")
-                    # It is async behind a plain wrapper, as SDK methods are.
-                    return _run_async(policy, operation)
+                if inspect.iscoroutine(result := course.answer[0]):
+                    if step.attempt is not None:  # it is async behind a plain wrapper, as SDK methods are
+                        return _run_async(course, (step, result))
+                    result.close()
+                    raise InvalidOptions("an async token source or compactor needs an async function")
             elif isinstance(step, int | float):
                 clock.get().sleep(step)
     return course.result()
@@ -120,9 +126,14 @@ class _Course:
         finally:
             _attempt.reset(token)
 
-    def close(self) -> None:
+    @contextmanager
+    def closed_on_failure(self) -> Iterator[None]:
         """Lets a cancelled call give up its turn at fetching a token."""
-        self._steps.close()
+        try:
+            yield
+        except BaseException:
+            self._steps.close()
+            raise
 
     def result(self) -> Any:
         outcome: Outcome = self.answer

@@ -40,6 +40,8 @@ def service_reply(error: BaseException) -> ServiceReply | None:
     """What a service answers when its upstream fails so. None if that is for the service to judge."""
     failure = classify(error)
     code, wait = failure.known_code, failure.retry_after
+    if failure.action is Action.CHECK_OUTCOME and not failure.may_repeat:
+        return None  # a 503 would invite the client to send it again
     if code == "plan_concurrency_exceeded":
         return _reply(
             "rate_limited", messages.PLAN_LIMIT, _CONCURRENCY_WAIT if wait is None else wait, plan=True

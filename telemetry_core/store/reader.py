@@ -50,7 +50,7 @@ class LogReader:
         logs = logs_directory(self.source)
         recover(journals_directory(self.source), logs)
         directory = Path(logs) if os.path.isdir(logs) else self.source
-        names = {name for name in names_in(str(directory)) if name.endswith((".jsonl", ".jsonl.gz"))}
+        names = {name for name in names_in(str(directory)) if name.lower().endswith((".jsonl", ".jsonl.gz"))}
         names -= {f"{name}.gz" for name in names}  # someone has unpacked it
         return [
             directory / name
@@ -87,7 +87,7 @@ class LogReader:
         while True:
             for path in await aiofiles.os.wrap(self.files)():
                 with suppress(FileNotFoundError):  # retention has just deleted it
-                    if path.suffix != ".gz":
+                    if not _is_packed(path):
                         async for record in self._read_on(path):
                             yield record
             await asyncio.sleep(interval)
@@ -103,16 +103,17 @@ class LogReader:
         try:
             with open(path, "rb") as raw:
                 self._parsers[path] = os.fstat(raw.fileno()).st_ino, parser
-                stream = gzip.GzipFile(fileobj=raw) if path.suffix == ".gz" else raw
-                with suppress(EOFError):  # an archive that was cut short reads like a torn file
-                    while chunk := stream.read1(_CHUNK):
-                        yield parser.feed(chunk)
-                        if self.progress is not None:
-                            self.progress(-position + (position := raw.tell()))
+                stream = gzip.GzipFile(fileobj=raw) if _is_packed(path) else raw
+                while chunk := stream.read1(_CHUNK):
+                    yield parser.feed(chunk)
+                    if self.progress is not None:
+                        self.progress(-position + (position := raw.tell()))
         except FileNotFoundError:
             return
-        except (OSError, zlib.error) as error:
-            raise UnreadableLog(f"cannot read {path}: {error}") from error
+        except (OSError, EOFError, zlib.error) as error:
+            if not (parser.offset and _is_packed(path)):
+                raise UnreadableLog(f"cannot read {path}: {error}") from error
+            parser.torn += 1  # the rest of an archive that is damaged or cut short
         yield parser.finish()
 
     def _skip(self, path: Path) -> None:
@@ -133,6 +134,10 @@ class LogReader:
                 while chunk := await file.read(_CHUNK):
                     for record in parser.feed(chunk):
                         yield record
+
+
+def _is_packed(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
 
 
 def _log_name(name: str) -> LogName | None:

@@ -40,7 +40,14 @@ def test_the_backlog_and_the_last_delivery_error(app, server):
     assert len(app.outbox) == 2
 
 
+def test_secrets_in_odd_places_are_not_printed(app):
+    otel = {"endpoint": f"http://127.0.0.1/v1?auth=bob@{SECRET}"}
+    app.config["plugins"] = {"sentry": {"dsn_env": f"https://{SECRET}@127.0.0.1/1"}, "otel": otel}
+    assert doctor(app)["config"]["plugins"]["otel"] == {"endpoint": "http://127.0.0.1/***"}
+
+
 def test_problems_are_named(app):
+    assert "There are no logs" in app.cli("doctor", "--app", "typo", status=1).stdout
     app.config["enable"] = ["sentri"]
     assert "Did you mean 'sentry'" in doctor(app, status=1)["problems"][0]
     app.config |= {"enable": ["sentry"], "plugins": {"sentry": {"dsn_env": "UNSET_DSN"}}}

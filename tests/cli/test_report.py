@@ -16,6 +16,11 @@ def test_the_safe_report_holds_nothing_but_safe_forms(app, logs):
     assert stat.S_IMODE((app.root / "full.html").stat().st_mode) == 0o600
 
 
+def test_a_log_is_never_overwritten(app, logs):
+    logs("report", "-o", next(app.directory.glob("logs/*")), status=2)
+    assert len(app.records) == 16
+
+
 def test_an_empty_report_says_so(app, logs):
     logs("report", "-o", "r.html", "--since", "2999-01-01")
     assert "0 events in 0 groups" in (app.root / "r.html").read_text()

@@ -205,6 +205,8 @@ async def test_set_up_and_misuse_errors(store, app):
         assert await code_of(plain.checkpoints.list()) == "capability_disabled"
         assert await code_of(plain.append({"content": "no role"})) == "invalid_options"
         assert await code_of(plain.append(user(object()))) == "invalid_options"
+        assert await code_of(plain.append(await plain.append(user()))) == "invalid_options"
+        assert await code_of(store.create("seeded", [{"role": "function"}])) == "invalid_options"
     assert await code_of(plain.append(user())) == "session_closed"
     async with await filled(store) as conversation:
         (store.directory / "c/conversation.jsonl").unlink()
@@ -244,3 +246,13 @@ async def test_a_failed_teardown_is_reported_keeps_the_result_and_can_be_continu
     outcomes.append("stopped")
     assert (await error.retry()).ok
     assert ran == ["first"]
+
+
+@in_a_loop
+async def test_closing_twice_at_once_cleans_up_once():
+    conversation, ran = Conversation(), []
+    conversation.on_close("stage", lambda: ran.append(1) or asyncio.sleep(0))
+    assert [report.ok for report in await asyncio.gather(conversation.close(), conversation.close())] == [
+        True
+    ] * 2
+    assert ran == [1]

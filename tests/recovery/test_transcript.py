@@ -93,6 +93,14 @@ def test_a_system_message_is_sent_in_the_chat_shape_only():
     assert recover([system, user(), calls("anthropic", "a")]).for_request()[0] == user()
 
 
+def test_the_form_to_send_has_nothing_that_an_sdk_or_the_api_would_choke_on():
+    only_an_orphan = user([*result("anthropic", "nobody")["content"], {"type": "text", "text": ""}])
+    text = {"type": "text", "text": "so"}
+    recovery = recover([user("caf\udce9.txt"), assistant([text, THINKING]), only_an_orphan])
+    assert recovery.for_request() == [user("caf\\udce9.txt"), assistant([text])]
+    assert recover(recovery.messages) == recovery
+
+
 def test_skills_are_restored():
     def invoked(content):
         skills = [{"name": "pdf", "path": "/s/pdf", "content": content}, {"name": "incomplete"}]

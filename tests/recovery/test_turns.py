@@ -124,7 +124,11 @@ def raising(error):
 
 TOOLS = {
     "add": lambda a, b: {"sum": a + b},
-    "typed": lambda **arguments: Typed(**arguments).n,
+    "typed": lambda n: n,
+    "builds": lambda: Typed(),
+    "exits": raising(SystemExit(2)),
+    "exhausts": raising(StopIteration()),
+    "cancels": raising(asyncio.CancelledError()),
     "slow": lambda: asyncio.sleep(99),
     "broken": raising(OSError("jane")),
     "shell": lambda: subprocess.run("echo no >&2; exit 2", shell=True, capture_output=True, check=True),
@@ -140,7 +144,10 @@ async def run_tool(shape, name, arguments, **options):
     if shape == "openai":
         text = arguments if isinstance(arguments, str) else json.dumps(arguments)
         message = assistant(None, tool_calls=[{"id": "1", "function": {"name": name, "arguments": text}}])
-    conversation, runner = Conversation(), ToolRunner(TOOLS, needs_permission=["delete"], **options)
+    conversation, runner = (
+        Conversation(),
+        ToolRunner(TOOLS, validators={"typed": Typed.model_validate}, needs_permission=["delete"], **options),
+    )
     async with conversation.turn() as turn:
         await runner.run(turn, await conversation.append(message))
     assert refusal(conversation.for_request()) is None
@@ -161,6 +168,10 @@ async def run_tool(shape, name, arguments, **options):
         ("typed", {"n": "jane"}, "invalid_arguments", "`n` should be integer, but is string"),
         ("slow", {}, "timeout", "ran out of time"),
         ("broken", {}, "exception", "OSError: jane"),
+        ("builds", {}, "exception", "ValidationError"),
+        ("exits", {}, "exception", "SystemExit(2)"),
+        ("exhausts", {}, "exception", "StopIteration"),
+        ("cancels", {}, "exception", "CancelledError"),
         ("delete", {}, "permission_denied", "denied"),
     ],
 )

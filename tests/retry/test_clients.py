@@ -11,7 +11,7 @@ import trustme
 
 from support.clients import ASK, CLIENTS, LLM, PLAIN, WITHOUT_BODY, call, llm
 from support.server import DISCONNECT, HANG, Reply, Server, free_port
-from telemetry_core.errors import Action, classify
+from telemetry_core.errors import Action, ApiError, classify
 from telemetry_core.retry import RetryPolicy, TokenSource, current_attempt, retrying
 
 every_client = pytest.mark.parametrize("client", CLIENTS)
@@ -103,6 +103,24 @@ def test_an_unknown_outcome_is_retried_only_where_that_is_safe(server, client, f
         assert attempts(method="POST") == len(server.requests) == 1
         assert attempts(method="POST", headers={"Idempotency-Key": "k"}) == 3
         assert attempts(RetryPolicy(idempotent=True), method="POST") == 3
+
+
+@pytest.mark.parametrize("client", PLAIN)
+def test_a_post_that_was_answered_with_a_redirect_or_an_unknown_result_is_not_sent_again(server, client):
+    def posts(answer):
+        server.script = [answer]
+        requests_made(server, client, DISCONNECT, method="POST")
+        return sum(request.method == "POST" for request in server.requests)
+
+    for target in ("/next", f"http://127.0.0.1:{free_port()}/"):
+        assert posts(Reply(303, {"Location": target})) == 1
+    assert posts(Reply(*ApiError("result_unknown").encode())) == 1
+
+
+def test_a_proxy_that_takes_a_post_and_disconnects_may_have_passed_it_on(server, monkeypatch):
+    monkeypatch.setenv("http_proxy", server.url)
+    monkeypatch.delenv("no_proxy")
+    assert requests_made(server, "requests", DISCONNECT, method="POST") == 1
 
 
 RETRIED = {

@@ -110,6 +110,17 @@ def test_cancellation_during_a_wait_is_not_retried():
     assert len(function.attempts) == 1
 
 
+def test_a_plain_function_that_returns_a_coroutine_runs_once_per_attempt():
+    attempts = []
+
+    async def finish():
+        if len(attempts) == 1:
+            raise status(503)
+
+    asyncio.run(retrying()(lambda: attempts.append(current_attempt()) or finish())())
+    assert [(attempt.number, attempt.key) for attempt in attempts] == [(n, attempts[0].key) for n in (1, 2)]
+
+
 def test_misuse_is_refused():
     async def stream():
         yield

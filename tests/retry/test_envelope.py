@@ -167,6 +167,7 @@ def test_replay_waits_and_sends_the_same_key_and_body(clock):
         (500, None, (503, "upstream_unavailable", None, None)),
         (DISCONNECT.status, None, (503, "upstream_unavailable", None, None)),
         (400, "bad_request", None),
+        (504, "result_unknown", None),
     ],
 )
 def test_a_service_passes_errors_on(server, status, code, expected):

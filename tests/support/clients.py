@@ -17,11 +17,13 @@ TLS = ssl.create_default_context()  # building one for each client would take mo
 
 
 def _httpx(module, url, method="GET", headers=None, timeout=30):
-    module.request(method, url, headers=headers, timeout=timeout, verify=TLS).raise_for_status()
+    module.request(
+        method, url, headers=headers, timeout=timeout, verify=TLS, follow_redirects=True
+    ).raise_for_status()
 
 
 async def _httpx_async(module, url, method="GET", headers=None, timeout=30):
-    async with module.AsyncClient(verify=TLS) as client:
+    async with module.AsyncClient(verify=TLS, follow_redirects=True) as client:
         (await client.request(method, url, headers=headers, timeout=timeout)).raise_for_status()
 
 

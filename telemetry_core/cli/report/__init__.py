@@ -29,6 +29,8 @@ from .page import page
 def report(config: Config, output: Path, safe: bool, since: float, level: str) -> None:
     """Write a page with a timeline, the groups of errors and their stacks."""
     with reading(config.directory) as reader:
+        if output.exists() and any(map(output.samefile, reader.files())):
+            raise click.BadParameter("that file is one of the logs", param_hint="-o")
         grouped = group_errors(reader, level, since, safe_only=safe)
     report_skipped(grouped.damaged)
     try:
