@@ -47,7 +47,7 @@ def measure(work, tool, count, dsn=""):
 
 def compare(title, work, peers, count, target, server=None):
     seconds = {tool: [] for tool in (OURS, *peers)}
-    for _ in range(ROUNDS):
+    for _ in range(ROUNDS * (3 if count == 1 else 1)):
         for tool, samples in seconds.items():
             samples.append(measure(work, tool, count, server.dsn if server else "")["seconds"] / count)
             if work == "capture":

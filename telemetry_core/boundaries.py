@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from functools import partial, wraps
 
 from . import log
 from .errors import is_abort, message_of
@@ -30,7 +29,9 @@ if TYPE_CHECKING:
         def reset(self) -> None: ...
 
 
-# From `inspect`, which is slow to import.
+# What `functools.wraps` and `inspect` would give us, if they were not so slow to import.
+_IDENTITY: tuple[str, ...] = ("__module__", "__name__", "__qualname__", "__doc__")
+_IDENTITY += ("__annotate__" if sys.version_info >= (3, 14) else "__annotations__",)
 _CO_COROUTINE = 0x80
 _CO_GENERATORS = 0x20 | 0x200
 
@@ -97,8 +98,11 @@ class boundary:
             nonlocal latched
             latched = False
 
-        wrapper: Any = wraps(function)(guarded_async if flags & _CO_COROUTINE else guarded)
-        wrapper.reset = reset
+        wrapper: Any = guarded_async if flags & _CO_COROUTINE else guarded
+        for name in _IDENTITY:
+            if hasattr(function, name):
+                setattr(wrapper, name, getattr(function, name))
+        vars(wrapper).update(getattr(function, "__dict__", {}), __wrapped__=function, reset=reset)
         return wrapper  # type: ignore[no-any-return]
 
 
@@ -109,7 +113,7 @@ def _holds_abort(error: BaseException) -> bool:
 
 
 def _code_flags(function: Any) -> int:
-    while isinstance(function, partial):
+    while type(function).__name__ == "partial":
         function = function.func
     code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
     return getattr(code, "co_flags", 0)

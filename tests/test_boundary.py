@@ -1,5 +1,6 @@
 import asyncio
 import functools
+import inspect
 
 import pytest
 
@@ -25,6 +26,18 @@ def test_decorated_functions_return_the_fallback():
         assert boundary("sync", fallback=-1)(int)("x") == -1
         assert [asyncio.run(guarded(n)) for n in (0, 2)] == ["none", 3]
     assert [event.boundary for event in seen.events] == ["sync", "async"]
+
+
+def test_a_decorated_function_keeps_its_identity():
+    def widget(size: int) -> str:
+        """Draws it."""
+
+    guarded = boundary("widget")(widget)
+    assert (guarded.__name__, guarded.__doc__) == ("widget", "Draws it.")
+    assert (inspect.signature(guarded), guarded.__annotations__) == (
+        inspect.signature(widget),
+        widget.__annotations__,
+    )
 
 
 def test_a_latched_function_stays_failed_until_reset():

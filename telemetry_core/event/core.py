@@ -33,25 +33,11 @@ block, and the scope outside it."""
 class Event:
     """Everything known about one log call. Local sinks get it, and must not change it."""
 
-    # Few events differ from these, and setting each on every event would slow the commonest call.
-    handled = True
-    attested_message = False
-    boundary: str | None = None
-    logger: str | None = None
-    request: Request | None = None
-    trace: tuple[str, str] | None = None
-    """The trace id and span id that were current, in hex."""
-    trail: tuple[Event, ...] = ()
-    """The events that came before this one in its context. Emptied once it is dispatched."""
-    attested: Attested = ()
-    """The keys whose values were `Safe`, each with the statement that named it."""
-    exception: ExceptionInfo | None = None
-    safe: SafeEvent | None = None
-    """The form that may leave. Set at `remote_level` and above."""
-    has_consent = False
-    """Whether sending was allowed when `safe` was made."""
-    same_as: str | None = None
-    """The id of the event that has already reported this exception. This one is then not sent."""
+    __slots__ = (
+        "attested", "attested_message", "boundary", "cwd", "exception", "fields", "handled", "has_consent",
+        "id", "level", "logger", "message", "raw_message", "request", "safe", "same_as", "stack", "time_ns",
+        "trace", "trail",
+    )  # fmt: skip
 
     def __init__(
         self, level: str, message: object, exc: object, fields: dict[str, Any], stack: Stack
@@ -70,6 +56,24 @@ class Event:
             self.cwd = cwd if cwd.isascii() else clean(cwd)
         except (FileNotFoundError, PermissionError):  # the directory has been deleted
             self.cwd = ""
+        self.handled = True
+        self.attested_message = False
+        self.boundary: str | None = None
+        self.logger: str | None = None
+        self.request: Request | None = None
+        self.trace: tuple[str, str] | None = None
+        """The trace id and span id that were current, in hex."""
+        self.trail: tuple[Event, ...] = ()
+        """The events that came before this one in its context. Emptied once it is dispatched."""
+        self.attested: Attested = ()
+        """The keys whose values were `Safe`, each with the statement that named it."""
+        self.exception: ExceptionInfo | None = None
+        self.safe: SafeEvent | None = None
+        """The form that may leave. Set at `remote_level` and above."""
+        self.has_consent = False
+        """Whether sending was allowed when `safe` was made."""
+        self.same_as: str | None = None
+        """The id of the event that has already reported this exception. This one is then not sent."""
 
         if exc is not None or type(message) is not str:
             message = self._take_subject(message, exc, fields)

@@ -9,7 +9,6 @@ from .values import render
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
     from typing import Any
 
 MAX_CHAIN = 50
@@ -21,21 +20,23 @@ class ExceptionInfo:
     """One exception as it was at the log call."""
 
     __slots__ = (
-        "args", "attested", "cause", "cls", "context", "errno", "facts", "frames", "frames_cut",
+        "args", "attested", "cause", "cls", "context", "facts", "frames", "frames_cut",
         "links_cut", "live", "members", "message", "notes", "raw_message", "safe_facts", "suppressed",
     )  # fmt: skip
 
     def __init__(self, error: BaseException) -> None:
-        self.cls = type(error)
-        self.raw_message = render(message_of, error)
+        self.cls = cls = type(error)
+        self.args = args = tuple([arg if type(arg) is str else None for arg in _ARGS.__get__(error)[:8]])
+        """The first arguments, raw, with None in place of any that is not a string."""
+        is_plain = len(args) == 1 and cls.__str__ is BaseException.__str__
+        self.raw_message = (is_plain and args[0]) or render(message_of, error)
         """The text before masking and cutting, for matching against templates. Not for storing."""
         self.message = clean(self.raw_message)
-        self.args = tuple([arg if type(arg) is str else None for arg in _ARGS.__get__(error)[:8]])
-        """The first arguments, raw too, with None in place of any that is not a string."""
-        self.errno = peek(error, "errno") if isinstance(error, OSError) else None
-        self.attested = _attested_text(error)
+        attests = isinstance(error, TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS)
+        self.attested = _attested_text(error) if attests else None
         self.frames, self.frames_cut = traceback_stack(error.__traceback__)
-        self.notes = _notes(error)
+        notes = peek(error, "__notes__")
+        self.notes = () if notes is None else _notes(notes)
         self.cause: ExceptionInfo | None = None
         self.context: ExceptionInfo | None = None
         self.suppressed: ExceptionInfo | None = None
@@ -54,12 +55,14 @@ class ExceptionInfo:
         name = self.cls.__qualname__
         return clean(name if module == "builtins" else f"{module}.{name}")
 
-    def walk(self) -> Iterator[ExceptionInfo]:
-        """This exception and every one linked from it, outermost first."""
-        yield self
-        for linked in (self.cause, self.context, self.suppressed, *self.members):
-            if linked is not None:
-                yield from linked.walk()
+    def walk(self) -> list[ExceptionInfo]:
+        """This exception and every one linked from it, the nearest first."""
+        found = [self]
+        for info in found:
+            if linked := info.cause or info.context or info.suppressed:
+                found.append(linked)
+            found += info.members
+        return found
 
     def __repr__(self) -> str:
         return f"<ExceptionInfo {self.type}: {self.message!r}>"
@@ -104,15 +107,12 @@ class _Snapshot:
 
 
 def _attested_text(error: BaseException) -> str | None:
-    if not isinstance(error, TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS):
-        return None
     text = peek(error, "safe_message")
     return str.__str__(text) if isinstance(text, str) else None
 
 
-def _notes(error: BaseException) -> tuple[str, ...]:
-    notes = peek(error, "__notes__")
-    if notes is None or not isinstance(notes, list | tuple):
+def _notes(notes: object) -> tuple[str, ...]:
+    if not isinstance(notes, list | tuple):
         return ()
     kept = tuple(clean(render(message_of, note)) for note in notes[:MAX_NOTES])
     return kept if len(notes) <= MAX_NOTES else (*kept, f"<{len(notes) - MAX_NOTES} notes cut>")

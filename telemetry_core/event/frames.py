@@ -50,11 +50,11 @@ def frame_at(frame: FrameType) -> Frame:
 
 def call_stack(frame: FrameType | None, depth: int) -> Stack:
     """The innermost `depth` frames of the stack that ends in `frame`."""
-    frames: list[Frame] = []
-    while frame is not None and len(frames) < depth:
-        frames.append(frame_at(frame))
+    stack: Stack = ()
+    while frame is not None and len(stack) < depth:
+        stack = (frame_at(frame), *stack)
         frame = frame.f_back
-    return tuple(reversed(frames))
+    return stack
 
 
 def traceback_stack(traceback: TracebackType | None) -> tuple[Stack, int]:

@@ -28,7 +28,7 @@ def reported_as(error: BaseException) -> str | None:
 
 def note_sighting(event: Event) -> None:
     if event.exception is not None and (error := event.exception.live) is not None:
-        first, handled, routes = vars(error)[_NOTE] if earlier_sighting(event) else (event.id, True, ())
+        first, handled, routes = vars(error)[_NOTE] if event.same_as else (event.id, True, ())
         vars(error)[_NOTE] = first, handled and event.handled, (*routes, _route(event))
 
 

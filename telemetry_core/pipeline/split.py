@@ -22,6 +22,7 @@ MAX_CRUMB_FIELDS = 10
 MAX_EXCEPTIONS = 25
 MAX_FRAMES = 100
 
+_MAX_REMEMBERED = 512
 _SCALARS = (str, int, float, bool, type(None))
 _HEAP_TYPE = 1 << 9  # made at run time, so its name could be data
 
@@ -68,13 +69,15 @@ class _Builder:
         self._config = config
         self._splitter = splitter
         self._listed = frozenset(config.safe_fields)
+        self._exceptions: dict[tuple[object, ...], SafeException] = {}
+        """Repeats of one failure share their safe form."""
         self._python = ".".join(map(str, sys.version_info[:3]))
         self._os = {"win32": "Windows", "darwin": "macOS"}.get(sys.platform, sys.platform.title())
 
     def build(self, event: Event) -> SafeEvent:
         config, splitter = self._config, self._splitter
         call_site = event.stack[-1] if event.stack else None
-        site = next(iter(splitter.frames(event.stack[-1:])), OTHER_FRAME)
+        site, *_ = splitter.frames(event.stack[-1:]) or (OTHER_FRAME,)
         exception = self._exception(event.exception, event, [MAX_EXCEPTIONS]) if event.exception else None
         if exception and event.exception and event.raw_message is event.exception.raw_message:
             message = exception.message
@@ -113,18 +116,26 @@ class _Builder:
 
     def _exception(self, info: ExceptionInfo, event: Event, room: list[int]) -> SafeException:
         room[0] -= 1
-        frames = self._splitter.frames(info.frames)
-        if len(frames) > MAX_FRAMES:
-            frames = (*frames[: MAX_FRAMES // 4], OTHER_FRAME, *frames[1 - MAX_FRAMES * 3 // 4 :])
-        return SafeException(
-            _text(self._splitter.class_name(info.cls)) or "Exception",
-            _text(self._splitter.exception_message(info, event)),
-            frames,
-            _scalars(info.facts, info.safe_facts, MAX_CRUMB_FIELDS) if info.safe_facts else {},
-            self._exception(info.cause, event, room) if info.cause and room[0] else None,
-            self._exception(info.context, event, room) if info.context and room[0] else None,
-            tuple([self._exception(member, event, room) for member in info.members if room[0]]),
+        message = self._splitter.exception_message(info, event)
+        cause = self._exception(info.cause, event, room) if info.cause and room[0] else None
+        context = self._exception(info.context, event, room) if info.context and room[0] else None
+        members = tuple([self._exception(member, event, room) for member in info.members if room[0]])
+        facts = (
+            tuple(_scalars(info.facts, info.safe_facts, MAX_CRUMB_FIELDS).items()) if info.safe_facts else ()
         )
+        # By id, which is safe because the value keeps its links alive.
+        key = (info.cls, info.frames, message, facts, id(cause), id(context), *map(id, members))
+        if (known := self._exceptions.get(key)) is None:
+            frames = self._splitter.frames(info.frames)
+            if len(frames) > MAX_FRAMES:
+                frames = (*frames[: MAX_FRAMES // 4], OTHER_FRAME, *frames[1 - MAX_FRAMES * 3 // 4 :])
+            name = _text(self._splitter.class_name(info.cls)) or "Exception"
+            known = SafeException(name, _text(message), frames, dict(facts), cause, context, members)
+            if len(self._exceptions) >= _MAX_REMEMBERED:
+                self._exceptions.clear()
+            if message is None or len(message) <= MAX_MESSAGE:
+                self._exceptions[key] = known
+        return known
 
     def _fields(self, event: Event, limit: int) -> dict[str, Scalar]:
         if not event.fields:

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
-from collections import deque
 from itertools import count
 
 from ..event import LEVELS, Event, ExceptionInfo
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections import deque
+else:  # the package around it would add a third to the facade's import time
+    from _collections import deque
 
 CAPACITY = 10_000
 LIVE_EXCEPTIONS = 100

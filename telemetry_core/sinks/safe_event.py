@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -59,6 +59,10 @@ class SafeException:
         return facts
 
     def to_dict(self) -> dict[str, Any]:
+        return self._dict
+
+    @cached_property
+    def _dict(self) -> dict[str, Any]:
         data: dict[str, Any] = {
             "type": self.type,
             "message": self.message,
