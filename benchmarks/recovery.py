@@ -3,6 +3,7 @@
 PYTHONPATH=tests python benchmarks/recovery.py
 """
 
+import gc
 import json
 import time
 
@@ -26,7 +27,7 @@ def seconds(transcript):
 
 for shape in ("anthropic", "openai"):
     transcripts = [list(lines(shape, count)) for count in (10_000, 100_000)]
-    small, large = map(min, zip(*(map(seconds, transcripts) for _ in range(3)), strict=True))
-    print(
-        f"{shape}: recovering 100,000 messages takes {large / small:.1f}x as long as 10,000 ({large:.1f} s)"
-    )
+    for collector, switch in (("off", gc.disable), ("on", gc.enable)):  # its full passes grow with the heap
+        switch()
+        small, large = map(min, zip(*(map(seconds, transcripts) for _ in range(3)), strict=True))
+        print(f"{shape}, collector {collector}: {large / small:.1f}x the time ({large:.1f} s for 100,000)")

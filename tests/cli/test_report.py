@@ -1,8 +1,7 @@
-import os
 import shutil
 import stat
 
-import pytest
+from support.tools import unavailable
 
 
 def test_the_safe_report_holds_nothing_but_safe_forms(app, logs):
@@ -29,7 +28,7 @@ def test_an_empty_report_says_so(app, logs):
 def test_the_page_in_a_browser(app, logs):
     browser_path = shutil.which("chromium") or shutil.which("google-chrome")
     if browser_path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("install chromium")
+        unavailable("install chromium")
     from playwright.sync_api import sync_playwright
 
     logs("report", "-o", "r.html")

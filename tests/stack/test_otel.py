@@ -1,11 +1,14 @@
+import platform
 import subprocess
+import sys
+import sysconfig
 
 import pytest
 from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as otlp
 
 from support import wait_for
 from support.server import Reply, Server, free_port, is_listening
-from support.tools import overlay
+from support.tools import overlay, unavailable
 from telemetry_core import configure, log
 
 SECRET = "zq81walrus"
@@ -53,12 +56,17 @@ def values(attributes):
 @pytest.fixture
 def rotel(server):
     """A real collector, which forwards to `server`."""
+    if sys.version_info >= (3, 14) or (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        unavailable("Rotel has no build for this Python or machine")
+    env = {"LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR")}  # it links libpython
     binary, port = next(overlay("rotel", "rotel==0.0.1a15").rglob("rotel-agent")), free_port()
+    if subprocess.run([binary, "--help"], env=env, capture_output=True).returncode:
+        unavailable("Rotel needs a Python with a shared library")
     command = f"""start --otlp-grpc-endpoint 127.0.0.1:{free_port()} --otlp-http-endpoint 127.0.0.1:{port}
         --exporter otlp --otlp-exporter-endpoint {server.url} --otlp-exporter-protocol http
         --otlp-exporter-compression none"""
     server.answer = Reply(200, {"Content-Type": "application/x-protobuf"}, b"")
-    with subprocess.Popen([binary, *command.split()], stdout=subprocess.DEVNULL, env={}) as process:
+    with subprocess.Popen([binary, *command.split()], stdout=subprocess.DEVNULL, env=env) as process:
         try:
             wait_for(lambda: is_listening(port))
             yield f"http://127.0.0.1:{port}"

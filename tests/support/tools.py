@@ -34,12 +34,17 @@ def overlay(name, *requirements):
     return _once(name, requirements, lambda path: pip(sys.executable, *install, path), None)
 
 
+def unavailable(advice):
+    """A machine may lack what a test needs. CI must not."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(advice)
+
+
 def program(name):
     """A program from PATH, or else from conda-forge."""
     if found := shutil.which(name):
         return found
     if not shutil.which("micromamba"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"install {name} or micromamba")
+        unavailable(f"install {name} or micromamba")
     command = ["micromamba", "create", "-qy", "-c", "conda-forge", name, "-p"]
     return _once(name, [name], lambda path: subprocess.run([*command, path], check=True), None) / "bin" / name
 
