@@ -7,18 +7,29 @@ WORK, TOOL, COUNT, DIRECTORY, DSN = sys.argv[1:]
 COUNT = int(COUNT)
 
 
-def descend(depth, order):
-    if depth:
-        return descend(depth - 1, order)
+def bill(order):
     try:
         raise LookupError(f"no price for order {order}")
     except LookupError as error:
         raise ValueError(f"cannot bill order {order}") from error
 
 
+# A line each: in place of a recursion's frames, the peers would write "Previous line repeated".
+LAYERS = [
+    lambda order: LAYERS[1](order),
+    lambda order: LAYERS[2](order),
+    lambda order: LAYERS[3](order),
+    lambda order: LAYERS[4](order),
+    lambda order: LAYERS[5](order),
+    lambda order: LAYERS[6](order),
+    lambda order: LAYERS[7](order),
+    lambda order: bill(order),
+]
+
+
 def failure(order):
     try:
-        descend(8, order)
+        LAYERS[0](order)
     except ValueError as error:
         return error
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import closing
+
 import attrs
 
 from telemetry_core import Event
@@ -79,11 +81,9 @@ class JsonlSink:
 
     def write_through(self, event: Event) -> None:
         line = self._encoder.line(event)
-        appender = Appender(self._logs, patience=0)  # the lock's holder may be the code that we interrupted
-        try:
+        # No patience: the lock's holder may be the code that we interrupted.
+        with closing(Appender(self._logs, patience=0)) as appender:
             appender.append(day_of(line), line)
-        finally:
-            appender.close()
 
     def close(self) -> None:
         self._left_at_close = self.pending

@@ -50,11 +50,11 @@ def frame_at(frame: FrameType) -> Frame:
 
 def call_stack(frame: FrameType | None, depth: int) -> Stack:
     """The innermost `depth` frames of the stack that ends in `frame`."""
-    stack: Stack = ()
-    while frame is not None and len(stack) < depth:
-        stack = (frame_at(frame), *stack)
-        frame = frame.f_back
-    return stack
+    frames = []
+    while frame is not None and depth:
+        frames.append(frame_at(frame))
+        frame, depth = frame.f_back, depth - 1
+    return tuple(frames[::-1])
 
 
 def traceback_stack(traceback: TracebackType | None) -> tuple[Stack, int]:
@@ -64,10 +64,9 @@ def traceback_stack(traceback: TracebackType | None) -> tuple[Stack, int]:
         frame, offset = traceback.tb_frame, traceback.tb_lasti
         frames.append(_interned.get((id(frame.f_code), offset)) or _intern(frame, offset))
         traceback = traceback.tb_next
-    cut = max(len(frames) - MAX_FRAMES, 0)
-    if cut:
-        del frames[MAX_FRAMES // 2 : -MAX_FRAMES // 2]
-    return tuple(frames), cut
+    if (cut := len(frames) - MAX_FRAMES) <= 0:
+        return tuple(frames), 0
+    return (*frames[: MAX_FRAMES // 2], *frames[-MAX_FRAMES // 2 :]), cut
 
 
 def module_name(module_globals: dict[str, Any]) -> str:

@@ -10,26 +10,26 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .core import Event
 
-_NOTE = "__telemetry__"
+SIGHTING = "__telemetry__"
 
 
 def earlier_sighting(event: Event) -> tuple[str, bool] | None:
     """The id of the event that first reported this exception, and whether every report so far was handled."""
     error = event.exception.live if event.exception else None
-    note = None if error is None else vars(error).get(_NOTE)
+    note = None if error is None else vars(error).get(SIGHTING)
     # The same statement again is another occurrence, as with an exception object that is raised many times.
     return None if note is None or _route(event) in note[2] else note[:2]
 
 
 def reported_as(error: BaseException) -> str | None:
     """The id under which an exception was sent."""
-    return vars(error).get(_NOTE, (None,))[0]  # type: ignore[no-any-return]
+    return vars(error).get(SIGHTING, (None,))[0]  # type: ignore[no-any-return]
 
 
 def note_sighting(event: Event) -> None:
     if event.exception is not None and (error := event.exception.live) is not None:
-        first, handled, routes = vars(error)[_NOTE] if event.same_as else (event.id, True, ())
-        vars(error)[_NOTE] = first, handled and event.handled, (*routes, _route(event))
+        first, handled, routes = vars(error)[SIGHTING] if event.same_as else (event.id, True, ())
+        vars(error)[SIGHTING] = first, handled and event.handled, (*routes, _route(event))
 
 
 def _route(event: Event) -> int:

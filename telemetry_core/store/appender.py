@@ -80,7 +80,7 @@ class Appender:
 
     def _open(self, day: str, lowest_part: int = 0) -> None:
         self.close()
-        name = max([LogName(day, lowest_part), *(n for n in log_names(self._logs) if n.day == day)])
+        name = max([LogName.checked(day, lowest_part), *(n for n in log_names(self._logs) if n.day == day)])
         if self._retention is not None:
             self._retention.apply(self._logs, name)
         self._name, self._end = name, -1

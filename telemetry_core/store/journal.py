@@ -10,7 +10,7 @@ from __future__ import annotations
 import mmap
 import os
 import struct
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import takewhile
 from stat import S_ISREG
 
@@ -69,7 +69,7 @@ class Journal:
                 lines, _already_written(lines, logs, *_MARK.unpack_from(self._map, _START.size))
             )
         if lines:
-            appender.append(_checked(day_of(lines)), lines, self._mark)
+            appender.append(day_of(lines), lines, self._mark)
         self._clear()
 
     def close(self) -> None:
@@ -114,7 +114,7 @@ class Journal:
 def _already_written(lines: bytes, logs: str, day: bytes, part: int, offset: int) -> int:
     """How many bytes of `lines` stand in the log as whole lines, at the mark."""
     try:
-        with open(os.path.join(logs, str(LogName(_checked(day.decode()), part))), "rb") as file:
+        with open(os.path.join(logs, str(LogName.checked(day.decode(), part))), "rb") as file:
             file.seek(offset)
             found = file.read(len(lines) + 1)
     except FileNotFoundError:
@@ -122,13 +122,6 @@ def _already_written(lines: bytes, logs: str, day: bytes, part: int, offset: int
     # A line that lacks only its newline is whole: the next writer adds that.
     pairs = zip(lines.split(b"\n")[:-1], found.split(b"\n"), strict=False)
     return sum(len(ours) + 1 for ours, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
-
-
-def _checked(day: str) -> str:
-    """It becomes a file name, and the journal may have come from somebody else's machine."""
-    if LogName.parse(f"{day}.jsonl") is None:
-        raise ValueError("the journal is damaged")
-    return day
 
 
 def recover(journals: str, logs: str) -> None:
@@ -150,11 +143,7 @@ def _recover(path: str, logs: str) -> None:
         if not size or not try_lock(file.fileno()) or not os.path.exists(path):
             return
         if size == SIZE:
-            appender = Appender(logs)
-            with mmap.mmap(file.fileno(), SIZE) as buffer:
-                try:
-                    if buffer[_LINES : _LINES + len(LINE_START)] == LINE_START:
-                        Journal(buffer).drain(appender, logs)
-                finally:
-                    appender.close()
+            with mmap.mmap(file.fileno(), SIZE) as buffer, closing(Appender(logs)) as appender:
+                if buffer[_LINES : _LINES + len(LINE_START)] == LINE_START:
+                    Journal(buffer).drain(appender, logs)
     remove(path)

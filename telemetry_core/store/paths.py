@@ -25,6 +25,13 @@ class LogName(NamedTuple):
         match = _NAME.fullmatch(name)
         return match and cls(match[1], int(match[2] or 0))
 
+    @classmethod
+    def checked(cls, day: str, part: int) -> LogName:
+        """For a day out of a journal, which may have come from somebody else's machine."""
+        if (name := cls.parse(str(cls(day, part)))) is None:
+            raise ValueError("the journal is damaged")
+        return name
+
 
 def logs_directory(directory: str | os.PathLike[str]) -> str:
     return os.path.join(directory, "logs")

@@ -17,7 +17,7 @@ from telemetry_core import Safe
 from telemetry_core.config import Config, NoOptions
 from telemetry_core.hooks import hookimpl
 
-from .facts import closed_set_facts
+from .facts import closed_set_facts, has_only_arguments
 from .judge import Judge
 
 
@@ -29,10 +29,6 @@ def telemetry_splitter(config: Config) -> Judge:
 
 @hookimpl
 def telemetry_facts(exception: BaseException) -> dict[str, Safe] | None:
-    if (
-        type(exception).__module__ == "builtins"
-        and not isinstance(exception, OSError)
-        and not vars(exception)
-    ):
-        return None  # the commonest case has nothing but its arguments
+    if has_only_arguments(exception):  # the commonest case
+        return None
     return {key: Safe(value) for key, value in closed_set_facts(exception) if value is not None}

@@ -7,13 +7,15 @@ import signal
 from collections.abc import Iterator
 from typing import Any, get_args
 
-from telemetry_core.errors import peek
+from telemetry_core.errors import errno_of, peek
 from telemetry_core.errors.codes import known_code
 from telemetry_core.errors.http import http_failure
+from telemetry_core.event.sightings import SIGHTING
 
 from .origins import namespace_of
 
 _SIGNALS = {-member.value: member.name for member in signal.Signals}
+_NOTES = frozenset({"__notes__", SIGHTING})
 _SSL_REASONS = frozenset(
     {
         "CERTIFICATE_VERIFY_FAILED",
@@ -24,6 +26,13 @@ _SSL_REASONS = frozenset(
 )
 
 
+def has_only_arguments(error: BaseException) -> bool:
+    """Notes aside, such as those of `add_note()` and our own."""
+    if type(error).__module__ != "builtins" or isinstance(error, OSError):
+        return False
+    return vars(error).keys() <= _NOTES
+
+
 def closed_set_facts(error: BaseException) -> Iterator[tuple[str, str | int | None]]:
     if (failure := http_failure(error)) is not None:
         yield "http_status", failure.status
@@ -32,8 +41,7 @@ def closed_set_facts(error: BaseException) -> Iterator[tuple[str, str | int | No
     if package == "ssl":  # whose errno is no errno
         yield "ssl_reason", _member(peek(error, "reason"), _SSL_REASONS)
     elif isinstance(error, OSError):
-        number = peek(error, "errno")
-        yield "errno", errno.errorcode.get(number) if type(number) is int else None
+        yield "errno", errno.errorcode.get(errno_of(error) or 0)
     elif type(status := peek(error, "returncode")) is int:
         yield ("exit_status", status) if 0 <= status <= 255 else ("signal", _SIGNALS.get(status))
     elif package == "sqlite3":
