@@ -1,7 +1,7 @@
 """The full, local form of an event: a snapshot taken at the log call. Standard library only."""
 
 from .core import LEVELS, Event, scope
-from .exceptions import ExceptionInfo
+from .exceptions import ExceptionInfo, snapshot_exception
 from .frames import Frame, Stack, call_stack, frame_at, module_name
 from .request import Request
 from .sightings import earlier_sighting, note_sighting, reported_as
@@ -26,5 +26,6 @@ __all__ = [
     "printable",
     "reported_as",
     "scope",
+    "snapshot_exception",
     "snapshot_fields",
 ]

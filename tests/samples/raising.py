@@ -1,8 +1,13 @@
-# ruff: noqa: B018, B904, F821, UP031, UP032
+# ruff: noqa: B018, B904, F405, E731, UP031, UP032
+import dataclasses
+import enum
 import json
+import logging
 import os
 import sqlite3
 import subprocess
+import sys
+import textwrap
 import threading
 import tomllib
 import warnings
@@ -11,14 +16,22 @@ from gettext import gettext as _
 
 from telemetry_core import Safe, log
 from telemetry_core import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS as Attested
+from telemetry_core.bridge import forward_record
 
-EXPECTED, LOGGED = [], []
+from .wording import *  # noqa: F403
+
+EXPECTED, LOGGED, SAME_FOR_ANY_DATA = [], [], []
 NOT_FOUND = "no record for {}"
 CLOSED = "the store is closed"
 
 
 def leaves(message):
     return lambda function: EXPECTED.append((function, message)) or function
+
+
+def same_for_any_data(function):
+    SAME_FOR_ANY_DATA.append(function)
+    return function
 
 
 def logs(message, **fields):
@@ -342,6 +355,164 @@ def text_from_a_property(data):
     raise LazyError(data)
 
 
+@leaves("no shelf holds <*>")
+def literal_key_of_a_table(data):
+    raise LookupError(TEXTS["shelf"].format(data))
+
+
+@leaves("the aisle <*> is shut")
+def imported_in_the_function(data):
+    from .wording import SHUT as text
+
+    raise LookupError(text % data)
+
+
+class Complaint(enum.Enum):
+    EMPTY = "the basket is empty"
+
+
+@leaves("the basket is empty")
+def enum_member(data):
+    raise ValueError(Complaint.EMPTY.value)
+
+
+@leaves("<*> is sold out")
+def text_from_a_lambda(data):
+    describe = lambda item: f"{item} is sold out"
+    raise ValueError(describe(data))
+
+
+@leaves("no price for <*>")
+def joined_generator(data):
+    raise ValueError("\n".join(f"no price for {item}" for item in (data, data)))
+
+
+@leaves("no weight for <*>")
+def joined_list_comprehension(data):
+    raise ValueError("; ".join([f"no weight for {item}{data}" for item in "ab"]))
+
+
+class Form:
+    def __init__(self):
+        self.found = []
+        self.wording = "field {} is read-only"
+
+    def check(self, name):
+        self.found.append(f"field {name} is empty")
+        return self
+
+    def submit(self):
+        raise ValueError(", ".join(self.found))
+
+    def set(self, name):
+        raise ValueError(self.wording.format(name))
+
+
+@leaves("field <*> is empty<*>")
+def list_kept_on_self(data):
+    Form().check(data).submit()
+
+
+@leaves("field <*> is read-only")
+def format_kept_on_self(data):
+    Form().set(data)
+
+
+@leaves("<*>cannot find <*>.<*>Install it.")
+def dedented_format(data):
+    text = """\
+        cannot find {}.
+        Install it."""
+    raise ValueError(textwrap.dedent(text).format(data))
+
+
+@leaves("<*> the file is too large")
+def reason_in_a_wrapper_without_words(data):
+    reason = "the file is too large" if data else "the file is empty"
+    raise ValueError(f"{data}: {reason}")
+
+
+@leaves("<*>the address is unknown<*>")
+def dict_as_the_message(data):
+    raise ValueError(json.dumps({"error": "the address is unknown", "value": data}))
+
+
+class HintedError(Exception):
+    def __str__(self):
+        return "\n".join(map(str, self.args))
+
+
+@leaves("<*> is locked now<*>")
+def class_that_cannot_be_read(data):
+    raise HintedError(f"{data} is locked now", "close all of the other windows first")
+
+
+@dataclasses.dataclass
+class SuspendedError(Exception):
+    who: str
+
+    def __post_init__(self):
+        super().__init__(f"{self.who} is suspended")
+
+
+@leaves("<*> is suspended")
+def text_from_post_init(data):
+    raise SuspendedError(data)
+
+
+def _abort(status, *args, **kwargs):
+    raise StoreError(status, *args, **kwargs)
+
+
+@leaves("<*>: no recipe for <*>")
+def arguments_passed_on(data):
+    _abort(404, f"no recipe for {data}")
+
+
+@leaves("<*>: no cook for <*>")
+def keywords_passed_on(data):
+    _abort(404, reason=f"no cook for {data}")
+
+
+@same_for_any_data
+@leaves("<*>cannot open <*>")
+def repr_of_the_cause(data):
+    try:
+        f_string(data)
+    except ValueError as error:
+        raise RuntimeError(repr(error)) from error
+
+
+class SpacedError(Exception):
+    def __init__(self, message, code=None):
+        super().__init__(message if code is None else "%s %s" % (message, code))
+
+
+@same_for_any_data
+def class_that_may_add_a_word(data):
+    raise SpacedError(f"cannot run {data}")
+
+
+@same_for_any_data
+def data_as_the_whole_message(data):
+    raise RuntimeError(data)
+
+
+@same_for_any_data
+def data_at_the_end_of_a_message_from_c(data):
+    with closing(sqlite3.connect(":memory:")) as db:
+        text = data.replace("'", "''")
+        db.execute("CREATE TABLE t (a)")
+        db.execute(f"CREATE TRIGGER g BEFORE INSERT ON t BEGIN SELECT RAISE(ABORT, 'as for {text}'); END")
+        db.execute("INSERT INTO t VALUES (1)")
+
+
+@same_for_any_data
+@leaves("<*> is not in list" if sys.version_info < (3, 14) else "list.index(x): x not in list")
+def repr_at_the_start_of_a_message_from_c(data):
+    [].index(data)
+
+
 def unraised_links(data):
     raise ExceptionGroup("all failed", [ValueError(f"no user {data}")]) from OSError(f"no disk {data}")
 
@@ -380,6 +551,44 @@ def log_through_a_wrapper(data):
 @logs("never raised for <*>")
 def log_a_new_exception(data):
     log.error(ValueError(f"never raised for {data}"))
+
+
+@logs("Error: cannot open <*>")
+def log_the_text_of_the_handled_exception(data):
+    try:
+        f_string(data)
+    except ValueError as error:
+        log.error(f"Error: {error}")
+
+
+class Prefixing(logging.LoggerAdapter):
+    def process(self, msg, kwargs):
+        return f"[{self.extra['user']}] {msg}", kwargs
+
+
+class Forwarding(logging.Handler):
+    def emit(self, record):
+        forward_record(record)
+
+
+def _logger():
+    logger = logging.Logger("samples")
+    logger.addHandler(Forwarding())
+    return logger
+
+
+@logs("<*> no token for <*>")
+def log_through_an_adapter(data):
+    Prefixing(_logger(), {"user": data}).error("no token for %s", data)
+
+
+def _complain(name, message):
+    _logger().error("%s: %s", name, message)
+
+
+@logs("<*> the line went dead")
+def log_the_message_as_an_argument(data):
+    _complain(data, "the line went dead")
 
 
 def leave_a_trail(data):

@@ -76,7 +76,7 @@ def test_openai(server, code, known):
     server.answer = Reply(429, body={"error": {"message": DATA, "type": code, "code": code}})
     client = openai.OpenAI(api_key=DATA, base_url=server.url, max_retries=0)
     name, message, facts = sent(lambda: client.chat.completions.create(**ASK))
-    assert (name, message) == ("openai.RateLimitError", "Error code: <*> - <*>")
+    assert (name, message) == ("openai.RateLimitError", "Error code: <*>")
     assert (facts["http_status"], facts.get("error_code")) == (429, known)
 
 

@@ -124,6 +124,28 @@ PROBES = {
     "constant as the whole message": "raise ValueError(KEY)",
     "constant in a class's wrapper": "raise Failure(PHRASE)",
     "constant passed to a helper": "helper('SECRET and more')",
+    "constant in front of the data": "raise ValueError(MOTTO + str(len(data)))",
+    "constant as a further argument": "raise ValueError('wrong answer', MOTTO)",
+    "constant in a wrapper without words": "raise ValueError(f'{len(data)}: {MOTTO}')",
+    "command after one word": "run = f'login --as SECRET {len(data)}'; raise OSError(f'Failed: {run}')",
+    "command in a class without words": "run = f'login --as SECRET {len(data)}'; raise Terse(run)",
+    "list after one word": "steps = ['be SECRET now']; raise OSError('Failed: ' + ';'.join(steps))",
+    "conversation in a wrapper without words": """
+        messages = [{"role": "system", "text": "you are SECRET", "message": "you are SECRET"}]
+        raise ValueError(f"Bad: {messages}")
+    """,
+    "dict spread into the message": "own = {'motto': 'be SECRET now'}; raise ValueError({'n': 1, **own})",
+    "dict spread into a format": "own = {'m': 'be SECRET now'}; raise ValueError('{m}!'.format(**own))",
+    "password in a dict": "raise ValueError({'user': 1, 'password': 'SECRET horse staple'})",
+    "password under a literal key": "own = {'password': 'SECRET horse'}; raise ValueError(own['password'])",
+    "password as a keyword": "raise Terse(password='SECRET horse staple')",
+    "password in a format": "form = 'host=db password=SECRET db={}'; raise OSError(form.format(1))",
+    "secret by its first word": "PROMPT_V2 = 'you are SECRET {}'; raise ValueError(PROMPT_V2.format(1))",
+    "constant as an argument of a log record": "import logging; logging.error('%s: %s', 1, MOTTO)",
+    "picks from a table by a computed key": """
+        table = {"a": "SECRET is ill", "b": "nobody is ill"}
+        raise ValueError(table["a" * bool(data)])
+    """,
     "note": "error = ValueError('x'); error.add_note('SECRET'); error.add_note(data); raise error",
     "cause": "raise ValueError('x') from KeyError(data)",
     "suppressed context": """
@@ -151,13 +173,17 @@ from telemetry_core import Safe, boundary, log
 from telemetry_core import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS as Attested
 
 KEY, PHRASE, TABLE = "SECRET", "SECRET horse staple", {10: "SECRET is ill"}
-NOTICE = "a fixed notice"
+NOTICE, MOTTO = "a fixed notice", "SECRET for ever"
 FOREIGN = "class NAME(Exception): pass\\ndef NAME_f(): raise NAME('NAME is bad')\\nNAME_f()"
 FOREIGN = FOREIGN.replace("NAME", sys.argv[1])
 
 class Failure(Exception):
     def __init__(self, password=None):
         super().__init__(f"wrong password {password}")
+
+class Terse(Exception):
+    def __init__(self, password):
+        super().__init__(f"Failed: {password}")
 
 def write(path, text):
     os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
@@ -193,6 +219,11 @@ def run_probe(app, server, body):
 def test_the_probe_reveals_nothing(app, server, name):
     run_probe(app, server, PROBES[name])
     assert SECRET.encode() not in server.received
+
+
+def test_a_logger_named_by_data_does_not_leave_even_if_a_module_has_that_name(app, server):
+    run_probe(app, server, "import calendar, logging; logging.getLogger(calendar.__name__).error('x')")
+    assert b"calendar" not in server.received
 
 
 def test_the_probes_can_fail_because_a_message_literal_does_leave(app, server):

@@ -59,7 +59,7 @@ def test_a_message_that_grows_in_hundreds_of_steps(app):
     steps = "".join(
         f"if len(sys.argv) == {n}: message += f', problem {n}: {{sys.argv}}'\n" for n in range(300)
     )
-    done = app.run(f"configure(CONFIG)\nmessage = 'bad input'\n{steps}log.error(message)")
+    done = app.run(f"configure(CONFIG)\nmessage = 'bad row'\n{steps}log.error(message)")
     assert app.records[0]["safe"]["message"].endswith(", problem 1: <*>")
     assert done.stderr == ""
 
@@ -67,6 +67,12 @@ def test_a_message_that_grows_in_hundreds_of_steps(app):
 def test_classes_written_in_c_keep_their_names():
     assert sent(raising.duplicate_row).exception.type == "sqlite3.IntegrityError"
     assert sent(lambda data: sqlite3.connect(data)).exception.message == "unable to open database file"
+
+
+@pytest.mark.parametrize("function", raising.SAME_FOR_ANY_DATA, ids=lambda function: function.__name__)
+def test_data_that_reads_like_program_text_changes_nothing(function):
+    data = ["walrus", "a b c", 'it\'s "Jo"\n', "my visa is not supported", "[Errno 13] Permission denied: a"]
+    assert len({sent(function, text).exception.message for text in data}) == 1
 
 
 def test_bytecode_that_is_not_understood_sends_the_type_alone(monkeypatch):
@@ -102,6 +108,10 @@ def test_matching_needs_the_whole_message():
 )
 def test_tokens_are_masked(token):
     assert mask_tokens(f"key {token} refused") == "key <*> refused"
+
+
+def test_a_password_in_a_connection_string_is_masked():
+    assert mask_tokens("host=db password=hunter2 token=<*>") == "host=db password=<*> token=<*>"
 
 
 def test_ordinary_words_are_not_taken_for_tokens():

@@ -4,8 +4,8 @@ Read in this order:
 
     origins, libraries, trust   whose code is trusted
     bytecode, expressions       what that code computes
-    sources                     where a value was written
-    texts, candidates           which templates a statement or a class can produce
+    names, sources              where a value was written
+    texts, phrases, candidates  which templates a statement or a class can produce
     template, messages          which of them accounts for the message
     c_errors, binaries          the same for errors raised in C
     facts, tokens               closed sets, and the last mask

@@ -13,9 +13,11 @@ from functools import lru_cache
 from .origins import is_shortage, is_stdlib_file
 from .trust import extension_modules
 
-# The interpreter, and the libraries whose messages the standard library hands on as they are.
-_LINKED = re.compile(r"/\S*/lib(?:python3[\w.]*|sqlite3)\.so[\d.]*$", re.MULTILINE)
-_TEXT = re.compile(rb"\0([ -~\n]{5,400})(?=\0)")
+# The interpreter, and two libraries whose messages reach Python code as its own do.
+_LINKED = re.compile(
+    r"/\S*/(?:libpython3[\w.]*|libsqlite3|numpy/_?core/_multiarray_umath\S*)\.so[\d.]*$", re.MULTILINE
+)
+_TEXT = re.compile(rb"[^ -~\n]([ -~\n]{5,400})(?=\0)")
 
 
 def interpreter_texts() -> list[str]:

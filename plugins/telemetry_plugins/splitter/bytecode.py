@@ -29,7 +29,7 @@ _NO_FALL_THROUGH = (
     "JUMP_BACKWARD",
 )
 _PUSH_NOTHING = (
-    "COPY_FREE_VARS", "DELETE_", "DICT_", "END_FOR", "EXTENDED_ARG", "JUMP_", "KW_NAMES", "LIST_APPEND",
+    "COPY_FREE_VARS", "DELETE_", "DICT_", "END_FOR", "EXTENDED_ARG", "FOR_ITER", "JUMP_", "KW_NAMES",
     "MAKE_CELL", "MAP_ADD", "NOP", "NOT_TAKEN", "POP_", "RESUME", "SET_ADD", "SET_UPDATE", "STORE_",
 )  # fmt: skip
 # Where an exception arrives that Python code made, and not the interpreter.
@@ -187,6 +187,12 @@ def _translate(instruction: dis.Instruction, keywords: Any) -> list[Op]:
             return [Op(name.lower().replace("_", " "), value, 1, effect)]
         case "UNPACK_SEQUENCE":
             return [Op("unpack", arg, 0, -1), *(Op("item", (i, arg - i)) for i in reversed(range(arg)))]
+        case "MAKE_FUNCTION" | "SET_FUNCTION_ATTRIBUTE":
+            return [Op("function", None, 1, effect)]
+        case "LIST_APPEND":
+            return [Op("append", arg, 0, effect)]
+        case "YIELD_VALUE":
+            return [Op("yield", None, 1, effect)]
         case "LIST_TO_TUPLE":
             return [Op("extend", 0, 1, 0)]
         case "CALL_INTRINSIC_1" if instruction.argrepr == "INTRINSIC_LIST_TO_TUPLE":

@@ -11,12 +11,13 @@ from itertools import pairwise
 
 from .binaries import interpreter_texts
 from .template import Spans, Template, best_first
+from .trust import HEAP_TYPE
 
 _DEFINED: list[object] = [*vars(builtins).values(), *vars(types).values(), type({}.keys()), type({}.values())]
 BUILTIN_TYPES = {
     cls.__name__: cls.__name__
     for cls in _DEFINED
-    if isinstance(cls, type) and cls.__module__ == "builtins" and not cls.__flags__ & (1 << 9)
+    if isinstance(cls, type) and cls.__module__ == "builtins" and not cls.__flags__ & HEAP_TYPE
 }
 """Maps each name to our own copy of it."""
 
@@ -58,6 +59,7 @@ maximum recursion depth exceeded
 
 _SPECIFIER = re.compile(r"%[-+#0]*[\d*]*(?:\.[\d*]+)?(?:ll|[lzjt])?([diuxXpcfgesSRAUVTNqQwz%])")
 _NUMBER = re.compile(r"-?\d{1,40}")
+_REPR_START = re.compile(r"[\w.]{0,80}['\"(\[{<]")
 _WORDS = re.compile(r"[A-Za-z]+")
 _NEIGHBOURS = re.compile(r"(?=\b([A-Za-z]+ [A-Za-z]+)\b)")
 _EDGE = 160
@@ -104,9 +106,13 @@ def _fits(template: Template, message: str, spans: Spans) -> bool:
     for kind, (start, end) in zip(template.holes, spans, strict=True):
         if kind in ("d", "i", "u") and not _NUMBER.fullmatch(message, start, end):
             return False
-    # A format that is open at both ends could find its words in the data, so it must start with a name.
-    open_ended = template.holes and not _WORDS.search(template.literals[0] + template.literals[-1])
-    return not open_ended or (spans[0][1] < _EDGE and message.count(" ", *spans[0]) <= 1)
+    if not template.holes or _WORDS.search(template.literals[0]):
+        return True
+    # A format that starts with a hole could find its words in the data, so the hole must be a name or a repr.
+    start, end = spans[0]
+    is_name = end < _EDGE and message.count(" ", start, end) <= 1
+    is_repr = _REPR_START.match(message) and (template.literals[0] or message[end - 1 : end] in "'\")]}>")
+    return is_name or bool(is_repr and _WORDS.search(template.literals[-1]))
 
 
 def _plausible(message: str) -> Iterator[tuple[Template, ...]]:

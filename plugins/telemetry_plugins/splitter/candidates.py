@@ -10,9 +10,11 @@ from telemetry_core.event import module_name
 
 from .bytecode import UNDERSTOOD
 from .expressions import Expression, Scope, Value, as_call, leading_items, literals, name_of
-from .sources import entries, keywords_of, sources
+from .names import is_message_name
+from .phrases import phrases_in
+from .sources import entries, keywords_of, sources, written_in
 from .template import Template, brace_format, percent_format
-from .texts import Reader, is_message_name
+from .texts import Reader
 from .trust import Module, Trust
 
 _MAX_CANDIDATES = 300
@@ -41,13 +43,25 @@ def raised_by(statement: Expression) -> Texts:
 
 def logged_by(statement: Expression, *, formatted_later: bool) -> list[Template]:
     """`formatted_later` is for other loggers, which fill in their arguments themselves."""
-    if (call := as_call(statement)) is None:
-        return []
-    if not formatted_later:
-        return Reader().messages(call.arguments[0]) if call.arguments else []
-    values = [*call.arguments[call.name == "log" :][:1], keywords_of(call).get("msg", ())]
-    found = [template for value in values for template in Reader().messages(value)]
-    return found + [template.rewrite(parse) for template in found for parse in (percent_format, brace_format)]
+    found = [t for value in _logged(statement, formatted_later)[:1] for t in Reader().messages(value)]
+    parsers = (percent_format, brace_format) if formatted_later else ()
+    return found + [template.rewrite(parse) for template in found for parse in parsers]
+
+
+def phrases_logged_by(statement: Expression, *, formatted_later: bool) -> list[Template]:
+    """The message itself may be one, after an adapter or a filter has put something in front of it."""
+    own = [t for t in logged_by(statement, formatted_later=formatted_later) if t.is_phrase]
+    return own or phrases_in(_logged(statement, formatted_later))
+
+
+def phrases_raised_by(statement: Expression | None, cls: type[BaseException], trust: Trust) -> list[Template]:
+    values = [value for _, _, kept in _methods(cls, trust) for value in kept]
+    if statement is not None and statement.op.kind == "raise" and statement.op.arg:
+        for call in filter(
+            None, (as_call(e) for e, _, _ in sources(statement.operand(statement.op.arg - 1)))
+        ):
+            values += written_in(call)
+    return phrases_in(values)
 
 
 def names_in(statement: Expression) -> frozenset[str]:
@@ -64,7 +78,7 @@ def names_a_logger(module: Module, name: str) -> bool:
     """Whether the module has `getLogger("name")`."""
     codes = (code for found in module.by_qualname.values() for code in found if name in code.co_consts)
     scopes = (Scope(module, code) for code in codes if UNDERSTOOD and not module.edited)
-    calls = filter(None, (as_call(Expression(scope, i)) for scope in scopes for i in scope.flow.find("call")))
+    calls = (call for scope in scopes for call in scope.calls())
     return any(
         name in literals(c.arguments[0]) for c in calls if c.arguments and c.name.lower().endswith("logger")
     )
@@ -91,29 +105,51 @@ def keys_of(statement: Expression) -> frozenset[str]:
 
 def wrapped_by_class(cls: type[BaseException], raised: Texts, trust: Trust) -> list[Template]:
     """`raised` with all that the class's `__init__` and `__str__` can make of it, or say instead."""
-    classes = tuple(filter(None, (trust.class_body(base) for base in cls.__mro__)))
-    found = [*raised.every, *_class_texts(classes)]
-    for method in ("__init__", "__str__"):
-        for base in cls.__mro__[:: 1 if method == "__init__" else -1]:  # in the order in which they wrap
+    found = [*raised.every, *_class_texts(_bodies(cls, trust))]
+    for function, module, kept in _methods(cls, trust):
+        found += _defaults(function, module)
+        wrappers = [template for value in kept for template in Reader().messages(value)]
+        found += wrappers + _filled(wrappers, found, raised.inline)
+        del found[_MAX_CANDIDATES:]
+    return found
+
+
+def _bodies(cls: type[BaseException], trust: Trust) -> tuple[tuple[Module, str], ...]:
+    return tuple(filter(None, map(trust.class_body, cls.__mro__)))
+
+
+def _methods(cls: type[BaseException], trust: Trust) -> Iterator[tuple[FunctionType, Module, list[Value]]]:
+    """The trusted methods that make the class's message, in the order in which they wrap it."""
+    classes = _bodies(cls, trust)
+    for method in ("__init__", "__post_init__", "__str__"):
+        for base in cls.__mro__[:: -1 if method == "__str__" else 1]:
             function = vars(base).get(method)
             if not isinstance(function, FunctionType):
                 continue
             twin = trust.twin(function.__code__, module_name(function.__globals__))
             if twin is not None:
                 scope = Scope(*twin, classes=classes)
-                found += _defaults(function, twin[0])
-                values = [scope.returned()] if method == "__str__" else list(_kept_by_init(scope))
-                wrappers = [template for value in values for template in Reader().messages(value)]
-                found += wrappers + _filled(wrappers, found, raised.inline)
-                del found[_MAX_CANDIDATES:]
-    return found
+                yield (
+                    function,
+                    twin[0],
+                    [scope.returned()] if method == "__str__" else [*_kept_by_init(scope)],
+                )
+
+
+def _logged(statement: Expression, formatted_later: bool) -> list[Value]:
+    """The message of a log call, and then what is to be formatted into it."""
+    if (call := as_call(statement)) is None:
+        return []
+    if not formatted_later:
+        return call.arguments[:1]
+    return call.arguments[call.name == "log" :] or [keywords_of(call).get("msg", ())]
 
 
 def _arguments_of(exception: Value, *, nested: bool = True) -> Texts:
     reader, texts = Reader(), Texts([], [])
     for expression, inline, _ in sources(exception):
         if (call := as_call(expression)) is not None:
-            for value in (*call.arguments, *keywords_of(call).values()):
+            for value in written_in(call._replace(keywords=keywords_of(call))):
                 texts.every.extend(reader.messages(value))
                 if nested and len(value) == 1 and value[0].op.kind == "sequence":  # a group's members
                     members = tuple(e for item in leading_items(value) for e in item)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import lru_cache
+from inspect import Arguments, getargs
 from types import CodeType
 from typing import NamedTuple
 
@@ -48,6 +50,16 @@ class Scope:
     def returned(self) -> Value:
         return tuple(e for index in self.flow.find("return") for e in self.operand(index, 0))
 
+    def yielded(self) -> Value:
+        return tuple(e for index in self.flow.find("yield") for e in self.operand(index, 0))
+
+    def calls(self) -> Iterator[Call]:
+        return filter(None, (as_call(Expression(self, index)) for index in self.flow.find("call")))
+
+    def assigned_to_self(self, name: str) -> list[Value]:
+        stores = (i for i in self.flow.find("set attribute") if self.flow.ops[i].arg == name)
+        return [self.operand(i, 1) for i in stores if name_of(self.operand(i, 0)) == "self"]
+
     def assigned(self, name: str) -> Value:
         """Whatever this code assigns to `name`, anywhere."""
         stores = (index for index in self.flow.find("store") if self.flow.ops[index].arg == name)
@@ -69,10 +81,32 @@ class Scope:
             return ()
         if name in call.keywords:
             return call.keywords[name]
-        position = code.co_varnames.index(name)
+        position, given = code.co_varnames.index(name), self._positional(call)
+        return given[position] if position < min(len(given), code.co_argcount) else ()
+
+    def further_arguments(self, name: str) -> list[Value]:
+        """What `*name` was given."""
+        if self.call is None or name != self._parameters.varargs:
+            return []
+        return self._positional(self.call)[self.code.co_argcount :]
+
+    def further_keywords(self, name: str) -> Call | None:
+        """The part of the call that `**name` was given."""
+        if self.call is None or name != self._parameters.varkw:
+            return None
+        keywords = {
+            key: value for key, value in self.call.keywords.items() if key not in self._parameters.args
+        }
+        return self.call._replace(keywords=keywords)
+
+    @property
+    def _parameters(self) -> Arguments:
+        return getargs(self.code)
+
+    def _positional(self, call: Call) -> list[Value]:
         passes_self = call.arguments and name_of(call.arguments[0]) in RECEIVERS and call.name == "__init__"
-        position -= code.co_varnames[0] in RECEIVERS and not passes_self
-        return call.arguments[position] if 0 <= position < min(len(call.arguments), code.co_argcount) else ()
+        is_bound = self.code.co_varnames[0] in RECEIVERS and not passes_self
+        return [(), *call.arguments] if is_bound else call.arguments
 
 
 class Expression(NamedTuple):
@@ -154,7 +188,11 @@ def leading_items(sequence: Value) -> list[Value]:
     (expression,) = sequence
     kind, arg = expression.op[:2]
     if kind == "extend":
-        return leading_items(expression.operand(arg))
+        start = expression.operand(arg)
+        is_whole = arg == 1 and len(start) == 1 and start[0].op.kind == "sequence"
+        return leading_items(start) + (leading_items(expression.operand(0)) if is_whole else [])
+    if kind == "load" and expression.scope.flow.stores(expression.position, arg) == [ENTRY]:
+        return expression.scope.further_arguments(arg)
     if kind == "sequence":
         return expression.operands(arg)
     return [sequence] if kind == "const" else []
@@ -165,18 +203,6 @@ def assigned_here(variable: Expression) -> Value:
     scope, (kind, name) = variable.scope, variable.op[:2]
     stores = scope.flow.stores(variable.position, name) if kind == "load" else ()
     return tuple(e for store in stores if store != ENTRY for e in scope.operand(store, 0))
-
-
-def appended_to(sequence: Value) -> list[Value]:
-    """Whatever this function appends to a local list."""
-    if len(sequence) != 1 or sequence[0].op.kind != "load":
-        return []
-    scope = sequence[0].scope
-    calls = filter(None, (as_call(Expression(scope, index)) for index in scope.flow.find("call")))
-    name = name_of(sequence)
-    return [
-        c.arguments[0] for c in calls if c.name == "append" and c.arguments and name_of(c.receiver) == name
-    ]
 
 
 def literals(value: Value) -> list[str]:

@@ -43,7 +43,11 @@ class Judge:
 
     def _judge_logger_name(self, name: str, site: Frame | None) -> bool:
         place = self._trust.place(site) if site else None
-        return self._trust.is_module(name) or (place is not None and names_a_logger(place.module, name))
+        # Not just any module's name: `email` and `calendar` are words too.
+        same_package = place is not None and place.module.name.partition(".")[0] == name.partition(".")[0]
+        if self._trust.is_module(name) and (same_package or self._trust.origin(name) is Origin.APP):
+            return True
+        return place is not None and names_a_logger(place.module, name)
 
     def _judge_frames(self, stack: Stack) -> tuple[SafeFrame, ...]:
         frames: list[SafeFrame] = []

@@ -5,10 +5,12 @@ from __future__ import annotations
 import errno
 import os
 import re
+import sys
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import chain, product
 
-from telemetry_core.event import Event, ExceptionInfo, Frame, Stack
+from telemetry_core.event import Event, ExceptionInfo, Frame, Stack, snapshot_exception
 
 from . import bytecode
 from .c_errors import BUILTIN_TYPES, c_message
@@ -19,15 +21,26 @@ from .candidates import (
     logged_by,
     names_in,
     operands_of,
+    phrases_logged_by,
+    phrases_raised_by,
     raised_by,
     wrapped_by_class,
 )
 from .expressions import Expression, statement
+from .names import is_message_name
 from .template import HOLE, Template, best_first, count_words
-from .texts import is_message_name
 from .trust import Trust
 
+Around = tuple[Template, Template]
+
 _FRAMES = 3
+_NOTHING = Template.text("")
+_HOLES_AROUND: list[Around] = list(
+    product(
+        [_NOTHING, Template(("", " "), ("",)), Template.hole()],
+        [_NOTHING, Template((" ", ""), ("",)), Template.hole()],
+    )
+)
 # The interpreter builds these around a value of the program's, with no format of its own.
 _CARRY_DATA = (KeyError, StopIteration, StopAsyncIteration, SystemExit, Warning)
 _RAISE_WHAT_THEY_HOLD = ("result", "throw")
@@ -47,17 +60,25 @@ class Messages:
         self._trust = trust
         self._raised = lru_cache(maxsize=2048)(self._read_raise)
         self._logged = lru_cache(maxsize=2048)(self._read_call)
+        self._raised_phrases = lru_cache(maxsize=512)(self._read_raised_phrases)
+        self._logged_phrases = lru_cache(maxsize=512)(self._read_logged_phrases)
         self._names = lru_cache(maxsize=4096)(self._read_names)
 
     def spelled_out(self, site: Frame) -> frozenset[str]:
         return self._names(site, names_in)
 
     def of_call(self, event: Event) -> str | None:
-        text = _choose(self._logged(event.stack, event.logger is not None), event.raw_message)
-        info = event.exception
-        if text is None and info is not None and info.raw_message == event.raw_message:
-            return self.of_exception(info, event)
-        return text
+        message, site = event.raw_message, (event.stack, event.logger is not None)
+        templates = self._logged(*site)
+        if _tells(text := _choose(templates, message)):
+            return text
+        # As in `except Exception as error: log.error(f"Error: {error}")`.
+        quoted = event.exception or ((handled := sys.exception()) and snapshot_exception(handled))
+        return (
+            _around_a_phrase(message, templates, self._logged_phrases(*site))
+            or self._around_a_link(message, templates, quoted or None, event)
+            or text
+        )
 
     def of_exception(self, info: ExceptionInfo, event: Event) -> str | None:
         if info.attested is not None or not info.raw_message:
@@ -68,26 +89,33 @@ class Messages:
         stack = (info.frames or (event.exception and event.exception.frames) or event.stack)[-_FRAMES:]
         templates = self._raised(info.cls, stack)  # type: ignore[arg-type]
         text = self._as_a_whole(info, info.raw_message, templates) or self._from_arguments(info, templates)
-        if text is None or count_words(text) < 2:
-            return self._around_a_link(info, event, templates) or text
-        return text
+        if _tells(text):
+            return text
+        phrases = self._raised_phrases(info.cls, stack)  # type: ignore[arg-type]
+        linked = info.cause or info.context or info.suppressed
+        return (
+            self._around_a_link(info.raw_message, templates, linked, event)
+            or _around_a_phrase(info.raw_message, templates, phrases)
+            or text
+        )
 
     def _around_a_link(
-        self, info: ExceptionInfo, event: Event, templates: tuple[Template, ...]
+        self, message: str, templates: tuple[Template, ...], linked: ExceptionInfo | None, event: Event
     ) -> str | None:
         """A wrapper with no words of its own, as in `raise X(f"{error} in {name}")`, takes the link's."""
-        linked = info.cause or info.context or info.suppressed
         if linked is None or not linked.raw_message:
             return None
-        best = next((t for t in templates if t.match(info.raw_message) is not None), Template.hole())
-        for index in range(len(best.holes)):
-            if best.fill(index, Template.text(linked.raw_message)).match(info.raw_message) is not None:
+        for quoted in (linked.raw_message, repr(linked.raw_message)[1:-1]):
+            if (around := _surroundings(message, templates, Template.text(quoted))) is not None:
                 inner = self.of_exception(linked, event)
-                return inner and best.fill(index, Template.text(inner)).render()
+                return inner and _rendered(around, Template.text(inner))
         return None
 
     def _as_a_whole(self, info: ExceptionInfo, message: str, templates: tuple[Template, ...]) -> str | None:
-        if message.startswith("[Errno ") and (system := _system_error(message, templates)) is not None:
+        repeats_the_system = message.startswith("[Errno ") and any(
+            issubclass(i.cls, OSError) for i in info.walk()
+        )
+        if repeats_the_system and (system := _system_error(message, templates)) is not None:
             return system
         if not self._made_in_c(info):
             return _choose(templates, message)
@@ -116,8 +144,9 @@ class Messages:
             text = next((key for key in keys if key == first), None) or _choose(templates, first)
             return text and f"'{text}'"
         if len(info.args) > 1 and info.raw_message.startswith("("):
-            known = [f"'{text}'" for arg in info.args if arg and (text := _choose(templates, arg))]
-            return f"({', '.join(known + [HOLE] * (len(known) < len(info.args)))})" if known else None
+            # One of them is the message, and the others are what it speaks of.
+            known = (text for arg in info.args if arg and (text := _choose(templates, arg)))
+            return next((f"('{text}', {HOLE})" for text in known), None)
         return None
 
     def _statement(self, stack: Stack) -> Expression | None:
@@ -132,6 +161,13 @@ class Messages:
     def _read_call(self, stack: Stack, formatted_later: bool) -> tuple[Template, ...]:
         call = self._statement(stack)
         return best_first(logged_by(call, formatted_later=formatted_later) if call else ())
+
+    def _read_raised_phrases(self, cls: type[BaseException], stack: Stack) -> tuple[Template, ...]:
+        return best_first(phrases_raised_by(self._statement(stack), cls, self._trust))
+
+    def _read_logged_phrases(self, stack: Stack, formatted_later: bool) -> tuple[Template, ...]:
+        call = self._statement(stack)
+        return best_first(phrases_logged_by(call, formatted_later=formatted_later) if call else ())
 
     def _read_names(self, frame: Frame, read: Callable[[Expression], frozenset[str]]) -> frozenset[str]:
         found = self._statement((frame,))
@@ -152,6 +188,34 @@ def _choose(templates: tuple[Template, ...], message: str) -> str | None:
     return None
 
 
+def _tells(text: str | None) -> bool:
+    return text is not None and count_words(text) >= 2
+
+
+def _around_a_phrase(
+    message: str, templates: tuple[Template, ...], phrases: tuple[Template, ...]
+) -> str | None:
+    """One that opens the message comes first: a later one is more likely a hint."""
+    found = [(around, phrase) for phrase in phrases if (around := _surroundings(message, templates, phrase))]
+    return _rendered(*min(found, key=lambda pair: pair[0][0] != _NOTHING)) if found else None
+
+
+def _surroundings(message: str, templates: tuple[Template, ...], inner: Template) -> Around | None:
+    """What stands before and after `inner`: the rest of the statement's own template, or else holes."""
+    if Template.join([Template.hole(), inner, Template.hole()]).match(message) is None:
+        return None
+    own = (template.around(index) for template in templates for index in range(len(template.holes)))
+    return next(
+        (before, after)
+        for before, after in chain(own, _HOLES_AROUND)
+        if Template.join([before, inner, after]).match(message) is not None
+    )
+
+
+def _rendered(around: Around, inner: Template) -> str:
+    return Template.join([around[0], inner, around[1]]).render().replace(HOLE * 2, HOLE)
+
+
 def _type_name(name: str, text: str) -> str | None:
     return BUILTIN_TYPES.get(text) if name == "__name__" else None
 
@@ -164,6 +228,6 @@ def _system_error(message: str, templates: tuple[Template, ...]) -> str | None:
     standard = [os.strerror(number)] if number else []
     prefix = Template.text(f"[Errno {number}] ") if number else Template(("[Errno ", "] "), ("",))
     texts = (*map(Template.text, (*standard, *_RESOLVER_TEXTS)), *templates, Template.hole())
-    endings = (Template.text(""), Template((": ", ""), ("",)))
+    endings = (_NOTHING, Template((": ", ""), ("",)))
     whole = (Template.join([prefix, text, ending]) for text in texts for ending in endings)
     return next(template.render() for template in whole if template.match(message) is not None)

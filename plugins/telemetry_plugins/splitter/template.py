@@ -56,9 +56,18 @@ class Template(NamedTuple):
         text = HOLE.join(self.literals).strip()
         return len(text.split()) > 1 or not text.isascii()
 
-    def fill(self, index: int, inner: Template) -> Template:
+    @property
+    def is_phrase(self) -> bool:
+        return self.words >= 2 and self.is_prose
+
+    def around(self, index: int) -> tuple[Template, Template]:
+        """What stands before a hole, and after it."""
         before = Template(self.literals[: index + 1], self.holes[:index])
-        return Template.join([before, inner, Template(self.literals[index + 1 :], self.holes[index + 1 :])])
+        return before, Template(self.literals[index + 1 :], self.holes[index + 1 :])
+
+    def fill(self, index: int, inner: Template) -> Template:
+        before, after = self.around(index)
+        return Template.join([before, inner, after])
 
     def stripped(self) -> Template:
         literals = list(self.literals)
@@ -133,6 +142,10 @@ def brace_format(text: str, names: Sequence[str] = ()) -> Template:
 
 
 def best_first(templates: Iterable[Template]) -> tuple[Template, ...]:
-    """Those that say anything, the most specific first, in an order that never varies."""
-    telling = {template for template in templates if any(c.isalnum() for c in "".join(template.literals))}
-    return tuple(sorted(telling, key=lambda template: (-template.weight, len(template.holes), template)))
+    """Those that say anything, the most telling first, in an order that never varies.
+
+    A further hole counts against a template, since the data could supply the punctuation around it.
+    """
+    letters = {template: sum(map(str.isalnum, "".join(template.literals))) for template in templates}
+    telling = filter(letters.get, letters)
+    return tuple(sorted(telling, key=lambda t: (-letters[t], len(t.holes), -t.weight, t)))

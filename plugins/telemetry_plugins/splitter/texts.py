@@ -14,28 +14,21 @@ from .expressions import (
     Call,
     Expression,
     Value,
-    appended_to,
     as_call,
     assigned_here,
     leading_items,
     literals,
     name_of,
 )
+from .names import is_message_name
 from .origins import Origin
-from .sources import sources
+from .sources import items_of, sources
 from .template import Template, brace_format, percent_format
 
 _MAX_ALTERNATIVES = 32
 _MAX_EXPRESSIONS = 60
 _MAX_DEPTH = 10
 _UNKNOWN = Template.hole()
-_MESSAGE_NAME = re.compile(
-    r"(?i).*(msg|message|reason|detail|description|explanation|problem|strerror)s?|_*(args|str__|text|err(or)?)"
-)
-
-
-def is_message_name(name: str) -> bool:
-    return _MESSAGE_NAME.fullmatch(name) is not None
 
 
 class Reader:
@@ -104,14 +97,12 @@ class Reader:
         return []
 
     def _joined(self, separator: Value, items: Value) -> list[Template]:
-        if len(items) == 1 and items[0].op.kind == "sequence":
-            return self._concatenate([p for item in leading_items(items) for p in (separator, item)][1:], "")
+        if len(items) == 1 and items[0].op.kind == "sequence" and (listed := leading_items(items)):
+            return self._concatenate([part for item in listed for part in (separator, item)][1:], "")
         # A list of problems: the message starts with one of them, and the others are left as a hole.
-        # Joined by spaces, it is a command line.
-        lists = [] if literals(separator) == [" "] else sources(items)
-        first = [item for e, _, _ in lists for item in leading_items((e,))[:1]] + appended_to(items)
-        phrases = [t for item in first for t in self.spelled_out(item) if t.words >= 2]
-        return [Template.join([phrase, _UNKNOWN]) for phrase in phrases]
+        is_command = literals(separator) == [" "]
+        phrases = [t for item in items_of(items) for t in self.spelled_out(item) if t.is_phrase]
+        return [Template.join([phrase, _UNKNOWN]) for phrase in phrases if phrase.holes or not is_command]
 
     def _concatenate(self, parts: list[Value], grows: str) -> list[Template]:
         """`grows` names the variable that the result is assigned to: that one is the message so far."""
@@ -170,7 +161,7 @@ def _is_spelled_out(expression: Expression) -> bool:
 
 def _any_indent(text: str) -> Template:
     """How much `dedent` removes depends on the data, so each line break becomes a hole."""
-    lines = [Template.text(line) for line in re.split(r"[ \t]*\n\s*", text)]
+    lines = [Template.text(line) for line in re.split(r"[ \t]*\n\s*|\A[ \t]{2,}", text)]
     return Template.join([part for line in lines for part in (_UNKNOWN, line)][1:])
 
 

@@ -21,7 +21,7 @@ from telemetry_core.event import Frame
 
 from .origins import Origin, Origins, is_shortage, namespace_of
 
-_HEAP_TYPE = 1 << 9
+HEAP_TYPE = 1 << 9  # the flag of a class that was made at run time
 _EXTENSIONS = tuple(EXTENSION_SUFFIXES)
 _QUIET_COMPILER = ("ignore", None, SyntaxWarning, None, 0)
 
@@ -83,7 +83,7 @@ class Trust:
     def class_name(self, cls: type) -> str | None:
         """The class's dotted name, if trusted code defines it under that name."""
         if cls.__module__ == "builtins":  # anything can be put into that module
-            return cls.__name__ if cls is ExceptionGroup or not cls.__flags__ & _HEAP_TYPE else None
+            return cls.__name__ if cls is ExceptionGroup or not cls.__flags__ & HEAP_TYPE else None
         if (body := self.class_body(cls)) is not None:
             module, name = body
             return f"{module.name if cls.__module__.endswith('main__') else cls.__module__}.{name}"
