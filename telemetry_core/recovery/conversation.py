@@ -14,7 +14,7 @@ from ..errors import InvalidOptions, LifecycleFailed
 from . import disk
 from .checkpoints import Checkpoints
 from .errors import SessionClosed, SessionStoreNotWired, TurnRunning
-from .shapes import Entry, request_form
+from .shapes import Entry, id_of, request_form
 from .transcript import Recovery, make_valid, recover
 from .turns import Turn
 
@@ -69,12 +69,12 @@ class Conversation:
         plain = disk.storable(entry)
 
         async def save() -> None:
-            if str(plain["entry_id"]) in self._entry_ids:  # recovery would drop it as a repeat
+            if id_of(plain) in self._entry_ids:  # recovery would drop it as a repeat
                 raise InvalidOptions("the conversation has an entry with this entry_id already")
             if self._file is not None:
                 await self._file.append(disk.encode([plain]))
             self._entries.append(plain)
-            self._entry_ids.add(str(plain["entry_id"]))
+            self._entry_ids.add(id_of(plain))
 
         await self.change(save)
         return plain
@@ -169,4 +169,4 @@ class Conversation:
 
     def _take(self, entries: list[Entry]) -> None:
         self._entries = entries.copy()
-        self._entry_ids = {str(entry.get("entry_id", entry.get("uuid"))) for entry in entries}
+        self._entry_ids = set(map(id_of, entries))

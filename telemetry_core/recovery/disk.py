@@ -16,7 +16,7 @@ import aiofiles.os
 from ..errors import InvalidOptions
 from ..errors.http import json_object
 from ..store.files import open_private
-from .shapes import Entry, why_invalid
+from .shapes import Entry, as_plain, why_invalid
 
 FORMAT_VERSION = 1
 
@@ -102,7 +102,6 @@ async def append(path: Path, data: bytes, size: int) -> None:
 
 
 def _plain(value: Any) -> Any:
-    """The SDKs' messages and blocks are pydantic models."""
     if not hasattr(value, "model_dump"):
         raise InvalidOptions(f"a {type(value).__name__} cannot be stored in a conversation")
-    return value.model_dump(mode="json", exclude_none=True)
+    return as_plain(value)

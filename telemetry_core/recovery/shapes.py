@@ -20,6 +20,22 @@ class ToolCall(NamedTuple):
     in_block: bool
 
 
+def as_plain(entry: Any) -> Any:
+    """The SDKs' messages, blocks and calls are pydantic models. An entry that has none is returned itself."""
+    if hasattr(entry, "model_dump"):
+        return entry.model_dump(mode="json", exclude_none=True)
+    for key in ("content", "tool_calls") if isinstance(entry, dict) else ():
+        if isinstance(items := entry.get(key), list) and not all(isinstance(item, dict) for item in items):
+            entry = entry | {key: list(map(as_plain, items))}
+    return entry
+
+
+def id_of(entry: Entry) -> str | None:
+    """Not the provider's message `id`, which repeats when a stream is saved by block."""
+    found = entry.get("entry_id", entry.get("uuid"))
+    return None if found is None else str(found)
+
+
 def why_invalid(entry: object) -> str | None:
     """Checks what the rest of this package relies on, and no more."""
     if not isinstance(entry, dict):

@@ -22,7 +22,7 @@ from ..errors import (
 )
 from ..event import Safe
 from .events import PermissionDecided, ToolCompleted, ToolFailed
-from .shapes import ToolCall, result_entry, tool_calls
+from .shapes import ToolCall, as_plain, result_entry, tool_calls
 from .turns import Turn
 
 
@@ -42,6 +42,7 @@ class ToolRunner:
     """Tools are functions, sync or async, that take the call's arguments as keywords.
 
     Its entry in `validators`, such as a pydantic model's `model_validate`, sees them first and may raise.
+    If it returns a mapping or a model, the tool gets those values.
     A tool in `needs_permission` runs only if `ask(name, arguments)` returns True. Without `ask` it is denied.
     A sync tool runs in a thread, which a timeout cannot stop.
     """
@@ -66,9 +67,10 @@ class ToolRunner:
         self._ask = ask
         self._asking = asyncio.Lock()
 
-    async def run(self, turn: Turn, message: Mapping[str, Any]) -> int:
+    async def run(self, turn: Turn, message: Any) -> int:
         """Run the calls of a saved assistant message in parallel. Returns how many there were."""
-        calls = tool_calls(message)
+        turn.raise_if_aborted()
+        calls = tool_calls(as_plain(message))
         try:
             async with asyncio.TaskGroup() as group:
                 for call in calls:
@@ -150,7 +152,10 @@ def _arguments(
             json.loads(call.arguments or "{}") if isinstance(call.arguments, str) else call.arguments or {}
         )
         if validate is not None:
-            validate(arguments)
+            # Or "false" would pass as a boolean, and reach the tool as a string that is true.
+            checked: Any = validate(arguments)
+            checked = checked.model_dump() if hasattr(checked, "model_dump") else checked
+            arguments = checked if isinstance(checked, Mapping) else arguments
         inspect.signature(tool).bind(**arguments)
     except Exception as error:
         raise _Failed("invalid_arguments", format_validation_error(call.name, error)) from error

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import attrs
@@ -16,7 +17,9 @@ from .errors import SessionStoreCorrupted
 from .pairing import pair_tools
 from .shapes import (
     Entry,
+    as_plain,
     has_thinking,
+    id_of,
     is_message,
     is_usable,
     only_results,
@@ -54,12 +57,12 @@ class Recovery:
 
 
 def recover(
-    messages: Iterable[Mapping[str, Any] | str | bytes],
+    messages: Iterable[Any],
     *,
     turn_ending_tools: Collection[str] = (),
     wording: texts.Wording | None = None,
 ) -> Recovery:
-    """Takes entries, or lines of JSON. It does not alter them, and recovering the result changes nothing."""
+    """Takes entries, SDK messages or JSON lines, and alters none. Recovering the result changes nothing."""
     repairs: Counter[str] = Counter()
 
     def repaired(kind: str) -> None:
@@ -113,7 +116,7 @@ def decode(items: list[Any], repaired: Callable[[str], None]) -> list[Entry]:
                     raise SessionStoreCorrupted(f"entry {number} of {len(items)} is not JSON") from None
                 repaired("torn_last_line")
                 continue
-        if problem := why_invalid(item):
+        if problem := why_invalid(item := as_plain(item)):
             raise SessionStoreCorrupted(f"entry {number} of {len(items)} {problem}")
         entries.append(item)
     return entries
@@ -129,14 +132,13 @@ def make_valid(
     }
     kept, seen = [], set()
     for entry in entries:
-        entry_id = entry.get("entry_id", entry.get("uuid"))
-        if entry_id is not None and str(entry_id) in seen:
+        if (entry_id := id_of(entry)) is not None and entry_id in seen:
             repaired("repeated_entry")
         elif is_message(entry) and not is_usable(entry) and not _leads_into(entry, provider_ids):
             repaired("empty_message")
         else:
             kept.append(entry)
-            seen.add(str(entry_id))
+            seen.add(entry_id)
     return pair_tools(kept, texts.TOOL_INTERRUPTED.text(False, wording), repaired)
 
 
@@ -145,11 +147,13 @@ def _leads_into(entry: Entry, provider_ids: set[str]) -> bool:
 
 
 def _ends_the_turn(dialogue: list[Entry], turn_ending_tools: Collection[str]) -> bool:
-    if dialogue[-1].get("is_meta"):  # the result is ours, so the tool never finished
+    """Parallel calls finish in any order, so any of the last results counts."""
+    last = list(takewhile(only_results, reversed(dialogue)))
+    if any(entry.get("is_meta") for entry in last):  # that result is ours, so a tool never finished
         return False
-    last_id = tool_results(dialogue[-1])[-1][0]
-    name = next(call.name for entry in reversed(dialogue) for call in tool_calls(entry) if call.id == last_id)
-    return name in turn_ending_tools
+    ids = {call_id for entry in last for call_id, _ in tool_results(entry)}
+    asking = takewhile(lambda entry: entry["role"] == "assistant", reversed(dialogue[: -len(last)]))
+    return any(c.id in ids and c.name in turn_ending_tools for entry in asking for c in tool_calls(entry))
 
 
 def _attachment(entry: Entry) -> Entry | None:

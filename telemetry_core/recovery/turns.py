@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import inspect
 from collections.abc import Callable
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
@@ -27,6 +28,10 @@ class Turn:
         max_turns: int | None,
         budget: float | None,
     ) -> None:
+        if inspect.iscoroutinefunction(on_event):
+            raise InvalidOptions(
+                "on_event is not awaited: pass a plain function, such as a queue's put_nowait"
+            )
         self.conversation = conversation
         self.events: list[TurnEvent] = []
         self.result: object = None
@@ -44,6 +49,9 @@ class Turn:
         self._reason = self._reason or (
             "max_turns" if self._steps_left < 0 else "budget_exceeded" if self._budget <= 0 else None
         )
+        self.raise_if_aborted()
+
+    def raise_if_aborted(self) -> None:
         if self._reason is not None:
             raise AbortError(self._reason)
 
@@ -52,9 +60,9 @@ class Turn:
 
     def abort(self, reason: str = "aborted_by_user") -> None:
         """End the turn, from any task of its loop. The code after the `async with` block goes on."""
-        if self._task is None or self._reason is not None:
+        if self._task is None or self._cancelled:
             return
-        self._reason = reason
+        self._reason = self._reason or reason
         # Its own task would be cancelled after the block, too late.
         if asyncio.current_task() is not self._task:
             self._cancelled = self._task.cancel()

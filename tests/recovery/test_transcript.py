@@ -3,6 +3,7 @@ import json
 import random
 
 import pytest
+from anthropic.types import ToolUseBlock
 
 from support.transcripts import answers, assistant, calls, refusal, result, user
 from telemetry_core.recovery import Skill, recover
@@ -58,6 +59,21 @@ def test_a_tool_that_ends_the_turn_needs_no_answer_unless_it_never_finished(shap
     messages = [user(), calls(shape, "a", name="reply"), result(shape, "a")]
     assert recover(messages, turn_ending_tools=["reply"]).pending_prompt is None
     assert recover(messages[:2], turn_ending_tools=["reply"]).pending_prompt["is_meta"]
+
+
+@pytest.mark.parametrize("order", ["ab", "ba"])
+def test_a_tool_ends_the_turn_in_whichever_order_parallel_calls_finish(order):
+    asking = assistant(calls("anthropic", "a", name="reply")["content"] + calls("anthropic", "b")["content"])
+    messages = [user(), asking, *(result("anthropic", call_id) for call_id in order)]
+    assert recover(messages, turn_ending_tools=["reply"]).pending_prompt is None
+    assert recover(messages[:-1], turn_ending_tools=["reply"]).pending_prompt["is_meta"]
+
+
+def test_a_history_may_hold_the_sdks_own_blocks():
+    plain = calls("anthropic", "a")
+    with_objects = assistant([ToolUseBlock(**plain["content"][0])])
+    assert recover([user(), with_objects]) == recover([user(), plain])
+    assert isinstance(with_objects["content"][0], ToolUseBlock)
 
 
 @both_shapes

@@ -4,6 +4,7 @@ import subprocess
 
 import pydantic
 import pytest
+from openai.types.chat import ChatCompletionMessage
 
 from support import in_a_loop
 from support.transcripts import answers, assistant, calls, refusal, user
@@ -204,3 +205,46 @@ async def test_permission(ask, allow, source):
 async def test_a_tool_can_abort_the_turn():
     events, content = await run_tool("openai", "stop", {})
     assert (events[-1].reason, "outcome unknown" in content) == ("aborted_by_user", True)
+
+
+def call_of(name, **arguments):
+    return assistant([{"type": "tool_use", "id": "a", "name": name, "input": arguments}])
+
+
+@in_a_loop
+async def test_a_tool_gets_the_values_that_its_validator_made():
+    class Arguments(pydantic.BaseModel):
+        dry_run: bool
+
+    got, conversation = [], Conversation()
+    for validate in (Arguments.model_validate, lambda arguments: {"dry_run": 0}, lambda arguments: None):
+        runner = ToolRunner({"f": lambda dry_run: got.append(dry_run)}, validators={"f": validate})
+        async with conversation.turn() as turn:
+            await runner.run(turn, await conversation.append(call_of("f", dry_run="false")))
+    assert list(map(repr, got)) == ["False", "0", "'false'"]
+
+
+@in_a_loop
+async def test_a_turn_that_its_own_task_aborted_starts_no_tool_and_can_still_be_interrupted():
+    ran, conversation = [], Conversation()
+    async with conversation.turn() as turn:
+        turn.abort("client_gone")
+        await ToolRunner({"f": lambda: ran.append("tool")}).run(turn, await conversation.append(call_of("f")))
+    async with conversation.turn() as turn:
+        turn.abort("client_gone")
+        asyncio.get_running_loop().call_soon(turn.abort)
+        await asyncio.sleep(5)
+        ran.append("to the end")
+    assert (ran, turn.events[-1].reason) == ([], "client_gone")
+
+
+@in_a_loop
+async def test_the_runner_takes_an_sdks_message_and_an_async_listener_is_refused():
+    reply = ChatCompletionMessage.model_validate(calls("openai", "a"))
+    conversation = Conversation()
+    await conversation.append(reply)
+    async with conversation.turn() as turn:
+        await ToolRunner({"run": lambda: "ok"}).run(turn, reply)
+    assert conversation.messages[-1]["content"] == "ok"
+    with pytest.raises(InvalidOptions, match="not awaited"):
+        conversation.turn(asyncio.Queue().put)
