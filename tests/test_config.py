@@ -41,6 +41,7 @@ def test_the_full_example_shows_every_key_with_its_real_default():
     ("text", "expected"),
     [
         ('levle = "info"', "unknown key 'levle'. Did you mean 'level'?"),
+        ('level = "INFO"', "wrong value for 'level'. Did you mean 'info'?"),
         ('level = "warn"', "wrong value for 'level'. Did you mean 'warning'?"),
         ('remote = "false"', "'remote' must be true or false, not str"),
         ('packages = "myapp"', "'packages' must be a list, not str"),

@@ -47,7 +47,7 @@ def build(cls: type[T], table: object, source: str, prefix: str = "") -> T:
 def nearest(name: str, valid: Iterable[str], cutoff: float = 0.0) -> str | None:
     from difflib import get_close_matches
 
-    return next(iter(get_close_matches(name, sorted(valid), n=1, cutoff=cutoff)), None)
+    return next(iter(get_close_matches(name.lower(), sorted(valid), n=1, cutoff=cutoff)), None)
 
 
 def did_you_mean(name: str, valid: Iterable[str]) -> str:

@@ -82,6 +82,9 @@ def _first_request(error: BaseException) -> _Request:
                 )
             elif function in ("send", "open") and first is None:
                 first = variables.get("request") or variables.get("req")
+        elif (module, function) == ("aiohttp.client_reqrep", "read") and first is None:  # the body broke off
+            response = frame.f_locals.get("self")
+            first = peek((peek(response, "history") or [response])[0], "request_info")
     first = first or peek(error, "request")
     method = first.get_method() if hasattr(first, "get_method") else peek(first, "method")
     return _Request(method, peek(first, "headers"), redirected)

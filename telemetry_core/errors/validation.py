@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from .formatting import shorten
@@ -14,6 +16,7 @@ _JSON_TYPES = {
     "str": "string", "list": "array", "tuple": "array", "set": "array", "dict": "object", "model": "object",
     "dataclass": "object",
 }  # fmt: skip
+_MEMBER = re.compile(r"bool|float|int|str|constrained-\w+|[\w-]+\[.*\]")
 _MISTYPED = re.compile(r"([a-z]+)_(?:attributes_)?(?:type|parsing|from_float)|(none)_required")
 
 
@@ -28,20 +31,33 @@ def _problems(error: Any) -> Iterator[str]:
     if hasattr(error, "validator_value"):
         yield from _from_jsonschema(error)
     elif callable(getattr(error, "errors", None)):
-        yield from map(_from_pydantic, error.errors())
+        yield from _from_pydantic(error.errors())
     else:
         yield message_of(error)
 
 
-def _from_pydantic(detail: dict[str, Any]) -> str:
-    kind, path = detail["type"], detail["loc"]
-    if kind.startswith("missing"):
+def _from_pydantic(details: list[dict[str, Any]]) -> Iterator[str]:
+    """A union gives one detail for each of its members, with the member's type as a step of the path."""
+    paths = ((tuple(s for s in d["loc"] if not _MEMBER.fullmatch(str(s))), d) for d in details)
+    for path, pairs in groupby(paths, itemgetter(0)):
+        here = [detail for _, detail in pairs]
+        if all(expected := [_expected_type(detail["type"]) for detail in here]):
+            yield _mistyped(path, expected, here[0].get("input"))
+        else:
+            yield from (_pydantic_problem(path, d) for d in here if not _expected_type(d["type"]))
+
+
+def _expected_type(kind: str) -> str:
+    """Empty unless it is one of JSON's. A malformed URL is a string as it should be."""
+    name = (match[1] or match[2]) if (match := _MISTYPED.fullmatch(kind)) else ""
+    return name if name == "string" else _JSON_TYPES.get(name, "")
+
+
+def _pydantic_problem(path: tuple[Any, ...], detail: dict[str, Any]) -> str:
+    if detail["type"].startswith("missing"):
         return _missing(path)
-    if kind in ("extra_forbidden", "unexpected_keyword_argument"):
+    if detail["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
         return _unexpected(path)
-    if match := _MISTYPED.fullmatch(kind):
-        expected = match[1] or match[2]
-        return _mistyped(path, _JSON_TYPES.get(expected, expected), detail.get("input"))
     return f"{_name(path)}: {detail['msg']}"
 
 
@@ -54,9 +70,18 @@ def _from_jsonschema(error: Any) -> Iterator[str]:
         extra = (key for key in value if key not in named and not any(re.search(p, key) for p in patterns))
         yield from (_unexpected((*path, key)) for key in extra)
     elif error.validator == "type":
-        yield _mistyped(path, rule if isinstance(rule, str) else " or ".join(rule), value)
+        yield _mistyped(path, _allowed_types(error), value)
+    elif error.context:  # the alternatives of anyOf or oneOf; those of the right type know best what is wrong
+        if closer := [inner for inner in error.context if inner.validator != "type" or inner.relative_path]:
+            yield from (line for inner in closer for line in _from_jsonschema(inner))
+        else:
+            yield _mistyped(path, [name for inner in error.context for name in _allowed_types(inner)], value)
     else:
         yield f"{_name(path)}: {error.message}"
+
+
+def _allowed_types(error: Any) -> list[str]:
+    return [error.validator_value] if isinstance(error.validator_value, str) else list(error.validator_value)
 
 
 def _missing(path: tuple[Any, ...]) -> str:
@@ -67,9 +92,9 @@ def _unexpected(path: tuple[Any, ...]) -> str:
     return f"{_name(path)} is not a parameter of this tool"
 
 
-def _mistyped(path: tuple[Any, ...], expected: str, value: object) -> str:
-    received = type(value).__name__
-    return f"{_name(path)} should be {expected}, but is {_JSON_TYPES.get(received, received)}"
+def _mistyped(path: tuple[Any, ...], expected: list[str], value: object) -> str:
+    received, allowed = type(value).__name__, " or ".join(dict.fromkeys(expected))
+    return f"{_name(path)} should be {allowed}, but is {_JSON_TYPES.get(received, received)}"
 
 
 def _name(path: tuple[Any, ...]) -> str:

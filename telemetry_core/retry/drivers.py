@@ -32,6 +32,8 @@ def retrying(policy: RetryPolicy | None = None, **changes: Any) -> Callable[[F],
     """Retry a sync or async function. Keywords change the policy. Giving up re-raises the last error."""
     if policy is not None and not isinstance(policy, RetryPolicy):
         raise InvalidOptions("write @retrying(), with the parentheses")
+    if unknown := sorted(changes.keys() - (valid := attrs.fields_dict(RetryPolicy))):
+        raise InvalidOptions(f"unknown option '{unknown[0]}'. Valid: {', '.join(valid)}.")
     chosen = attrs.evolve(policy or RetryPolicy(), **changes)
 
     def decorate(function: F) -> F:

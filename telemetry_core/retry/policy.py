@@ -71,6 +71,8 @@ class Progress(NamedTuple):
     """Those of the tries that count against `attempts`."""
     overloads: int = 0
     waited: float = 0.0
+    outlasted: float = 0.0
+    """Further seconds of waiting, in unattended mode."""
     expired_tokens: int = 0
     compacted: bool = False
     max_tokens: int | None = None
@@ -106,33 +108,39 @@ def decide(policy: RetryPolicy, so_far: Progress, failure: Failure, chance: floa
 
 
 def next_target(policy: RetryPolicy, so_far: Progress) -> Retry | None:
-    if so_far.target + 1 >= len(policy.targets):
+    if _is_last_target(policy, so_far):
         return None
     fresh = Progress(so_far.key, so_far.number + 1, so_far.target + 1)
     return Retry(fresh._replace(waited=so_far.waited, compacted=so_far.compacted))
 
 
 def _after_a_wait(policy: RetryPolicy, following: Progress, failure: Failure, chance: float) -> Retry | None:
-    on_last_target = following.target + 1 >= len(policy.targets)
-    outlasts = (
-        policy.unattended
-        and on_last_target
-        and (failure.status == 429 or failure.action is Action.OVERLOADED)
-    )
-    if outlasts:
-        following = following._replace(counted=following.counted - 1)
-    elif following.counted > policy.attempts:
-        return None
-    ceiling = _UNATTENDED_MAX_DELAY if outlasts else _CHAIN_MAX_DELAY if policy.targets else None
-    base = _UNATTENDED_MAX_DELAY if outlasts else policy.max_delay
-    wait = retry_delay(following.tries - 1, failure.retry_after, base, chance=lambda: chance)
-    if failure.retry_after is None:
-        wait = min(wait, ceiling or wait)
-    elif outlasts:
-        wait = max(wait, retry_delay(1, chance=lambda: 0))  # or "Retry-After: 0" would never use up the time
-    if following.waited + wait > (_UNATTENDED_DEADLINE if policy.unattended else policy.deadline):
+    is_crowded = failure.status == 429 or failure.action is Action.OVERLOADED
+    if policy.unattended and is_crowded and _is_last_target(policy, following):
+        return _outlasting(following, failure, chance)
+    wait = retry_delay(following.tries - 1, failure.retry_after, policy.max_delay, chance=lambda: chance)
+    if failure.retry_after is None and policy.targets:
+        wait = min(wait, _CHAIN_MAX_DELAY)
+    if following.counted > policy.attempts or following.waited + wait > policy.deadline:
         return None
     return Retry(following._replace(waited=following.waited + wait), wait)
+
+
+def _outlasting(following: Progress, failure: Failure, chance: float) -> Retry | None:
+    """Counts against neither `attempts` nor `deadline`."""
+    wait = retry_delay(following.tries - 1, failure.retry_after, _UNATTENDED_MAX_DELAY, chance=lambda: chance)
+    if failure.retry_after is None:
+        wait = min(wait, _UNATTENDED_MAX_DELAY)
+    wait = max(wait, retry_delay(1, chance=lambda: 0))  # or "Retry-After: 0" would never use up the time
+    if following.waited + following.outlasted + wait > _UNATTENDED_DEADLINE:
+        return None
+    return Retry(
+        following._replace(counted=following.counted - 1, outlasted=following.outlasted + wait), wait
+    )
+
+
+def _is_last_target(policy: RetryPolicy, so_far: Progress) -> bool:
+    return so_far.target + 1 >= len(policy.targets)
 
 
 def _after_a_repair(policy: RetryPolicy, following: Progress, failure: Failure) -> Retry | None:

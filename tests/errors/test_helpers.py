@@ -117,6 +117,25 @@ def test_pydantic_and_jsonschema_errors_read_alike():
         ]
 
 
+def test_unions_and_formats_are_explained_in_terms_that_a_model_can_act_on():
+    class Address(pydantic.BaseModel):
+        city: str
+
+    class Arguments(pydantic.BaseModel):
+        size: int | str
+        home: Address | None
+        link: pydantic.AnyUrl
+
+    arguments = {"size": [], "home": {}, "link": "nowhere"}
+    expected = ["`size` should be integer or string, but is array", "`home.city` is required but missing"]
+    with pytest.raises(pydantic.ValidationError) as raised:
+        Arguments(**arguments)
+    *lines, link = format_validation_error("f", raised.value).split("\n- ")[1:]
+    assert (lines, link[:35]) == (expected, "`link`: Input should be a valid URL")
+    found = jsonschema.Draft202012Validator(Arguments.model_json_schema()).iter_errors(arguments)
+    assert format_validation_error("f", found).split("\n- ")[1:] == expected
+
+
 @pytest.mark.parametrize(
     ("value", "code"),
     [

@@ -4,6 +4,7 @@ import contextlib
 import email.utils
 import ssl
 
+import aiohttp
 import anthropic
 import openai
 import pytest
@@ -254,3 +255,18 @@ def test_an_sdks_async_method_can_be_wrapped_directly(server):
     server.script = [error(500)]
     call(retrying()(llm(anthropic.AsyncAnthropic, server.url).messages.create), max_tokens=1, **ASK)
     assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize(("method", "redirects", "expected"), [("GET", 0, 3), ("POST", 0, 1), ("POST", 1, 2)])
+def test_an_aiohttp_body_that_breaks_off_is_fetched_again_if_the_first_request_can_be(
+    server, method, redirects, expected
+):
+    async def fetch():
+        async with aiohttp.ClientSession() as session, session.request(method, server.url) as response:
+            await response.read()
+
+    server.script = [Reply(303, {"Location": "/next"})] * redirects
+    server.answer = Reply(200, {"Content-Length": 99, "Connection": "close"})
+    with pytest.raises(aiohttp.ClientPayloadError):
+        call(retrying()(fetch))
+    assert len(server.requests) == expected

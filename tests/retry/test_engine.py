@@ -190,6 +190,24 @@ def test_six_unattended_hours_with_a_heartbeat_every_thirty_seconds(clock):
     assert sum(isinstance(notice, Heartbeat) for notice in notices) == sum(wait // 30 for wait in waits) > 700
 
 
+def test_unattended_mode_extends_the_deadline_for_rate_limits_alone(clock):
+    def asking_for(code, seconds):
+        error = status(code)
+        error.detail = {"retryAfterMs": seconds * 1000}
+        return error
+
+    with pytest.raises(PlatformRequestFailed):
+        retrying(unattended=True)(failing(asking_for(503, 20_000)))()
+    assert clock.sleeps == []
+    retrying(unattended=True)(failing(asking_for(429, 3_000), asking_for(503, 7)))()
+    assert sum(clock.sleeps) == 3_007
+
+
+def test_a_misspelt_option_is_refused_by_name():
+    with pytest.raises(InvalidOptions, match=r"'atempts'.*attempts"):
+        retrying(atempts=3)
+
+
 def test_an_expired_token_is_never_replayed_and_the_source_stays_failed_until_reconnected():
     fetched = iter(["a", "a", "b", "c"])
 
