@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import logging
 import sys
+from collections import deque
 from collections.abc import Callable
+from threading import get_ident
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -32,6 +34,7 @@ class Options:
 
 _active: list[Options] = []
 _replacements: WeakKeyDictionary[logging.LogRecord, logging.LogRecord] = WeakKeyDictionary()
+_claimed: deque[tuple[float, int | None]] = deque(maxlen=1_000)
 _installed = False
 
 
@@ -52,13 +55,12 @@ def _install() -> None:
     call_handlers, apply_filters = logging.Logger.callHandlers, logging.Handler.filter
 
     def callHandlers(self: logging.Logger, record: logging.LogRecord) -> None:
+        is_wanted = _guarded(_claim, record)
         try:
             call_handlers(self, record)
         finally:  # by now the handlers' filters have masked the record
-            try:
-                _observe(record)
-            except Exception as error:
-                raise_if_from_signal_handler(error)
+            if is_wanted:
+                _guarded(_forward, record)
 
     def filter(self: logging.Handler, record: logging.LogRecord) -> Any:
         result: object = apply_filters(self, record)
@@ -73,10 +75,28 @@ def _install() -> None:
         logging.Handler.filter = filter  # type: ignore[method-assign,unused-ignore]
 
 
-def _observe(record: logging.LogRecord) -> None:
+def _claim(record: logging.LogRecord) -> bool:
+    """Whether the record is to become an event. Asked before any handler can pass a copy of it on."""
     if not _active or record.levelno < LEVELS[_active[-1].level]:
-        return
+        return False
     if record.levelno < logging.ERROR and is_sending():  # a sink's HTTP client, telling of our own traffic
-        return
-    if not any(f"{record.name}.".startswith(f"{name}.") for name in _active[-1].ignore):
-        forward_record(_replacements.get(record, record))
+        return False
+    if any(f"{record.name}.".startswith(f"{name}.") for name in _active[-1].ignore):
+        return False
+    birth = record.created, record.thread
+    if record.thread not in (None, get_ident()) and birth in _claimed:  # a queue's listener handles it again
+        return False
+    _claimed.append(birth)
+    return True
+
+
+def _forward(record: logging.LogRecord) -> None:
+    forward_record(_replacements.get(record, record))
+
+
+def _guarded(step: Callable[[logging.LogRecord], object], record: logging.LogRecord) -> object:
+    try:
+        return step(record)
+    except Exception as error:
+        raise_if_from_signal_handler(error)
+        return None

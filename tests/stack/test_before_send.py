@@ -108,6 +108,18 @@ def test_the_sdks_framework_integrations_come_along(app, server):
     assert (event["transaction"], event["tags"]["http.method"]) == ("/users/<user>", "POST")
 
 
+def test_an_error_that_we_recorded_first_is_sent_under_that_id(app, server):
+    source = """
+        configure(CONFIG)
+        error = KeyError(name)
+        print(log.error(error))
+        sentry_sdk.capture_exception(error)
+    """
+    first = run(app, server, source).stdout.strip()
+    assert [event["event_id"] for event in errors(server)] == [first]
+    assert app.records[1]["id"].encode() not in server.received
+
+
 @pytest.mark.parametrize("start", ["pass", "configure(CONFIG | {'remote': False})"])
 def test_without_a_pipeline_or_without_consent_nothing_is_sent(app, server, start):
     run(app, server, f"{start}\nsentry_sdk.capture_exception(KeyError(name))")

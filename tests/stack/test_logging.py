@@ -187,3 +187,21 @@ def test_the_documented_recipe(app, server, library, calls):
     assert "exception" in server.events[1]
     assert (app.messages[0], app.records[0]["fields"]) == (f"no user {SECRET}", {"who": SECRET})
     assert f"no user {SECRET}" in done.stdout + done.stderr
+
+
+def test_a_record_that_a_listener_thread_handles_again_is_one_event(app, server):
+    run(
+        app,
+        server,
+        """
+        import logging.handlers, queue
+        waiting, front, back = queue.Queue(), logging.getLogger("front"), logging.getLogger("back")
+        front.addHandler(logging.handlers.QueueHandler(waiting))
+        listener = threading.Thread(target=lambda: [back.handle(waiting.get()) for _ in range(2)])
+        listener.start()
+        front.error("no user %s", name)
+        waiting.put(logging.makeLogRecord({"msg": "never seen before", "levelno": logging.ERROR}))
+        listener.join()
+        """,
+    )
+    assert sorted(app.messages) == ["never seen before", f"no user {SECRET}"]

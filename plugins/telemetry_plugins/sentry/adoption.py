@@ -22,7 +22,9 @@ def before_send(event: Any, hint: dict[str, Any]) -> Any:
     if ours is None or ours.safe is None or not ours.has_consent:
         return None
     # The app's releases and environments go on as its own set-up names them.
-    return sentry_event(ours.safe) | {key: event[key] for key in ("release", "environment") if key in event}
+    kept = {key: event[key] for key in ("release", "environment") if key in event}
+    # The first sighting's id is the one that the middleware has given to the client.
+    return sentry_event(ours.safe) | kept | {"event_id": ours.same_as or ours.id}
 
 
 def _forward(event: dict[str, Any], hint: dict[str, Any]) -> Event | None:
