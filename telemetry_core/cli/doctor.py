@@ -102,13 +102,9 @@ def _hidden(key: str, value: Any) -> Any:
 
 
 def _consent(config: Config) -> str:
-    return (
-        "off: DO_NOT_TRACK is set"
-        if do_not_track()
-        else "allowed"
-        if config.remote
-        else "off: remote = false"
-    )
+    if do_not_track():
+        return "off: DO_NOT_TRACK is set"
+    return "allowed" if config.remote else "off: remote = false"
 
 
 def _directory(directory: Path, problems: list[str]) -> dict[str, Any]:
@@ -160,7 +156,8 @@ def _outboxes(config: Config, sinks: dict[str, str], problems: list[str]) -> dic
             about["last error"] = (
                 f"{utc(state['last_error_at'])} {_without_secrets(state['last_error'], config.plugins)}"
             )
-        if entries and "last_error" in state and directory in sinks:
+        # Without a config file there is no telling a former destination from today's.
+        if entries and "last_error" in state and (directory in sinks or config.source == "config"):
             problems.append(f"{len(entries)} events wait for sink '{name}', whose delivery has failed.")
     return found
 

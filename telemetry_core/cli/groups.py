@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import time
 from array import array
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
@@ -18,6 +19,7 @@ from .views import DAMAGE
 MAX_GROUPS = 2_000
 _MAX_VERSIONS = 20
 _MAX_TITLE = 300
+_MAX_PASSED_OVER = 200
 
 
 @attrs.define
@@ -46,10 +48,9 @@ class Grouped:
 def group_errors(reader: LogReader, level: str, since: float, *, safe_only: bool = False) -> Grouped:
     """With `safe_only`, nothing of a record is used but its stored safe form."""
     groups: dict[str, Group] = {}
-    levels = {name for name, rank in LEVELS.items() if rank >= LEVELS[level]}
     beyond = damaged = 0
-    for record in reader.records(first_day=utc(since)[:10]):
-        if record["level"] not in levels or "same_as" in record or (safe_only and "safe" not in record):
+    for record in _first_sightings(reader.records(first_day=utc(since)[:10]), level):
+        if safe_only and "safe" not in record:
             continue
         try:
             record = _from_safe_form(record["safe"]) if safe_only else record
@@ -73,6 +74,21 @@ def histogram(times: Iterable[int], span: tuple[float, float], bins: int) -> lis
 
 def utc(moment: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(moment))
+
+
+def _first_sightings(records: Iterable[Record], level: str) -> Iterator[Record]:
+    """At `level` or above. An error that was logged and then ended the program is critical too."""
+    levels = {name for name, rank in LEVELS.items() if rank >= LEVELS[level]}
+    passed_over: deque[str] = deque(maxlen=_MAX_PASSED_OVER)
+    for record in records:
+        if record["level"] not in levels:
+            if "exception" in record:
+                passed_over.append(record["id"])
+        elif "same_as" not in record:
+            yield record
+        elif record["same_as"] in passed_over:
+            passed_over.remove(record["same_as"])
+            yield record
 
 
 def _from_safe_form(safe: dict[str, Any]) -> Record:

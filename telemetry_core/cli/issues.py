@@ -23,7 +23,7 @@ _ASCII_BARS = " .:-=+*#@"
 @click.command()
 @locating
 @since_option
-@level_option("error")
+@level_option
 @json_option
 def issues(config: Config, since: float, level: str, as_json: bool) -> None:
     """List errors by fingerprint, the most frequent first."""

@@ -67,13 +67,6 @@ def is_named(config: Config) -> bool:
     return config.app != _UNNAMED
 
 
-def level_option(default: str) -> Callable[..., Any]:
-    return click.option(
-        "--level", type=click.Choice(list(LEVELS), case_sensitive=False), default=default, show_default=True,
-        help="The lowest level to include.",
-    )  # fmt: skip
-
-
 def _moment(context: click.Context, parameter: click.Parameter, text: str | None) -> float:
     if text is None:
         return 0.0
@@ -88,4 +81,11 @@ def _moment(context: click.Context, parameter: click.Parameter, text: str | None
 
 since_option = click.option(
     "--since", callback=_moment, metavar="WHEN", help="A span such as 12h or 7d, or a UTC date and time."
+)
+level_option = click.option(
+    "--level",
+    type=click.Choice(list(LEVELS), case_sensitive=False),
+    default="error",
+    show_default=True,
+    help="The lowest level to include.",
 )

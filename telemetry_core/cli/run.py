@@ -8,7 +8,7 @@ import pkgutil
 import sys
 from collections.abc import Callable
 from functools import partial
-from importlib.machinery import ModuleSpec, SourceFileLoader, SourcelessFileLoader
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader, SourcelessFileLoader
 from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
@@ -19,6 +19,8 @@ import click
 from ..config import Program, load_config
 from ..pipeline import start
 from .options import config_option
+
+_MUST_STAY = ("__main__", "telemetry_core", "telemetry_plugins")
 
 
 @click.command(context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True})
@@ -38,46 +40,58 @@ def run(config_file: str | None, command: tuple[str, ...]) -> Callable[[], None]
         module = target[2:] or (arguments.pop(0) if arguments else "")
         if not module or module.startswith("."):
             raise click.UsageError("-m needs the name of a module")
-        _set_import_root(os.getcwd())
+        root = None if sys.flags.safe_path else os.getcwd()
         program = Program(*[module.partition(".")[0]] * 2)
         sys.argv = ["-m", *arguments]
     elif target.startswith("-"):
         raise click.NoSuchOption(target)
     else:
         module = None
-        _describe_script(main, target)
+        root = _describe_script(main, target)
         program = Program.of(vars(main))
         sys.argv = [target, *arguments]
+    del sys.path[: not sys.flags.safe_path]  # our own import root
     config = load_config(config_file, program)
     crash = {"overview": True, **config.plugins.get("crash", {})}
     config = attrs.evolve(config, plugins={**config.plugins, "crash": crash})
     if module is not None:
-        if (spec := _peek_spec(module)) is None:
+        if (spec := _peek_spec(module, root)) is None:
             raise click.ClickException(f"no module named '{module}' can be run")
         _describe_module(main, spec)
     sys.modules["__main__"] = main
     start(config, ())
+    if root is not None:
+        _import_from(root)
     return partial(_execute, main, module)
 
 
-def _set_import_root(path: str) -> None:
-    if not sys.flags.safe_path:
-        sys.path[0] = path
-
-
-def _describe_script(main: ModuleType, target: str) -> None:
+def _describe_script(main: ModuleType, target: str) -> str | None:
+    """Returns the import root that Python would give the script."""
     path = os.path.abspath(target)
     if not os.path.exists(path):
         raise click.UsageError(f"cannot open '{target}': no such file")
     if (finder := pkgutil.get_importer(path)) is not None:  # a directory or a zip file
         if (spec := finder.find_spec("__main__")) is None:
             raise click.UsageError(f"'{target}' has no __main__ module")
-        sys.path[: not sys.flags.safe_path] = [path]
         _describe_module(main, spec)
-    else:
-        _set_import_root(os.path.dirname(os.path.realpath(path)))
-        loader = SourcelessFileLoader if path.endswith(".pyc") else SourceFileLoader
-        vars(main).update(__file__=path, __loader__=loader("__main__", path))
+        return path
+    loader = SourcelessFileLoader if path.endswith(".pyc") else SourceFileLoader
+    vars(main).update(__file__=path, __loader__=loader("__main__", path))
+    return None if sys.flags.safe_path else os.path.dirname(os.path.realpath(path))
+
+
+def _import_from(root: str) -> None:
+    """The program's own `email.py` or `queue.py` must outrank the module that we have loaded by that name."""
+    sys.path.insert(0, root)
+    shadowed = set()
+    for name in sorted(sys.modules):
+        parent, loaded = name.rpartition(".")[0], getattr(sys.modules[name], "__spec__", None)
+        may_go = parent in shadowed or not (parent or name in _MUST_STAY)
+        if may_go and loaded and loaded.has_location:
+            own = PathFinder.find_spec(name, [os.path.join(root, *parent.split("."))])
+            if own is not None and own.origin not in (None, loaded.origin):
+                shadowed.add(name)
+                del sys.modules[name]
 
 
 def _describe_module(main: ModuleType, spec: ModuleSpec) -> None:
@@ -90,10 +104,11 @@ def _describe_module(main: ModuleType, spec: ModuleSpec) -> None:
     )
 
 
-def _peek_spec(name: str) -> ModuleSpec | None:
+def _peek_spec(name: str, root: str | None) -> ModuleSpec | None:
     """What `-m name` will run, found without running its packages' code before the pipeline is up."""
     top, *rest = name.split(".")
-    spec = find_spec(top)
+    own = PathFinder.find_spec(top, [root] if root else [])
+    spec = own if own and own.loader else find_spec(top) or own  # a bare directory comes last
     while spec is not None and spec.submodule_search_locations is not None:
         child = f"{spec.name}.{rest.pop(0) if rest else '__main__'}"
         finders = filter(None, map(pkgutil.get_importer, spec.submodule_search_locations))

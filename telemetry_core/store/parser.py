@@ -15,6 +15,12 @@ Record = dict[str, Any]
 
 MAX_LINE = 64 * 1024 * 1024
 
+_OTHER_FORMATS = (
+    ((BOM_UTF16_LE, BOM_UTF16_BE), "has been saved as UTF-16; ask for the original, or convert it to UTF-8"),
+    ((b"\x1f\x8b",), "is packed with gzip; give it the ending .gz"),
+    ((b"PK\x03\x04", b"7z\xbc\xaf", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"), "is an archive; unpack it"),
+)
+
 
 class UnreadableLog(TelemetryError):
     code = "unreadable_log"
@@ -31,10 +37,9 @@ class Parser:
 
     def feed(self, chunk: bytes) -> list[Record]:
         """The records of the lines that `chunk` completes."""
-        if not self.offset and chunk.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
-            raise UnreadableLog(
-                f"{self._path} has been saved as UTF-16; ask for the original, or convert it to UTF-8"
-            )
+        for signature, cause in () if self.offset else _OTHER_FORMATS:
+            if chunk.startswith(signature):
+                raise UnreadableLog(f"{self._path} {cause}")
         self.offset += len(chunk)
         first, *lines = chunk.split(b"\n")
         if len(self._unfinished) < MAX_LINE:  # past that, the line will count as torn

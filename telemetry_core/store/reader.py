@@ -47,6 +47,8 @@ class LogReader:
         """Oldest first. Lines that killed processes left in their journals are put back first."""
         if self.source.is_file():
             return [self.source]
+        if self.source.is_fifo() or self.source.is_char_device():
+            raise UnreadableLog(f"{self.source} is a pipe or a device; save the log to a file")
         logs = logs_directory(self.source)
         recover(journals_directory(self.source), logs)
         directory = Path(logs) if os.path.isdir(logs) else self.source
@@ -107,7 +109,8 @@ class LogReader:
                 while chunk := stream.read1(_CHUNK):
                     yield parser.feed(chunk)
                     if self.progress is not None:
-                        self.progress(-position + (position := raw.tell()))
+                        self.progress(raw.tell() - position)
+                        position = raw.tell()
         except FileNotFoundError:
             return
         except (OSError, EOFError, zlib.error) as error:

@@ -34,6 +34,7 @@ def test_the_backlog_and_the_last_delivery_error(app, server):
     sentry = doctor(app, status=1)["outbox"]["sentry"]
     assert (sentry["pending"], "the server answered 403" in sentry["last error"]) == (1, True)
     assert len(server.requests) == 1
+    assert "whose delivery has failed" in app.cli("doctor", "--dir", app.directory, status=1).stdout
     assert doctor(app, "--send-test", status=1)["test event"]["sentry"] == "not delivered"
     assert "0 sent, 2 pending" in app.cli("flush", "--config", "telemetry.toml", status=1).stdout
     assert doctor(app, env={"DO_NOT_TRACK": "1"})["consent"]["sending"] == "off: DO_NOT_TRACK is set"

@@ -1,8 +1,10 @@
 """show, issues and tail."""
 
+import gzip
 import json
 import os
 import pty
+import shutil
 import signal
 import subprocess
 
@@ -158,3 +160,24 @@ def test_a_closed_pipe_is_no_traceback(app, options):
     process.stdout.readline()
     process.stdout.close()
     assert process.stderr.read() == ""
+
+
+def test_a_crash_that_was_logged_first_counts_once_and_as_critical(app):
+    app.run("configure(CONFIG)\ntry: 1 / 0\nexcept Exception: log.exception('f'); raise", status=1)
+    for level in ("error", "critical"):
+        (group,) = json.loads(app.cli("issues", "--dir", app.directory, "--level", level, "--json").stdout)
+        assert group["count"] == 1
+
+
+def test_an_archive_or_a_pipe_is_refused_by_name(app, logs):
+    packed = app.root / "packed.jsonl"
+    packed.write_bytes(gzip.compress(b"\n".join(app.lines)))
+    archive = shutil.make_archive(app.root / "sent", "zip", app.directory)
+    for source, cause in [(packed, "ending .gz"), (archive, "unpack it"), ("/dev/stdin", "pipe")]:
+        assert cause in app.cli("issues", "--dir", source, status=1).stderr
+
+
+def test_a_private_report_is_private_even_where_a_safe_one_stood(app, logs):
+    logs("report", "--safe", "-o", "page.html")
+    logs("report", "-o", "page.html")
+    assert (app.root / "page.html").stat().st_mode & 0o077 == 0

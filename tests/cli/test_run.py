@@ -71,3 +71,14 @@ def test_a_wrong_command_gets_a_message_and_no_traceback(project, command, expec
     assert done.returncode in (1, 2)
     assert expected in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_the_programs_own_modules_outrank_those_that_we_have_loaded(app, server):
+    names = ["calendar", "click", "email", "http", "platform", "queue", "token"]
+    for name in names:
+        app.write(f"bin/{name}.py", "OURS = True")
+    app.write("bin/tool.py", f"print(all(__import__(name).OURS for name in {names}))\n1 / 0")
+    app.send_to(server.dsn)
+    done = app.cli("run", "--config", app.write_config(), "bin/tool.py", status=1)
+    assert (done.stdout, len(server.requests), len(app.outbox)) == ("True\n", 1, 0)
+    assert "ZeroDivisionError" in done.stderr

@@ -25,7 +25,7 @@ from .page import page
 )
 @click.option("--safe", is_flag=True, help="Use the stored safe forms alone, for a public bug report.")
 @since_option
-@level_option("error")
+@level_option
 def report(config: Config, output: Path, safe: bool, since: float, level: str) -> None:
     """Write a page with a timeline, the groups of errors and their stacks."""
     with reading(config.directory) as reader:
@@ -35,6 +35,8 @@ def report(config: Config, output: Path, safe: bool, since: float, level: str) -
     report_skipped(grouped.damaged)
     try:
         output.touch(0o666 if safe else 0o600)
+        if not safe and output.is_file():  # it may have been there, and readable by all
+            output.chmod(0o600)
         output.write_text(page(grouped, safe=safe), encoding="utf-8")
     except OSError as error:
         raise click.ClickException(printable(f"cannot write {output}: {error.strerror}")) from error
