@@ -46,10 +46,8 @@ def side_by_side(title: str, columns: Mapping[str, Text]) -> Table:
 @_or_as_json
 def line_view(record: Mapping[str, Any]) -> Text:
     """A record on one line."""
-    text = Text(one_line(record["timestamp"][:23].replace("T", " ")), "dim")
-    text = (
-        Text().append(text).append(f" {one_line(record['level']):8}", _LEVEL_STYLES.get(record["level"], ""))
-    )
+    text = Text().append(one_line(record["timestamp"][:23].replace("T", " ")), "dim")
+    text.append(f" {one_line(record['level']):8}", _LEVEL_STYLES.get(record["level"], ""))
     text.append(f" {one_line(record['id'][:8])} ", "dim").append(one_line(record["message"]))
     if exception := record.get("exception"):
         said = "" if exception["message"] == record["message"] else f": {exception['message']}"

@@ -13,7 +13,7 @@ from .http import error_body, http_failure, http_library, response_headers
 from .inspection import is_abort, message_of, peek
 from .network import is_repeatable, network_failure, timed_out
 from .taxonomy import PlatformRequestFailed
-from .waits import retry_after, seconds
+from .waits import from_milliseconds, retry_after
 
 _MAX_TEXT = 4_000
 _OVERFLOW = re.compile(r"max_tokens.{0,80}?(\d{1,9}) ?\+ ?(\d{1,9}) ?> ?(\d{1,9})", re.DOTALL)
@@ -117,10 +117,8 @@ def _by_status(status: int | None) -> Action:
 def _wait(
     headers: Mapping[str, str], detail: Mapping[str, Any], code: str | None, now: float | None
 ) -> float | None:
-    if (stated := retry_after(headers, now)) is not None:
-        return stated
-    milliseconds = seconds(detail.get("retryAfterMs"))
-    return DEFAULT_WAITS.get(code or "") if milliseconds is None else milliseconds / 1000
+    stated = retry_after(headers, now), from_milliseconds(detail.get("retryAfterMs"))
+    return next((wait for wait in stated if wait is not None), DEFAULT_WAITS.get(code or ""))
 
 
 def _from_envelope(error: ApiError, header_wait: float | None) -> Failure:

@@ -8,7 +8,7 @@ from typing import Any
 
 from .http import json_object
 from .taxonomy import InvalidOptions, TelemetryError
-from .waits import seconds
+from .waits import from_milliseconds
 
 CONTRACT = "unified-v1"
 HEADER = "tansr-contract"
@@ -69,8 +69,7 @@ class ApiError(TelemetryError):
 
     @property
     def retry_after(self) -> float | None:
-        milliseconds = seconds(self.detail.get("retryAfterMs"))
-        return None if milliseconds is None else milliseconds / 1000
+        return from_milliseconds(self.detail.get("retryAfterMs"))
 
     def encode(self, header: str = HEADER) -> tuple[int, dict[str, str], bytes]:
         """The status, headers and body of a response."""

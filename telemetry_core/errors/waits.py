@@ -12,8 +12,8 @@ from email.utils import parsedate_to_datetime
 def retry_after(headers: Mapping[str, str], now: float | None = None) -> float | None:
     """The wait in seconds that a response asks for, or None. Junk is ignored."""
     lowered = {name.lower(): value for name, value in headers.items()}
-    if (milliseconds := seconds(lowered.get("retry-after-ms"))) is not None:
-        return milliseconds / 1000
+    if (precise := from_milliseconds(lowered.get("retry-after-ms"))) is not None:
+        return precise
     value = lowered.get("retry-after", "")
     if (stated := seconds(value)) is not None:
         return stated
@@ -23,6 +23,10 @@ def retry_after(headers: Mapping[str, str], now: float | None = None) -> float |
     except (ValueError, OverflowError):
         return None
     return max(moment - (time.time() if now is None else now), 0.0)
+
+
+def from_milliseconds(value: object) -> float | None:
+    return None if (number := seconds(value)) is None else number / 1000
 
 
 def seconds(value: object) -> float | None:

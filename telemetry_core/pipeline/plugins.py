@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, NamedTuple
@@ -59,23 +60,17 @@ class Plugins:
         """The results of a set-up hook. `check` may refuse one by raising."""
         results = []
         for plugin, call in self.implementations(hook):
-            try:
+            with _setting_up(plugin):
                 if (result := call(self._config)) is not None:
                     results.append(check(result))
-            except (InvalidOptions, AssemblyFailed):
-                raise
-            except Exception as error:
-                raise _failed(plugin, error) from error
         return results
 
     def _register(self, name: str, plugin: object) -> None:
         if inspect.isclass(plugin):
             raise AssemblyFailed(f"plugin '{name}' is a class. Pass an instance: {name}()")
         self._check_hooks(name, plugin)
-        try:
+        with _setting_up(name):
             self._manager.register(plugin, unique(name, dict(self._manager.list_name_plugin())))
-        except (pluggy.PluginValidationError, ValueError) as error:
-            raise _failed(name, error) from error
 
     def _check_hooks(self, name: str, plugin: object) -> None:
         """Refuse what pluggy would accept and then never call."""
@@ -142,19 +137,18 @@ def _load(name: str, points: list[EntryPoint]) -> object:
         )
     if len(values := sorted({point.value for point in points})) > 1:
         raise AssemblyFailed(f"several packages offer the plugin '{name}' ({', '.join(values)}). Remove one")
-    try:
+    with _setting_up(name):
         plugin = points[0].load()
         return plugin() if inspect.isclass(plugin) else plugin
+
+
+@contextmanager
+def _setting_up(plugin: str) -> Iterator[None]:
+    try:
+        yield
     except (InvalidOptions, AssemblyFailed):
         raise
     except Exception as error:
-        raise _failed(name, error) from error
-
-
-def _failed(plugin: str, error: Exception) -> AssemblyFailed:
-    advice = ""
-    if isinstance(error, ModuleNotFoundError) and error.name:
-        advice = (
-            f". Install the package that provides '{error.name.partition('.')[0]}', or disable the plugin"
-        )
-    return AssemblyFailed(f"plugin '{plugin}' could not be set up: {describe(error)}{advice}")
+        missing = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
+        advice = missing and f". Install the package that provides '{missing}', or disable the plugin"
+        raise AssemblyFailed(f"plugin '{plugin}' could not be set up: {describe(error)}{advice}") from error

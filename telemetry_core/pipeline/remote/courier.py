@@ -37,11 +37,12 @@ class Courier:
         self._max_batch = max(int(getattr(sink, "max_batch", 1)), 1)
         self._outbox = outbox
         self._report = report
-        self._accepted = False
+        self.made_progress = False
+        """Whether the server accepted anything in the latest round."""
 
     def deliver(self, go_on: Callable[[], bool]) -> Outcome:
         """Events that have failed go last, so that none can block the rest."""
-        result, failures, self._accepted = Outcome.DONE, 0, False
+        result, failures, self.made_progress = Outcome.DONE, 0, False
         for batch in self._batches(sorted(self._outbox.trim(), key=lambda entry: entry.tries)):
             if not go_on():
                 break
@@ -51,14 +52,10 @@ class Courier:
                 result = Outcome.DOWN if failures >= _FAILURES_IN_AN_OUTAGE else outcome
                 if result is not Outcome.SOME_FAILED:
                     break
-        if self._accepted:
+        if self.made_progress:
             self._outbox.remember(hung_at=None)
             self._judge_the_blamed()
         return result
-
-    @property
-    def made_progress(self) -> bool:
-        return self._accepted
 
     def _batches(self, entries: list[Entry]) -> Iterator[list[Entry]]:
         """An event that the server has failed on goes alone, so that it takes no other with it."""
@@ -82,7 +79,7 @@ class Courier:
         return self._pause(answer) if isinstance(answer, RetryLater) else Outcome.DONE
 
     def _delivered(self, batch: list[Entry]) -> None:
-        self._accepted = True
+        self.made_progress = True
         for entry in batch:
             self.sent += not entry.folded
             self._outbox.remove(entry)

@@ -90,9 +90,11 @@ class Sender:
         return last if self.resume() else None
 
     def wait_for_round(self, last_round: int | None, deadline: float) -> None:
+        if last_round is None:
+            return
         began = now = time.monotonic()
         hung_lately = time.time() - (seconds(self.outbox.state().get("hung_at")) or 0) < _HUNG_MEMORY
-        while last_round and self._rounds_ended < last_round and not self._is_idle() and now < deadline:
+        while self._rounds_ended < last_round and not self._is_idle() and now < deadline:
             stalled = now - (began if self._locked_out else self._courier.sending_since or now)
             if self._is_known_down() or (hung_lately and stalled > _HUNG_GRACE):
                 break
@@ -107,7 +109,7 @@ class Sender:
             self.outbox.remember(hung_at=time.time())  # so that the next run does not wait too
         if sending_since is None:
             self.worker.join(0.1)
-        for entry in self.outbox.entries():
+        for entry in self.outbox.entries() if self.outbox.shelf.spilled else ():
             if entry.name in self.outbox.shelf.spilled:
                 self.outbox.drop(entry, "dropped events that it could neither store nor send")
         return sending_since is None
