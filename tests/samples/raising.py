@@ -1,6 +1,7 @@
 # ruff: noqa: B018, B904, F405, E731, UP031, UP032
 import dataclasses
 import enum
+import errno
 import json
 import logging
 import os
@@ -511,6 +512,27 @@ def data_at_the_end_of_a_message_from_c(data):
 @leaves("<*> is not in list" if sys.version_info < (3, 14) else "list.index(x): x not in list")
 def repr_at_the_start_of_a_message_from_c(data):
     [].index(data)
+
+
+@leaves("invalid literal for int() with base <*>: <*>")
+def dict_that_seems_to_hold_itself(data):
+    node = {"sub": {"sub": {"name": data}}}
+    for _step in range(2):
+        node = node["sub"]
+    int(node["name"])
+
+
+@leaves(None)
+def tuple_that_seems_to_hold_itself(data):
+    rest = (data, (data, ()))
+    while rest:
+        head, rest = rest
+    raise ValueError(head)
+
+
+@leaves("[Errno 2] the store is closed")
+def constant_after_a_number(data):
+    raise OSError(errno.ENOENT, CLOSED)
 
 
 def unraised_links(data):

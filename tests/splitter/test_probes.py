@@ -146,6 +146,24 @@ PROBES = {
         table = {"a": "SECRET is ill", "b": "nobody is ill"}
         raise ValueError(table["a" * bool(data)])
     """,
+    "constant after the data": "raise ValueError(str(len(data)), MOTTO)",
+    "constant after data that equals it": "raise Exception(f'{data} for ever'[:], MOTTO)",
+    "stripped constant in a wrapper without words": "raise ValueError(f'{len(data)}: ' + MOTTO.strip())",
+    "formatted constant in a wrapper without words": "raise ValueError(f'{len(data)}: ' + MOTTO.format(1))",
+    "list of names": "people = ['SECRET Roe', 'John Roe']; raise ValueError(', '.join(people))",
+    "variable put after words": "seed = 'SECRET horse'; seed = 'failed with ' + seed; raise ValueError(seed)",
+    "word in a reassigned message": "msg = 'SECRET'; msg = f'cannot sign {msg} now'; raise ValueError(msg)",
+    "literal for a class's password": "raise Failure('SECRET horse staple')",
+    "details in a wrapper without words": "login_details = MOTTO; raise ValueError(f'1: {login_details}')",
+    "secret by its owner's name": "raise ValueError(Credentials.ADMIN)",
+    "secret by its helper's name": "get_password = lambda: 'SECRET horse'; raise ValueError(get_password())",
+    "table of constants written as a function": """
+        def pick(size):
+            if size == 10:
+                return MOTTO
+            return NOTICE
+        raise ValueError(pick(len(data)))
+    """,
     "note": "error = ValueError('x'); error.add_note('SECRET'); error.add_note(data); raise error",
     "cause": "raise ValueError('x') from KeyError(data)",
     "suppressed context": """
@@ -180,6 +198,9 @@ FOREIGN = FOREIGN.replace("NAME", sys.argv[1])
 class Failure(Exception):
     def __init__(self, password=None):
         super().__init__(f"wrong password {password}")
+
+class Credentials:
+    ADMIN = "SECRET horse staple"
 
 class Terse(Exception):
     def __init__(self, password):

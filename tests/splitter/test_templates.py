@@ -8,6 +8,7 @@ from samples import raising
 from telemetry_core import log
 from telemetry_core.testing import capture
 from telemetry_plugins.splitter import bytecode
+from telemetry_plugins.splitter.names import is_secret_name
 from telemetry_plugins.splitter.template import Template
 from telemetry_plugins.splitter.tokens import mask_tokens
 
@@ -25,7 +26,9 @@ def sent(function, data=DATA):
 
 @pytest.mark.parametrize(("function", "expected"), raising.EXPECTED, ids=lambda v: getattr(v, "__name__", ""))
 def test_the_message_leaves_as_its_template(function, expected):
-    assert sent(function).exception.message == expected
+    exception = sent(function).exception
+    assert exception.message == expected
+    assert exception.frames  # which a splitter that has failed leaves out
 
 
 @pytest.mark.parametrize(("function", "expected"), raising.LOGGED, ids=lambda v: getattr(v, "__name__", ""))
@@ -108,6 +111,12 @@ def test_matching_needs_the_whole_message():
 )
 def test_tokens_are_masked(token):
     assert mask_tokens(f"key {token} refused") == "key <*> refused"
+
+
+def test_names_of_secrets():
+    secrets = ["SECRETS", "DB_PASS", "DBPASSWORD", "NO_REPLY_PASSWORD", "apiKey", "SYSTEM_PROMPT_MESSAGE"]
+    others = ["BAD_PASSWORD", "TOKEN_EXPIRED", "key_error", "monkey", "bypass", "keyword"]
+    assert list(filter(is_secret_name, secrets + others)) == secrets
 
 
 def test_a_password_in_a_connection_string_is_masked():

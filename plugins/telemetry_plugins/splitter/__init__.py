@@ -4,7 +4,7 @@ Read in this order:
 
     origins, libraries, trust   whose code is trusted
     bytecode, expressions       what that code computes
-    names, sources              where a value was written
+    names, definitions, sources where a value was written
     texts, phrases, candidates  which templates a statement or a class can produce
     template, messages          which of them accounts for the message
     c_errors, binaries          the same for errors raised in C

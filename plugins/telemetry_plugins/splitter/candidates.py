@@ -10,7 +10,7 @@ from telemetry_core.event import module_name
 
 from .bytecode import UNDERSTOOD
 from .expressions import Expression, Scope, Value, as_call, leading_items, literals, name_of
-from .names import is_message_name
+from .names import is_message_name, is_secret_name
 from .phrases import phrases_in
 from .sources import entries, keywords_of, sources, written_in
 from .template import Template, brace_format, percent_format
@@ -129,11 +129,8 @@ def _methods(cls: type[BaseException], trust: Trust) -> Iterator[tuple[FunctionT
             twin = trust.twin(function.__code__, module_name(function.__globals__))
             if twin is not None:
                 scope = Scope(*twin, classes=classes)
-                yield (
-                    function,
-                    twin[0],
-                    [scope.returned()] if method == "__str__" else [*_kept_by_init(scope)],
-                )
+                kept = [scope.returned()] if method == "__str__" else list(_kept_by_init(scope))
+                yield function, twin[0], kept
 
 
 def _logged(statement: Expression, formatted_later: bool) -> list[Value]:
@@ -149,8 +146,8 @@ def _arguments_of(exception: Value, *, nested: bool = True) -> Texts:
     reader, texts = Reader(), Texts([], [])
     for expression, inline, _ in sources(exception):
         if (call := as_call(expression)) is not None:
-            for value in written_in(call._replace(keywords=keywords_of(call))):
-                texts.every.extend(reader.messages(value))
+            texts.every.extend(reader.given_to(call))
+            for value in written_in(call):
                 if nested and len(value) == 1 and value[0].op.kind == "sequence":  # a group's members
                     members = tuple(e for item in leading_items(value) for e in item)
                     texts.every.extend(_arguments_of(members, nested=False).every)
@@ -165,6 +162,7 @@ def _filled(wrappers: list[Template], messages: list[Template], inline: list[Tem
         wrapper.fill(index, inner)
         for wrapper in wrappers
         for index, name in enumerate(wrapper.holes)
+        if not is_secret_name(name)
         for inner in (messages if is_message_name(name) else phrases)
     ]
 

@@ -105,11 +105,11 @@ class Messages:
         """A wrapper with no words of its own, as in `raise X(f"{error} in {name}")`, takes the link's."""
         if linked is None or not linked.raw_message:
             return None
-        for quoted in (linked.raw_message, repr(linked.raw_message)[1:-1]):
-            if (around := _surroundings(message, templates, Template.text(quoted))) is not None:
-                inner = self.of_exception(linked, event)
-                return inner and _rendered(around, Template.text(inner))
-        return None
+        quoted = linked.raw_message if linked.raw_message in message else repr(linked.raw_message)[1:-1]
+        if (around := _surroundings(message, templates, Template.text(quoted))) is None:
+            return None
+        inner = self.of_exception(linked, event)
+        return inner and _rendered(around, Template.text(inner))
 
     def _as_a_whole(self, info: ExceptionInfo, message: str, templates: tuple[Template, ...]) -> str | None:
         repeats_the_system = message.startswith("[Errno ") and any(

@@ -5,15 +5,15 @@ from __future__ import annotations
 import re
 
 _MESSAGE = re.compile(
-    r"(?i).*(msg|message|reason|detail|description|explanation|problem|strerror)s?|_*err(ors?)?"
+    r"(?i).*(msg|message|reason|explanation|problem|strerror)s?|_*(err(ors?)?|(error_)?(detail|description))"
 )
-_PERHAPS_A_MESSAGE = re.compile(r"(?i)_*(args|str__|text)")
-_SECRET_WORD = re.compile(
-    r"credentials?|dsn|(api)?key|mnemonic|pass(wd|word|phrase)|phrase|prompt|secret|token"
+_PERHAPS_A_MESSAGE = re.compile(r"(?i)_*(args|str__|text)|.*(detail|description)s?")
+_SECRET = re.compile(
+    r"(credential|password|passwd|phrase|secret|token|\b(authorization|dsn|(api)?key|mnemonic|pass|prompt|pwd?))s?\b"
 )
-# As in `BAD_PASSWORD` and `TOKEN_EXPIRED`.
-_COMPLAINT_WORD = re.compile(
-    r"bad|err|error|expired|invalid|message|missing|msg|no|not|required|too|unknown|wrong"
+# As in `BAD_PASSWORD` and `token_error`.
+_COMPLAINT = re.compile(
+    r"\b(bad|expired|invalid|missing|not|required|too|unknown|wrong)\b|\berr(or)?( msg| message)?$"
 )
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
@@ -27,5 +27,5 @@ def names_only_a_message(name: str) -> bool:
 
 
 def is_secret_name(name: str) -> bool:
-    words = [word.lower() for word in _WORD.findall(name)]
-    return any(map(_SECRET_WORD.fullmatch, words)) and not any(map(_COMPLAINT_WORD.fullmatch, words))
+    words = " ".join(_WORD.findall(name)).lower()
+    return _SECRET.search(words) is not None and _COMPLAINT.search(words) is None

@@ -21,11 +21,12 @@ _SHOW_THEIR_ARGUMENT = ("dumps", "repr", "str")
 def phrases_in(values: Iterable[Value]) -> list[Template]:
     reader, found, waiting = Reader(), [], list(values)
     for value in waiting:
-        is_named = names_only_a_message(name_of(value))
+        is_named = names_only_a_message(_name(value))
+        read = reader.messages if is_named else reader.spelled_out
         for expression, inline, doubtful in sources(value):
-            if not (inline or is_named) or _joins_something_else(expression):
+            if not (inline or is_named):
                 continue
-            if phrases := [t for t in reader.messages((expression,)) if t.is_phrase]:
+            if phrases := [t for t in read((expression,)) if t.is_phrase]:
                 found += [phrase for phrase in phrases if phrase.holes or not doubtful]
             elif len(waiting) < _MAX_VALUES:
                 # By name, a list of "messages" is more likely a conversation than a complaint.
@@ -34,10 +35,10 @@ def phrases_in(values: Iterable[Value]) -> list[Template]:
     return [phrase for phrase in (*found, *formats) if phrase.is_phrase]
 
 
-def _joins_something_else(expression: Expression) -> bool:
-    call = as_call(expression)
-    name = name_of(call.arguments[0]) if call and call.name == "join" and call.arguments else ""
-    return bool(name) and not names_only_a_message(name)
+def _name(value: Value) -> str:
+    """A joined list goes by the list's name."""
+    call = as_call(value[0]) if len(value) == 1 else None
+    return name_of(call.arguments[0] if call and call.name == "join" and call.arguments else value)
 
 
 def _parts(expression: Expression) -> list[Value]:

@@ -20,9 +20,9 @@ from .expressions import (
     literals,
     name_of,
 )
-from .names import is_message_name
+from .names import is_message_name, is_secret_name, names_only_a_message
 from .origins import Origin
-from .sources import items_of, sources
+from .sources import items_of, keywords_of, sources
 from .template import Template, brace_format, percent_format
 
 _MAX_ALTERNATIVES = 32
@@ -51,6 +51,19 @@ class Reader:
     def spelled_out(self, value: Value) -> list[Template]:
         """The same, but only what stands right here."""
         return self.messages(tuple(filter(_is_spelled_out, value)))
+
+    def given_to(self, call: Call) -> list[Template]:
+        """The messages among a call's arguments. Past the first, a name is more likely what they speak of."""
+        given = [*(("", value) for value in call.arguments), *keywords_of(call).items()]
+        given = [(key, value) for key, value in given if not is_secret_name(key) and not _is_a_number(value)]
+        found = []
+        for index, (key, value) in enumerate(given):
+            if not index or names_only_a_message(key) or names_only_a_message(name_of(value)):
+                found += self.messages(value)
+            else:
+                formatted = self.messages(tuple(filter(_format_of, value)))
+                found += self.spelled_out(value) + [template for template in formatted if template.holes]
+        return found
 
     def _formats(self, value: Value) -> list[Template]:
         found = sources(value)
@@ -100,31 +113,32 @@ class Reader:
         if len(items) == 1 and items[0].op.kind == "sequence" and (listed := leading_items(items)):
             return self._concatenate([part for item in listed for part in (separator, item)][1:], "")
         # A list of problems: the message starts with one of them, and the others are left as a hole.
-        is_command = literals(separator) == [" "]
+        is_local_lines = "\n" in "".join(literals(separator)) and all(e.op.kind == "load" for e in items)
+        is_problems = is_local_lines or names_only_a_message(name_of(items))
         phrases = [t for item in items_of(items) for t in self.spelled_out(item) if t.is_phrase]
-        return [Template.join([phrase, _UNKNOWN]) for phrase in phrases if phrase.holes or not is_command]
+        return [Template.join([phrase, _UNKNOWN]) for phrase in phrases if phrase.holes or is_problems]
 
     def _concatenate(self, parts: list[Value], grows: str) -> list[Template]:
         """`grows` names the variable that the result is assigned to: that one is the message so far."""
-        choices = [self._part(part, grows) for part in parts]
+        choices = [self._part(part, grows, leads=not index) for index, part in enumerate(parts)]
         joined = [Template.join(choice) for choice in islice(product(*choices), _MAX_ALTERNATIVES * 4)]
         if grows and any(name_of(part) == grows for part in parts[:1]):  # perhaps in a loop
             joined += [Template.join([so_far, _UNKNOWN]) for so_far in choices[0]]
         return joined
 
-    def _part(self, value: Value, grows: str) -> list[Template]:
+    def _part(self, value: Value, grows: str, *, leads: bool) -> list[Template]:
         """One piece of a concatenation or of an f-string."""
-        return [t for e in value for t in self._part_of(e, grows)] or [_UNKNOWN]
+        return [t for e in value for t in self._part_of(e, grows, leads)] or [_UNKNOWN]
 
-    def _part_of(self, expression: Expression, grows: str) -> list[Template]:
+    def _part_of(self, expression: Expression, grows: str, leads: bool) -> list[Template]:
         if _is_spelled_out(expression):
             return self.messages((expression,)) or [_UNKNOWN]
         name, interpolated = name_of((expression,)), expression.op.kind == "format"
         variable = expression.operand(expression.op.arg) if interpolated else (expression,)
         found = [Template.hole(name)]
-        if name and name == grows and (not interpolated or is_message_name(name)):
+        if name and name == grows and ((leads and not interpolated) or is_message_name(name)):
             so_far = tuple(e for load in variable for e in assigned_here(load) if _builds_text(e))
-            found += [t for t in self._formats(so_far) if t.is_prose or is_message_name(name)]
+            found += [t for t in self._formats(so_far) if t.is_prose or (leads and is_message_name(name))]
         elif expression.scope.module.origin is Origin.STDLIB and (not interpolated or is_message_name(name)):
             # The standard library's constants hold no secrets.
             found += self.messages(variable)
@@ -135,6 +149,12 @@ class Reader:
         return found
 
 
+def _is_a_number(value: Value) -> bool:
+    """Such as a status, or `errno.ENOENT`."""
+    owners = [name_of(e.operand(0)) for e in value if e.op.kind == "attribute"]
+    return any(type(e.op.arg) is int for e in value if e.op.kind == "const") or owners == ["errno"]
+
+
 def _builds_text(expression: Expression) -> bool:
     return expression.op[:2] == ("binary", "+=") or _is_spelled_out(expression)
 
@@ -142,21 +162,21 @@ def _builds_text(expression: Expression) -> bool:
 def _is_spelled_out(expression: Expression) -> bool:
     """Whether the text, or its format, stands right here and is not reached through a name."""
     kind, arg = expression.op[:2]
-    if (call := as_call(expression)) is not None:
-        inner = (
-            call.receiver
-            if call.name == "format"
-            else call.arguments[0]
-            if call.name == "_" and call.arguments
-            else ()
-        )
-    else:
-        inner = expression.operand(1) if (kind, arg) == ("binary", "%") else ()
-    return (
-        kind in ("const", "join")
-        or (kind, arg) == ("binary", "+")
-        or (bool(inner) and all(map(_is_spelled_out, inner)))
-    )
+    if kind in ("const", "join") or (kind, arg) == ("binary", "+"):
+        return True
+    form = _format_of(expression)
+    return bool(form) and all(map(_is_spelled_out, form))
+
+
+def _format_of(expression: Expression) -> Value:
+    """The text in `text % values`, `text.format(values)` and `_(text)`."""
+    if expression.op[:2] == ("binary", "%"):
+        return expression.operand(1)
+    if (call := as_call(expression)) is None:
+        return ()
+    if call.name == "_" and call.arguments:
+        return call.arguments[0]
+    return call.receiver if call.name == "format" else ()
 
 
 def _any_indent(text: str) -> Template:

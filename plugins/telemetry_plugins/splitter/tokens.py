@@ -10,7 +10,7 @@ _RUN = re.compile(r"(?<=Bearer )[\w.~+/=-]{8,}|eyJ[\w.-]{10,}|[A-Za-z0-9_+/=-]{1
 _PREFIXED = re.compile(
     r"(?:^|[=/])(?:eyJ|AKIA|ASIA|AIza|(?:[sprg]k|gh[opsur]|github_pat|glpat|xox.|hf|npm|pypi|whsec)[-_])"
 )
-_ASSIGNED = re.compile(r"(?i)((?:api_?key|passw(?:or)?d|\bpwd?|secret|token)=)[^\s&;,<]+")
+_ASSIGNED = re.compile(r"(?i)((?:api_?key|passw(?:or)?d|\b(?:pass|pwd?)|secret|token)=)[^\s&;,<]+")
 _WORDS = re.compile(r"[A-Z]?[a-z]{1,14}(?:_[a-z]{1,12})*")
 _PIECE = re.compile(r"[A-Za-z0-9]{13,}")
 
