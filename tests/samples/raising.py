@@ -535,6 +535,11 @@ def constant_after_a_number(data):
     raise OSError(errno.ENOENT, CLOSED)
 
 
+@leaves(" no room for <*> here")
+def stripped_at_the_end(data):
+    raise ValueError(f" no room for {data} here\n".rstrip())
+
+
 def unraised_links(data):
     raise ExceptionGroup("all failed", [ValueError(f"no user {data}")]) from OSError(f"no disk {data}")
 

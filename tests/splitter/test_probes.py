@@ -164,6 +164,7 @@ PROBES = {
             return NOTICE
         raise ValueError(pick(len(data)))
     """,
+    "literal in a secret's wrapper": "Secret = str; raise ValueError(f\"1: {Secret('SECRET horse')}\")",
     "note": "error = ValueError('x'); error.add_note('SECRET'); error.add_note(data); raise error",
     "cause": "raise ValueError('x') from KeyError(data)",
     "suppressed context": """

@@ -12,10 +12,10 @@ from pathlib import Path
 
 WELL_KNOWN = """
     aiofiles aiohttp alembic anthropic anyio asyncpg attrs boto3 celery click cryptography django
-    djangorestframework fastapi flask grpcio gunicorn httpx httpx2 hypercorn jinja2 jsonschema loguru numpy
-    openai opentelemetry-sdk pandas pillow psycopg psycopg2 psycopg2-binary pydantic pydantic-settings
-    pymongo pyyaml redis requests rich sentry-sdk sqlalchemy starlette structlog telemetry-core tenacity
-    tornado trio typer urllib3 uvicorn uvloop websockets
+    djangorestframework fastapi flask grpcio gunicorn httpx httpx2 hypercorn jinja2 jsonschema loguru lxml
+    numpy openai opentelemetry-sdk packaging pandas pillow psycopg psycopg2 psycopg2-binary pydantic
+    pydantic-settings pyjwt pymongo python-dateutil pyyaml redis requests rich sentry-sdk sqlalchemy
+    starlette structlog telemetry-core tenacity tornado trio typer urllib3 uvicorn uvloop websockets
 """.split()  # noqa: SIM905
 
 _NAME = re.compile(r"\s*([A-Za-z0-9][A-Za-z0-9._-]*)")

@@ -54,7 +54,8 @@ def _parts(expression: Expression) -> list[Value]:
         return []
     if call.name == "format":
         return written_in(call)
-    return call.arguments[:1] if call.name in _SHOW_THEIR_ARGUMENT or call.name.istitle() else []
+    is_wrapper = call.name.istitle() and not is_secret_name(call.name)  # such as `Markup(...)`
+    return call.arguments[:1] if is_wrapper or call.name in _SHOW_THEIR_ARGUMENT else []
 
 
 def _contents(collection: Expression) -> list[Value]:

@@ -69,9 +69,9 @@ class Template(NamedTuple):
         before, after = self.around(index)
         return Template.join([before, inner, after])
 
-    def stripped(self) -> Template:
+    def stripped(self, *, at_start: bool) -> Template:
         literals = list(self.literals)
-        literals[0] = literals[0].lstrip()
+        literals[0] = literals[0].lstrip() if at_start else literals[0]
         literals[-1] = literals[-1].rstrip()
         return Template(tuple(literals), self.holes)
 

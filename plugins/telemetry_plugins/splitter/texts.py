@@ -101,8 +101,8 @@ class Reader:
         if call.name in ("format", "format_map"):
             names = [name_of(value) for value in call.arguments]
             return [t.rewrite(lambda text: brace_format(text, names)) for t in self._formats(call.receiver)]
-        if call.name == "strip":
-            return [template.stripped() for template in self.messages(call.receiver)]
+        if call.name in ("strip", "rstrip"):
+            return [t.stripped(at_start=call.name == "strip") for t in self.messages(call.receiver)]
         if call.name in ("dedent", "cleandoc") and call.arguments:
             return [template.rewrite(_any_indent) for template in self.messages(call.arguments[0])]
         if call.name == "join" and call.receiver and call.arguments:
