@@ -11,7 +11,7 @@ import attrs
 from attrs.validators import ge, gt, in_
 
 from ..errors import InvalidOptions
-from ..event import LEVELS
+from ..event import LEVELS, clean
 from .validation import build
 
 T = TypeVar("T")
@@ -51,7 +51,7 @@ class Settings:
     packages: tuple[str, ...] = attrs.field(validator=_module_names)
     directory: Path = Path()
     trusted_packages: tuple[str, ...] = attrs.field(default=(), validator=_module_names)
-    version: str | None = None
+    version: str | None = attrs.field(default=None, converter=attrs.converters.optional(clean))
     environment: str = attrs.field(default="production", validator=_plain_name)
     level: str = attrs.field(default="info", validator=in_(tuple(LEVELS)))
     remote_level: str = attrs.field(default="error", validator=in_(tuple(LEVELS)))

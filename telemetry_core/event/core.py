@@ -71,7 +71,7 @@ class Event:
         self.safe: SafeEvent | None = None
         """The form that may leave. Set at `remote_level` and above."""
         self.has_consent = False
-        """Whether sending was allowed when `safe` was made."""
+        """Whether sending was allowed when it was dispatched."""
         self.same_as: str | None = None
         """The id of the event that has already reported this exception. This one is then not sent."""
 

@@ -35,6 +35,7 @@ class Pipeline:
         self._safe_events = SafeEvents(config, splitters[-1] if splitters else None, self.faults)
         self._enricher = Enricher(self.plugins, self.faults)
         self._remote_rank = LEVELS[config.remote_level]
+        self._began_with_consent = config.consent  # asking again would add a fifth to a routine event's cost
 
         names: dict[str, Any] = {}
         local = {"test": only_sink} if only_sink else self._sinks("telemetry_local_sinks", ("write",), names)
@@ -52,6 +53,8 @@ class Pipeline:
         # An event that already has its safe form was handed on by a pipeline that was closing.
         if (routine and not self._enricher.sees_every_event) or event.safe is not None:
             event.trail = ()
+            if event.safe is None:
+                event.has_consent = self._began_with_consent
             self.local.write(event)
             return
         if event.exception is not None and LEVELS[event.level] >= self._remote_rank:
@@ -91,13 +94,13 @@ class Pipeline:
         with_hooks = nesting < _MAX_NESTING
         token = _nesting.set(nesting + 1)
         try:
+            event.has_consent = self.config.consent
             if with_hooks:
                 self._enricher.enrich(event, on_its_thread=on_its_thread)
             else:
                 self._enricher.withhold_unmasked(event)
             if LEVELS[event.level] >= self._remote_rank:
                 event.safe = self._safe_events.split(event, with_splitter=with_hooks)
-                event.has_consent = self.config.consent
         finally:
             _nesting.reset(token)
             event.trail = ()

@@ -66,7 +66,9 @@ class Telemetry:
         """
         if self._report is None:
             deadline = time.monotonic() + timeout
-            failures = self._stop_sources() + self._close_remote(deadline, ())
+            failures = self._stop_sources()
+            self._try_once_more(deadline)
+            failures += self._close_remote(())
             with router.gate:
                 self._detach()
                 failures += self._close_local(router.hold, (), deadline)
@@ -127,7 +129,8 @@ class Telemetry:
         deadline = time.monotonic() + self._exit_wait
         self._pipeline.local.flush()
         with suppress(KeyboardInterrupt):  # the user will not wait; the outbox keeps the rest
-            failures = self._close_remote(deadline, ())
+            self._try_once_more(deadline)
+            failures = self._close_remote(())
             self._conclude(failures + self._close_local(self._write_late, (), deadline))
 
     def _write_late(self, event: Event) -> None:
@@ -144,9 +147,8 @@ class Telemetry:
         for sender, last_round in [(sender, sender.begin_last_round()) for sender in senders]:
             sender.wait_for_round(last_round, deadline)
 
-    def _close_remote(self, deadline: float, keep: Iterable[object]) -> list[Failed]:
+    def _close_remote(self, keep: Iterable[object]) -> list[Failed]:
         failures = []
-        self._try_once_more(deadline)
         for sender in self._pipeline.senders:
             idle = sender.close()
             if idle and hasattr(sender.sink, "close") and not any(sender.sink is kept for kept in keep):
@@ -197,7 +199,10 @@ def start(config: Config, plugins: Iterable[object]) -> Telemetry:
     # A plugin object that is passed again may hand over the same sinks.
     keep = [part.sink for part in new.outlets]
     if (old := _current) is not None:
-        failures = old._stop_sources() + old._close_remote(time.monotonic() + 2 * config.consent, keep)
+        failures = old._stop_sources()
+        if config.consent:
+            old._try_once_more(time.monotonic() + 2)
+        failures += old._close_remote(keep)
     with router.gate:
         if old is not None:
             old._detach()

@@ -151,7 +151,9 @@ class _Builder:
 
     def _breadcrumbs(self, event: Event) -> tuple[Breadcrumb, ...]:
         lowest, rank = LEVELS[self._config.level], LEVELS[event.level]
-        return tuple(self._breadcrumb(e) for e in event.trail if lowest <= LEVELS[e.level] < rank)
+        # What was logged without consent does not leave once it is given.
+        earlier = (e for e in event.trail if e.has_consent or not event.has_consent)
+        return tuple(self._breadcrumb(e) for e in earlier if lowest <= LEVELS[e.level] < rank)
 
     def _breadcrumb(self, event: Event) -> Breadcrumb:
         message = _text(self._splitter.call_message(event))

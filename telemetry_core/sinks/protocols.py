@@ -60,9 +60,9 @@ class RemoteSink(Protocol):
     def send(self, events: Sequence[SafeEvent]) -> RetryLater | None:
         """Deliver all of `events` or none. Returning means accepted.
 
-        Raise `Rejected` to drop them, `RetryLater` to pause, or `PermissionError` if the credentials
-        are refused. Anything else means try again with backoff. Return a `RetryLater` when the
-        server has accepted these events but wants a pause before the next.
+        Raise `Rejected` to drop one event or to halve a batch, `RetryLater` to pause, or `PermissionError`
+        if the credentials are refused. Anything else means try again with backoff. Return a `RetryLater`
+        when the server has accepted these events but wants a pause before the next.
         """
 
 

@@ -270,6 +270,68 @@ def test_when_consent_is_withdrawn_what_waits_is_never_sent(app, settings, env):
     assert server.requests == []
 
 
+def test_withdrawing_consent_in_a_running_program_makes_no_last_try(app, server):
+    app.send_to(server.dsn)
+    source = """
+        configure(CONFIG | {"max_repeats_per_minute": 1})
+        [log.error("x") for _ in range(5)]
+        while list(__import__("pathlib").Path(CONFIG["directory"]).glob("outbox/*/*/*.json")):
+            time.sleep(0.01)
+        sys.setswitchinterval(1e-6)  # gives a sender that was woken its chance
+        configure(CONFIG | {"remote": False})
+    """
+    for _ in range(5):
+        app.run(source)
+    assert len(server.requests) == 5
+
+
+def test_what_was_logged_without_consent_is_no_breadcrumb_once_it_is_given(app, server):
+    app.send_to(server.dsn)
+    app.run("""
+        configure(CONFIG | {"remote": False})
+        log.info("off")
+        configure(CONFIG)
+        log.info("on")
+        log.error("x")
+    """)
+    assert [crumb["message"] for crumb in server.events[0]["breadcrumbs"]["values"]] == ["on"]
+
+
+def test_events_that_went_with_a_deleted_directory_are_counted(app, server):
+    server.answer = Reply(503)
+    app.send_to(server.dsn)
+    done = app.run("""
+        telemetry = configure(CONFIG)
+        [log.error(KeyError(n)) for n in range(4)]
+        assert not telemetry.flush(1.5)
+        __import__("shutil").rmtree(CONFIG["directory"])
+        print(telemetry.flush(), telemetry.stats()["sentry"].dropped)
+    """)
+    assert (done.stdout, "its directory was deleted" in done.stderr) == ("False 4\n", True)
+
+
+def test_one_event_that_is_rejected_takes_no_other_of_its_batch_with_it(app):
+    done = app.run("""
+        from telemetry_core.sinks import Rejected
+        class Picky:
+            name, destination, max_batch, is_up, got = "picky", "d", 100, False, []
+            def send(self, events):
+                if not self.is_up:
+                    raise ConnectionError
+                if len(events) > 8 or any(event.fields["n"] == 13 for event in events):
+                    raise Rejected
+                self.got += [event.fields["n"] for event in events]
+            @hookimpl
+            def telemetry_remote_sinks(self): return [self]
+        telemetry = configure(CONFIG | {"max_repeats_per_minute": 0}, plugins=[sink := Picky()])
+        [log.error("x", n=Safe(n)) for n in range(50)]
+        sink.is_up = True
+        telemetry.flush(30)
+        print(set(range(50)) - set(sink.got), len(sink.got), telemetry.stats()["picky"].dropped)
+    """)
+    assert done.stdout == "{13} 49 1\n"
+
+
 def test_events_queued_for_one_dsn_or_app_never_go_to_another(app, server):
     server.answer = Reply(401)
     app.send_to(server.dsn)

@@ -160,3 +160,8 @@ def test_log_calls_at_the_very_end_of_the_stack_are_written_or_counted(app):
     # A call that ran out of stack late counts as dropped.
     assert app.messages.count("deep") + dropped >= calls
     assert next(r for r in app.records if r["message"] == "afterwards")["safe"]["message"] == "afterwards"
+
+
+def test_a_version_that_is_not_valid_utf8_spoils_no_line(app):
+    app.run("configure(CONFIG | {'version': '1' + chr(0xDC80)}); log.error('x')")
+    assert app.records[0]["version"] == "1\\udc80"

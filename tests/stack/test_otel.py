@@ -133,7 +133,7 @@ PARTIAL = otlp.ExportLogsServiceResponse(partial_success={"rejected_log_records"
         (Reply(200, body={"partialSuccess": None}), 1, 5, 0),
         (Reply(200, body=PARTIAL), 1, 3, 2),
         (Reply(200, body={"partialSuccess": {"rejectedLogRecords": "5"}}), 1, 0, 5),
-        (Reply(400), 1, 0, 5),
+        (Reply(400), 3, 5, 0),  # offered again in halves
         (Reply(429), 2, 5, 0),
         (Reply(503, {"Retry-After": "0"}), 2, 5, 0),
         (Reply(502), 6, 5, 0),

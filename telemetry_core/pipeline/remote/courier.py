@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from enum import Enum, auto
 
@@ -27,6 +28,8 @@ class Outcome(Enum):
     REFUSED = auto()
     """The server does not accept our credentials."""
     PAUSED = auto()
+    BATCH_REJECTED = auto()
+    """For its size, or for one of its events. The others deserve another try, in halves."""
 
 
 class Courier:
@@ -43,10 +46,12 @@ class Courier:
     def deliver(self, go_on: Callable[[], bool]) -> Outcome:
         """Events that have failed go last, so that none can block the rest."""
         result, failures, self.made_progress = Outcome.DONE, 0, False
-        for batch in self._batches(sorted(self._outbox.trim(), key=lambda entry: entry.tries)):
-            if not go_on():
-                break
-            outcome = self._offer(batch)
+        batches = deque(self._batches(sorted(self._outbox.trim(), key=lambda entry: entry.tries)))
+        while batches and go_on():
+            batch = batches.popleft()
+            if (outcome := self._offer(batch)) is Outcome.BATCH_REJECTED:
+                batches.extendleft((batch[len(batch) // 2 :], batch[: len(batch) // 2]))
+                continue
             failures = failures + 1 if outcome is Outcome.SOME_FAILED else 0
             if outcome is not Outcome.DONE:
                 result = Outcome.DOWN if failures >= _FAILURES_IN_AN_OUTAGE else outcome
@@ -87,6 +92,8 @@ class Courier:
     def _failed(self, batch: list[Entry], error: Exception) -> Outcome:
         self._outbox.remember(last_error=describe(error), last_error_at=int(time.time()))
         if isinstance(error, Rejected):
+            if error.count is None and len(batch) > 1:
+                return Outcome.BATCH_REJECTED
             # A server that rejects part of a batch does not say which part.
             rejected = len(batch) if error.count is None else error.count
             for entry in batch[:rejected]:

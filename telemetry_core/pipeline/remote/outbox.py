@@ -23,6 +23,7 @@ from .shelf import Shelf
 _SUFFIX = ".v1.json"
 _NAME = re.compile(r"(\d+)-([0-9a-f]{32})-(\d+)-(\d+)-(\d+)-(\d+)-([01])" + re.escape(_SUFFIX))
 _STATE = "state.v1"
+_LOCK = "lock"
 _WRITING_NS = 5 * 10**9
 """For this long, a file that is too short is taken to be still in the writing."""
 _DAY_NS = 86_400 * 10**9
@@ -59,6 +60,7 @@ class Outbox:
         self._max_bytes = config.outbox.max_megabytes * 1_000_000
         self._report = report
         self._lock_fd = -1
+        self._backlog = 0
         # Upper bounds on what is there, as far as this process can know without looking.
         self._count = self._bytes = self._puts_until_look = 0
 
@@ -82,7 +84,11 @@ class Outbox:
         return sorted(Entry(int(m[1]), m[2], *map(int, m.groups()[2:])) for m in matches)
 
     def is_empty(self) -> bool:
-        return not self.shelf.has(_NAME)
+        self._count_deleted()
+        if self.shelf.has(_NAME):
+            return False
+        self._backlog = 0
+        return True
 
     def trim(self) -> list[Entry]:
         """Drop the oldest events until the limits hold. Returns the rest."""
@@ -131,6 +137,16 @@ class Outbox:
             self.dropped += entry.weight
             self._report(why, error)
 
+    def note_backlog(self) -> None:
+        """Only with the claim. Should the directory be deleted, this much is known to have gone with it."""
+        self._backlog = sum(entry.weight for entry in self.entries()) if self._lock_fd >= 0 else 0
+
+    def _count_deleted(self) -> None:
+        if self._backlog and not os.path.exists(self.shelf.path(_LOCK)):
+            lost, self._backlog = self._backlog, 0
+            self.dropped += lost
+            self._report("lost the events that waited, because its directory was deleted")
+
     def state(self) -> dict[str, Any]:
         """What senders have learnt about the server, for other processes and later runs."""
         with suppress(OSError, ValueError, TypeError):
@@ -147,7 +163,7 @@ class Outbox:
     def claim(self) -> Iterator[bool]:
         """Whether this process may send now. One sender at a time keeps events from going twice."""
         with suppress(OSError):  # where nothing can be stored, nothing is shared
-            self._lock_fd = open_private(self.shelf.path("lock"), os.O_RDWR | os.O_CREAT)
+            self._lock_fd = open_private(self.shelf.path(_LOCK), os.O_RDWR | os.O_CREAT)
         try:
             yield self._lock_fd < 0 or try_lock(self._lock_fd)
         finally:

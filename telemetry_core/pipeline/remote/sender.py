@@ -182,6 +182,7 @@ class Sender:
             self._retry_at = time.monotonic() + _REFUSAL_PAUSE
         elif outcome is not Outcome.DONE:
             self._back_off()
+        self.outbox.note_backlog()
 
     def _back_off(self) -> None:
         self._failed_rounds += 1
