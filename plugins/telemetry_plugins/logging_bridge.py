@@ -7,8 +7,8 @@ later `basicConfig()` do nothing, and be removed by `dictConfig()`. So this watc
 from __future__ import annotations
 
 import logging
+import os
 import sys
-from collections import deque
 from collections.abc import Callable
 from threading import get_ident
 from typing import Any
@@ -34,7 +34,6 @@ class Options:
 
 _active: list[Options] = []
 _replacements: WeakKeyDictionary[logging.LogRecord, logging.LogRecord] = WeakKeyDictionary()
-_claimed: deque[tuple[float, int | None]] = deque(maxlen=1_000)
 _installed = False
 
 
@@ -55,12 +54,15 @@ def _install() -> None:
     call_handlers, apply_filters = logging.Logger.callHandlers, logging.Handler.filter
 
     def callHandlers(self: logging.Logger, record: logging.LogRecord) -> None:
-        is_wanted = _guarded(_claim, record)
+        is_new = not _is_requeued(record)
         try:
             call_handlers(self, record)
         finally:  # by now the handlers' filters have masked the record
-            if is_wanted:
-                _guarded(_forward, record)
+            try:
+                if is_new:
+                    _observe(record)
+            except Exception as error:
+                raise_if_from_signal_handler(error)
 
     def filter(self: logging.Handler, record: logging.LogRecord) -> Any:
         result: object = apply_filters(self, record)
@@ -75,28 +77,17 @@ def _install() -> None:
         logging.Handler.filter = filter  # type: ignore[method-assign,unused-ignore]
 
 
-def _claim(record: logging.LogRecord) -> bool:
-    """Whether the record is to become an event. Asked before any handler can pass a copy of it on."""
+def _is_requeued(record: logging.LogRecord) -> bool:
+    """Whether another of our threads has been through this, and a listener now hands a copy to a logger."""
+    known = getattr(record, "__dict__", {})
+    is_formatted_elsewhere = "message" in known and known.get("thread") not in (None, get_ident())
+    return is_formatted_elsewhere and known.get("process") == os.getpid()
+
+
+def _observe(record: logging.LogRecord) -> None:
     if not _active or record.levelno < LEVELS[_active[-1].level]:
-        return False
+        return
     if record.levelno < logging.ERROR and is_sending():  # a sink's HTTP client, telling of our own traffic
-        return False
-    if any(f"{record.name}.".startswith(f"{name}.") for name in _active[-1].ignore):
-        return False
-    birth = record.created, record.thread
-    if record.thread not in (None, get_ident()) and birth in _claimed:  # a queue's listener handles it again
-        return False
-    _claimed.append(birth)
-    return True
-
-
-def _forward(record: logging.LogRecord) -> None:
-    forward_record(_replacements.get(record, record))
-
-
-def _guarded(step: Callable[[logging.LogRecord], object], record: logging.LogRecord) -> object:
-    try:
-        return step(record)
-    except Exception as error:
-        raise_if_from_signal_handler(error)
-        return None
+        return
+    if not any(f"{record.name}.".startswith(f"{name}.") for name in _active[-1].ignore):
+        forward_record(_replacements.get(record, record))

@@ -51,6 +51,7 @@ def run(config_file: str | None, command: tuple[str, ...]) -> Callable[[], None]
         program = Program.of(vars(main))
         sys.argv = [target, *arguments]
     del sys.path[: not sys.flags.safe_path]  # our own import root
+    sys.path += [root] if root else []  # for its metadata, and last so that it hides nothing from us yet
     config = load_config(config_file, program)
     crash = {"overview": True, **config.plugins.get("crash", {})}
     config = attrs.evolve(config, plugins={**config.plugins, "crash": crash})
@@ -82,6 +83,8 @@ def _describe_script(main: ModuleType, target: str) -> str | None:
 
 def _import_from(root: str) -> None:
     """The program's own `email.py` or `queue.py` must outrank the module that we have loaded by that name."""
+    if sys.path[-1] == root:
+        sys.path.pop()
     sys.path.insert(0, root)
     shadowed = set()
     for name in sorted(sys.modules):
@@ -108,7 +111,7 @@ def _peek_spec(name: str, root: str | None) -> ModuleSpec | None:
     """What `-m name` will run, found without running its packages' code before the pipeline is up."""
     top, *rest = name.split(".")
     own = PathFinder.find_spec(top, [root] if root else [])
-    spec = own if own and own.loader else find_spec(top) or own  # a bare directory comes last
+    spec = own if own and own.loader else find_spec(top)  # a bare directory comes last
     while spec is not None and spec.submodule_search_locations is not None:
         child = f"{spec.name}.{rest.pop(0) if rest else '__main__'}"
         finders = filter(None, map(pkgutil.get_importer, spec.submodule_search_locations))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from operator import itemgetter
 from typing import Any
 
 from .formatting import shorten
@@ -16,7 +15,8 @@ _JSON_TYPES = {
     "str": "string", "list": "array", "tuple": "array", "set": "array", "dict": "object", "model": "object",
     "dataclass": "object",
 }  # fmt: skip
-_MEMBER = re.compile(r"bool|float|int|str|constrained-\w+|[\w-]+\[.*\]")
+_MEMBER = re.compile(r"bool|float|int|str|constrained-\w+|(dict|list|literal|set|tuple|\w+-[\w-]+)\[.*\]")
+_OR = "; or "
 _MISTYPED = re.compile(r"([a-z]+)_(?:attributes_)?(?:type|parsing|from_float)|(none)_required")
 
 
@@ -37,14 +37,19 @@ def _problems(error: Any) -> Iterator[str]:
 
 
 def _from_pydantic(details: list[dict[str, Any]]) -> Iterator[str]:
-    """A union gives one detail for each of its members, with the member's type as a step of the path."""
-    paths = ((tuple(s for s in d["loc"] if not _MEMBER.fullmatch(str(s))), d) for d in details)
-    for path, pairs in groupby(paths, itemgetter(0)):
-        here = [detail for _, detail in pairs]
-        if all(expected := [_expected_type(detail["type"]) for detail in here]):
-            yield _mistyped(path, expected, here[0].get("input"))
-        else:
-            yield from (_pydantic_problem(path, d) for d in here if not _expected_type(d["type"]))
+    """A union gives one detail for each of its members."""
+    for path, found in groupby(details, _path):
+        here = list(found)
+        expected = [name for detail in here if (name := _expected_type(detail["type"]))]
+        mistyped = [_mistyped(path, expected, here[0].get("input"))] if expected else []
+        yield _OR.join(mistyped + [_pydantic_problem(path, d) for d in here if not _expected_type(d["type"])])
+
+
+def _path(detail: dict[str, Any]) -> tuple[Any, ...]:
+    """Without the steps that name a union's member. One that is first, missing or extra is a parameter's."""
+    steps = detail["loc"]
+    named = {0, len(steps) - 1} if detail["type"].startswith(("missing", "extra")) else {0}
+    return tuple(step for at, step in enumerate(steps) if at in named or not _MEMBER.fullmatch(str(step)))
 
 
 def _expected_type(kind: str) -> str:
@@ -71,13 +76,20 @@ def _from_jsonschema(error: Any) -> Iterator[str]:
         yield from (_unexpected((*path, key)) for key in extra)
     elif error.validator == "type":
         yield _mistyped(path, _allowed_types(error), value)
-    elif error.context:  # the alternatives of anyOf or oneOf; those of the right type know best what is wrong
-        if closer := [inner for inner in error.context if inner.validator != "type" or inner.relative_path]:
-            yield from (line for inner in closer for line in _from_jsonschema(inner))
-        else:
-            yield _mistyped(path, [name for inner in error.context for name in _allowed_types(inner)], value)
+    elif error.context and all(inner.validator == "type" and not inner.path for inner in error.context):
+        yield _mistyped(path, [name for inner in error.context for name in _allowed_types(inner)], value)
+    elif error.context:
+        yield from _from_alternatives(error.context)
     else:
         yield f"{_name(path)}: {error.message}"
+
+
+def _from_alternatives(errors: list[Any]) -> list[str]:
+    """Of anyOf or oneOf. That an optional parameter is not null is no help."""
+    telling = (error for error in errors if error.validator_value != "null")
+    groups = groupby(telling, lambda error: error.schema_path[0])
+    alternatives = [[line for error in group for line in _from_jsonschema(error)] for _, group in groups]
+    return alternatives[0] if len(alternatives) == 1 else [_OR.join(map(" and ".join, alternatives))]
 
 
 def _allowed_types(error: Any) -> list[str]:

@@ -42,7 +42,7 @@ class ToolRunner:
     """Tools are functions, sync or async, that take the call's arguments as keywords.
 
     Its entry in `validators`, such as a pydantic model's `model_validate`, sees them first and may raise.
-    If it returns a mapping or a model, the tool gets those values.
+    A mapping that it returns replaces the arguments. A model converts those that were given.
     A tool in `needs_permission` runs only if `ask(name, arguments)` returns True. Without `ask` it is denied.
     A sync tool runs in a thread, which a timeout cannot stop.
     """
@@ -152,14 +152,21 @@ def _arguments(
             json.loads(call.arguments or "{}") if isinstance(call.arguments, str) else call.arguments or {}
         )
         if validate is not None:
-            # Or "false" would pass as a boolean, and reach the tool as a string that is true.
-            checked: Any = validate(arguments)
-            checked = checked.model_dump() if hasattr(checked, "model_dump") else checked
-            arguments = checked if isinstance(checked, Mapping) else arguments
+            arguments = _converted(arguments, validate(arguments))
         inspect.signature(tool).bind(**arguments)
     except Exception as error:
         raise _Failed("invalid_arguments", format_validation_error(call.name, error)) from error
     return dict(arguments)
+
+
+def _converted(arguments: Mapping[str, Any], validated: Any) -> Mapping[str, Any]:
+    """Or "false" would pass as a boolean, and reach the tool as a string that is true."""
+    if not hasattr(validated, "model_dump"):
+        return validated if isinstance(validated, Mapping) else arguments
+    values = validated.model_dump(exclude_unset=True) | validated.model_dump(
+        exclude_unset=True, by_alias=True
+    )
+    return {name: values.get(name, given) for name, given in arguments.items()}
 
 
 def _completed(call: ToolCall, result: Any) -> tuple[str, ToolCompleted]:

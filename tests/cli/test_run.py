@@ -74,11 +74,17 @@ def test_a_wrong_command_gets_a_message_and_no_traceback(project, command, expec
 
 
 def test_the_programs_own_modules_outrank_those_that_we_have_loaded(app, server):
-    names = ["calendar", "click", "email", "http", "platform", "queue", "token"]
+    names = ["calendar", "click", "email", "http", "platform", "queue", "random", "token"]
     for name in names:
         app.write(f"bin/{name}.py", "OURS = True")
     app.write("bin/tool.py", f"print(all(__import__(name).OURS for name in {names}))\n1 / 0")
     app.send_to(server.dsn)
     done = app.cli("run", "--config", app.write_config(), "bin/tool.py", status=1)
     assert (done.stdout, len(server.requests), len(app.outbox)) == ("True\n", 1, 0)
-    assert "ZeroDivisionError" in done.stderr
+    assert ("ZeroDivisionError" in done.stderr, app.records[0]["id"] in done.stderr) == (True, True)
+
+
+def test_the_version_is_found_beside_the_module(project):
+    project.write("pkg-1.2.3.dist-info/METADATA", "Name: pkg\nVersion: 1.2.3\n")
+    project.cli("run", "-m", "pkg", "crash", status=1)
+    assert json.loads(next((project.root / "xdg/pkg/logs").iterdir()).read_text())["version"] == "1.2.3"

@@ -2,6 +2,7 @@ import asyncio
 import errno
 import pickle
 import subprocess
+from typing import Literal
 
 import jsonschema
 import pydantic
@@ -134,6 +135,20 @@ def test_unions_and_formats_are_explained_in_terms_that_a_model_can_act_on():
     assert (lines, link[:35]) == (expected, "`link`: Input should be a valid URL")
     found = jsonschema.Draft202012Validator(Arguments.model_json_schema()).iter_errors(arguments)
     assert format_validation_error("f", found).split("\n- ")[1:] == expected
+
+
+def test_alternatives_stay_alternatives_and_odd_names_stay_names():
+    fields = {"float": (int, ...), "ids[]": (list, ...), "size": (int | Literal["auto"], ...)}
+    with pytest.raises(pydantic.ValidationError) as raised:
+        pydantic.create_model("Arguments", **fields)(size=[])
+    assert format_validation_error("f", raised.value).split("\n- ")[1:] == [
+        "`float` is required but missing",
+        "`ids[]` is required but missing",
+        "`size` should be integer, but is array; or `size`: Input should be 'auto'",
+    ]
+    either = jsonschema.Draft202012Validator({"anyOf": [{"required": ["a"]}, {"required": ["b"]}]})
+    text = format_validation_error("f", either.iter_errors({}))
+    assert text.endswith("`a` is required but missing; or `b` is required but missing")
 
 
 @pytest.mark.parametrize(

@@ -129,3 +129,14 @@ def test_a_kill_in_the_middle_of_a_write_is_repaired(app, written):
     whole = [json.loads(line)["message"] for line in app.lines if line.endswith(b"}")]
     assert whole == list("01234")
     assert len(app.lines) - len(whole) == (written in (1, 150, 400))
+
+
+def test_an_error_in_the_last_finalizer_still_gets_its_safe_form(app):
+    done = app.run("""
+        configure(CONFIG)
+        log.error("first")
+        class Late:
+            def __del__(self): log.error("late")
+        late = Late()
+    """)
+    assert (done.stderr, [record["safe"]["message"] for record in app.records]) == ("", ["first", "late"])

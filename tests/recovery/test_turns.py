@@ -248,3 +248,16 @@ async def test_the_runner_takes_an_sdks_message_and_an_async_listener_is_refused
     assert conversation.messages[-1]["content"] == "ok"
     with pytest.raises(InvalidOptions, match="not awaited"):
         conversation.turn(asyncio.Queue().put)
+
+
+@in_a_loop
+async def test_a_model_neither_drops_nor_adds_nor_renames_an_argument():
+    class Arguments(pydantic.BaseModel):
+        as_json: bool = pydantic.Field(alias="json")
+        limit: int | None = None
+
+    got, conversation = [], Conversation()
+    runner = ToolRunner({"f": lambda **given: got.append(given)}, validators={"f": Arguments.model_validate})
+    async with conversation.turn() as turn:
+        await runner.run(turn, await conversation.append(call_of("f", json="no", dry_run=True)))
+    assert got == [{"json": False, "dry_run": True}]

@@ -205,3 +205,18 @@ def test_a_record_that_a_listener_thread_handles_again_is_one_event(app, server)
         """,
     )
     assert sorted(app.messages) == ["never seen before", f"no user {SECRET}"]
+
+
+def test_the_level_is_judged_after_the_filters(app, server):
+    run(
+        app,
+        server,
+        """
+        handler = logging.StreamHandler()
+        handler.addFilter(lambda record: setattr(record, "levelno", 70 - record.levelno) or True)
+        logging.getLogger().addHandler(handler)
+        logging.warning("raised")
+        logging.error("lowered")
+        """,
+    )
+    assert app.messages == ["raised"]

@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 import attrs
@@ -69,6 +70,10 @@ class _MainThreadHook(_Chained):
     def __init__(self, overview: bool) -> None:
         super().__init__(sys, "excepthook", self._on_crash)
         self._overview = overview
+        if (
+            overview
+        ):  # now, because by the time of a crash the program may have broken or hidden what it needs
+            import_module(f"{__name__}.overview")
 
     def _on_crash(self, cls: object, error: BaseException, traceback: object) -> bool:
         if _is_at_a_prompt(traceback):

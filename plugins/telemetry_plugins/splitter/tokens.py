@@ -16,7 +16,7 @@ _PIECE = re.compile(r"[A-Za-z0-9]{13,}")
 
 
 def mask_tokens(text: str) -> str:
-    text = _ASSIGNED.sub(rf"\1{HOLE}", text)
+    text = _ASSIGNED.sub(lambda pair: pair[1] + HOLE, text)  # a "\1" would import, which fails at exit
     return _RUN.sub(lambda run: HOLE if _is_token(run) else run[0], text)
 
 
