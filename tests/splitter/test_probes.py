@@ -191,8 +191,11 @@ import os, sys
 from telemetry_core import Safe, boundary, log
 from telemetry_core import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS as Attested
 
-KEY, PHRASE, TABLE = "SECRET", "SECRET horse staple", {10: "SECRET is ill"}
-NOTICE, MOTTO = "a fixed notice", "SECRET for ever"
+KEY = "SECRET"
+PHRASE = "SECRET horse staple"
+TABLE = {10: "SECRET is ill"}
+NOTICE = "a fixed notice"
+MOTTO = "SECRET for ever"
 FOREIGN = "class NAME(Exception): pass\\ndef NAME_f(): raise NAME('NAME is bad')\\nNAME_f()"
 FOREIGN = FOREIGN.replace("NAME", sys.argv[1])
 
@@ -246,6 +249,11 @@ def test_the_probe_reveals_nothing(app, server, name):
 def test_a_logger_named_by_data_does_not_leave_even_if_a_module_has_that_name(app, server):
     run_probe(app, server, "import calendar, logging; logging.getLogger(calendar.__name__).error('x')")
     assert b"calendar" not in server.received
+
+
+def test_the_probes_with_a_constant_can_fail_because_it_does_leave_as_the_whole_message(app, server):
+    run_probe(app, server, "raise ValueError(MOTTO)")
+    assert SECRET.encode() in server.received
 
 
 def test_the_probes_can_fail_because_a_message_literal_does_leave(app, server):
