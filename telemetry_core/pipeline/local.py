@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable
-from functools import partial
 from threading import RLock
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any
 
 from ..errors.inspection import raise_if_from_signal_handler
 from ..event import LEVELS, Event
@@ -16,8 +15,6 @@ from ..sinks import LocalSink
 from .reports import OWN_LOGGER, Failed, Faults, attempt
 from .slots import Slot
 from .worker import Worker
-
-T = TypeVar("T")
 
 PATIENCE = 2.0
 """How long a log call waits for a sink that another thread is in."""
@@ -49,12 +46,12 @@ class LocalSinks:
         self._timer = Worker("telemetry-flush", self._flush_due)
 
     def write(self, event: Event) -> None:
-        if not self._exclusively(self._write, event):
+        if not self._exclusively(self._write, event, self.slots):
             self._defer(event)
 
     def flush(self, timeout: float = PATIENCE) -> bool:
         """Twice, because a sink that has recovered is then told how many events it missed."""
-        done = all(self._exclusively(self._flush_each, self.slots, timeout) for _ in range(2))
+        done = all(self._exclusively(self._flush_all, timeout=timeout) for _ in range(2))
         return done and not any(slot.failing for slot in self.slots)
 
     def unbuffer(self) -> None:
@@ -66,7 +63,7 @@ class LocalSinks:
         """Close every sink but those in `keep`. Returns what failed."""
         failures: list[Failed] = []
         self.flush(timeout)
-        if not self._exclusively(partial(self._close, then, [id(sink) for sink in keep]), failures, 0.1):
+        if not self._exclusively(self._close, then, [id(sink) for sink in keep], failures, timeout=0.1):
             self.when_closed = then
             failures.append((("flushing the local sinks", self.flush), TimeoutError("a sink did not return")))
         while self._deferred:
@@ -104,9 +101,9 @@ class LocalSinks:
         self.unbuffer()
         for slot in self.slots:
             slot.reset()
-            self._call(slot, getattr(slot.sink, "after_fork", None))
+            self._call(slot, "after_fork")
 
-    def _exclusively(self, action: Callable[[T], None], argument: T, timeout: float = PATIENCE) -> bool:
+    def _exclusively(self, action: Callable[..., None], *args: Any, timeout: float = PATIENCE) -> bool:
         """Run `action`, then whatever was deferred meanwhile. False if the sinks are in use."""
         lock = self._lock
         try:
@@ -117,7 +114,7 @@ class LocalSinks:
                 return False
             try:
                 self._busy = True
-                action(argument)
+                action(*args)
             finally:
                 self._busy = self._stuck = False
                 if self._deferred:
@@ -129,12 +126,12 @@ class LocalSinks:
             except RuntimeError:
                 pass
 
-    def _write(self, event: Event, slots: list[Slot] | None = None) -> None:
+    def _write(self, event: Event, slots: list[Slot]) -> None:
         if self.when_closed is not None:
             self.when_closed(event)
             return
         rank = LEVELS[event.level]
-        for slot in self.slots if slots is None else slots:
+        for slot in slots:
             self._running = slot
             slot.unflushed += 1
             try:
@@ -182,15 +179,15 @@ class LocalSinks:
     def _flush(self, slot: Slot) -> None:
         self._running = slot
         slot.unflushed, slot.failing = 0, True  # stays so if a KeyboardInterrupt cuts the flush short
-        slot.failing = not self._call(slot, slot.flush)
+        slot.failing = not self._call(slot, "flush")
         if slot.failing:
             self._schedule(slot)
         elif slot.dropped > slot.drops_recorded:
             lost, slot.drops_recorded = slot.dropped - slot.drops_recorded, slot.dropped
             self._faults.record("events were dropped", sink=slot.name, count=lost)
 
-    def _flush_each(self, slots: list[Slot]) -> None:
-        for slot in slots if self.when_closed is None else ():
+    def _flush_all(self) -> None:
+        for slot in self.slots if self.when_closed is None else ():
             slot.due = None
             if slot.unflushed or slot.failing or slot.dropped > slot.drops_recorded:
                 self._flush(slot)
@@ -220,17 +217,17 @@ class LocalSinks:
             self._flush(slot)
 
     def _close(self, then: Callable[[Event], None], keep: list[int], failures: list[Failed]) -> None:
-        self._flush_each(self.slots)
+        self._flush_all()
         self.when_closed = then
         closable: list[Any] = [
             slot for slot in self.slots if id(slot.sink) not in keep and hasattr(slot.sink, "close")
         ]
         failures += attempt((f"closing sink '{slot.name}'", slot.sink.close) for slot in closable)
 
-    def _call(self, slot: Slot, method: Callable[[], object] | None) -> bool:
+    def _call(self, slot: Slot, method: str) -> bool:
         try:
-            if method is not None:
-                method()
+            if (function := getattr(slot.sink, method, None)) is not None:
+                function()
         except Exception as error:
             self._failed(slot, error)
             return False

@@ -6,7 +6,6 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from importlib import import_module
 from typing import Any
 
 import attrs
@@ -69,22 +68,21 @@ class _Chained:
 class _MainThreadHook(_Chained):
     def __init__(self, overview: bool) -> None:
         super().__init__(sys, "excepthook", self._on_crash)
-        self._overview = overview
-        if (
-            overview
-        ):  # now, because by the time of a crash the program may have broken or hidden what it needs
-            import_module(f"{__name__}.overview")
+        self._print_overview: Callable[..., None] | None = None
+        if overview:
+            # Now, because by the time of a crash the program may have broken or hidden what it needs.
+            from .overview import print_overview
+
+            self._print_overview = print_overview
 
     def _on_crash(self, cls: object, error: BaseException, traceback: object) -> bool:
         if _is_at_a_prompt(traceback):
             return False
         event = _record("critical", "uncaught exception", error)
-        if not self._overview or event is None or event.exception is None:
+        if self._print_overview is None or event is None or event.exception is None:
             return False
         with suppress(Exception):  # then Python's own traceback will do
-            from .overview import print_overview
-
-            print_overview(error, event.exception, event.same_as or event.id)
+            self._print_overview(error, event.exception, event.same_as or event.id)
             return True
         return False
 

@@ -13,7 +13,7 @@ from .expressions import Expression, Scope, Value, as_call, leading_items, liter
 from .names import is_message_name, is_secret_name
 from .phrases import phrases_in
 from .sources import entries, keywords_of, sources, written_in
-from .template import Template, brace_format, percent_format
+from .template import Template, as_formats
 from .texts import Reader
 from .trust import Module, Trust
 
@@ -44,8 +44,7 @@ def raised_by(statement: Expression) -> Texts:
 def logged_by(statement: Expression, *, formatted_later: bool) -> list[Template]:
     """`formatted_later` is for other loggers, which fill in their arguments themselves."""
     found = [t for value in _logged(statement, formatted_later)[:1] for t in Reader().messages(value)]
-    parsers = (percent_format, brace_format) if formatted_later else ()
-    return found + [template.rewrite(parse) for template in found for parse in parsers]
+    return as_formats(found) if formatted_later else found
 
 
 def phrases_logged_by(statement: Expression, *, formatted_later: bool) -> list[Template]:
@@ -57,10 +56,8 @@ def phrases_logged_by(statement: Expression, *, formatted_later: bool) -> list[T
 def phrases_raised_by(statement: Expression | None, cls: type[BaseException], trust: Trust) -> list[Template]:
     values = [value for _, _, kept in _methods(cls, trust) for value in kept]
     if statement is not None and statement.op.kind == "raise" and statement.op.arg:
-        for call in filter(
-            None, (as_call(e) for e, _, _ in sources(statement.operand(statement.op.arg - 1)))
-        ):
-            values += written_in(call)
+        raised = sources(statement.operand(statement.op.arg - 1))
+        values += [value for e, _, _ in raised if (call := as_call(e)) for value in written_in(call)]
     return phrases_in(values)
 
 

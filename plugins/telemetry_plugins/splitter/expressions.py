@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import lru_cache
-from inspect import Arguments, getargs
+from inspect import getargs
 from types import CodeType
 from typing import NamedTuple
 
@@ -86,22 +86,16 @@ class Scope:
 
     def further_arguments(self, name: str) -> list[Value]:
         """What `*name` was given."""
-        if self.call is None or name != self._parameters.varargs:
+        if self.call is None or name != getargs(self.code).varargs:
             return []
         return self._positional(self.call)[self.code.co_argcount :]
 
     def further_keywords(self, name: str) -> Call | None:
         """The part of the call that `**name` was given."""
-        if self.call is None or name != self._parameters.varkw:
+        if self.call is None or name != (parameters := getargs(self.code)).varkw:
             return None
-        keywords = {
-            key: value for key, value in self.call.keywords.items() if key not in self._parameters.args
-        }
+        keywords = {key: value for key, value in self.call.keywords.items() if key not in parameters.args}
         return self.call._replace(keywords=keywords)
-
-    @property
-    def _parameters(self) -> Arguments:
-        return getargs(self.code)
 
     def _positional(self, call: Call) -> list[Value]:
         passes_self = call.arguments and name_of(call.arguments[0]) in RECEIVERS and call.name == "__init__"

@@ -72,11 +72,9 @@ class Messages:
         templates = self._logged(*site)
         if _tells(text := _choose(templates, message)):
             return text
-        # As in `except Exception as error: log.error(f"Error: {error}")`.
-        quoted = event.exception or ((handled := sys.exception()) and snapshot_exception(handled))
         return (
             _around_a_phrase(message, templates, self._logged_phrases(*site))
-            or self._around_a_link(message, templates, quoted or None, event)
+            or self._around_a_link(message, templates, event.exception or _being_handled(), event)
             or text
         )
 
@@ -91,11 +89,10 @@ class Messages:
         text = self._as_a_whole(info, info.raw_message, templates) or self._from_arguments(info, templates)
         if _tells(text):
             return text
-        phrases = self._raised_phrases(info.cls, stack)  # type: ignore[arg-type]
         linked = info.cause or info.context or info.suppressed
         return (
             self._around_a_link(info.raw_message, templates, linked, event)
-            or _around_a_phrase(info.raw_message, templates, phrases)
+            or _around_a_phrase(info.raw_message, templates, self._raised_phrases(info.cls, stack))  # type: ignore[arg-type]
             or text
         )
 
@@ -186,6 +183,12 @@ def _choose(templates: tuple[Template, ...], message: str) -> str | None:
                 return template.render()
             return template.render_filled(message, spans, _type_name)
     return None
+
+
+def _being_handled() -> ExceptionInfo | None:
+    """As in `except Exception as error: log.error(f"Error: {error}")`."""
+    error = sys.exception()
+    return snapshot_exception(error) if error else None
 
 
 def _tells(text: str | None) -> bool:

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from .expressions import Expression, Value, as_call, leading_items, name_of
 from .names import is_secret_name, names_only_a_message
 from .sources import entries, sources, written_in
-from .template import Template, brace_format, percent_format
+from .template import Template, as_formats
 from .texts import Reader
 
 _MAX_VALUES = 60
@@ -31,8 +31,7 @@ def phrases_in(values: Iterable[Value]) -> list[Template]:
             elif len(waiting) < _MAX_VALUES:
                 # By name, a list of "messages" is more likely a conversation than a complaint.
                 waiting += _parts(expression) + (_contents(expression) if inline else [])
-    formats = (phrase.rewrite(parse) for phrase in found for parse in (percent_format, brace_format))
-    return [phrase for phrase in (*found, *formats) if phrase.is_phrase]
+    return [phrase for phrase in as_formats(found) if phrase.is_phrase]
 
 
 def _name(value: Value) -> str:

@@ -40,9 +40,11 @@ class Source(NamedTuple):
 
 
 def sources(value: Value, nesting: int = 0) -> list[Source]:
+    if nesting > _MAX_NESTING:
+        return []
     found: dict[Expression, Source] = {}
     waiting = [(Source(expression, True, False), 0) for expression in reversed(value)]
-    for _ in range(200 if nesting <= _MAX_NESTING else 0):
+    for _ in range(200):
         if not waiting:
             break
         source, depth = waiting.pop()

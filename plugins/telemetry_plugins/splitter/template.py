@@ -141,6 +141,11 @@ def brace_format(text: str, names: Sequence[str] = ()) -> Template:
     return Template.join(parts)
 
 
+def as_formats(templates: list[Template]) -> list[Template]:
+    """Each as it stands, and as either kind of format, for text that something else may fill in."""
+    return templates + [t.rewrite(parse) for t in templates for parse in (percent_format, brace_format)]
+
+
 def best_first(templates: Iterable[Template]) -> tuple[Template, ...]:
     """Those that say anything, the most telling first, in an order that never varies.
 
