@@ -112,8 +112,8 @@ class context:
     """Add fields to every event logged inside the block. Threads and tasks stay apart."""
 
     def __init__(self, /, **fields: object) -> None:
-        site = frame_at(sys._getframe(1))
-        self._attested = tuple((key, site) for key in snapshot_fields(fields))
+        stack = call_stack(sys._getframe(1), _CALLERS)
+        self._attested = tuple((key, stack) for key in snapshot_fields(fields))
         self._fields = fields
 
     def __enter__(self) -> None:

@@ -17,10 +17,10 @@ import attrs
 import click
 
 from .. import log
-from ..config import Config, do_not_track
+from ..config import Config
 from ..config.schema import Settings
 from ..errors import TelemetryError
-from ..event import Safe, clean
+from ..event import Safe, clean, do_not_track
 from ..pipeline import start
 from ..pipeline.dispatch import Pipeline
 from ..pipeline.plugins import enabled_names, installed_plugins

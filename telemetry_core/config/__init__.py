@@ -1,7 +1,7 @@
 """Settings: their shape, their validation and their defaults."""
 
 from .loading import ConfigSource, Program, load_config
-from .schema import Config, NoOptions, OutboxLimits, do_not_track
+from .schema import Config, NoOptions, OutboxLimits
 from .validation import did_you_mean, nearest
 
 __all__ = [
@@ -11,7 +11,6 @@ __all__ = [
     "OutboxLimits",
     "Program",
     "did_you_mean",
-    "do_not_track",
     "load_config",
     "nearest",
 ]

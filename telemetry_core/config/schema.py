@@ -11,14 +11,10 @@ import attrs
 from attrs.validators import ge, gt, in_
 
 from ..errors import InvalidOptions
-from ..event import LEVELS, clean
+from ..event import LEVELS, clean, do_not_track
 from .validation import build
 
 T = TypeVar("T")
-
-
-def do_not_track() -> bool:
-    return os.environ.get("DO_NOT_TRACK", "").strip().lower() not in ("", "0", "false")
 
 
 def _plain_name(_: object, field: attrs.Attribute[str], name: str | None) -> None:

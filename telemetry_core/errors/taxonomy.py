@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 from .inspection import message_of, peek
 
 TYPE_CHECKING = False
@@ -37,7 +39,8 @@ class AssemblyFailed(TelemetryError):
 class TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS(TelemetryError):
     """An error whose author attests that `safe` may leave the machine.
 
-    `full` stays local. With one argument, that text is the attested one.
+    `full` stays local. With one argument, that text is the attested one, but only where the statement
+    spells out this long name.
     """
 
     code = "attested"
@@ -45,6 +48,12 @@ class TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS(TelemetryError
     def __init__(self, full: str, safe: str | None = None) -> None:
         super().__init__(full)
         self.safe_message = full if safe is None else safe
+        self._only_message = full if safe is None else None
+        caller = sys._getframe().f_back
+        self._made_at = caller and (caller.f_code, caller.f_lasti)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.args, vars(self) | {"_made_at": None}  # code cannot be pickled
 
 
 class ShellError(TelemetryError):

@@ -1,7 +1,8 @@
 """The full, local form of an event: a snapshot taken at the log call. Standard library only."""
 
 from .core import LEVELS, Event, scope
-from .exceptions import ExceptionInfo, snapshot_exception
+from .environment import STARTED, do_not_track
+from .exceptions import Attestation, ExceptionInfo, snapshot_exception
 from .frames import Frame, Stack, call_stack, frame_at, module_name
 from .request import Request
 from .sightings import earlier_sighting, note_sighting, reported_as
@@ -10,6 +11,8 @@ from .values import Rendered, Safe, snapshot_fields
 
 __all__ = [
     "LEVELS",
+    "STARTED",
+    "Attestation",
     "Event",
     "ExceptionInfo",
     "Frame",
@@ -19,6 +22,7 @@ __all__ = [
     "Stack",
     "call_stack",
     "clean",
+    "do_not_track",
     "earlier_sighting",
     "frame_at",
     "module_name",

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from time import gmtime, strftime, time_ns
 
 from ..errors import message_of
+from .environment import do_not_track
 from .exceptions import snapshot_exception
 from .text import MAX_TEXT, clean
 from .values import Safe, render, snapshot_fields
@@ -17,10 +18,10 @@ if TYPE_CHECKING:
 
     from ..sinks import SafeEvent
     from .exceptions import ExceptionInfo
-    from .frames import Frame, Stack
+    from .frames import Stack
     from .request import Request
 
-    Attested = tuple[tuple[str, Frame | None], ...]
+    Attested = tuple[tuple[str, Stack], ...]
     Scope = tuple[dict[str, Any], Attested, object, Any]
 
 LEVELS = {"debug": 10, "info": 20, "warning": 30, "error": 40, "critical": 50}
@@ -34,9 +35,9 @@ class Event:
     """Everything known about one log call. Local sinks get it, and must not change it."""
 
     __slots__ = (
-        "attested", "attested_message", "boundary", "cwd", "exception", "fields", "handled", "has_consent",
-        "id", "level", "logger", "message", "raw_message", "request", "safe", "same_as", "stack", "time_ns",
-        "trace", "trail",
+        "attested", "attested_message", "boundary", "cwd", "do_not_track", "exception", "fields", "handled",
+        "has_consent", "id", "level", "logger", "message", "raw_message", "request", "safe", "same_as",
+        "stack", "time_ns", "trace", "trail",
     )  # fmt: skip
 
     def __init__(
@@ -70,6 +71,7 @@ class Event:
         self.exception: ExceptionInfo | None = None
         self.safe: SafeEvent | None = None
         """The form that may leave. Set at `remote_level` and above."""
+        self.do_not_track = do_not_track()
         self.has_consent = False
         """Whether sending was allowed when it was dispatched."""
         self.same_as: str | None = None
@@ -84,7 +86,7 @@ class Event:
 
         self.fields = fields
         if fields and (keys := snapshot_fields(fields)):
-            self.attested = tuple((key, stack[-1] if stack else None) for key in keys)
+            self.attested = tuple((key, stack) for key in keys)
         if enclosing := scope.get():
             self.fields = enclosing[0] | fields
             self.attested += tuple(pair for pair in enclosing[1] if pair[0] not in fields)

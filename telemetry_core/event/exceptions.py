@@ -9,11 +9,30 @@ from .values import render
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from types import CodeType
     from typing import Any
 
 MAX_CHAIN = 50
 MAX_EXCEPTIONS = 1_000
 MAX_NOTES = 1_000
+
+
+class Attestation:
+    """What an attested error claims. The splitter decides whether that counts."""
+
+    def __init__(self, text: str, is_separate: bool, made_at: tuple[CodeType, int] | None) -> None:
+        self.text = text
+        self.is_separate = is_separate
+        """Whether the text was given apart from the full message."""
+        self.made_at = made_at
+
+    @classmethod
+    def of(cls, error: BaseException) -> Attestation | None:
+        text = peek(error, "safe_message")
+        if not isinstance(text, str):
+            return None
+        # A subclass that sets `safe_message` itself has given a separate text too.
+        return cls(str.__str__(text), text is not peek(error, "_only_message"), peek(error, "_made_at"))
 
 
 class ExceptionInfo:
@@ -33,7 +52,7 @@ class ExceptionInfo:
         """The text before masking and cutting, for matching against templates. Not for storing."""
         self.message = clean(self.raw_message)
         attests = isinstance(error, TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS)
-        self.attested = _attested_text(error) if attests else None
+        self.attested = Attestation.of(error) if attests else None
         self.frames, self.frames_cut = traceback_stack(error.__traceback__)
         notes = peek(error, "__notes__")
         self.notes = () if notes is None else _notes(notes)
@@ -104,11 +123,6 @@ class _Snapshot:
 
     def _fits(self, error: BaseException, ancestors: tuple[int, ...]) -> bool:
         return self._room > 0 and len(ancestors) < MAX_CHAIN and id(error) not in ancestors
-
-
-def _attested_text(error: BaseException) -> str | None:
-    text = peek(error, "safe_message")
-    return str.__str__(text) if isinstance(text, str) else None
 
 
 def _notes(notes: object) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .text import clean
+from .values import Safe
 
 _METHODS = frozenset(
     {"CONNECT", "DELETE", "GET", "HEAD", "OPTIONS", "PATCH", "POST", "PUT", "QUERY", "TRACE"}
@@ -10,12 +11,14 @@ _METHODS = frozenset(
 
 
 class Request:
-    """`method` and `route` may leave the machine. `path` may not."""
+    """`method` may leave the machine, and so may what the program spells out of `route`. `path` may not."""
 
-    __slots__ = ("method", "path", "route")
+    __slots__ = ("attested_route", "method", "path", "route")
 
     def __init__(self, method: object, route: object, path: object) -> None:
-        # A client chose it.
+        # A client can send any text as the method.
         self.method = method if isinstance(method, str) and method in _METHODS else "_OTHER"
+        self.attested_route = type(route) is Safe
+        route = route.value if isinstance(route, Safe) else route
         self.route = clean(route) if type(route) is str else None
         self.path = clean(path) if isinstance(path, str) else None

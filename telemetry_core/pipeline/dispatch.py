@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
+from .._privacy.gate import Gate
 from ..config import Config
 from ..errors import AssemblyFailed
 from ..event import LEVELS, Event, earlier_sighting, note_sighting
@@ -17,7 +18,6 @@ from .plugins import Plugins, is_async, unique
 from .remote import Sender
 from .reports import Faults
 from .slots import Slot
-from .split import SafeEvents
 
 _MAX_NESTING = 4
 _nesting = ContextVar("telemetry_hook_nesting", default=0)
@@ -32,10 +32,11 @@ class Pipeline:
         self.faults = Faults()
         self.plugins = Plugins(config, objects)
         splitters = self.plugins.assemble("telemetry_splitter")
-        self._safe_events = SafeEvents(config, splitters[-1] if splitters else None, self.faults)
         self._enricher = Enricher(self.plugins, self.faults)
+        self._gate = Gate(
+            config, splitters[-1] if splitters else None, self._enricher.mask, self.faults.report
+        )
         self._remote_rank = LEVELS[config.remote_level]
-        self._began_with_consent = config.consent  # asking again would add a fifth to a routine event's cost
 
         names: dict[str, Any] = {}
         local = {"test": only_sink} if only_sink else self._sinks("telemetry_local_sinks", ("write",), names)
@@ -54,7 +55,7 @@ class Pipeline:
         if (routine and not self._enricher.sees_every_event) or event.safe is not None:
             event.trail = ()
             if event.safe is None:
-                event.has_consent = self._began_with_consent
+                event.has_consent = self._gate.allows(event)
             self.local.write(event)
             return
         if event.exception is not None and LEVELS[event.level] >= self._remote_rank:
@@ -94,13 +95,13 @@ class Pipeline:
         with_hooks = nesting < _MAX_NESTING
         token = _nesting.set(nesting + 1)
         try:
-            event.has_consent = self.config.consent
+            event.has_consent = self._gate.allows(event)
             if with_hooks:
                 self._enricher.enrich(event, on_its_thread=on_its_thread)
             else:
                 self._enricher.withhold_unmasked(event)
             if LEVELS[event.level] >= self._remote_rank:
-                event.safe = self._safe_events.split(event, with_splitter=with_hooks)
+                event.safe = self._gate.safe_form(event, with_plugins=with_hooks)
         finally:
             _nesting.reset(token)
             event.trail = ()

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
+from .._privacy.gate import is_trace
 from ..event import Event, clean, snapshot_fields
 from .plugins import Implementation, Plugins
 from .reports import Faults
-
-_TRACE = re.compile(r"[0-9a-f]{32} [0-9a-f]{16}")
 
 
 class Enricher:
@@ -19,6 +17,7 @@ class Enricher:
         self._facts = plugins.implementations("telemetry_facts")
         self._masks = plugins.implementations("telemetry_mask")
         self.sees_every_event = bool(self._traces or self._masks)
+        self.mask = self._mask if self._masks else None
 
     def enrich(self, event: Event, *, on_its_thread: bool) -> None:
         if on_its_thread and self._traces:
@@ -38,7 +37,7 @@ class Enricher:
         for hook in self._traces:
             try:
                 if (ids := hook.call()) is not None:
-                    if not _TRACE.fullmatch(" ".join(ids)):  # they leave the machine
+                    if not is_trace(ids):
                         raise ValueError("trace ids must be 32 and 16 hex digits")
                     event.trace = ids[0], ids[1]
             except Exception as error:

@@ -1,8 +1,9 @@
 """What a sink author needs: the protocols, `SafeEvent` and the reusable buffer."""
 
+from .._privacy.safe_event import OTHER_FRAME, Breadcrumb, SafeEvent, SafeException, SafeFrame, Scalar
+from .._privacy.splitter import ProgramText, Splitter
 from .buffer import Buffer, FlushPolicy
-from .protocols import LocalSink, Rejected, RemoteSink, RetryLater, Splitter, is_sending
-from .safe_event import OTHER_FRAME, Breadcrumb, SafeEvent, SafeException, SafeFrame, Scalar
+from .protocols import LocalSink, Rejected, RemoteSink, RetryLater, is_sending
 
 __all__ = [
     "OTHER_FRAME",
@@ -10,6 +11,7 @@ __all__ = [
     "Buffer",
     "FlushPolicy",
     "LocalSink",
+    "ProgramText",
     "Rejected",
     "RemoteSink",
     "RetryLater",

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Protocol
 
+from .._privacy.safe_event import SafeEvent
 from ..errors import TelemetryError
-from ..event import Event, ExceptionInfo, Frame, Stack
-from .safe_event import SafeEvent, SafeFrame
+from ..event import Event
 
 sending = ContextVar("telemetry_sending", default=False)
 
@@ -84,22 +84,3 @@ class RetryLater(TelemetryError):
     def __init__(self, after: float | None = None) -> None:
         super().__init__(after)
         self.after = after
-
-
-class Splitter(Protocol):
-    """Decides which text is the program's own, and so may leave."""
-
-    def frames(self, stack: Stack) -> tuple[SafeFrame, ...]: ...
-
-    def class_name(self, cls: type[BaseException]) -> str:
-        """The dotted name of `cls`, or of its nearest base whose name may leave."""
-
-    def exception_message(self, exception: ExceptionInfo, event: Event) -> str | None: ...
-
-    def call_message(self, event: Event) -> str | None: ...
-
-    def is_program_text(self, name: str, site: Frame | None) -> bool:
-        """Whether the statement at `site` spells out this field key or boundary name."""
-
-    def is_logger_name(self, name: str, site: Frame | None) -> bool:
-        """Whether trusted code spells out the name of the logger that was used at `site`."""

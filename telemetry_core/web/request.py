@@ -14,7 +14,7 @@ from ..event import LEVELS, Event, Request, Safe, earlier_sighting
 EVENT_ID = "telemetry.event_id"
 """The key, in the ASGI scope or the WSGI environ, of the id of the request's latest error."""
 
-RouteFinder = Callable[[Any], "str | None"]
+RouteFinder = Callable[[Any], "str | Safe | None"]
 
 
 class Handling(log.unit_of_work):
@@ -23,7 +23,7 @@ class Handling(log.unit_of_work):
     def __init__(self, carrier: MutableMapping[str, Any], method: str, path: str, route: RouteFinder) -> None:
         super().__init__(self._annotate)
         self._carrier, self._method, self._path, self._route = carrier, method, path, route
-        self._pattern: str | None = None
+        self._pattern: str | Safe | None = None
 
     def __exit__(self, cls: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         try:
@@ -32,7 +32,7 @@ class Handling(log.unit_of_work):
         finally:
             super().__exit__(cls, error, traceback)
 
-    def find_route(self) -> str | None:
+    def find_route(self) -> str | Safe | None:
         """Asked for late, because the app's router finds it after us."""
         with suppress(Exception):
             self._pattern = self._route(self._carrier) or self._pattern

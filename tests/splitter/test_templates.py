@@ -3,14 +3,14 @@
 import sqlite3
 
 import pytest
+from telemetry_plugins.splitter.names import is_secret_name
+from telemetry_plugins.splitter.tokens import mask_tokens
 
 from samples import raising
 from telemetry_core import log
 from telemetry_core.testing import capture
 from telemetry_plugins.splitter import bytecode
-from telemetry_plugins.splitter.names import is_secret_name
 from telemetry_plugins.splitter.template import Template
-from telemetry_plugins.splitter.tokens import mask_tokens
 
 DATA = "/home/jane/zq81"
 

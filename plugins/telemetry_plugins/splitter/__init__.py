@@ -2,13 +2,12 @@
 
 Read in this order:
 
-    origins, libraries, trust   whose code is trusted
-    bytecode, expressions       what that code computes
-    names, definitions, sources where a value was written
-    texts, phrases, candidates  which templates a statement or a class can produce
-    template, messages          which of them accounts for the message
-    c_errors, binaries          the same for errors raised in C
-    facts, tokens               closed sets, and the last mask
+    trust/        whose code is trusted, and whether it is public
+    statements/   what that code writes as a message or a name
+    binaries/     the same for errors raised in compiled code
+    messages      which template accounts for a message
+    facts         values from closed sets
+    judge         the answers that the gate gets
 """
 
 from __future__ import annotations

@@ -12,7 +12,7 @@ from telemetry_core.errors.codes import known_code
 from telemetry_core.errors.http import http_failure
 from telemetry_core.event.sightings import SIGHTING
 
-from .origins import namespace_of
+from .trust import namespace_of
 
 _SIGNALS = {-member.value: member.name for member in signal.Signals}
 _NOTES = frozenset({"__notes__", SIGHTING})

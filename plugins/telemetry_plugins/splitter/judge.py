@@ -1,73 +1,86 @@
-"""The splitter that the pipeline consults. Whatever it cannot prove to be program text, it withholds."""
+"""The splitter that the gate consults. Whatever it cannot prove to be program text, it withholds.
+
+This is the only place in the splitter that makes `ProgramText`.
+"""
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 from telemetry_core.config import Config
-from telemetry_core.event import Event, ExceptionInfo, Frame, Stack
-from telemetry_core.sinks import OTHER_FRAME, SafeFrame
+from telemetry_core.event import Event, ExceptionInfo, Stack
+from telemetry_core.sinks import OTHER_FRAME, ProgramText, SafeFrame
 
-from .candidates import names_a_logger
 from .messages import Messages
-from .origins import Origin
-from .tokens import mask_tokens
-from .trust import Trust
+from .statements import bytecode
+from .statements.expressions import Call
+from .statements.names import boundary_names, field_keys, logger_names
+from .statements.routes import spelled_route
+from .template import Template
+from .trust import Module, Origin, Trust
 
 
 class Judge:
     def __init__(self, config: Config) -> None:
+        self._packages = config.packages
         self._trust = Trust(config)
         self._messages = Messages(self._trust)
-        self._frames = lru_cache(maxsize=1024)(self._judge_frames)
-        self._logger_name = lru_cache(maxsize=1024)(self._judge_logger_name)
-        self._class_name = lru_cache(maxsize=1024)(self._judge_class)
+        self._names = lru_cache(maxsize=1024)(self._read_names)
+        self.frames = lru_cache(maxsize=1024)(self._frames)
+        self.class_name = lru_cache(maxsize=1024)(self._class_name)
+        self.field_keys = lru_cache(maxsize=4096)(self._field_keys)
+        self.route = lru_cache(maxsize=1024)(self._route)
 
-    def frames(self, stack: Stack) -> tuple[SafeFrame, ...]:
-        return self._frames(stack)
+    def exception_message(self, exception: ExceptionInfo, event: Event) -> ProgramText | None:
+        return _program_text(self._messages.of_exception(exception, event))
 
-    def class_name(self, cls: type[BaseException]) -> str:
-        return self._class_name(cls)  # type: ignore[arg-type]
+    def call_message(self, event: Event) -> ProgramText | None:
+        return _program_text(self._messages.of_call(event))
 
-    def exception_message(self, exception: ExceptionInfo, event: Event) -> str | None:
-        return _masked(self._messages.of_exception(exception, event))
+    def boundary(self, name: str, stack: Stack) -> ProgramText | None:
+        return _matching(self._names(stack, boundary_names), name)
 
-    def call_message(self, event: Event) -> str | None:
-        return _masked(event.raw_message if event.attested_message else self._messages.of_call(event))
+    def logger(self, name: str, stack: Stack) -> ProgramText | None:
+        return _matching(self._names(stack, logger_names), name)
 
-    def is_program_text(self, name: str, site: Frame | None) -> bool:
-        return site is not None and name in self._messages.spelled_out(site)
-
-    def is_logger_name(self, name: str, site: Frame | None) -> bool:
-        return self._logger_name(name, site)
-
-    def _judge_logger_name(self, name: str, site: Frame | None) -> bool:
-        place = self._trust.place(site) if site else None
-        # Not just any module's name: `email` and `calendar` are words too.
-        same_package = place is not None and place.module.name.partition(".")[0] == name.partition(".")[0]
-        if self._trust.is_module(name) and (same_package or self._trust.origin(name) is Origin.APP):
-            return True
-        return place is not None and names_a_logger(place.module, name)
-
-    def _judge_frames(self, stack: Stack) -> tuple[SafeFrame, ...]:
+    def _frames(self, stack: Stack) -> tuple[SafeFrame, ...]:
         frames: list[SafeFrame] = []
         for frame in stack:
             if (place := self._trust.place(frame)) is not None:
-                in_app = place.module.origin is Origin.APP
-                frames.append(SafeFrame(place.module.name, place.code.co_qualname, frame.line, in_app))
+                names = ProgramText(place.module.name), ProgramText(place.code.co_qualname)
+                frames.append(SafeFrame(*names, frame.line, place.module.origin is Origin.APP))
             elif frames[-1:] != [OTHER_FRAME]:  # even their number says something about foreign code
                 frames.append(OTHER_FRAME)
         return tuple(frames)
 
-    def _judge_class(self, cls: type[BaseException]) -> str:
+    def _class_name(self, cls: type[BaseException]) -> ProgramText:
         bases = (base for base in cls.__mro__ if issubclass(base, BaseException))
-        return next(filter(None, map(self._trust.class_name, bases)))
+        return ProgramText(next(filter(None, map(self._trust.class_name, bases))))
+
+    def _field_keys(self, stack: Stack) -> dict[str, ProgramText]:
+        call = self._messages.call_at(stack)
+        return {key: ProgramText(key) for key in (field_keys(call) if call else ())}
+
+    def _route(self, route: str, stack: Stack) -> ProgramText | None:
+        return ProgramText(spelled_route(route, self._modules(stack))) if bytecode.UNDERSTOOD else None
+
+    def _modules(self, stack: Stack) -> Iterator[Module]:
+        """Where a route may be declared, the likeliest first."""
+        on_the_stack = [place.module.name for place in map(self._trust.place, reversed(stack)) if place]
+        prefixes = tuple(f"{package}." for package in self._packages)
+        of_the_app = sorted(name for name in list(sys.modules) if f"{name}.".startswith(prefixes))
+        return filter(None, map(self._trust.module, dict.fromkeys(on_the_stack + of_the_app)))
+
+    def _read_names(self, stack: Stack, read: Callable[[Call], list[Template]]) -> list[Template]:
+        call = self._messages.call_at(stack)
+        return [template for template in read(call) if template.words] if call else []
 
 
-def _masked(text: str | None) -> str | None:
-    if text is None:
-        return None
-    return _masked_template(text) if len(text) < 1000 else mask_tokens(text)
+def _matching(templates: list[Template], name: str) -> ProgramText | None:
+    return _program_text(next((t.render() for t in templates if t.match(name) is not None), None))
 
 
-_masked_template = lru_cache(maxsize=2048)(mask_tokens)
+def _program_text(text: str | None) -> ProgramText | None:
+    return None if text is None else ProgramText(text)

@@ -5,42 +5,24 @@ from __future__ import annotations
 import errno
 import os
 import re
-import sys
-from collections.abc import Callable
 from functools import lru_cache
-from itertools import chain, product
 
-from telemetry_core.event import Event, ExceptionInfo, Frame, Stack, snapshot_exception
+from telemetry_core import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS as AttestedError
+from telemetry_core.event import Attestation, Event, ExceptionInfo, Frame, Stack
 
-from . import bytecode
-from .c_errors import BUILTIN_TYPES, c_message
-from .candidates import (
-    Texts,
-    callee_of,
-    keys_of,
-    logged_by,
-    names_in,
-    operands_of,
-    phrases_logged_by,
-    phrases_raised_by,
-    raised_by,
-    wrapped_by_class,
-)
-from .expressions import Expression, statement
-from .names import is_message_name
-from .template import HOLE, Template, best_first, count_words
+from .binaries import BUILTIN_TYPES, c_message
+from .statements import bytecode
+from .statements.expressions import Call, Expression, as_call, statement
+from .statements.logged import exception_given_to, logged_by
+from .statements.names import callee_at
+from .statements.raised import key_of, linked_by, made_by, raised_by
+from .statements.sources import keywords_of
+from .statements.wording import Wording
+from .template import HOLE, Template, count_words
 from .trust import Trust
 
-Around = tuple[Template, Template]
-
-_FRAMES = 3
+_FRAMES = 5
 _NOTHING = Template.text("")
-_HOLES_AROUND: list[Around] = list(
-    product(
-        [_NOTHING, Template(("", " "), ("",)), Template.hole()],
-        [_NOTHING, Template((" ", ""), ("",)), Template.hole()],
-    )
-)
 # The interpreter builds these around a value of the program's, with no format of its own.
 _CARRY_DATA = (KeyError, StopIteration, StopAsyncIteration, SystemExit, Warning)
 _RAISE_WHAT_THEY_HOLD = ("result", "throw")
@@ -59,178 +41,155 @@ class Messages:
     def __init__(self, trust: Trust) -> None:
         self._trust = trust
         self._raised = lru_cache(maxsize=2048)(self._read_raise)
-        self._logged = lru_cache(maxsize=2048)(self._read_call)
-        self._raised_phrases = lru_cache(maxsize=512)(self._read_raised_phrases)
-        self._logged_phrases = lru_cache(maxsize=512)(self._read_logged_phrases)
-        self._names = lru_cache(maxsize=4096)(self._read_names)
+        self._logged = lru_cache(maxsize=2048)(self._read_log_call)
+        self._operands = lru_cache(maxsize=2048)(self._read_operands)
+        self._keys = lru_cache(maxsize=2048)(self._read_keys)
 
-    def spelled_out(self, site: Frame) -> frozenset[str]:
-        return self._names(site, names_in)
+    def call_at(self, stack: Stack) -> Call | None:
+        found = self._statement(stack)
+        return found and as_call(found)
 
     def of_call(self, event: Event) -> str | None:
-        message, site = event.raw_message, (event.stack, event.logger is not None)
-        templates = self._logged(*site)
-        if _tells(text := _choose(templates, message)):
-            return text
-        return (
-            _around_a_phrase(message, templates, self._logged_phrases(*site))
-            or self._around_a_link(message, templates, event.exception or _being_handled(), event)
-            or text
-        )
+        wording = self._logged(event.stack, event.logger is not None)
+        text = _choose(wording, event.raw_message)
+        return self._completed(text, wording, event.raw_message, event.exception, event)
 
     def of_exception(self, info: ExceptionInfo, event: Event) -> str | None:
-        if info.attested is not None or not info.raw_message:
-            return info.attested
-        if not bytecode.UNDERSTOOD:
+        if info.attested is not None and _counts(info.attested):
+            return info.attested.text
+        if not info.raw_message or not bytecode.UNDERSTOOD:
             return None
-        # An exception that was never raised may have been made along with the outermost, or in the log call.
-        stack = (info.frames or (event.exception and event.exception.frames) or event.stack)[-_FRAMES:]
-        templates = self._raised(info.cls, stack)  # type: ignore[arg-type]
-        text = self._as_a_whole(info, info.raw_message, templates) or self._from_arguments(info, templates)
-        if _tells(text):
-            return text
+        cls: type = info.cls
+        wording = self._raised(cls, info.frames[-_FRAMES:]) if info.frames else self._unraised(info, event)
+        text = self._as_a_whole(info, info.raw_message, wording) or self._from_arguments(info, wording)
         linked = info.cause or info.context or info.suppressed
-        return (
-            self._around_a_link(info.raw_message, templates, linked, event)
-            or _around_a_phrase(info.raw_message, templates, self._raised_phrases(info.cls, stack))  # type: ignore[arg-type]
-            or text
-        )
+        return self._completed(text, wording, info.raw_message, linked, event) or _of_facts(info)
 
-    def _around_a_link(
-        self, message: str, templates: tuple[Template, ...], linked: ExceptionInfo | None, event: Event
+    def _completed(
+        self, text: str | None, wording: Wording, message: str, linked: ExceptionInfo | None, event: Event
     ) -> str | None:
-        """A wrapper with no words of its own, as in `raise X(f"{error} in {name}")`, takes the link's."""
-        if linked is None or not linked.raw_message:
-            return None
-        quoted = linked.raw_message if linked.raw_message in message else repr(linked.raw_message)[1:-1]
-        if (around := _surroundings(message, templates, Template.text(quoted))) is None:
-            return None
-        inner = self.of_exception(linked, event)
-        return inner and _rendered(around, Template.text(inner))
+        """What is left to try when no template with two words accounts for the whole message."""
+        if text is not None and (count_words(text) >= 2 or not wording.is_public):
+            return text
+        # A library often passes on another error's text, with no words of its own.
+        if wording.is_public and linked is not None and (inner := self._repeated(linked, message, event)):
+            return inner
+        found = [template for template in wording.within if template.is_in(message)]
+        opening = min(found, key=lambda t: not message.startswith(t.literals[0]), default=None)
+        return opening.render() if opening else text or wording.names
 
-    def _as_a_whole(self, info: ExceptionInfo, message: str, templates: tuple[Template, ...]) -> str | None:
-        repeats_the_system = message.startswith("[Errno ") and any(
-            issubclass(i.cls, OSError) for i in info.walk()
-        )
-        if repeats_the_system and (system := _system_error(message, templates)) is not None:
-            return system
-        if not self._made_in_c(info):
-            return _choose(templates, message)
-        operands = self._names(info.frames[-1], operands_of)
+    def _repeated(self, linked: ExceptionInfo, message: str, event: Event) -> str | None:
+        text = linked.raw_message
+        is_repeated = text and (text in message or repr(text)[1:-1] in message)
+        return self.of_exception(linked, event) if is_repeated else None
 
-        def from_c(name: str, text: str) -> str | None:
-            return c_message(text, operands, about_types=False) if is_message_name(name) else None
-
-        for template in templates:
+    def _as_a_whole(self, info: ExceptionInfo, message: str, wording: Wording) -> str | None:
+        if message.startswith("[Errno ") and _tells_of_the_system(info, wording):
+            return _system_error(message, wording)
+        operands = self._operands(info.frames[-1]) if info.frames else None
+        if operands is None or issubclass(info.cls, _CARRY_DATA):
+            return _choose(wording, message)
+        for template in wording.whole:
             if (spans := template.match(message)) is not None:  # C code made a Python class's instance
-                return template.render_filled(message, spans, from_c)
+                if template.literals[0] or not spans:
+                    return template.render()
+                complaint = c_message(message[: spans[0][1]], operands, about_types=False)
+                return (complaint or HOLE) + template.render().removeprefix(HOLE)
         return c_message(message, operands, about_types=issubclass(info.cls, TypeError | AttributeError))
 
-    def _made_in_c(self, info: ExceptionInfo) -> bool:
-        if not info.frames or _made_by_python(info.frames[-1]) or issubclass(info.cls, _CARRY_DATA):
-            return False
-        return self._names(info.frames[-1], callee_of).isdisjoint(_RAISE_WHAT_THEY_HOLD)
-
-    def _from_arguments(self, info: ExceptionInfo, templates: tuple[Template, ...]) -> str | None:
+    def _from_arguments(self, info: ExceptionInfo, wording: Wording) -> str | None:
         """Some classes show their arguments quoted or decorated, in ways that depend on the data."""
         first = info.args[0] if info.args else None
         if first and issubclass(info.cls, SyntaxError | BaseExceptionGroup):
-            return self._as_a_whole(info, first, templates)
+            return self._as_a_whole(info, first, wording)
         if first and issubclass(info.cls, KeyError) and len(info.args) == 1:
-            keys = (key for frame in info.frames[-_FRAMES:] for key in self._names(frame, keys_of))
-            text = next((key for key in keys if key == first), None) or _choose(templates, first)
+            keys = self._keys(info.frames[-_FRAMES:])
+            text = next((key for key in keys if key == first), None) or _choose(wording, first)
             return text and f"'{text}'"
         if len(info.args) > 1 and info.raw_message.startswith("("):
             # One of them is the message, and the others are what it speaks of.
-            known = (text for arg in info.args if arg and (text := _choose(templates, arg)))
+            known = (text for arg in info.args if arg and (text := _choose(wording, arg)))
             return next((f"('{text}', {HOLE})" for text in known), None)
         return None
+
+    def _unraised(self, info: ExceptionInfo, event: Event) -> Wording:
+        """It may have been made in the log call, or along with the exception that links to it."""
+        assert event.exception is not None
+        if info is event.exception:
+            call = self.call_at(event.stack)
+            return made_by(exception_given_to(call) if call else (), info.cls, self._trust)
+        for parent in event.exception.walk():
+            is_linked = info is parent.cause or info in parent.members
+            if is_linked and (raising := self._statement(parent.frames[-_FRAMES:])):
+                member = None if info is parent.cause else parent.members.index(info)
+                return made_by(linked_by(raising, member), info.cls, self._trust)
+        return made_by((), info.cls, self._trust)
 
     def _statement(self, stack: Stack) -> Expression | None:
         return statement([self._trust.place(frame) for frame in stack]) if bytecode.UNDERSTOOD else None
 
-    def _read_raise(self, cls: type[BaseException], stack: Stack) -> tuple[Template, ...]:
-        failing = self._statement(stack)
-        return best_first(
-            wrapped_by_class(cls, raised_by(failing) if failing else Texts([], []), self._trust)
-        )
+    def _read_raise(self, cls: type[BaseException], stack: Stack) -> Wording:
+        return raised_by(self._statement(stack), cls, self._trust)
 
-    def _read_call(self, stack: Stack, formatted_later: bool) -> tuple[Template, ...]:
-        call = self._statement(stack)
-        return best_first(logged_by(call, formatted_later=formatted_later) if call else ())
+    def _read_log_call(self, stack: Stack, formats_itself: bool) -> Wording:
+        call = self.call_at(stack)
+        return logged_by(call, formats_itself=formats_itself) if call else Wording()
 
-    def _read_raised_phrases(self, cls: type[BaseException], stack: Stack) -> tuple[Template, ...]:
-        return best_first(phrases_raised_by(self._statement(stack), cls, self._trust))
+    def _read_keys(self, stack: Stack) -> list[str]:
+        statements = filter(None, (self._statement((frame,)) for frame in stack))
+        return list(filter(None, map(key_of, statements)))
 
-    def _read_logged_phrases(self, stack: Stack, formatted_later: bool) -> tuple[Template, ...]:
-        call = self._statement(stack)
-        return best_first(phrases_logged_by(call, formatted_later=formatted_later) if call else ())
-
-    def _read_names(self, frame: Frame, read: Callable[[Expression], frozenset[str]]) -> frozenset[str]:
-        found = self._statement((frame,))
-        return read(found) if found else frozenset()
-
-
-@lru_cache(maxsize=4096)
-def _made_by_python(frame: Frame) -> bool:
-    return bytecode.made_by_python(frame.code, frame.offset)
+    def _read_operands(self, frame: Frame) -> frozenset[str] | None:
+        """For an error made in C: the names, or the operator, that the instruction carries. Else None."""
+        if bytecode.made_by_python(frame.code, frame.offset):
+            return None
+        if (failing := self._statement((frame,))) is None:
+            return frozenset()
+        if (call := as_call(failing)) is not None:
+            return None if call.name in _RAISE_WHAT_THEY_HOLD else frozenset((call.name, *keywords_of(call)))
+        kind, arg = failing.op[:2]
+        return frozenset([arg] if kind != "const" and isinstance(arg, str) else [])
 
 
-def _choose(templates: tuple[Template, ...], message: str) -> str | None:
-    for template in templates:
+def _counts(attestation: Attestation) -> bool:
+    """Attestation does not spread: not to `type(error)(...)`, and with one argument, not to another name."""
+    if attestation.made_at is None or not bytecode.UNDERSTOOD:
+        return attestation.is_separate
+    callee = callee_at(*attestation.made_at)
+    return bool(callee) if attestation.is_separate else callee == AttestedError.__name__
+
+
+def _choose(wording: Wording, message: str) -> str | None:
+    for template in wording.whole:
         if (spans := template.match(message)) is not None:
-            if "__name__" not in template.holes:
-                return template.render()
-            return template.render_filled(message, spans, _type_name)
+            return (
+                template.render_filled(message, spans, _type_name) if wording.is_public else template.render()
+            )
     return None
 
 
-def _being_handled() -> ExceptionInfo | None:
-    """As in `except Exception as error: log.error(f"Error: {error}")`."""
-    error = sys.exception()
-    return snapshot_exception(error) if error else None
-
-
-def _tells(text: str | None) -> bool:
-    return text is not None and count_words(text) >= 2
-
-
-def _around_a_phrase(
-    message: str, templates: tuple[Template, ...], phrases: tuple[Template, ...]
-) -> str | None:
-    """One that opens the message comes first: a later one is more likely a hint."""
-    found = [(around, phrase) for phrase in phrases if (around := _surroundings(message, templates, phrase))]
-    return _rendered(*min(found, key=lambda pair: pair[0][0] != _NOTHING)) if found else None
-
-
-def _surroundings(message: str, templates: tuple[Template, ...], inner: Template) -> Around | None:
-    """What stands before and after `inner`: the rest of the statement's own template, or else holes."""
-    if Template.join([Template.hole(), inner, Template.hole()]).match(message) is None:
-        return None
-    own = (template.around(index) for template in templates for index in range(len(template.holes)))
-    return next(
-        (before, after)
-        for before, after in chain(own, _HOLES_AROUND)
-        if Template.join([before, inner, after]).match(message) is not None
-    )
-
-
-def _rendered(around: Around, inner: Template) -> str:
-    return Template.join([around[0], inner, around[1]]).render().replace(HOLE * 2, HOLE)
+def _of_facts(info: ExceptionInfo) -> str | None:
+    """With no template, the facts are the best title that there is."""
+    return " ".join(str(info.facts[key]) for key in info.safe_facts) or None
 
 
 def _type_name(name: str, text: str) -> str | None:
-    return BUILTIN_TYPES.get(text) if name == "__name__" else None
+    return BUILTIN_TYPES.get(text) if name.endswith("__name__") else None
 
 
-def _system_error(message: str, templates: tuple[Template, ...]) -> str | None:
+def _tells_of_the_system(info: ExceptionInfo, wording: Wording) -> bool:
+    repeats_one = wording.is_public and any(issubclass(linked.cls, OSError) for linked in info.walk())
+    return repeats_one or (issubclass(info.cls, OSError) and info.args[:1] == (None,))
+
+
+def _system_error(message: str, wording: Wording) -> str | None:
     """`[Errno 2] No such file or directory: 'name'`, in an OSError or in whatever repeats one."""
     if (match := _ERRNO.match(message)) is None:
         return None
     number = next((known for known in errno.errorcode if str(known) == match[1]), None)
     standard = [os.strerror(number)] if number else []
     prefix = Template.text(f"[Errno {number}] ") if number else Template(("[Errno ", "] "), ("",))
-    texts = (*map(Template.text, (*standard, *_RESOLVER_TEXTS)), *templates, Template.hole())
+    texts = (*map(Template.text, (*standard, *_RESOLVER_TEXTS)), *wording.whole, Template.hole())
     endings = (_NOTHING, Template((": ", ""), ("",)))
     whole = (Template.join([prefix, text, ending]) for text in texts for ending in endings)
     return next(template.render() for template in whole if template.match(message) is not None)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import lru_cache
+from itertools import count
 from string import Formatter
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ Spans = list[tuple[int, int]]
 
 _WORD = re.compile(r"[^\W\d_]{2,}")
 _PERCENT = re.compile(r"%(?:\((\w*)\))?[-#0 +]*(?:\*|\d+)?(?:\.(?:\*|\d+))?[hlL]?([a-zA-Z%])")
+_DOLLAR = re.compile(r"\$(\w+|\{\w+\})")
 
 
 class Template(NamedTuple):
@@ -36,7 +38,7 @@ class Template(NamedTuple):
             literals[-1] += part.literals[0]
             for name, literal in zip(part.holes, part.literals[1:], strict=True):
                 if holes and not literals[-1]:  # nothing could tell two holes in a row apart
-                    holes[-1], literals[-1] = holes[-1] if holes[-1] == name else "", literal
+                    holes[-1], literals[-1] = f"{holes[-1] or '*'}><{name or '*'}", literal
                 else:
                     holes.append(name)
                     literals.append(literal)
@@ -50,37 +52,16 @@ class Template(NamedTuple):
     def words(self) -> int:
         return count_words(" ".join(self.literals))
 
-    @property
-    def is_prose(self) -> bool:
-        """Unlike a URL, a path or a key. Some scripts write no spaces."""
-        text = HOLE.join(self.literals).strip()
-        return len(text.split()) > 1 or not text.isascii()
-
-    @property
-    def is_phrase(self) -> bool:
-        return self.words >= 2 and self.is_prose
-
     def around(self, index: int) -> tuple[Template, Template]:
         """What stands before a hole, and after it."""
         before = Template(self.literals[: index + 1], self.holes[:index])
         return before, Template(self.literals[index + 1 :], self.holes[index + 1 :])
-
-    def fill(self, index: int, inner: Template) -> Template:
-        before, after = self.around(index)
-        return Template.join([before, inner, after])
 
     def stripped(self, *, at_start: bool) -> Template:
         literals = list(self.literals)
         literals[0] = literals[0].lstrip() if at_start else literals[0]
         literals[-1] = literals[-1].rstrip()
         return Template(tuple(literals), self.holes)
-
-    def rewrite(self, parse: Callable[[str], Template]) -> Template:
-        """Read each literal as a format string."""
-        parts = [parse(self.literals[0])]
-        for name, literal in zip(self.holes, self.literals[1:], strict=True):
-            parts += [Template.hole(name), parse(literal)]
-        return Template.join(parts)
 
     def match(self, message: str) -> Spans | None:
         """Where the holes lie, if the template accounts for the whole message. Takes linear time."""
@@ -99,8 +80,16 @@ class Template(NamedTuple):
             start = found + len(literal)
         return [*spans, (start, end)]
 
+    def is_in(self, message: str) -> bool:
+        return Template.join([Template.hole(), self, Template.hole()]).match(message) is not None
+
     def render(self) -> str:
         return HOLE.join(self.literals)
+
+    def render_names(self) -> str:
+        """For a template without words, whose holes are all that there is to tell."""
+        pairs = zip(self.holes, self.literals[1:], strict=True)
+        return self.literals[0] + "".join(f"<{name or '*'}>{literal}" for name, literal in pairs)
 
     def render_filled(self, message: str, spans: Spans, fill: Callable[[str, str], str | None]) -> str:
         """`fill` is given each hole's name and text. What it returns must be ours, and not that text."""
@@ -116,34 +105,40 @@ def count_words(text: str) -> int:
     return len(_WORD.findall(text))
 
 
-def percent_format(text: str, names: Sequence[str] = ()) -> Template:
-    """`text % values`. `names` are those of the values."""
-    pieces, unnamed = _PERCENT.split(text), iter(names)
-    parts = [Template.text(pieces[0])]
+Fields = list[Template | int | str]
+"""A format string in pieces: text, and the position or the keyword of each value to put between."""
+
+
+def percent_fields(text: str) -> Fields:
+    """For `text % values`."""
+    pieces, positions = _PERCENT.split(text), count()
+    fields: Fields = [Template.text(pieces[0])]
     for key, conversion, literal in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
-        field = Template.text("%") if conversion == "%" else Template.hole(key or next(unnamed, ""))
-        parts += [field, Template.text(literal)]
-    return Template.join(parts)
+        fields += [
+            Template.text("%") if conversion == "%" else key or next(positions),
+            Template.text(literal),
+        ]
+    return fields
 
 
-def brace_format(text: str, names: Sequence[str] = ()) -> Template:
-    """`text.format(*values)`. `names` are those of the values."""
-    parts, unnamed = [], iter(names)
+def brace_fields(text: str) -> Fields:
+    """For `text.format(values)`."""
+    fields: Fields = []
+    positions = count()
     try:
         for literal, field, _, _ in Formatter().parse(text):
-            parts.append(Template.text(literal))
+            fields.append(Template.text(literal))
             if field is not None:
-                numbered = dict(enumerate(names)).get(int(field), "") if field.isdecimal() else None
-                named = field.rpartition(".")[2] if field else next(unnamed, "")
-                parts.append(Template.hole(named if numbered is None else numbered))
+                fields.append(int(field) if field.isdecimal() else field or next(positions))
     except ValueError:
-        return Template.hole()
-    return Template.join(parts)
+        return [Template.hole()]
+    return fields
 
 
-def as_formats(templates: list[Template]) -> list[Template]:
-    """Each as it stands, and as either kind of format, for text that something else may fill in."""
-    return templates + [t.rewrite(parse) for t in templates for parse in (percent_format, brace_format)]
+def dollar_fields(text: str) -> Fields:
+    """For `string.Template(text).substitute(values)`."""
+    pieces = _DOLLAR.split(text)
+    return [piece.strip("{}") if index % 2 else Template.text(piece) for index, piece in enumerate(pieces)]
 
 
 def best_first(templates: Iterable[Template]) -> tuple[Template, ...]:

@@ -1,4 +1,4 @@
-"""The values of trusted code, as the operations that make them. Nothing is run, and no live value is read."""
+"""The values of trusted code, as the operations that make them."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from inspect import getargs
 from types import CodeType
 from typing import NamedTuple
 
+from ..trust import Module, Place
 from .bytecode import ENTRY, Flow, Op
-from .trust import Module, Place
 
 RECEIVERS = ("self", "cls")
 _CONSTRUCTORS = ("__init__", "__new__", "__call__")
@@ -29,51 +29,36 @@ class Scope:
         code: CodeType,
         call: Call | None = None,
         classes: tuple[tuple[Module, str], ...] = (),
-        *,
-        is_helper: bool = False,
     ) -> None:
         self.module = module
         self.code = code
         self.flow = _flow(id(code), code)
         self.call = call
-        self._is_helper = is_helper
         self.classes = classes or ((module, code.co_qualname.rpartition(".")[0]),)
         """Where an attribute of `self` is looked up."""
+        self.defaults: dict[str, Value] = {}
+        self.instance: dict[str, list[Value]] | None = None
+        """In a method of an exception: what its `__init__` has set, and what `__str__` inherits."""
 
-    def operand(self, index: int, depth: int) -> Value:
-        return tuple(Expression(self, found) for found in self.flow.operand(index, depth))
+    def at(self, index: int) -> Expression:
+        return Expression(self, index, self.flow.ops[index])
 
-    @property
-    def returns(self) -> bool:
-        return any(op.kind == "return" for op in self.flow.ops)
+    def find(self, kind: str) -> Iterator[Expression]:
+        return map(self.at, self.flow.find(kind))
 
     def returned(self) -> Value:
-        return tuple(e for index in self.flow.find("return") for e in self.operand(index, 0))
-
-    def yielded(self) -> Value:
-        return tuple(e for index in self.flow.find("yield") for e in self.operand(index, 0))
+        return tuple(e for statement in self.find("return") for e in statement.operand(0))
 
     def calls(self) -> Iterator[Call]:
-        return filter(None, (as_call(Expression(self, index)) for index in self.flow.find("call")))
+        return filter(None, map(as_call, (*self.find("call"), *self.find("spread call"))))
 
-    def assigned_to_self(self, name: str) -> list[Value]:
-        stores = (i for i in self.flow.find("set attribute") if self.flow.ops[i].arg == name)
-        return [self.operand(i, 1) for i in stores if name_of(self.operand(i, 0)) == "self"]
+    def sets_on_self(self) -> list[Expression]:
+        """The statements `self.name = value`."""
+        return [store for store in self.find("set attribute") if name_of(store.operand(0)) == "self"]
 
     def assigned(self, name: str) -> Value:
         """Whatever this code assigns to `name`, anywhere."""
-        stores = (index for index in self.flow.find("store") if self.flow.ops[index].arg == name)
-        return tuple(e for index in stores for e in self.operand(index, 0))
-
-    def message_argument(self, index: int) -> Value:
-        """What a parameter was given, if this code exists only to build or to raise an error."""
-        kind, name = self.flow.ops[index][:2]
-        serves = self._is_helper or not self.returns
-        return (
-            self.argument(name)
-            if serves and kind == "load" and self.flow.stores(index, name) == [ENTRY]
-            else ()
-        )
+        return tuple(e for store in self.find("store") if store.op.arg == name for e in store.operand(0))
 
     def argument(self, name: str) -> Value:
         code, call = self.code, self.call
@@ -82,7 +67,9 @@ class Scope:
         if name in call.keywords:
             return call.keywords[name]
         position, given = code.co_varnames.index(name), self._positional(call)
-        return given[position] if position < min(len(given), code.co_argcount) else ()
+        if position < min(len(given), code.co_argcount):
+            return given[position]
+        return () if call.is_spread else self.defaults.get(name, ())
 
     def further_arguments(self, name: str) -> list[Value]:
         """What `*name` was given."""
@@ -98,9 +85,7 @@ class Scope:
         return self.call._replace(keywords=keywords)
 
     def _positional(self, call: Call) -> list[Value]:
-        passes_self = call.arguments and name_of(call.arguments[0]) in RECEIVERS and call.name == "__init__"
-        is_bound = self.code.co_varnames[0] in RECEIVERS and not passes_self
-        return [(), *call.arguments] if is_bound else call.arguments
+        return [(), *call.arguments] if self.code.co_varnames[0] in RECEIVERS else call.arguments
 
 
 class Expression(NamedTuple):
@@ -108,17 +93,21 @@ class Expression(NamedTuple):
 
     scope: Scope
     position: int
-
-    @property
-    def op(self) -> Op:
-        return self.scope.flow.ops[self.position]
+    op: Op
 
     def operand(self, depth: int) -> Value:
-        return self.scope.operand(self.position, depth)
+        return tuple(map(self.scope.at, self.scope.flow.operand(self.position, depth)))
 
     def operands(self, count: int, skip: int = 0) -> list[Value]:
         """In the order in which they were written."""
         return [self.operand(depth + skip) for depth in reversed(range(count))]
+
+    def users(self) -> list[Expression]:
+        return list(map(self.scope.at, self.scope.flow.users(self.position)))
+
+    def constant(self, value: object) -> Value:
+        """A part of a constant, such as an item of a tuple."""
+        return (self._replace(op=Op("const", value)),)
 
 
 Value = tuple[Expression, ...]
@@ -126,6 +115,7 @@ Value = tuple[Expression, ...]
 
 
 class Call(NamedTuple):
+    site: Expression
     callee: Value
     arguments: list[Value]
     keywords: dict[str, Value]
@@ -134,11 +124,15 @@ class Call(NamedTuple):
 
     @property
     def name(self) -> str:
-        return name_of(self.callee)
+        return name_of(self.callee).rpartition(".")[2]
 
     @property
     def receiver(self) -> Value:
         return tuple(e for c in self.callee if c.op.kind == "attribute" for e in c.operand(0))
+
+    @property
+    def is_spread(self) -> bool:
+        return self.site.op.kind == "spread call"
 
 
 def statement(places: list[Place | None]) -> Expression | None:
@@ -153,8 +147,17 @@ def statement(places: list[Place | None]) -> Expression | None:
         if call is not None and call.name != name and name not in _CONSTRUCTORS:
             call = None  # something in between, written in C perhaps, chose the arguments
         scope = Scope(place.module, place.code, call)
-        current = Expression(scope, scope.flow.at(place.offset))
+        current = scope.at(scope.flow.at(place.offset))
+        if not place.module.is_public and _has_a_rival(current):
+            current = None
     return current
+
+
+def _has_a_rival(expression: Expression) -> bool:
+    """Whether a conditional has picked this call. The line number in a stack does not tell which."""
+    call, scope = as_call(expression), expression.scope
+    rivals = map(as_call, map(scope.at, scope.flow.rivals(expression.position)))
+    return call is not None and any(rival and rival.name == call.name for rival in rivals)
 
 
 def as_call(expression: Expression) -> Call | None:
@@ -172,11 +175,18 @@ def as_call(expression: Expression) -> Call | None:
         return None
     # Two slots hold the callee: one is null, or else the second is the first argument, as in `assert`.
     callee, *bound = [slot for slot in slots if not slot or slot[0].op.kind != "null"] or [()]
-    return Call(callee, bound + arguments, keywords, tuple(mappings))
+    arguments = bound + arguments
+    if (
+        callee
+        and callee[0].op.arg in ("__init__", "__str__")
+        and name_of(next(iter(arguments), ())) == "self"
+    ):
+        del arguments[0]  # as in `Base.__init__(self, message)`
+    return Call(expression, callee, arguments, keywords, tuple(mappings))
 
 
 def leading_items(sequence: Value) -> list[Value]:
-    """The items that a tuple or list display begins with. A constant tuple stands for its first."""
+    """The items that a tuple or list display begins with."""
     if len(sequence) != 1:
         return []
     (expression,) = sequence
@@ -187,35 +197,40 @@ def leading_items(sequence: Value) -> list[Value]:
         return leading_items(start) + (leading_items(expression.operand(0)) if is_whole else [])
     if kind == "load" and expression.scope.flow.stores(expression.position, arg) == [ENTRY]:
         return expression.scope.further_arguments(arg)
-    if kind == "sequence":
-        return expression.operands(arg)
-    return [sequence] if kind == "const" else []
+    if kind == "const" and type(arg) is tuple:
+        return list(map(expression.constant, arg))
+    return expression.operands(arg) if kind == "sequence" else []
 
 
 def assigned_here(variable: Expression) -> Value:
     """What this function itself has assigned to a local variable."""
     scope, (kind, name) = variable.scope, variable.op[:2]
     stores = scope.flow.stores(variable.position, name) if kind == "load" else ()
-    return tuple(e for store in stores if store != ENTRY for e in scope.operand(store, 0))
+    return tuple(e for store in stores if store != ENTRY for e in scope.at(store).operand(0))
 
 
-def literals(value: Value) -> list[str]:
-    """The strings that are written right there."""
-    return [e.op.arg for e in value if e.op.kind == "const" and type(e.op.arg) is str]
+def literal(value: Value) -> str | None:
+    """The string that is written right there, if nothing else could take its place."""
+    is_text = len(value) == 1 and value[0].op.kind == "const" and type(value[0].op.arg) is str
+    return value[0].op.arg if is_text else None
 
 
 def name_of(value: Value) -> str:
-    """What the program calls a value: `x` for `x`, `self.x`, `str(x)`, `x[0]` and `f"{x!r}"`."""
+    """What the program calls a value: `a.b` for `a.b`, `str(a.b)` and `a.b[0]`, and `f()` for `f(x)`."""
     if len(value) != 1:
         return ""
     (expression,) = value
     kind, arg = expression.op[:2]
-    if kind in ("load", "global", "attribute", "super"):
+    if kind in ("load", "global", "super"):
         return str(arg)
+    if kind == "attribute":
+        return f"{name_of(expression.operand(0))}.{arg}".lstrip(".")
     if kind == "format":
         return name_of(expression.operand(arg))
-    if kind == "binary" and arg == "[]":
+    if (kind, arg) == ("binary", "[]"):
         return name_of(expression.operand(1))
-    if (call := as_call(expression)) is not None:
-        return name_of(call.arguments[0]) if call.name in ("str", "repr") and call.arguments else call.name
-    return ""
+    if (call := as_call(expression)) is None:
+        return ""
+    if call.name in ("str", "repr") and call.arguments:
+        return name_of(call.arguments[0])
+    return call.name and f"{name_of(call.callee)}()"

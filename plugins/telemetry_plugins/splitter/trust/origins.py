@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 from collections.abc import Iterator
 from enum import Enum, auto
 from errno import EMFILE, ENFILE
@@ -16,8 +17,9 @@ from types import ModuleType
 
 from telemetry_core.config import Config
 from telemetry_core.errors import peek
+from telemetry_core.event import STARTED
 
-from .libraries import Libraries, lists, owner_of, project_requirements, requirements
+from .libraries import PUBLIC, Libraries, lists, owner_of, project_requirements, requirements
 
 _OURS = ("telemetry_core", "telemetry_plugins")
 _STDLIB = os.path.dirname(os.__file__)
@@ -26,8 +28,10 @@ _STDLIB_ROOTS = (_STDLIB, os.path.join(_STDLIB, "lib-dynload"), os.path.join(sys
 
 class Origin(Enum):
     APP = auto()
-    STDLIB = auto()
-    LIBRARY = auto()
+    PRIVATE = auto()
+    """A dependency that is not known to be public. Like the app, it may hold secrets."""
+    PUBLIC = auto()
+    """The standard library and the listed distributions, whose text anyone can read."""
 
 
 class Origins:
@@ -41,6 +45,10 @@ class Origins:
         return self._main if name in ("__main__", "__mp_main__") else spec_of(name)
 
     def origin(self, spec: ModuleSpec) -> Origin | None:
+        origin = self._owner(spec)
+        return origin if origin is Origin.PUBLIC or not _is_newer_than_the_program(spec) else None
+
+    def _owner(self, spec: ModuleSpec) -> Origin | None:
         if spec is self._main and "__main__" in self._config.packages:
             return Origin.APP
         if any(_belongs_to(spec, package) for package in self._config.packages):
@@ -48,12 +56,14 @@ class Origins:
         root, file = _split(spec)
         in_stdlib = spec.origin in ("built-in", "frozen") or root in _STDLIB_ROOTS
         if in_stdlib and spec.name.partition(".")[0] in sys.stdlib_module_names:
-            return Origin.STDLIB
-        if any(_belongs_to(spec, package) for package in (*self._config.trusted_packages, *_OURS)):
-            return Origin.LIBRARY
+            return Origin.PUBLIC
+        if any(_belongs_to(spec, package) for package in _OURS) or (root and PUBLIC.own(root, file)):
+            return Origin.PUBLIC
+        if any(_belongs_to(spec, package) for package in self._config.trusted_packages):
+            return Origin.PRIVATE
         if self._libraries is None:
             self._libraries = Libraries(self._declared())
-        return Origin.LIBRARY if root and self._libraries.own(root, file) else None
+        return Origin.PRIVATE if root and self._libraries.own(root, file) else None
 
     def _declared(self) -> Iterator[str]:
         yield from self._config.trusted_packages
@@ -95,6 +105,16 @@ def namespace_of(name: str) -> dict[str, object]:
     """A loaded module's variables, read without waking a lazy module."""
     module = sys.modules.get(name)
     return object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
+
+
+def _is_newer_than_the_program(spec: ModuleSpec) -> bool:
+    """Such a file may have been generated from data. A time in the future is only a wrong clock."""
+    try:
+        status = os.stat(spec.origin or "")
+    except OSError:  # in an archive, or built in
+        return False
+    # A copy can keep its original's time of modification, but not its time of change.
+    return any(STARTED < moment <= time.time() + 1 for moment in (status.st_mtime, status.st_ctime))
 
 
 def _main_spec() -> ModuleSpec | None:

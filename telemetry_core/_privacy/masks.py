@@ -3,26 +3,35 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
-from .template import HOLE
+HOLE = "<*>"
 
-_RUN = re.compile(r"(?<=Bearer )[\w.~+/=-]{8,}|eyJ[\w.-]{10,}|[A-Za-z0-9_+/=-]{12,}", re.ASCII)
+_RUN = re.compile(
+    r"(?:(?<=Bearer )|(?<=Basic ))[\w.~+/=-]{8,}|eyJ[\w.-]{10,}|[A-Za-z0-9_+/=-]{12,}", re.ASCII
+)
 _PREFIXED = re.compile(
     r"(?:^|[=/])(?:eyJ|AKIA|ASIA|AIza|(?:[sprg]k|gh[opsur]|github_pat|glpat|xox.|hf|npm|pypi|whsec)[-_])"
 )
-_ASSIGNED = re.compile(r"(?i)((?:api_?key|passw(?:or)?d|\b(?:pass|pwd?)|secret|token)=)[^\s&;,<]+")
+_SECRET = r"(?:api[_-]?key|pass(?:phrase|w(?:or)?d)|\b(?:pass|pwd?)|secret(?:_key)?|token)"
+_ASSIGNED = re.compile(rf"(?i)({_SECRET}=)(?![\"'])[^\s&;,<]+")
+# As in password="two words" and {'password': 'two words'}. Without a closing quote, it runs to the end.
+_QUOTED = re.compile(rf"""(?is)({_SECRET}(?:\s*=|["']\s*:)\s*|passw(?:or)?d:?\s+)(["'])(?:\\.|(?!\2).)*+""")
 _WORDS = re.compile(r"[A-Z]?[a-z]{1,14}(?:_[a-z]{1,12})*")
 _PIECE = re.compile(r"[A-Za-z0-9]{13,}")
 
 
+@lru_cache(maxsize=2048)
 def mask_tokens(text: str) -> str:
-    text = _ASSIGNED.sub(lambda pair: pair[1] + HOLE, text)  # a "\1" would import, which fails at exit
+    # Functions, because a "\1" would import a module, which fails at exit.
+    text = _QUOTED.sub(lambda pair: pair[1] + pair[2] + HOLE, text)
+    text = _ASSIGNED.sub(lambda pair: pair[1] + HOLE, text)
     return _RUN.sub(lambda run: HOLE if _is_token(run) else run[0], text)
 
 
 def _is_token(run: re.Match[str]) -> bool:
     text = run[0]
-    if _PREFIXED.search(text) or run.string.endswith("Bearer ", 0, run.start()):
+    if _PREFIXED.search(text) or run.string.endswith(("Bearer ", "Basic "), 0, run.start()):
         return not _WORDS.fullmatch(text)
     # Words and identifiers have few digits. Keys, hashes and card numbers have many, or mix the cases too.
     if any(sum(map(str.isdigit, piece)) >= 4 for piece in _PIECE.findall(text)):

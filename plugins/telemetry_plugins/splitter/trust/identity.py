@@ -6,9 +6,7 @@ one that the module's loader gives, and from then on only the loader's copy is r
 
 from __future__ import annotations
 
-import os
 import sys
-import time
 import warnings
 from collections.abc import Iterator
 from functools import lru_cache
@@ -29,13 +27,12 @@ _QUIET_COMPILER = ("ignore", None, SyntaxWarning, None, 0)
 class Module:
     """A trusted module, as its loader gives it."""
 
-    def __init__(self, spec: ModuleSpec, code: CodeType, origin: Origin, edited: bool, trust: Trust) -> None:
+    def __init__(self, spec: ModuleSpec, code: CodeType, origin: Origin, trust: Trust) -> None:
         self.name = spec.name
         self.origin = origin
+        self.is_public = origin is Origin.PUBLIC
         self._package = spec.parent or ""
         self._trust = trust
-        self.edited = edited
-        """The file is newer than the pipeline, so only code that matched a running frame can be believed."""
         self.by_qualname: dict[str, list[CodeType]] = {}
         for nested in _walk(code):
             self.by_qualname.setdefault(nested.co_qualname, []).append(nested)
@@ -61,7 +58,6 @@ class Place(NamedTuple):
 class Trust:
     def __init__(self, config: Config) -> None:
         self._origins = Origins(config)
-        self._started = time.time()
         self.place = lru_cache(maxsize=4096)(self._place)
         self.module = lru_cache(maxsize=256)(self._load)
         self.origin = lru_cache(maxsize=1024)(self._origin_of)
@@ -124,12 +120,10 @@ class Trust:
         return self._origins.origin(spec) if spec else None
 
     def _load(self, name: str) -> Module | None:
-        spec = self._origins.spec(name)
-        origin = self._origins.origin(spec) if spec else None
+        spec, origin = self._origins.spec(name), self._origin_of(name)
         if spec is None or origin is None or (code := _code_of(spec)) is None:
             return None
-        edited = os.path.isfile(spec.origin or "") and os.path.getmtime(spec.origin or "") > self._started
-        return Module(spec, code, origin, edited, self)
+        return Module(spec, code, origin, self)
 
 
 def extension_modules() -> Iterator[tuple[str, dict[str, object]]]:

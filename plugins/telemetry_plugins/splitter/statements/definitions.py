@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from inspect import CO_OPTIMIZED
 from types import CodeType
 
+from ..trust import Module
 from .expressions import RECEIVERS, Call, Expression, Scope, Value, assigned_here, name_of
-from .trust import Module
 
 _MAX_HOPS = 3
 _MAX_NAMESAKES = 4
@@ -65,9 +65,9 @@ def _imported(expression: Expression, name: str, hops: int) -> list[tuple[Module
 
 def _star_imports(module: Module) -> Iterator[Module]:
     (code,) = module.by_qualname["<module>"]
-    if not module.edited and ("*",) in code.co_consts:
+    if ("*",) in code.co_consts:
         body = Scope(module, code)
-        imports = (Expression(body, index) for index in body.flow.find("import name"))
+        imports = body.find("import name")
         yield from filter(
             None, (_module_of(e, e.op.arg) for e in imports if e.operand(0)[0].op.arg == ("*",))
         )
@@ -82,7 +82,7 @@ def assigned_to(module: Module, qualname: str) -> Value:
     body, _, name = qualname.rpartition(".")
     return tuple(
         expression
-        for code in (() if module.edited else module.by_qualname.get(body or "<module>", ()))
+        for code in module.by_qualname.get(body or "<module>", ())
         if name in code.co_names and not code.co_flags & CO_OPTIMIZED
         for expression in Scope(module, code).assigned(name)
     )
@@ -99,12 +99,12 @@ def helpers_of(scope: Scope, call: Call) -> list[Scope]:
         (module, code)
         for module, qualname in places
         for code in module.by_qualname.get(qualname, ())
-        if code.co_flags & CO_OPTIMIZED and not module.edited
+        if code.co_flags & CO_OPTIMIZED
     ]
     functions = functions or [(scope.module, code) for code in _nameless(call.callee)]
     classes = scope.classes if on_self else ()
-    helpers = [Scope(*function, call, classes, is_helper=True) for function in functions[:_MAX_NAMESAKES]]
-    return [helper for helper in helpers if helper.returns]  # one that cannot is abstract
+    helpers = [Scope(*function, call, classes) for function in functions[:_MAX_NAMESAKES]]
+    return [helper for helper in helpers if helper.returned()]  # one that cannot is abstract
 
 
 def _nameless(callee: Value) -> Iterator[CodeType]:
@@ -127,7 +127,7 @@ def methods_that_use(attribute: Expression) -> list[Scope]:
     methods = [
         (module, code)
         for module, cls in scope.classes
-        for qualname, codes in (() if module.edited else module.by_qualname.items())
+        for qualname, codes in module.by_qualname.items()
         for code in codes
         if name in code.co_names and qualname.rpartition(".")[0] == cls
     ]

@@ -10,8 +10,7 @@ import sys
 from contextlib import suppress
 from functools import lru_cache
 
-from .origins import is_shortage, is_stdlib_file
-from .trust import extension_modules
+from ..trust import extension_modules, is_shortage, is_stdlib_file
 
 # The interpreter, and two libraries whose messages reach Python code as its own do.
 _LINKED = re.compile(

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
 
-from .binaries import interpreter_texts
-from .template import Spans, Template, best_first
-from .trust import HEAP_TYPE
+from ..template import Spans, Template, best_first
+from ..trust import HEAP_TYPE
+from .constants import interpreter_texts
 
 _DEFINED: list[object] = [*vars(builtins).values(), *vars(types).values(), type({}.keys()), type({}.values())]
 BUILTIN_TYPES = {

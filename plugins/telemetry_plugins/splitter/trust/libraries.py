@@ -1,4 +1,4 @@
-"""Which installed distributions are trusted: the well-known and the declared, with what they depend on."""
+"""Which installed distributions are trusted: the public and the declared, with what they depend on."""
 
 from __future__ import annotations
 
@@ -10,14 +10,6 @@ from functools import cache
 from importlib.metadata import Distribution, distributions
 from pathlib import Path
 
-WELL_KNOWN = """
-    aiofiles aiohttp alembic anthropic anyio asyncpg attrs boto3 celery click cryptography django
-    djangorestframework fastapi flask grpcio gunicorn httpx httpx2 hypercorn jinja2 jsonschema loguru lxml
-    numpy openai opentelemetry-sdk packaging pandas pillow psycopg psycopg2 psycopg2-binary pydantic
-    pydantic-settings pyjwt pymongo python-dateutil pyyaml redis requests rich sentry-sdk sqlalchemy
-    starlette structlog telemetry-core tenacity tornado trio typer urllib3 uvicorn uvloop websockets
-""".split()  # noqa: SIM905
-
 _NAME = re.compile(r"\s*([A-Za-z0-9][A-Za-z0-9._-]*)")
 # A regular expression, because the email parser behind `Distribution.requires` takes milliseconds a package.
 _REQUIRES = re.compile(r"^Requires-Dist:(.*)$", re.MULTILINE)
@@ -25,12 +17,14 @@ _FOR_AN_EXTRA = re.compile(r";.*\bextra\s*==")
 
 
 class Libraries:
-    def __init__(self, declared: Iterable[str]) -> None:
-        self._seeds = {_normal(name) for name in (*WELL_KNOWN, *declared)}
+    """Some distributions, with all that they depend on."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._seeds = set(map(_normal, names))
         self._closure: set[str] | None = None
 
     def own(self, root: str, file: str) -> bool:
-        """Whether a trusted distribution installed `file`, a path below the import root `root`."""
+        """Whether one of them installed `file`, a path below the import root `root`."""
         guess = _normal(file.partition("/")[0].removesuffix(".py"))
         if guess in self._seeds and _installed(guess, root, file):
             return True
@@ -101,3 +95,6 @@ def _names(lines: Iterable[str]) -> Iterator[str]:
 
 def _normal(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
+
+
+PUBLIC = Libraries(_names(Path(__file__).with_name("public.txt").read_text(encoding="utf-8").splitlines()))

@@ -1,0 +1,9 @@
+"""What a statement of trusted code writes. Code is only read: nothing is run, and no live value is seen.
+
+bytecode, expressions   which operation made a value, and which ones use it
+definitions, sources    where that value was written. `sources` holds the rule for what may be followed
+texts                   the template that it spells
+raised, classes         which value is the message of an exception
+logged                  and of a log call. Both answer with a `wording`
+names, routes           the same for field keys, boundaries, loggers and routes
+"""

@@ -1,0 +1,101 @@
+"""The wording of an exception: what a statement gives to its class, and what the class makes of that."""
+
+from __future__ import annotations
+
+from ..template import Template, best_first
+from ..trust import Trust
+from .classes import Instance
+from .definitions import helpers_of
+from .expressions import Call, Expression, Value, as_call, leading_items, literal
+from .sources import is_secret_name, keywords_of, only_source, sources
+from .texts import Reader, named_hole
+from .wording import Wording
+
+_MAX_CALLS = 8
+
+
+def raised_by(statement: Expression | None, cls: type[BaseException], trust: Trust) -> Wording:
+    """For the statement at which an exception's traceback ends."""
+    if statement is not None and statement.op.kind == "raise" and statement.op.arg:
+        return made_by(statement.operand(statement.op.arg - 1), cls, trust)
+    call = statement and as_call(statement)
+    if call and call.arguments and issubclass(cls, SystemExit | Warning):  # sys.exit(), warnings.warn()
+        call = call._replace(arguments=call.arguments[:1], keywords={})
+        return _made_in_public([call], cls, trust) if _is_public(call) else _made_in_private(call, cls, trust)
+    return made_by(call.arguments[0] if call and call.arguments and call.name == "throw" else (), cls, trust)
+
+
+def linked_by(statement: Expression, member: int | None) -> Value:
+    """The cause that a `raise ... from` makes or, with an index, that member of the group that it makes."""
+    kind, count = statement.op[:2]
+    if kind != "raise" or not count:
+        return ()
+    if member is None:
+        return statement.operand(0) if count == 2 else ()
+    group = only_source(statement.operand(count - 1))
+    call = group and as_call(group)
+    members = leading_items(call.arguments[1]) if call and len(call.arguments) > 1 else []
+    return members[member] if member < len(members) else ()
+
+
+def key_of(statement: Expression) -> str | None:
+    """The literal key of `mapping["key"]` or `mapping.pop("key")`, if it is an identifier."""
+    key = None
+    if statement.op[:2] == ("binary", "[]"):
+        key = literal(statement.operand(0))
+    elif (call := as_call(statement)) and call.name == "pop" and call.arguments:
+        key = literal(call.arguments[0])
+    return key if key and key.isidentifier() else None
+
+
+def made_by(exception: Value, cls: type[BaseException], trust: Trust) -> Wording:
+    """For an expression that gives the exception."""
+    found = (as_call(source.expression) for source in sources(exception, as_message=False))
+    calls = [call for call in found if call and not helpers_of(call.site.scope, call)]
+    if exception and exception[0].scope.module.is_public and all(map(_is_public, calls)):
+        return _made_in_public(calls[:_MAX_CALLS], cls, trust)
+    wording = _made_in_private(calls[0] if len(calls) == 1 else None, cls, trust)
+    return wording if calls or wording.whole else Wording(names=_names([exception]))
+
+
+def _made_in_public(calls: list[Call], cls: type[BaseException], trust: Trust) -> Wording:
+    reader = Reader()
+    instances = [Instance(cls, call, trust) for call in calls] or [Instance(cls, None, trust)]
+    given = [t for instance in instances for call in instance.calls for t in _texts(call, reader)]
+    shown = [t for instance in instances for value in instance.shown for t in reader.messages(value)]
+    return Wording(best_first(shown + given), best_first(t for t in given if t.words >= 2), is_public=True)
+
+
+def _made_in_private(call: Call | None, cls: type[BaseException], trust: Trust) -> Wording:
+    """Private code gives at most one text: that of `__str__`, of `__init__` or of the call, in that order."""
+    reader, instance = Reader(), Instance(cls, call, trust)
+    shown = [(value, t) for value in instance.shown for t in reader.messages(value) if t.words]
+    for value, template in shown:
+        if value[0].scope.code.co_name == "__str__" and not value[0].scope.module.is_public:
+            return Wording((template,))
+    public = [t for value, t in shown if value[0].scope.module.is_public]
+    public += [t for each in instance.calls if _is_public(each) for t in _texts(each, reader)]
+    for each in reversed(instance.calls):
+        if not _is_public(each) and (texts := _texts(each, reader)):
+            text = min(texts, key=lambda template: " " not in "".join(template.literals))
+            # Another callee may be a helper, which has put the literal into a text of its own.
+            is_the_class = each.name in (cls.__name__, "__init__")
+            return Wording((*best_first(public), text), (text,) if is_the_class else ())
+    return Wording(best_first(public), names=_names(_arguments(call)) if call else None)
+
+
+def _is_public(call: Call) -> bool:
+    return call.site.scope.module.is_public
+
+
+def _arguments(call: Call) -> list[Value]:
+    return [*call.arguments, *(value for key, value in keywords_of(call).items() if not is_secret_name(key))]
+
+
+def _texts(call: Call, reader: Reader) -> list[Template]:
+    return [template for value in _arguments(call) for template in reader.messages(value) if template.words]
+
+
+def _names(values: list[Value]) -> str | None:
+    templates = [next(iter(Reader().messages(value)), None) or named_hole(value) for value in values]
+    return ", ".join(template.render_names() for template in templates if any(template.holes)) or None

@@ -1,0 +1,76 @@
+"""The parts of a web route that the program spells out where it declares its routes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from ..template import HOLE, Template
+from ..trust import Module
+from .expressions import Call, Scope, as_call
+from .sources import keywords_of
+from .texts import Reader
+
+_DECLARE = frozenset(
+    {
+        "APIRouter", "Blueprint", "Mount", "Route", "WebSocketRoute", "add_api_route", "add_route",
+        "add_url_rule", "add_websocket_route", "api_route", "include_router", "mount", "path", "re_path",
+        "register", "register_blueprint", "route", "websocket",
+    }
+)  # fmt: skip
+_VERBS = frozenset({"delete", "get", "head", "options", "patch", "post", "put"})
+_KEYWORDS = ("path", "prefix", "route", "rule", "url_prefix")
+
+Segments = tuple[str, ...]
+
+
+def spelled_route(route: str, modules: Iterable[Module]) -> str:
+    """`route` as the declarations write it, with a hole for each segment that none accounts for."""
+    segments, declared = _segments(route), set[Segments]()
+    for module in modules:
+        declared.update(_declared_in(module, segments))
+        if HOLE not in "".join(_cover(segments, declared)):
+            break
+    slashes = "/" * route.startswith("/"), "/" * (route.endswith("/") and bool(segments))
+    return "/".join(_cover(segments, declared)).join(slashes)
+
+
+def _cover(segments: Segments, declared: set[Segments]) -> Segments:
+    """A route is its own declaration, after the prefixes of the routers that it hangs from."""
+    if not segments:
+        return ()
+    endings = sorted(piece for piece in declared if _ends(segments, piece))
+    best = max(endings, key=lambda piece: (len(piece), -"".join(piece).count(HOLE)), default=(HOLE,))
+    return _cover(segments[: -len(best)], declared) + best
+
+
+def _ends(segments: Segments, piece: Segments) -> bool:
+    if not 0 < len(piece) <= len(segments):
+        return False
+    pairs = zip(piece[::-1], segments[::-1], strict=False)
+    return all(_template(written).match(actual) is not None for written, actual in pairs)
+
+
+def _template(written: str) -> Template:
+    return Template(tuple(written.split(HOLE)), ("",) * written.count(HOLE))
+
+
+def _segments(route: str) -> Segments:
+    return tuple(filter(None, route.split("/")))
+
+
+def _declared_in(module: Module, segments: Segments) -> Iterator[Segments]:
+    for code in (code for found in module.by_qualname.values() for code in found):
+        if (_DECLARE | _VERBS).isdisjoint(code.co_names):
+            continue
+        texts = [constant for constant in code.co_consts if type(constant) is str]
+        if any(segment in text for text in texts for segment in segments):  # decoding is what costs time
+            for call in filter(_declares_a_route, Scope(module, code).calls()):
+                keywords = keywords_of(call)
+                for value in (*call.arguments[: call.name != "Blueprint"], *map(keywords.get, _KEYWORDS)):
+                    yield from (_segments(template.render()) for template in Reader().messages(value or ()))
+
+
+def _declares_a_route(call: Call) -> bool:
+    """`get` must decorate a function: a client's `get` takes a concrete path."""
+    callers = filter(None, map(as_call, call.site.users()))
+    return call.name in _DECLARE or (call.name in _VERBS and any(call.site in c.callee for c in callers))

@@ -1,0 +1,232 @@
+"""Follow a value back to where it was written. This is the rule for what may leave.
+
+In private code, a value is followed only where it can be nothing else: through a local variable that one
+assignment reaches, or a parameter of a frame on the stack, if that is used only as a message.
+
+In public code, constants, branches and helpers are followed too. But a path that has taken such a step may
+not go on into private code: a constant that the app hands to a library is still the app's.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from inspect import CO_GENERATOR, CO_OPTIMIZED
+from typing import NamedTuple
+
+from .bytecode import ENTRY
+from .definitions import assigned_to, definitions_of, helpers_of, methods_that_use
+from .expressions import Call, Expression, Scope, Value, as_call, leading_items, literal, name_of
+
+_MAX_STEPS = 200
+_MAX_NESTING = 3
+"""Of containers in containers. In a loop, one can seem to hold itself."""
+_TRANSLATES = re.compile(r"_|u?n?gettext(_lazy)?")
+LOGGING_METHODS = frozenset(
+    {"critical", "debug", "error", "exception", "fatal", "info", "log", "warn", "warning"}
+)
+_SECRET = re.compile(r"(?i)credential|passw|passphrase|secret|token|(^|_)(dsn|pass|pwd?)($|_)|api_?key")
+
+
+class Source(NamedTuple):
+    expression: Expression
+    is_direct: bool = True
+    """Whether the way here has kept to the rule for private code."""
+
+
+def sources(value: Value, *, direct: bool = True, as_message: bool = True, nesting: int = 0) -> list[Source]:
+    """Where `value` may have been written. Without `as_message`, a variable may have other uses too."""
+    found, seen = [], set[Source]()
+    waiting = _allowed(value, direct) if nesting <= _MAX_NESTING else []
+    while waiting and len(seen) < _MAX_STEPS:
+        if (source := waiting.pop(0)) in seen:
+            continue
+        seen.add(source)
+        expression = source.expression
+        if (earlier := _only_origin(expression, as_message)) is not None:
+            waiting += _allowed(earlier, source.is_direct)
+        elif expression.scope.module.is_public and (origins := _any_origin(expression, nesting)):
+            waiting += [further for origin in origins for further in _allowed(origin, direct=False)]
+        else:
+            found.append(source)
+    return found
+
+
+def only_source(value: Value) -> Expression | None:
+    """Where an object was made, if there is no choice about it."""
+    found = sources(value, as_message=False)
+    return found[0].expression if len(found) == 1 and found[0].is_direct else None
+
+
+def is_secret_name(name: str) -> bool:
+    """A name may withhold a text. It never admits one."""
+    return _SECRET.search(name) is not None
+
+
+def _allowed(value: Value, direct: bool) -> list[Source]:
+    direct = direct and len(value) == 1
+    return [Source(expression, direct) for expression in value if direct or expression.scope.module.is_public]
+
+
+def _only_origin(expression: Expression, as_message: bool) -> Value | None:
+    """The steps that private code allows."""
+    scope, (kind, name) = expression.scope, expression.op[:2]
+    if kind == "load" and _is_plain_local(scope, name):
+        store, *others = scope.flow.stores(expression.position, name) or [ENTRY]
+        if others or (as_message and not _is_only_a_message(expression, store)):
+            return None
+        return scope.argument(name) if store == ENTRY else _stored_by(scope.at(store))
+    if scope.instance is not None and (own := _part_of_the_exception(expression)):
+        values = scope.instance.get(own, ())
+        return values[0] if len(values) == 1 and not is_secret_name(own) else None
+    if (call := as_call(expression)) is None:
+        return None
+    if call.name == "with_traceback":
+        return call.receiver
+    return call.arguments[0] if call.arguments and _TRANSLATES.fullmatch(call.name) else None
+
+
+def _stored_by(store: Expression) -> Value | None:
+    value = store.operand(0)
+    return None if value and value[0].op.kind == "item" else value
+
+
+def _is_plain_local(scope: Scope, name: str) -> bool:
+    """Other code can reach a global, a variable that a closure shares, and whatever `locals()` shows."""
+    code = scope.code
+    is_shared = name in code.co_cellvars or name in code.co_freevars or "locals" in code.co_names
+    return bool(code.co_flags & CO_OPTIMIZED) and not is_shared
+
+
+def _is_only_a_message(variable: Expression, store: int) -> bool:
+    """Whether the text that `store` put into the variable goes nowhere but into messages."""
+    scope, name = variable.scope, variable.op.arg
+    if is_secret_name(name):
+        return False
+    if store != ENTRY and any(len(value.users()) > 1 for value in scope.at(store).operand(0)):  # a = b = ...
+        return False
+    loads = (load for load in scope.find("load") if load.op.arg == name and load != variable)
+    return all(_ends_in_a_message(load) for load in loads if store in scope.flow.stores(load.position, name))
+
+
+def _ends_in_a_message(expression: Expression) -> bool:
+    return all(_takes_a_message(user, expression) for user in expression.users())
+
+
+def _takes_a_message(user: Expression, text: Expression) -> bool:
+    kind, arg = user.op[:2]
+    if kind in ("format", "join") or (kind == "binary" and arg in ("+", "%")):
+        return _ends_in_a_message(user)
+    in_an_exception = user.scope.instance is not None
+    if (call := as_call(user)) is None:
+        return kind == "set attribute" and in_an_exception and name_of(user.operand(0)) == "self"
+    if call.name in LOGGING_METHODS:
+        return (text,) in call.arguments[: 1 + (call.name == "log")]
+    is_raised = [later.op.kind for later in user.users()] == ["raise"]
+    return is_raised or (call.name == "__init__" and in_an_exception)
+
+
+def _part_of_the_exception(expression: Expression) -> str | None:
+    """`name` for `self.name`, and `__str__` for `super().__str__()`."""
+    if expression.op.kind == "attribute" and name_of(expression.operand(0)) == "self":
+        return str(expression.op.arg)
+    return "__str__" if (call := as_call(expression)) and call.name == "__str__" else None
+
+
+def _any_origin(expression: Expression, nesting: int) -> list[Value]:
+    """The further steps that public code allows."""
+    scope, (kind, arg) = expression.scope, expression.op[:2]
+    if kind == "load" and arg in scope.code.co_freevars:
+        outer = scope.module.by_qualname.get(scope.code.co_qualname.rpartition(".<locals>.")[0], ())
+        return [Scope(scope.module, code).assigned(arg) for code in outer]
+    if kind == "load":
+        stores = scope.flow.stores(expression.position, arg)
+        return [scope.argument(arg) if s == ENTRY else scope.at(s).operand(0) for s in stores]
+    if scope.instance and (own := _part_of_the_exception(expression)) in scope.instance:
+        return scope.instance[own] + _named(expression)
+    if kind in ("global", "attribute", "import from"):
+        return _named(expression)
+    if (kind, arg) == ("binary", "[]"):
+        return _looked_up(expression.operand(1), expression.operand(0), nesting + 1)
+    if kind == "item":  # as in `message, code = describe(error)`
+        number, distance = arg
+        packed = _loosely(scope.at(expression.position - distance).operand(0), nesting + 1)
+        return [item for e in packed for item in leading_items((e,))[number : number + 1]]
+    if (call := as_call(expression)) is None:
+        return []
+    if helpers := [helper for helper in helpers_of(scope, call) if not helper.code.co_flags & CO_GENERATOR]:
+        return [helper.returned() for helper in helpers]
+    is_look_up = call.name == "get" and call.arguments
+    return _looked_up(call.receiver, call.arguments[0], nesting + 1) if is_look_up else []
+
+
+def _loosely(value: Value, nesting: int = 0) -> list[Expression]:
+    return [source.expression for source in sources(value, direct=False, nesting=nesting)]
+
+
+def _named(expression: Expression) -> list[Value]:
+    """What a global or an attribute holds."""
+    scope, (kind, name) = expression.scope, expression.op[:2]
+    places = definitions_of(expression)
+    constant = next(filter(None, (assigned_to(*place) for place in places)), ())
+    if name_of(constant) == "property()":
+        return [getter.returned() for getter in helpers_of(scope, Call(expression, (expression,), [], {}))]
+    if constant or kind != "attribute":
+        return [constant]
+    if name == "value" and places:  # of an enum's member
+        return _named(expression.operand(0)[0])
+    stores = (store for method in methods_that_use(expression) for store in method.sets_on_self())
+    return [store.operand(1) for store in stores if store.op.arg == name]
+
+
+def _looked_up(mapping: Value, key: Value, nesting: int) -> list[Value]:
+    """Only under a literal key. What data picks from a table is a fact about the data."""
+    wanted = literal(key)
+    return [value for found, value in entries(mapping, nesting) if found == wanted] if wanted else []
+
+
+def keywords_of(call: Call, nesting: int = 0) -> dict[str, Value]:
+    return call.keywords | {
+        key: value for mapping in call.mappings for key, value in entries(mapping, nesting)
+    }
+
+
+def entries(mapping: Value, nesting: int = 0) -> Iterator[tuple[str, Value]]:
+    """The entries of a dict display whose keys are literals."""
+    if len(mapping) == 1 and (given := mapping[0].scope.further_keywords(name_of(mapping))) is not None:
+        yield from keywords_of(given, nesting).items()
+    waiting = [source.expression for source in sources(mapping, as_message=False, nesting=nesting)]
+    for expression in waiting:
+        kind, arg = expression.op[:2]
+        pairs: list[Value] = []
+        if kind == "map":
+            pairs = expression.operands(2 * arg)
+        elif kind == "keyed map":
+            for keys in expression.operand(0):
+                yield from zip(keys.op.arg, expression.operands(arg, 1), strict=True)
+        elif kind == "extend" and arg:
+            waiting += [earlier for earlier in expression.operand(arg) if earlier not in waiting]
+            pairs = expression.operands(2) if arg == 2 else []
+            yield from entries(expression.operand(0), nesting + 1) if arg == 1 else ()
+        elif (call := as_call(expression)) is not None and call.name == "dict":
+            yield from call.keywords.items()
+        for key, value in zip(pairs[::2], pairs[1::2], strict=True):
+            if (text := literal(key)) is not None:
+                yield text, value
+
+
+def items_of(collection: Value, depth: int = 0) -> Iterator[Value]:
+    """What a list in public code may hold, be it written out, appended to or made by a comprehension."""
+    name = name_of(collection)
+    if len(collection) == 1 and collection[0].op.kind in ("load", "attribute"):
+        for scope in methods_that_use(collection[0]) or [collection[0].scope]:
+            appends = (c for c in scope.calls() if c.name == "append" and name_of(c.receiver) == name)
+            yield from (item for call in appends for item in call.arguments)
+    for expression in _loosely(collection, depth):
+        scope = expression.scope
+        yield from leading_items((expression,))
+        yield from (a.operand(0) for a in scope.find("append") if expression in a.operand(a.op.arg))
+        if expression.op[:2] in (("binary", "+"), ("binary", "+=")):
+            yield from (item for side in expression.operands(2) for item in items_of(side, depth + 1))
+        elif (call := as_call(expression)) is not None:
+            yield from (y.operand(0) for helper in helpers_of(scope, call) for y in helper.find("yield"))

@@ -1,0 +1,166 @@
+"""The templates that an expression can produce: at most one, if it stands in private code."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from itertools import islice, product
+from typing import Any
+
+from ..template import Fields, Template, brace_fields, dollar_fields, percent_fields
+from .bytecode import ENTRY
+from .expressions import Call, Expression, Value, as_call, leading_items, name_of
+from .sources import Source, entries, items_of, sources
+
+_MAX_ALTERNATIVES = 32
+_MAX_EXPRESSIONS = 80
+_MAX_DEPTH = 10
+_UNKNOWN = Template.hole()
+
+Values = Mapping[Any, Value]
+"""What is given to a format, by position or keyword."""
+
+
+class Reader:
+    """Reads the expressions of one statement, each of them once."""
+
+    def __init__(self) -> None:
+        self._read: dict[Source, list[Template]] = {}
+        self._depth = 0
+
+    def messages(self, value: Value, *, direct: bool = True) -> list[Template]:
+        """What `value` can be, when it is a whole message or its format."""
+        return _capped(t for source in sources(value, direct=direct) for t in self._templates(source))
+
+    def formatted(
+        self, form: Value, parse: Callable[[str], Fields], values: Values, *, direct: bool = True
+    ) -> list[Template]:
+        """What the format string `form` makes of `values`."""
+        found = []
+        for template in self.messages(form, direct=direct):
+            fields = parse(template.literals[0])
+            for name, text in zip(template.holes, template.literals[1:], strict=True):
+                fields += [Template.hole(name), *parse(text)]
+            found += _joined(
+                [f] if isinstance(f, Template) else self._put_in(values.get(f, ())) for f in fields
+            )
+        return found
+
+    def _templates(self, source: Source) -> list[Template]:
+        if source not in self._read and self._depth < _MAX_DEPTH:
+            self._read[source] = []  # a loop comes back here
+            if len(self._read) <= _MAX_EXPRESSIONS:
+                self._depth += 1
+                self._read[source] = _capped(self._build(*source))
+                self._depth -= 1
+        return self._read.get(source, [])
+
+    def _build(self, expression: Expression, direct: bool) -> list[Template]:
+        match expression.op[:2]:
+            case ("const", str(text)):
+                return [Template.text(text)]
+            case ("join", count):
+                return self._concatenated(expression.operands(count), direct)
+            case ("format", _):  # an f-string of one field
+                return self._put_in((expression,))
+            case ("t-string", _):
+                texts, fields = map(leading_items, expression.operands(2))
+                values = [field[0].operand(-field[0].op.effect) for field in fields]
+                parts = [part for pair in zip(values, texts[1:], strict=True) for part in pair]
+                return self._concatenated([texts[0], *parts], direct)
+            case ("binary", "+" | "+="):
+                return self._concatenated(expression.operands(2), direct)
+            case ("binary", "%" | "%="):
+                form, given = expression.operands(2)
+                by_key: Values = {**dict(enumerate(leading_items(given) or [given])), **dict(entries(given))}
+                return self.formatted(form, percent_fields, by_key, direct=direct)
+        call = as_call(expression)
+        return [] if call is None else self._call(call, direct)
+
+    def _call(self, call: Call, direct: bool) -> list[Template]:
+        values: Values = {**dict(enumerate(call.arguments)), **call.keywords}
+        first = values.get(0, ())
+        match call.name:
+            case "format" | "format_map":
+                return self.formatted(call.receiver, brace_fields, values, direct=direct)
+            case "substitute" | "safe_substitute":
+                made = as_call(call.receiver[0]) if len(call.receiver) == 1 else None
+                form = made.arguments[0] if made and made.name == "Template" and made.arguments else ()
+                return self.formatted(form, dollar_fields, values, direct=direct)
+            case "strip" | "rstrip":
+                found = self.messages(call.receiver, direct=direct)
+                return [template.stripped(at_start=call.name == "strip") for template in found]
+            case "dedent" | "cleandoc":
+                return self.formatted(first, _any_indent, {}, direct=direct)
+            case "join" if len(first) == 1 and first[0].op.kind in ("sequence", "const"):
+                parts = [part for item in leading_items(first) for part in (call.receiver, item)]
+                return self._concatenated(parts[1:], direct)
+            case "join" if call.site.scope.module.is_public:
+                # The message starts with one of the items, and the others are left as a hole.
+                items = (t for item in items_of(first) for t in self.messages(item, direct=False))
+                return [Template.join([template, _UNKNOWN]) for template in items]
+            case "str" if call.site.scope.module.is_public:
+                return self.messages(first, direct=direct)
+        return []
+
+    def _concatenated(self, parts: list[Value], direct: bool) -> list[Template]:
+        return _joined(
+            (self.messages(part, direct=direct) or [_UNKNOWN])
+            if _is_written_here(part)
+            else self._put_in(part)
+            for part in parts
+        )
+
+    def _put_in(self, value: Value) -> list[Template]:
+        """What goes into a message is a hole, even a constant, unless it is public code's own text."""
+        inner = tuple(e for v in value for e in (v.operand(v.op.arg) if v.op.kind == "format" else (v,)))
+        if len(inner) == 1 and (call := as_call(inner[0])) and call.name == "__str__":
+            return self.messages(inner) or [_UNKNOWN]  # an exception's message, in its subclass's frame
+        return [Template.hole(name_of(inner)), *(t for t in self.messages(inner, direct=False) if t.weight)]
+
+
+def named_hole(value: Value) -> Template:
+    """A value that is no literal goes by its name. A parameter goes by the name of what it was given."""
+    variable = value[0] if len(value) == 1 and value[0].op.kind == "load" else None
+    if variable and variable.scope.flow.stores(variable.position, variable.op.arg) == [ENTRY]:
+        given = named_hole(variable.scope.argument(variable.op.arg))
+        if any(given.holes):
+            return given
+    form = value[0].operand(1) if len(value) == 1 and value[0].op[:2] == ("binary", "%") else value
+    return Template.hole(name_of(form).removesuffix(".format()"))
+
+
+def _is_written_here(value: Value) -> bool:
+    """Whether the text, or its format, stands right here and is not reached through a name."""
+    if len(value) != 1:
+        return False
+    (expression,) = value
+    kind, arg = expression.op[:2]
+    if (kind, arg) == ("binary", "%"):
+        return _is_written_here(expression.operand(1))
+    if (call := as_call(expression)) is not None:
+        form = call.receiver if call.name == "format" else next(iter(call.arguments), ())
+        return call.name in ("format", "_") and _is_written_here(form)
+    return kind in ("const", "join") or (kind, arg) == ("binary", "+")
+
+
+def _any_indent(text: str) -> Fields:
+    """How much `dedent` removes depends on the data, so each line break becomes a hole."""
+    lines = [Template.text(line) for line in re.split(r"[ \t]*\n\s*|\A[ \t]{2,}", text)]
+    return [lines[0], *(part for line in lines[1:] for part in (_UNKNOWN, line))]
+
+
+def _joined(choices: Iterable[list[Template]]) -> list[Template]:
+    """Where there are too many combinations, those with the fewest parts filled in."""
+    parts = list(choices)
+    plain = [part[0] for part in parts]
+    singly = ([*plain[:i], other, *plain[i + 1 :]] for i, part in enumerate(parts) for other in part[1:])
+    return [Template.join(choice) for choice in (*islice(product(*parts), _MAX_ALTERNATIVES), *singly)]
+
+
+def _capped(templates: Iterable[Template]) -> list[Template]:
+    """Keeps the most general as well as the most specific, so that one of them still matches."""
+    distinct = {template.literals: template for template in templates}
+    ordered = sorted(distinct.values(), key=lambda template: (template.weight, template))
+    half = _MAX_ALTERNATIVES // 2
+    return ordered if len(ordered) <= _MAX_ALTERNATIVES else ordered[:half] + ordered[-half:]
