@@ -25,10 +25,11 @@ SAMPLE = """
 """
 
 WORD = re.compile(r"[^\W\d_]{2,}")
+NAMED_HOLE = re.compile(r"<[\w.]+(\(\))?>")
 
 
 def words(text):
-    return len(WORD.findall(text or ""))
+    return len(WORD.findall(text))
 
 
 def measure(modules):
@@ -56,7 +57,7 @@ def main():
     import_module("test.support").use_resources = []  # no network, and nothing slow
     with tempfile.TemporaryDirectory() as directory, contextlib.chdir(directory):
         results = measure(modules)
-    misses = {message: safe for message, safe in results.items() if words(safe) < 2}
+    misses = {message: safe for message, safe in results.items() if words(NAMED_HOLE.sub("", safe or "")) < 2}
     for message, safe in misses.items() if "--misses" in sys.argv else ():
         print(f"{message[:150]!a} -> {safe!a}")
     kept = len(results) - len(misses)

@@ -14,14 +14,13 @@ from opentelemetry.exporter.otlp.proto.common.log_encoder import encode_logs
 from opentelemetry.sdk.logs import LoggerProvider
 from opentelemetry.sdk.logs.export import InMemoryLogRecordExporter, SimpleLogRecordProcessor
 
-from corpus import cases
+from corpus import cases, words_kept
 from corpus.data import kinds
 from corpus.environment import environment
 from samples import raising
 from telemetry_core import configure, log
 from telemetry_core.testing import capture
 from telemetry_plugins.sentry.payload import sentry_event
-from telemetry_plugins.splitter.template import count_words
 
 
 def failures(env, text):
@@ -118,7 +117,7 @@ def leaks():
                     payload = send(error)
                     leaked[name] += any(marker.encode() in payload for marker in datum.markers)
                 worded += case.constant
-                kept += case.constant and count_words(seen.events[-1].safe.message or "") >= 2
+                kept += case.constant and words_kept(seen.events[-1].safe.message) >= 2
     for name in tools:
         print(f"{name}: {leaked[name]} of {events} events leak ({leaked[name] / events:.0%})")
     print(f"two or more words survive in {kept} of {worded} messages that have them ({kept / worded:.1%})")

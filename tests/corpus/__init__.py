@@ -9,6 +9,7 @@ The corpus is written without regard to how templates are found, so that it stan
 """
 
 import importlib
+import re
 
 from .registry import REGISTERED, Case
 
@@ -20,3 +21,8 @@ def cases() -> list[Case]:
     for group in GROUPS:
         importlib.import_module(f"{__name__}.{group}")
     return sorted(REGISTERED.values(), key=lambda case: GROUPS.index(case.group))
+
+
+def words_kept(message) -> int:
+    """The names in holes, as in `<ERR_NO_USER>`, are not words of the message."""
+    return len(re.findall(r"[^\W\d_]{2,}", re.sub(r"<[\w.]+(\(\))?>", "", message or "")))

@@ -64,17 +64,17 @@ def plus(data):
     raise ValueError("bad " + data + " given")
 
 
-@leaves("no record for <*>")
+@leaves("<NOT_FOUND>")
 def module_format(data):
     raise LookupError(NOT_FOUND.format(data))
 
 
-@leaves("the store is closed")
+@leaves("<CLOSED>")
 def module_constant(data):
     raise RuntimeError(CLOSED)
 
 
-@leaves("upload failed for <*> (twice)")
+@leaves("<*> (twice)")
 def accumulated(data):
     message = "upload failed"
     if not data:
@@ -85,7 +85,7 @@ def accumulated(data):
     raise RuntimeError(message)
 
 
-@leaves("bad rows: <*>")
+@leaves("<message>")
 def accumulated_in_a_loop(data):
     message = "bad rows: "
     for character in data:
@@ -93,7 +93,7 @@ def accumulated_in_a_loop(data):
     raise ValueError(message)
 
 
-@leaves("long name <*>")
+@leaves(None)
 def conditional(data):
     raise ValueError(f"long name {data}" if len(data) > 3 else "short name")
 
@@ -118,7 +118,7 @@ def asserted(data):
     assert data.isdigit(), f"expected a number, got {data}"
 
 
-@leaves("expected bytes, got str")
+@leaves("expected bytes, got <*>")
 def type_name(data):
     raise TypeError(f"expected bytes, got {type(data).__name__}")
 
@@ -136,7 +136,7 @@ def _describe(name):
     return f"nothing is called {name}"
 
 
-@leaves("nothing is called <*>")
+@leaves("<_describe()>")
 def text_from_a_helper(data):
     raise ValueError(_describe(data))
 
@@ -164,12 +164,12 @@ class Parser:
         raise self.make_error(token)
 
 
-@leaves("line <*>: missing bracket after <*>")
+@leaves("line <*>: <*>")
 def raising_helper(data):
     Parser().error(f"missing bracket after {data}")
 
 
-@leaves("unexpected token <*>")
+@leaves("<self.make_error()>")
 def factory_with_a_class_constant(data):
     Parser().parse(data)
 
@@ -187,12 +187,12 @@ class QuotaError(Exception):
         return f"{self.user} is over quota"
 
 
-@leaves("<*>: header of <*> is torn")
+@leaves("header of <*> is torn")
 def wrapped_by_init(data):
     raise StoreError(data, f"header of {data} is torn")
 
 
-@leaves("<*>: the store is damaged")
+@leaves("<data>")
 def default_of_init(data):
     raise StoreError(data)
 
@@ -223,7 +223,7 @@ def warning_as_error(data):
         warnings.warn(f"{data} is deprecated", stacklevel=1)
 
 
-@leaves("cannot open <*> in <*>")
+@leaves("<*> in <*>")
 def wrapper_without_words(data):
     try:
         f_string(data)
@@ -331,7 +331,7 @@ def data_that_reads_like_another_error(data):
         db.execute(f"SELECT [{data} is not defined]")
 
 
-@leaves("Unclosed array (at <*>)")
+@leaves("Unclosed array (at line <*>, column <*>)")
 def deep_in_a_parser(data):
     tomllib.loads(f"a = [1, 2 {data}")
 
@@ -351,17 +351,17 @@ class LazyError(Exception):
         return self.message
 
 
-@leaves("no seat for <*>")
+@leaves("<data>")
 def text_from_a_property(data):
     raise LazyError(data)
 
 
-@leaves("no shelf holds <*>")
+@leaves("<TEXTS>")
 def literal_key_of_a_table(data):
     raise LookupError(TEXTS["shelf"].format(data))
 
 
-@leaves("the aisle <*> is shut")
+@leaves("<text>")
 def imported_in_the_function(data):
     from .wording import SHUT as text
 
@@ -372,23 +372,23 @@ class Complaint(enum.Enum):
     EMPTY = "the basket is empty"
 
 
-@leaves("the basket is empty")
+@leaves("<Complaint.EMPTY.value>")
 def enum_member(data):
     raise ValueError(Complaint.EMPTY.value)
 
 
-@leaves("<*> is sold out")
+@leaves("<describe()>")
 def text_from_a_lambda(data):
     describe = lambda item: f"{item} is sold out"
     raise ValueError(describe(data))
 
 
-@leaves("no price for <*>")
+@leaves("<join()>")
 def joined_generator(data):
     raise ValueError("\n".join(f"no price for {item}" for item in (data, data)))
 
 
-@leaves("no weight for <*>")
+@leaves("<join()>")
 def joined_list_comprehension(data):
     raise ValueError("; ".join([f"no weight for {item}{data}" for item in "ab"]))
 
@@ -409,12 +409,12 @@ class Form:
         raise ValueError(self.wording.format(name))
 
 
-@leaves("field <*> is empty<*>")
+@leaves("<join()>")
 def list_kept_on_self(data):
     Form().check(data).submit()
 
 
-@leaves("field <*> is read-only")
+@leaves("<self.wording>")
 def format_kept_on_self(data):
     Form().set(data)
 
@@ -427,13 +427,13 @@ def dedented_format(data):
     raise ValueError(textwrap.dedent(text).format(data))
 
 
-@leaves("<*> the file is too large")
+@leaves("<data>: <reason>")
 def reason_in_a_wrapper_without_words(data):
     reason = "the file is too large" if data else "the file is empty"
     raise ValueError(f"{data}: {reason}")
 
 
-@leaves("<*>the address is unknown<*>")
+@leaves("<json.dumps()>")
 def dict_as_the_message(data):
     raise ValueError(json.dumps({"error": "the address is unknown", "value": data}))
 
@@ -443,7 +443,7 @@ class HintedError(Exception):
         return "\n".join(map(str, self.args))
 
 
-@leaves("<*> is locked now<*>")
+@leaves("<*> is locked now")
 def class_that_cannot_be_read(data):
     raise HintedError(f"{data} is locked now", "close all of the other windows first")
 
@@ -465,18 +465,18 @@ def _abort(status, *args, **kwargs):
     raise StoreError(status, *args, **kwargs)
 
 
-@leaves("<*>: no recipe for <*>")
+@leaves("no recipe for <*>")
 def arguments_passed_on(data):
     _abort(404, f"no recipe for {data}")
 
 
-@leaves("<*>: no cook for <*>")
+@leaves("no cook for <*>")
 def keywords_passed_on(data):
     _abort(404, reason=f"no cook for {data}")
 
 
 @same_for_any_data
-@leaves("<*>cannot open <*>")
+@leaves("<error>")
 def repr_of_the_cause(data):
     try:
         f_string(data)
@@ -522,7 +522,7 @@ def dict_that_seems_to_hold_itself(data):
     int(node["name"])
 
 
-@leaves(None)
+@leaves("<head>")
 def tuple_that_seems_to_hold_itself(data):
     rest = (data, (data, ()))
     while rest:
@@ -530,7 +530,7 @@ def tuple_that_seems_to_hold_itself(data):
     raise ValueError(head)
 
 
-@leaves("[Errno 2] the store is closed")
+@leaves("[Errno 2] <*>")
 def constant_after_a_number(data):
     raise OSError(errno.ENOENT, CLOSED)
 
@@ -538,6 +538,72 @@ def constant_after_a_number(data):
 @leaves(" no room for <*> here")
 def stripped_at_the_end(data):
     raise ValueError(f" no room for {data} here\n".rstrip())
+
+
+class ClosedError(Exception):
+    def __init__(self, message="the shop is closed"):
+        self.message = message
+        super().__init__(self.message)
+
+
+class CodedError(Exception):
+    def __str__(self):
+        return f"error {len(self.args)}: {super().__str__()}"
+
+
+@leaves("the shop is closed")
+def default_as_the_whole_message(data):
+    raise ClosedError()
+
+
+@leaves("closed for <*>")
+def argument_kept_on_self(data):
+    raise ClosedError(f"closed for {data}")
+
+
+@leaves("<CLOSED>")
+def constant_through_a_class(data):
+    raise ClosedError(CLOSED)
+
+
+@leaves("error <*>: no till for <*>")
+def message_inside_that_of_a_subclass(data):
+    raise CodedError(f"no till for {data}")
+
+
+@leaves("no receipt for <*>")
+def logged_and_then_raised(data):
+    message = f"no receipt for {data}"
+    logging.getLogger("samples").debug(message)
+    raise ValueError(message)
+
+
+@leaves("<CLOSED>")
+def constant_through_a_helper(data):
+    _require(False, CLOSED)
+
+
+async def _refuse(text):
+    raise ValueError(text)
+
+
+async def _awaiting(data):
+    await _refuse(f"no slot for {data}")
+
+
+@leaves("no slot for <*>")
+def awaited_helper(data):
+    _awaiting(data).send(None)
+
+
+@leaves("cannot go on with <*>")
+def exit_with_a_message(data):
+    sys.exit(f"cannot go on with {data}")
+
+
+@leaves(None)
+def literal_key_that_is_no_identifier(data):
+    {}["two words"]
 
 
 def unraised_links(data):
@@ -549,7 +615,7 @@ def log_f_string(data):
     log.error(f"no user {data}", attempt=Safe(2), path=data)
 
 
-@logs(None)
+@logs("<data>")
 def log_data(data):
     log.error(data, **{data: Safe(1)})
 
@@ -580,7 +646,7 @@ def log_a_new_exception(data):
     log.error(ValueError(f"never raised for {data}"))
 
 
-@logs("Error: cannot open <*>")
+@logs("Error: <*>")
 def log_the_text_of_the_handled_exception(data):
     try:
         f_string(data)
@@ -604,7 +670,7 @@ def _logger():
     return logger
 
 
-@logs("<*> no token for <*>")
+@logs("no token for <*>")
 def log_through_an_adapter(data):
     Prefixing(_logger(), {"user": data}).error("no token for %s", data)
 
@@ -613,7 +679,7 @@ def _complain(name, message):
     _logger().error("%s: %s", name, message)
 
 
-@logs("<*> the line went dead")
+@logs("<name>: <message>")
 def log_the_message_as_an_argument(data):
     _complain(data, "the line went dead")
 

@@ -4,13 +4,12 @@ import json
 
 import pytest
 
-from corpus import cases
+from corpus import cases, words_kept
 from corpus.data import kinds
 from corpus.environment import environment
 from support.server import Server, free_port
 from telemetry_core import boundary
 from telemetry_core.testing import capture
-from telemetry_plugins.splitter.template import count_words
 
 SEED = 20261231
 CASES = cases()
@@ -76,5 +75,5 @@ def test_the_payload_does_not_depend_on_the_data(payload):
 def test_two_words_survive_in_nine_of_ten_messages_that_have_them(payload):
     text = next(iter(kinds(SEED).values())).text
     messages = {case.name: payload(case, text)["message"] for case in CASES if case.constant}
-    missed = [name for name, message in messages.items() if count_words(message or "") < 2]
+    missed = [name for name, message in messages.items() if words_kept(message) < 2]
     assert len(missed) <= len(messages) / 10, missed

@@ -121,6 +121,15 @@ PROBES = {
             return "nobody is ill"
         raise ValueError(diagnose(len(data)))
     """,
+    "constant of several words": "raise ValueError(MOTTO)",
+    "attested under another name": "raise Attested(data)",
+    "attested again by type": """
+        error = Attested(data, "failed")
+        raise type(error)(f"row 7: {error}", data)
+    """,
+    "attested by a subclass": "raise type('Sub', (Attested,), {})(data)",
+    "key picked by a conditional": "log.error('x', **({'SECRET': Safe(1)} if data else {'b': Safe(1)}))",
+    "literal key picked by a conditional": "{}['SECRET' if data else 'b']",
     "constant as the whole message": "raise ValueError(KEY)",
     "constant in a class's wrapper": "raise Failure(PHRASE)",
     "constant passed to a helper": "helper('SECRET and more')",
@@ -249,11 +258,6 @@ def test_the_probe_reveals_nothing(app, server, name):
 def test_a_logger_named_by_data_does_not_leave_even_if_a_module_has_that_name(app, server):
     run_probe(app, server, "import calendar, logging; logging.getLogger(calendar.__name__).error('x')")
     assert b"calendar" not in server.received
-
-
-def test_the_probes_with_a_constant_can_fail_because_it_does_leave_as_the_whole_message(app, server):
-    run_probe(app, server, "raise ValueError(MOTTO)")
-    assert SECRET.encode() in server.received
 
 
 def test_the_probes_can_fail_because_a_message_literal_does_leave(app, server):

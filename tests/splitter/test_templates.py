@@ -3,13 +3,12 @@
 import sqlite3
 
 import pytest
-from telemetry_plugins.splitter.names import is_secret_name
-from telemetry_plugins.splitter.tokens import mask_tokens
 
 from samples import raising
 from telemetry_core import log
+from telemetry_core._privacy.masks import mask_tokens
 from telemetry_core.testing import capture
-from telemetry_plugins.splitter import bytecode
+from telemetry_plugins.splitter.statements import bytecode
 from telemetry_plugins.splitter.template import Template
 
 DATA = "/home/jane/zq81"
@@ -63,7 +62,7 @@ def test_a_message_that_grows_in_hundreds_of_steps(app):
         f"if len(sys.argv) == {n}: message += f', problem {n}: {{sys.argv}}'\n" for n in range(300)
     )
     done = app.run(f"configure(CONFIG)\nmessage = 'bad row'\n{steps}log.error(message)")
-    assert app.records[0]["safe"]["message"].endswith(", problem 1: <*>")
+    assert app.records[0]["safe"]["message"] == "<message>"
     assert done.stderr == ""
 
 
@@ -113,14 +112,19 @@ def test_tokens_are_masked(token):
     assert mask_tokens(f"key {token} refused") == "key <*> refused"
 
 
-def test_names_of_secrets():
-    secrets = ["SECRETS", "DB_PASS", "DBPASSWORD", "NO_REPLY_PASSWORD", "apiKey", "SYSTEM_PROMPT_MESSAGE"]
-    others = ["BAD_PASSWORD", "TOKEN_EXPIRED", "key_error", "monkey", "bypass", "keyword"]
-    assert list(filter(is_secret_name, secrets + others)) == secrets
-
-
-def test_a_password_in_a_connection_string_is_masked():
-    assert mask_tokens("host=db password=hunter2 token=<*>") == "host=db password=<*> token=<*>"
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("host=db password=hunter2 token=<*>", "host=db password=<*> token=<*>"),
+        ("password='two words' user=a", "password='<*>' user=a"),
+        ('PASSWORD = "it\\" goes on" now', 'PASSWORD = "<*>" now'),
+        ("{'password': 'two words', 'n': 'a b'}", "{'password': '<*>', 'n': 'a b'}"),
+        ('secret="never closed', 'secret="<*>'),
+        ("Authorization: Basic YWRtaW46aHVudGVy", "Authorization: Basic <*>"),
+    ],
+)
+def test_a_password_is_masked_whole(text, masked):
+    assert mask_tokens(text) == masked
 
 
 def test_ordinary_words_are_not_taken_for_tokens():
@@ -136,7 +140,7 @@ def test_breadcrumbs_are_the_last_twenty_lower_events_of_the_same_thread_as_temp
     first, second = seen.safe_events
     assert [(c.level, c.message, c.fields) for c in first.breadcrumbs] == [
         *(("info", "reading <*>", {"step": step}) for step in range(11, 30)),
-        ("warning", None, {}),
+        ("warning", "<data>", {}),
     ]
     assert second.breadcrumbs == first.breadcrumbs
     seen.assert_private("jane")

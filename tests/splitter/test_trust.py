@@ -81,8 +81,49 @@ def test_an_app_without_sources_is_trusted(app):
     assert seen(app) == ("ValueError", "no sources in <*>", ["app"])
 
 
+@pytest.mark.parametrize(
+    "write", ["shutil.copy('rule.txt', 'app/rule.py')", "shutil.copy2('rule.txt', 'app/rule.py')"]
+)
+def test_a_module_written_after_the_program_started_is_not_the_programs(app, write):
+    app.write("rule.txt", "raise ValueError('customer text')")
+    app.write("app/__init__.py", f"import shutil; {write}; import app.rule")
+    assert seen(app) == ("ValueError", None, ["app", "<other>"])
+
+
+def test_a_private_dependency_follows_the_apps_rule_and_a_public_one_the_looser(app):
+    source = "TEXT = 'a constant text'\nraise ValueError(TEXT)"
+    install(app, "ours", {"ours.py": source})
+    install(app, "tornado", {"tornado.py": source})
+    app.write("app/__init__.py", "import ours")
+    assert seen(app, trusted_packages=["ours"])[1] == "<TEXT>"
+    app.write("app/__init__.py", "import tornado")
+    assert seen(app)[1] == "a constant text"
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("fail('written here')", "written here"),
+        ("fail(TEXT)", None),
+        ("connect('db://host/x')", "cannot reach <*>"),
+        ("use('db host')", None),
+    ],
+)
+def test_a_constant_that_the_app_hands_to_a_public_library_is_the_apps(app, call, message):
+    source = """
+        def fail(text): raise ValueError(text)
+        def connect(url): raise ValueError(f"cannot reach {url}")
+        def use(url):
+            url.split()
+            raise ValueError(url)
+    """
+    install(app, "tornado", {"tornado.py": source})
+    app.write("app/__init__.py", f"from tornado import *\nTEXT = 'a constant text'\n{call}")
+    assert seen(app)[1] == message
+
+
 def test_checking_a_script_leaves_no_trace(app):
-    done = app.run("configure(CONFIG); log.error('x' if 1 is 1 else 'y')")
+    done = app.run("configure(CONFIG); 1 is 1; log.error('x')")
     assert app.records[0]["safe"]["message"] == "x"
     assert done.stderr.count("SyntaxWarning") == 1
     assert not (app.root / "__pycache__").exists()

@@ -44,7 +44,7 @@ def test_records_become_events_and_leave_as_templates(app, server):
         logger.error("too few %s %s", name)
         """,
     )
-    expected = ["no user <*>", "no group <*>", "<*> is 100% gone", "adapted <*>", "<*>", "parsing failed"]
+    expected = ["no user <*>", "no group <*>", "<*> is 100% gone", "adapted <*>", "<name>", "parsing failed"]
     assert sent(server)[:6] == expected
     assert [event.get("logger") for event in server.events[3:5]] == ["shop.orders", None]
     assert server.events[0]["extra"] == {"attempt": 2}

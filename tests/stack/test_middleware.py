@@ -2,18 +2,18 @@ import asyncio
 
 import pytest
 
-from telemetry_core import log
+from telemetry_core import Safe, log
 from telemetry_core.testing import capture
 from telemetry_core.web import EVENT_ID, AsgiMiddleware, WsgiMiddleware
 
 
-def test_a_method_that_the_client_made_up_does_not_leave_and_a_custom_route_does():
+def test_a_method_that_the_client_made_up_does_not_leave_and_an_attested_route_does():
     def failing(environ, start_response):
         raise KeyError
 
     environ = {"REQUEST_METHOD": "JANE", "PATH_INFO": "/jane"}
     with capture("app") as seen, pytest.raises(KeyError):
-        WsgiMiddleware(failing, route=lambda environ: "/:name")(environ, None)
+        WsgiMiddleware(failing, route=lambda environ: Safe("/:name"))(environ, None)
     (event,) = seen.safe_events
     assert (event.method, event.route, event.handled, event.id) == (
         "_OTHER",

@@ -60,9 +60,13 @@ class Scope:
         """Whatever this code assigns to `name`, anywhere."""
         return tuple(e for store in self.find("store") if store.op.arg == name for e in store.operand(0))
 
+    def takes(self, name: str) -> bool:
+        parameters = getargs(self.code)
+        return name in (*parameters.args, parameters.varargs, parameters.varkw)
+
     def argument(self, name: str) -> Value:
         code, call = self.code, self.call
-        if call is None or name not in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
+        if call is None or name not in getargs(code).args:
             return ()
         if name in call.keywords:
             return call.keywords[name]

@@ -25,7 +25,9 @@ _TRANSLATES = re.compile(r"_|u?n?gettext(_lazy)?")
 LOGGING_METHODS = frozenset(
     {"critical", "debug", "error", "exception", "fatal", "info", "log", "warn", "warning"}
 )
-_SECRET = re.compile(r"(?i)credential|passw|passphrase|secret|token|(^|_)(dsn|pass|pwd?)($|_)|api_?key")
+_SECRET = re.compile(
+    r"(?i)credential|passw|passphrase|prompt|secret|token|(^|_)(dsn|pass|pwd?)($|_)|api_?key"
+)
 
 
 class Source(NamedTuple):
@@ -72,7 +74,9 @@ def _only_origin(expression: Expression, as_message: bool) -> Value | None:
     """The steps that private code allows."""
     scope, (kind, name) = expression.scope, expression.op[:2]
     if kind == "load" and _is_plain_local(scope, name):
-        store, *others = scope.flow.stores(expression.position, name) or [ENTRY]
+        # On a path with no assignment, a variable that is no parameter could not have been read.
+        stores = [s for s in scope.flow.stores(expression.position, name) if s != ENTRY or scope.takes(name)]
+        store, *others = stores or [ENTRY]
         if others or (as_message and not _is_only_a_message(expression, store)):
             return None
         return scope.argument(name) if store == ENTRY else _stored_by(scope.at(store))

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..template import Fields, Template, brace_fields, dollar_fields, percent_fields
 from .bytecode import ENTRY
-from .expressions import Call, Expression, Value, as_call, leading_items, name_of
+from .expressions import Call, Expression, Value, as_call, leading_items, literal, name_of
 from .sources import Source, entries, items_of, sources
 
 _MAX_ALTERNATIVES = 32
@@ -47,6 +47,8 @@ class Reader:
         return found
 
     def _templates(self, source: Source) -> list[Template]:
+        if (text := literal((source.expression,))) is not None:
+            return [Template.text(text)]
         if source not in self._read and self._depth < _MAX_DEPTH:
             self._read[source] = []  # a loop comes back here
             if len(self._read) <= _MAX_EXPRESSIONS:
@@ -57,8 +59,6 @@ class Reader:
 
     def _build(self, expression: Expression, direct: bool) -> list[Template]:
         match expression.op[:2]:
-            case ("const", str(text)):
-                return [Template.text(text)]
             case ("join", count):
                 return self._concatenated(expression.operands(count), direct)
             case ("format", _):  # an f-string of one field
@@ -68,7 +68,7 @@ class Reader:
                 values = [field[0].operand(-field[0].op.effect) for field in fields]
                 parts = [part for pair in zip(values, texts[1:], strict=True) for part in pair]
                 return self._concatenated([texts[0], *parts], direct)
-            case ("binary", "+" | "+="):
+            case ("binary", "+" | "+=") if not any(type(e.op.arg) is int for e in _constants(expression)):
                 return self._concatenated(expression.operands(2), direct)
             case ("binary", "%" | "%="):
                 form, given = expression.operands(2)
@@ -142,6 +142,10 @@ def _is_written_here(value: Value) -> bool:
         form = call.receiver if call.name == "format" else next(iter(call.arguments), ())
         return call.name in ("format", "_") and _is_written_here(form)
     return kind in ("const", "join") or (kind, arg) == ("binary", "+")
+
+
+def _constants(operation: Expression) -> list[Expression]:
+    return [e for operand in operation.operands(2) for e in operand if e.op.kind == "const"]
 
 
 def _any_indent(text: str) -> Fields:
