@@ -1,4 +1,4 @@
-"""Bring in the events of other logging libraries, with the call site that their templates need."""
+"""Bring in the events of other logging libraries, and tell their plugins whether they may send."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ from weakref import WeakKeyDictionary
 from . import log
 from .errors import message_of
 from .event import LEVELS, Event
+from .pipeline import current
 
-__all__ = ["forward", "forward_record"]
+__all__ = ["forward", "forward_record", "may_send"]
 
 _RECORD_ATTRIBUTES = frozenset({*vars(logging.makeLogRecord({})), "asctime", "color_message", "message"})
 # When one of these logs an exception, the application has failed to handle it.
@@ -76,6 +77,16 @@ def forward_record(record: logging.LogRecord) -> Event | None:
         fields = {key: value for key, value in vars(record).items() if key not in _RECORD_ATTRIBUTES}
         _forwarded[record] = forward(record.levelno, message, exc, fields, via="logging", logger=record.name)
     return _forwarded[record]
+
+
+def may_send() -> bool:
+    """Whether anything may leave the machine at this moment. Ask before each request.
+
+    It is for a plugin that sends by another way than a remote sink. The answer is no with
+    `remote = false`, with `DO_NOT_TRACK`, before `configure()` and after `close()`.
+    """
+    telemetry = current()
+    return telemetry is not None and telemetry.config.consent
 
 
 def _caller_of(package: str) -> FrameType | None:

@@ -59,6 +59,7 @@ def test_sentrys_normalizer_finds_no_fault(app, server):
     for event in server.events:
         result = normalize(event)
         assert (result.get("errors"), result.get("_meta")) == (None, None)
+        assert result["user"] == {"ip_address": "0.0.0.0", "sentry_user": "ip:0.0.0.0"}
     assert "errors" in normalize(server.events[0] | {"unknown": 1})
 
 

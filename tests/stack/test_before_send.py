@@ -9,10 +9,10 @@ SECRET = "zq81walrus"
 START = """
 import logging, sentry_sdk
 from sentry_sdk.integrations.flask import FlaskIntegration
-from telemetry_plugins.sentry import before_send
+from telemetry_plugins.sentry import SafeTransport, before_send
 name = sys.argv[1]
-sentry_sdk.init(sys.argv[2], before_send=before_send, release="shop@7", server_name=name,
-                auto_enabling_integrations=False, **OPTIONS)
+sentry_sdk.init(sys.argv[2], before_send=before_send, transport=TRANSPORT, release="shop@7",
+                server_name=name, auto_enabling_integrations=False, **OPTIONS)
 sentry_sdk.set_user({"email": name})
 sentry_sdk.set_tag("customer", name)
 sentry_sdk.add_breadcrumb(message=name)
@@ -23,8 +23,13 @@ sentry_sdk.get_current_scope().set_transaction_name(name)
 pytestmark = pytest.mark.usefixtures("sdk")
 
 
+@pytest.fixture(autouse=True, params=["SafeTransport", "None"])
+def _with_and_without_our_transport(request, app):
+    app.env["TRANSPORT"] = request.param
+
+
 def run(app, server, source, options="", **more):
-    start = START.replace("**OPTIONS", options)
+    start = START.replace("**OPTIONS", options).replace("TRANSPORT", app.env["TRANSPORT"])
     done = app.run(start + textwrap.dedent(source), SECRET, server.dsn, **more)
     assert SECRET.encode() not in server.received
     assert str(app.root).encode() not in server.received
@@ -56,7 +61,8 @@ def test_an_error_is_kept_whole_and_sent_safe_under_the_same_id(app, server):
         "shop@7",
     )
     assert message["logentry"]["formatted"] == "odd request from <*>"
-    assert app.messages == [
+    assert exception["user"] == message["user"] == {"ip_address": "0.0.0.0"}
+    assert app.messages[:3] == [
         f"{text} {SECRET}" for text in ("no account", "odd request from", "below remote_level,")
     ]
     assert app.records[0]["fields"]["tags"] == {"customer": SECRET}
@@ -68,11 +74,11 @@ def test_what_both_libraries_notice_is_sent_once_and_counted_once(app, server, o
         f"""
         import logging, sentry_sdk
         from sentry_sdk.integrations.logging import LoggingIntegration
-        from telemetry_plugins.sentry import before_send
+        from telemetry_plugins.sentry import SafeTransport, before_send
         def init():
             events_only = LoggingIntegration(event_level=logging.ERROR, level=None)
             sentry_sdk.init(sys.argv[2], before_send=before_send, auto_enabling_integrations=False,
-                            release="1", integrations=[events_only])
+                            release="1", integrations=[events_only], transport={app.env["TRANSPORT"]})
         {order}
         logging.error("no user %s", sys.argv[1])
         raise KeyError(sys.argv[1])

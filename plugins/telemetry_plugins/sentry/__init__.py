@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from typing import TYPE_CHECKING
 
 import attrs
 
@@ -13,7 +14,19 @@ from telemetry_core.sinks import RemoteSink
 
 from .adoption import before_send
 
-__all__ = ["before_send"]
+if TYPE_CHECKING:
+    from .transport import SafeTransport
+
+__all__ = ["SafeTransport", "before_send"]
+
+
+def __getattr__(name: str) -> type[SafeTransport]:
+    """Load `SafeTransport` on first use, because it needs sentry-sdk, which is slow to import."""
+    if name != "SafeTransport":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from .transport import SafeTransport
+
+    return SafeTransport
 
 
 @attrs.frozen(kw_only=True)

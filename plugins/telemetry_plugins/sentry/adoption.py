@@ -8,13 +8,15 @@ from telemetry_core import Event
 from telemetry_core.bridge import forward, forward_record
 from telemetry_core.event import LEVELS, Request
 
+from . import checks
+from .built import BuiltEvent
 from .payload import sentry_event
 
 _LEVELS = LEVELS | {"fatal": LEVELS["critical"]}
 
 
 def before_send(event: Any, hint: dict[str, Any]) -> Any:
-    """Pass this to `sentry_sdk.init()`. If it cannot make a safe form, nothing is sent."""
+    """Pass this to `sentry_sdk.init()`, with `SafeTransport`. An event with no safe form is not sent."""
     if event.get("type") == "check_in":  # sentry-sdk 2 sends these through here too
         return event
     hint["attachments"] = []
@@ -24,7 +26,7 @@ def before_send(event: Any, hint: dict[str, Any]) -> Any:
     # The app's releases and environments go on as its own set-up names them.
     kept = {key: event[key] for key in ("release", "environment") if key in event}
     # The first sighting's id is the one that the middleware has given to the client.
-    return sentry_event(ours.safe) | kept | {"event_id": ours.same_as or ours.id}
+    return BuiltEvent(sentry_event(ours.safe) | kept | {"event_id": ours.same_as or ours.id})
 
 
 def _forward(event: dict[str, Any], hint: dict[str, Any]) -> Event | None:
@@ -33,9 +35,9 @@ def _forward(event: dict[str, Any], hint: dict[str, Any]) -> Event | None:
     trace, request = event.get("contexts", {}).get("trace", {}), event.get("request", {})
 
     def annotate(ours: Event) -> None:
-        ours.id, ours.logger = event["event_id"], None
+        ours.id, ours.logger = checks.long_id(event["event_id"]) or ours.id, None
         ours.handled = (exceptions[-1].get("mechanism") or {}).get("handled") is not False
-        if "trace_id" in trace and "span_id" in trace:
+        if checks.long_id(trace.get("trace_id")) and checks.short_id(trace.get("span_id")):
             ours.trace = trace["trace_id"], trace["span_id"]
         if ours.request is None and "method" in request:
             is_pattern = event.get("transaction_info", {}).get("source") == "route"

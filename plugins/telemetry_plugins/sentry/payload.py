@@ -9,6 +9,8 @@ from telemetry_core import __version__
 from telemetry_core.sinks import OTHER_FRAME, Breadcrumb, SafeEvent, SafeException, SafeFrame
 
 SDK = {"name": "telemetry-core", "version": __version__}
+# Given no address, Sentry looks up the city and network of the connection. This one is nowhere.
+NO_ADDRESS = "0.0.0.0"
 
 _TAG_KEY = re.compile(r"[a-zA-Z0-9_.:-]{1,32}")
 _MAX_TAG = 200
@@ -24,7 +26,8 @@ def sentry_event(event: SafeEvent) -> dict[str, Any]:
         "timestamp": event.timestamp,
         "level": _level(event.level),
         "platform": "python",
-        "sdk": SDK,
+        "sdk": dict(SDK),
+        "user": {"ip_address": NO_ADDRESS},
         "environment": event.environment[:_MAX_ENVIRONMENT],
         "fingerprint": [event.fingerprint],
         "tags": {
