@@ -6,9 +6,8 @@ from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from pathlib import Path
 from typing import Any
 
-import orjson
-
 from ..errors import TelemetryError
+from .encoding import from_json
 from .records import FORMAT_VERSION
 
 Record = dict[str, Any]
@@ -60,7 +59,7 @@ class Parser:
 
     def _parse(self, line: bytes) -> Record | None:
         try:
-            record: Record = orjson.loads(line.removeprefix(BOM_UTF8))
+            record: Record = from_json(line.removeprefix(BOM_UTF8))
             version = record["v"]
             if version == FORMAT_VERSION and (
                 type(record["id"])

@@ -6,9 +6,8 @@ import os
 from functools import lru_cache
 from typing import Any
 
-import orjson
-
 from ..event import Event, ExceptionInfo, Stack, clean
+from .encoding import to_fragment, to_json
 
 FORMAT_VERSION = 1
 
@@ -52,7 +51,7 @@ class Encoder:
         if event.safe is not None:
             record["fingerprint"] = event.safe.fingerprint
             record["safe"] = event.safe.to_dict()
-        return orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)
+        return to_json(record) + b"\n"
 
 
 def _add_exception(record: dict[str, Any], event: Event, exception: ExceptionInfo) -> None:
@@ -86,6 +85,6 @@ def _exception(info: ExceptionInfo, record: dict[str, Any]) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=512)
-def _frames(stack: Stack) -> orjson.Fragment:
+def _frames(stack: Stack) -> object:
     frames = [{"path": clean(f.path), "function": clean(f.function), "line": f.line} for f in stack]
-    return orjson.Fragment(orjson.dumps(frames))
+    return to_fragment(frames)

@@ -13,10 +13,10 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import attrs
-import orjson
 
 from ...config import Config
 from ...sinks import SafeEvent
+from ...store.encoding import from_json, to_json
 from ...store.files import open_private, try_lock, unlock
 from .shelf import Shelf
 
@@ -150,14 +150,14 @@ class Outbox:
     def state(self) -> dict[str, Any]:
         """What senders have learnt about the server, for other processes and later runs."""
         with suppress(OSError, ValueError, TypeError):
-            return dict(orjson.loads(self.shelf.read(_STATE) or b"{}"))
+            return dict(from_json(self.shelf.read(_STATE) or b"{}"))
         return {}
 
     def remember(self, **changes: object) -> None:
         state = self.state()
         if any(state.get(key) != value for key, value in changes.items()):
             self.shelf.spilled.pop(_STATE, None)
-            self.shelf.put(_STATE, orjson.dumps(state | changes))
+            self.shelf.put(_STATE, to_json(state | changes))
 
     @contextmanager
     def claim(self) -> Iterator[bool]:
@@ -179,8 +179,8 @@ class Outbox:
 
 
 def encode(event: SafeEvent) -> bytes:
-    return orjson.dumps(event.to_dict())
+    return to_json(event.to_dict())
 
 
 def decode(data: bytes) -> SafeEvent:
-    return SafeEvent.from_dict(orjson.loads(data))
+    return SafeEvent.from_dict(from_json(data))

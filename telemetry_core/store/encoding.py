@@ -1,0 +1,37 @@
+"""JSON as the log and the outbox store it: compact, in UTF-8, with keys in the order given."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import msgspec
+
+
+def to_json(value: object) -> bytes:
+    """Encode plain data. Text must have been through `clean`, since a lone surrogate is a ValueError."""
+    return _encoder.encode(value)
+
+
+def to_fragment(value: object) -> msgspec.Raw:
+    """Encode a part once. `to_json` copies the result into every document that holds it."""
+    return msgspec.Raw(to_json(value))
+
+
+def from_json(data: bytes) -> Any:
+    """Decode one document. Any kind of damage is a ValueError."""
+    try:
+        return msgspec.json.decode(data)
+    except RecursionError:
+        raise ValueError("JSON is nested too deeply") from None
+
+
+def _without_subclass(value: object) -> str | int:
+    """msgspec knows only the exact types. A subclass's own `__str__` or `__int__` is not asked."""
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int):
+        return int.__int__(value)
+    raise TypeError(f"{type(value).__name__} cannot be stored as JSON")
+
+
+_encoder = msgspec.json.Encoder(enc_hook=_without_subclass)
