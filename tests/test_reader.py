@@ -67,6 +67,17 @@ def test_torn_lines_are_skipped_and_counted_and_files_are_read_in_order(tmp_path
 
 
 @pytest.mark.parametrize(
+    "value",
+    [b"[" * 1_000_000, b"1" * 5000, b'"\\ud800"', b'"\xff"'],
+    ids=["deep", "digits", "surrogate", "byte"],
+)
+def test_a_line_that_the_decoder_refuses_is_only_a_torn_line(tmp_path, value):
+    (tmp_path / "a.jsonl").write_bytes(line("bad", x=None).replace(b"null", value) + line("good"))
+    reader = LogReader(tmp_path)
+    assert (messages(reader), reader.torn) == (["good"], 1)
+
+
+@pytest.mark.parametrize(
     ("name", "data", "said"),
     [
         ("a.jsonl", line("x", v=2), "format version 2"),
