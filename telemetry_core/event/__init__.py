@@ -6,6 +6,7 @@ from .frames import Frame, Stack, call_stack, frame_at, module_name
 from .request import Request
 from .sightings import earlier_sighting, note_sighting, reported_as
 from .text import clean, printable
+from .tstrings import is_tstring, text_of
 from .values import Rendered, Safe, snapshot_fields
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "clean",
     "earlier_sighting",
     "frame_at",
+    "is_tstring",
     "module_name",
     "note_sighting",
     "printable",
@@ -28,4 +30,5 @@ __all__ = [
     "scope",
     "snapshot_exception",
     "snapshot_fields",
+    "text_of",
 ]

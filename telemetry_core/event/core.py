@@ -6,9 +6,9 @@ import os
 from contextvars import ContextVar
 from time import gmtime, strftime, time_ns
 
-from ..errors import message_of
 from .exceptions import snapshot_exception
 from .text import MAX_TEXT, clean
+from .tstrings import text_of
 from .values import Safe, render, snapshot_fields
 
 TYPE_CHECKING = False
@@ -101,7 +101,7 @@ class Event:
         if type(message) is str:
             return message
         self.attested_message = type(message) is Safe and isinstance(message.value, str)
-        return render(message_of, message)
+        return render(text_of, message)
 
     @property
     def timestamp(self) -> str:

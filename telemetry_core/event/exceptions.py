@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..errors import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS, message_of, peek
 from .frames import traceback_stack
 from .text import clean
+from .tstrings import is_tstring, text_of
 from .values import render
 
 TYPE_CHECKING = False
@@ -29,7 +30,7 @@ class ExceptionInfo:
         self.args = args = tuple([arg if type(arg) is str else None for arg in _ARGS.__get__(error)[:8]])
         """The first arguments, raw, with None in place of any that is not a string."""
         is_plain = len(args) == 1 and cls.__str__ is BaseException.__str__
-        self.raw_message = (is_plain and args[0]) or render(message_of, error)
+        self.raw_message = (is_plain and args[0]) or render(_message, error)
         """The text before masking and cutting, for matching against templates. Not for storing."""
         self.message = clean(self.raw_message)
         attests = isinstance(error, TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS)
@@ -104,6 +105,18 @@ class _Snapshot:
 
     def _fits(self, error: BaseException, ancestors: tuple[int, ...]) -> bool:
         return self._room > 0 and len(ancestors) < MAX_CHAIN and id(error) not in ancestors
+
+
+def _message(error: BaseException) -> str:
+    """`str(error)`, except that a lone t-string is rendered where Python would show its `repr()`."""
+    args = _ARGS.__get__(error)
+    if len(args) == 1 and is_tstring(args[0]):
+        show = type(error).__str__
+        if show is KeyError.__str__:
+            return repr(text_of(args[0]))
+        if peek(show, "__objclass__.__module__") == "builtins":  # a class's own `__str__` knows best
+            return text_of(args[0])
+    return message_of(error)
 
 
 def _attested_text(error: BaseException) -> str | None:
