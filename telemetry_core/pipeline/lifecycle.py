@@ -50,7 +50,8 @@ class Telemetry:
         for sender in senders:
             sender.resume()
         delivered = [sender.wait_until_sent(deadline) for sender in senders]
-        dropped = sum(s.dropped for s in self._pipeline.local.slots) + sum(s.outbox.dropped for s in senders)
+        dropped = sum(slot.dropped.total for slot in self._pipeline.local.slots)
+        dropped += sum(sender.outbox.dropped.total for sender in senders)
         earlier, self._dropped_at_flush = self._dropped_at_flush, dropped
         return written and all(delivered) and dropped <= earlier
 
@@ -161,8 +162,8 @@ class Telemetry:
         pipeline = self._pipeline
         self._count_lost()
         for sender in pipeline.senders:
-            if sender.outbox.dropped:
-                pipeline.faults.record("events were dropped", sink=sender.name, count=sender.outbox.dropped)
+            if dropped := sender.outbox.dropped.total:
+                pipeline.faults.record("events were dropped", sink=sender.name, count=dropped)
         return pipeline.local.close(then, keep, max(deadline - time.monotonic(), 0.1))
 
     def _conclude(self, failures: list[Failed]) -> None:
@@ -179,7 +180,7 @@ class Telemetry:
         if _current is self and (lost := router.lost):
             router.lost -= lost
             for slot in self._pipeline.local.slots:
-                slot.dropped += lost
+                slot.dropped.add(lost)
                 slot.drops_recorded += lost
             self._pipeline.faults.record("events were dropped before they reached a sink", count=lost)
 

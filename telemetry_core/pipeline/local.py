@@ -68,7 +68,7 @@ class LocalSinks:
             failures.append((("flushing the local sinks", self.flush), TimeoutError("a sink did not return")))
         while self._deferred:
             for slot in self._deferred.popleft()[2]:
-                slot.dropped += 1
+                slot.dropped.add()
         self._timer.join(0.1)
         return failures
 
@@ -79,7 +79,7 @@ class LocalSinks:
             try:
                 if slot.write_through is not None:
                     slot.write_through(event)
-                    slot.accepted += 1
+                    slot.written_through.add()
                     continue
             except Exception as error:  # `write` gets its turn later, and reports the fault
                 raise_if_from_signal_handler(error)
@@ -138,7 +138,7 @@ class LocalSinks:
                 slot.sink.write(event)
             except Exception as error:
                 raise_if_from_signal_handler(error)
-                slot.dropped += event.logger != OWN_LOGGER  # or reporting drops would make more
+                slot.dropped.add(event.logger != OWN_LOGGER)  # or reporting drops would make more
                 self._failed(slot, error)
                 continue
             slot.accepted += 1
@@ -164,7 +164,7 @@ class LocalSinks:
             self._deferred.append((event, echo, slots))
         else:
             for slot in slots:
-                slot.dropped += 1
+                slot.dropped.add()
             notice("deferred", "a local sink is stuck, so events are being dropped")
 
     def _write_deferred(self) -> None:
@@ -182,14 +182,14 @@ class LocalSinks:
         slot.failing = not self._call(slot, "flush")
         if slot.failing:
             self._schedule(slot)
-        elif slot.dropped > slot.drops_recorded:
-            lost, slot.drops_recorded = slot.dropped - slot.drops_recorded, slot.dropped
+        elif (dropped := slot.dropped.total) > slot.drops_recorded:
+            lost, slot.drops_recorded = dropped - slot.drops_recorded, dropped
             self._faults.record("events were dropped", sink=slot.name, count=lost)
 
     def _flush_all(self) -> None:
         for slot in self.slots if self.when_closed is None else ():
             slot.due = None
-            if slot.unflushed or slot.failing or slot.dropped > slot.drops_recorded:
+            if slot.unflushed or slot.failing or slot.dropped.total > slot.drops_recorded:
                 self._flush(slot)
 
     def _schedule(self, slot: Slot) -> bool:

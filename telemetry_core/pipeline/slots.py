@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from ..event import LEVELS, Event
 from ..sinks import FlushPolicy, LocalSink
+from .counter import Counter
 from .reports import SinkStats
 
 
@@ -25,7 +26,8 @@ class Slot:
         self.reset()
 
     def reset(self) -> None:
-        self.accepted = self.dropped = self.drops_recorded = self.unflushed = 0
+        self.accepted = self.drops_recorded = self.unflushed = 0
+        self.written_through, self.dropped = Counter(), Counter()  # any thread adds, without the lock
         self.due: float | None = None
         self.failing = False
         self.echoes = False
@@ -35,4 +37,5 @@ class Slot:
         pending = 0
         with suppress(Exception):
             pending = int(getattr(self.sink, "pending", 0))
-        return SinkStats(written=self.accepted - pending, pending=pending, dropped=self.dropped)
+        written = self.accepted + self.written_through.total - pending
+        return SinkStats(written=written, pending=pending, dropped=self.dropped.total)

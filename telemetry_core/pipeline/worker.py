@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import Context
 
 
 class Worker:
@@ -31,7 +32,10 @@ class Worker:
             return False
         if self._running.locked():
             return True
-        thread = threading.Thread(target=self._run, name=self._name, daemon=True)
+        if sys.version_info >= (3, 14):  # where a thread may inherit the caller's fields and breadcrumbs
+            thread = threading.Thread(target=self._run, name=self._name, daemon=True, context=Context())
+        else:
+            thread = threading.Thread(target=self._run, name=self._name, daemon=True)
         try:
             thread.start()
         except RuntimeError:

@@ -1,8 +1,9 @@
 """What a sink author needs: the protocols, `SafeEvent` and the reusable buffer."""
 
 from .buffer import Buffer, FlushPolicy
-from .protocols import LocalSink, Rejected, RemoteSink, RetryLater, Splitter, is_sending
+from .protocols import LocalSink, Rejected, RemoteSink, RetryLater, Splitter
 from .safe_event import OTHER_FRAME, Breadcrumb, SafeEvent, SafeException, SafeFrame, Scalar
+from .sending import is_sending
 
 __all__ = [
     "OTHER_FRAME",

@@ -19,7 +19,8 @@ from urllib3.util import create_urllib3_context, parse_url
 
 from ..errors import TelemetryError
 from ..errors.waits import retry_after
-from .protocols import Rejected, RetryLater, is_sending
+from .protocols import Rejected, RetryLater
+from .sending import is_sending
 
 _TIMEOUT = urllib3.Timeout(connect=5, read=10)
 _MAX_REPLY = 65_536

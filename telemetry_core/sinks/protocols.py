@@ -2,29 +2,12 @@
 
 from __future__ import annotations
 
-import gc
-from collections import OrderedDict
 from collections.abc import Sequence
-from contextvars import ContextVar
 from typing import Protocol
 
 from ..errors import TelemetryError
 from ..event import Event, ExceptionInfo, Frame, Stack
 from .safe_event import SafeEvent, SafeFrame
-
-sending = ContextVar("telemetry_sending", default=False)
-
-# The latest phase stands last. A callback written in Python could swallow the host's KeyboardInterrupt.
-_collector_phases = OrderedDict(start=None, stop=None)
-gc.callbacks.append(_collector_phases.move_to_end)  # type: ignore[arg-type]
-
-
-def is_sending() -> bool:
-    """Whether this code runs for a remote sink. A finalizer that happens to run on its thread does not."""
-    try:
-        return sending.get() and next(reversed(_collector_phases)) == "stop"
-    except RuntimeError:  # a collection began and ended just now
-        return True
 
 
 class LocalSink(Protocol):

@@ -18,6 +18,7 @@ from ...config import Config
 from ...sinks import SafeEvent
 from ...store.encoding import from_json, to_json
 from ...store.files import open_private, try_lock, unlock
+from ..counter import Counter
 from .shelf import Shelf
 
 _SUFFIX = ".v1.json"
@@ -55,7 +56,7 @@ class Outbox:
         self.shelf = Shelf(
             directory, lambda error: report("cannot store events, so they wait in memory", error)
         )
-        self.dropped = 0
+        self.dropped = Counter()
         self._limits = config.outbox
         self._max_bytes = config.outbox.max_megabytes * 1_000_000
         self._report = report
@@ -134,7 +135,7 @@ class Outbox:
 
     def drop(self, entry: Entry, why: str, error: Exception | None = None) -> None:
         if self.shelf.remove(entry.name):
-            self.dropped += entry.weight
+            self.dropped.add(entry.weight)
             self._report(why, error)
 
     def note_backlog(self) -> None:
@@ -144,7 +145,7 @@ class Outbox:
     def _count_deleted(self) -> None:
         if self._backlog and not os.path.exists(self.shelf.path(_LOCK)):
             lost, self._backlog = self._backlog, 0
-            self.dropped += lost
+            self.dropped.add(lost)
             self._report("lost the events that waited, because its directory was deleted")
 
     def state(self) -> dict[str, Any]:

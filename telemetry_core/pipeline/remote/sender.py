@@ -8,7 +8,7 @@ from ...config import Config
 from ...errors.backoff import retry_delay
 from ...errors.waits import seconds
 from ...sinks import RemoteSink, SafeEvent
-from ...sinks.protocols import sending
+from ...sinks.sending import is_inside_sending, sending
 from ..reports import Faults, SinkStats
 from ..worker import Worker
 from .courier import MAX_PAUSE, Courier, Outcome
@@ -76,7 +76,7 @@ class Sender:
         while not self._is_idle():
             if time.monotonic() + self._pause_left() >= deadline or self._outcome is Outcome.REFUSED:
                 return False
-            if not self._hurry(self._failed_at + _PROBE_SPACING) or sending.get():
+            if not self._hurry(self._failed_at + _PROBE_SPACING) or is_inside_sending():
                 return False
             time.sleep(_POLL * 5)
         return True
@@ -117,9 +117,9 @@ class Sender:
     def stats(self) -> SinkStats:
         return SinkStats(
             sent=self._courier.sent,
-            folded=self._storms.folded,
+            folded=self._storms.folded.total,
             pending=len(self.outbox.entries()) + len(self._storms.open_tallies()),
-            dropped=self.outbox.dropped,
+            dropped=self.outbox.dropped.total,
         )
 
     def _is_idle(self) -> bool:
@@ -142,15 +142,15 @@ class Sender:
     def _step(self) -> float | None:
         if self._closed or self._parked:
             return None
-        sending.set(True)
-        try:
-            if (self._storms.seal_at or float("inf")) <= time.monotonic():
-                self._storms.seal()
-            wait = self._try_to_send()
-        except BaseException as error:  # a sink's SystemExit too, which would end this thread unnoticed
-            self._report("failed", error)
-            self._back_off()
-            wait = 0
+        with sending():
+            try:
+                if (self._storms.seal_at or float("inf")) <= time.monotonic():
+                    self._storms.seal()
+                wait = self._try_to_send()
+            except BaseException as error:  # a sink's SystemExit too, which would end this thread unnoticed
+                self._report("failed", error)
+                self._back_off()
+                wait = 0
         seal_at = self._storms.seal_at
         waits = [wait, None if seal_at is None else max(seal_at - time.monotonic(), _POLL)]
         return min((wait for wait in waits if wait is not None), default=None)

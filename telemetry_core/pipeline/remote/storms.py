@@ -16,6 +16,7 @@ from threading import RLock
 
 from ...sinks import SafeEvent
 from ...store.files import names_in, open_private, try_lock, unlock
+from ..counter import Counter
 from .outbox import Entry, Outbox, encode
 from .shelf import write_whole
 
@@ -27,7 +28,7 @@ _MAX_FINGERPRINTS = 10_000
 
 class Storms:
     def __init__(self, outbox: Outbox, max_repeats: int) -> None:
-        self.folded = 0
+        self.folded = Counter()
         self.seal_at: float | None = None
         """When this process's oldest tally is a minute old, on the monotonic clock."""
         self._outbox = outbox
@@ -54,7 +55,7 @@ class Storms:
 
     def fold(self, event: SafeEvent) -> bool:
         """Count the event. True if that began a tally, which someone must come back to seal."""
-        self.folded += 1
+        self.folded.add()
         path = self._tallies.get(event.fingerprint)
         if path is not None and _add_one(path):
             return False
