@@ -2,8 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-VERSIONS ?= 3.11 3.12 3.13 3.14
-TESTS ?= tests/splitter
+VERSIONS ?= 3.11 3.12 3.13 3.14 3.14t 3.15
+TESTS ?= tests/splitter tests/test_tstrings.py
 
 .PHONY: demo test test-pythons lint bench bench-privacy
 
@@ -21,14 +21,16 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 # Uses pythonX.Y from PATH, or else installs it from conda-forge with micromamba.
+# A version that ends in t is free-threaded. Only wheels are installed, as on a machine with no compiler.
 test-pythons:
 	set -e; for version in $(VERSIONS); do \
 	    python=python$$version; \
 	    if ! $$python -c '' 2>/dev/null; then \
 	        python=.tools/conda$$version/bin/python; \
-	        test -x $$python || micromamba create -qy -p $(CURDIR)/.tools/conda$$version -c conda-forge python=$$version; \
+	        case $$version in *t) package=python-freethreading=$${version%t};; *) package=python=$$version;; esac; \
+	        test -x $$python || micromamba create -qy -p $(CURDIR)/.tools/conda$$version -c conda-forge $$package; \
 	    fi; \
-	    $(MAKE) PYTHON=$$python VENV=.tools/venv$$version .tools/venv$$version/.test; \
+	    PIP_ONLY_BINARY=:all: $(MAKE) PYTHON=$$python VENV=.tools/venv$$version .tools/venv$$version/.test; \
 	    .tools/venv$$version/bin/pytest -n 3 --dist loadfile $(TESTS); \
 	done
 

@@ -38,8 +38,8 @@ def check_nothing_went_uncounted(records, done):
 def test_a_file_size_limit_that_is_lifted_again(app):
     limits = """
     import resource
-    fill = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, -1))
-    free = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
+    fill = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, resource.RLIM_INFINITY))
+    free = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
     """
     done = app.run(limits + FULL_THEN_FREED)
     check_nothing_went_uncounted(app.records, done)

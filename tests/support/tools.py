@@ -10,7 +10,7 @@ import pytest
 
 from . import ROOT
 
-TOOLS = ROOT / ".tools" / f"python{sys.version_info[0]}.{sys.version_info[1]}"
+TOOLS = ROOT / ".tools" / f"python{sys.version_info[0]}.{sys.version_info[1]}{sys.abiflags}"
 
 
 def pip(python, *args):
