@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 from . import log
 from .errors import message_of
-from .event import LEVELS, Event
+from .event import LEVELS, Event, is_tstring, text_of
 from .pipeline import current
 
 __all__ = ["forward", "forward_record", "may_send"]
@@ -68,9 +68,9 @@ def forward_record(record: logging.LogRecord) -> Event | None:
     if record not in _forwarded:
         _forwarded[record] = None
         try:
-            message = record.getMessage()
+            message = record.msg if is_tstring(record.msg) and not record.args else record.getMessage()
         except Exception:  # the arguments do not fit the format
-            message = f"{message_of(record.msg)} % {message_of(record.args)}"
+            message = f"{text_of(record.msg)} % {message_of(record.args)}"
         exc = record.exc_info[1] if isinstance(record.exc_info, tuple) and len(record.exc_info) == 3 else None
         if exc is None and isinstance(record.msg, BaseException):
             exc = record.msg

@@ -3,7 +3,8 @@
 from .._privacy.safe_event import OTHER_FRAME, Breadcrumb, SafeEvent, SafeException, SafeFrame, Scalar
 from .._privacy.splitter import ProgramText, Splitter
 from .buffer import Buffer, FlushPolicy
-from .protocols import LocalSink, Rejected, RemoteSink, RetryLater, is_sending
+from .protocols import LocalSink, Rejected, RemoteSink, RetryLater
+from .sending import is_sending
 
 __all__ = [
     "OTHER_FRAME",

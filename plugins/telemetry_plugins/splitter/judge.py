@@ -75,7 +75,7 @@ class Judge:
 
     def _read_names(self, stack: Stack, read: Callable[[Call], list[Template]]) -> list[Template]:
         call = self._messages.call_at(stack)
-        return [template for template in read(call) if template.words] if call else []
+        return [template for template in read(call) if template.is_text] if call else []
 
 
 def _matching(templates: list[Template], name: str) -> ProgramText | None:

@@ -52,10 +52,10 @@ class Template(NamedTuple):
     def words(self) -> int:
         return count_words(" ".join(self.literals))
 
-    def around(self, index: int) -> tuple[Template, Template]:
-        """What stands before a hole, and after it."""
-        before = Template(self.literals[: index + 1], self.holes[:index])
-        return before, Template(self.literals[index + 1 :], self.holes[index + 1 :])
+    @property
+    def is_text(self) -> bool:
+        """Whether it says something of its own, unlike `<*>: <*>`."""
+        return bool(self.words if self.holes else self.weight)
 
     def stripped(self, *, at_start: bool) -> Template:
         literals = list(self.literals)

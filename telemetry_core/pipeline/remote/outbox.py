@@ -13,11 +13,12 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import attrs
-import orjson
 
 from ...config import Config
 from ...sinks import SafeEvent
+from ...store.encoding import from_json, to_json
 from ...store.files import open_private, try_lock, unlock
+from ..counter import Counter
 from .shelf import Shelf
 
 _SUFFIX = ".v1.json"
@@ -55,7 +56,7 @@ class Outbox:
         self.shelf = Shelf(
             directory, lambda error: report("cannot store events, so they wait in memory", error)
         )
-        self.dropped = 0
+        self.dropped = Counter()
         self._limits = config.outbox
         self._max_bytes = config.outbox.max_megabytes * 1_000_000
         self._report = report
@@ -134,7 +135,7 @@ class Outbox:
 
     def drop(self, entry: Entry, why: str, error: Exception | None = None) -> None:
         if self.shelf.remove(entry.name):
-            self.dropped += entry.weight
+            self.dropped.add(entry.weight)
             self._report(why, error)
 
     def note_backlog(self) -> None:
@@ -144,20 +145,20 @@ class Outbox:
     def _count_deleted(self) -> None:
         if self._backlog and not os.path.exists(self.shelf.path(_LOCK)):
             lost, self._backlog = self._backlog, 0
-            self.dropped += lost
+            self.dropped.add(lost)
             self._report("lost the events that waited, because its directory was deleted")
 
     def state(self) -> dict[str, Any]:
         """What senders have learnt about the server, for other processes and later runs."""
         with suppress(OSError, ValueError, TypeError):
-            return dict(orjson.loads(self.shelf.read(_STATE) or b"{}"))
+            return dict(from_json(self.shelf.read(_STATE) or b"{}"))
         return {}
 
     def remember(self, **changes: object) -> None:
         state = self.state()
         if any(state.get(key) != value for key, value in changes.items()):
             self.shelf.spilled.pop(_STATE, None)
-            self.shelf.put(_STATE, orjson.dumps(state | changes))
+            self.shelf.put(_STATE, to_json(state | changes))
 
     @contextmanager
     def claim(self) -> Iterator[bool]:
@@ -179,8 +180,8 @@ class Outbox:
 
 
 def encode(event: SafeEvent) -> bytes:
-    return orjson.dumps(event.to_dict())
+    return to_json(event.to_dict())
 
 
 def decode(data: bytes) -> SafeEvent:
-    return SafeEvent.from_dict(orjson.loads(data))
+    return SafeEvent.from_dict(from_json(data))

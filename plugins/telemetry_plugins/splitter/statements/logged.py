@@ -22,7 +22,7 @@ def logged_by(call: Call, *, formats_itself: bool) -> Wording:
     found = [template for template in found if template not in as_written] + as_written
     if call.site.scope.module.is_public:
         return Wording(best_first(found), best_first(t for t in found if t.words >= 2), is_public=True)
-    if found and found[0].words:  # an adapter or a filter may put something around it
+    if found and found[0].is_text:  # an adapter or a filter may put something around it
         return Wording(tuple(found), tuple(found) if call.name in LOGGING_METHODS else ())
     names = found[0] if found else named_hole(message)
     return Wording(names=names.render_names() if any(names.holes) else None)

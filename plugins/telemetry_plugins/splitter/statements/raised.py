@@ -69,7 +69,7 @@ def _made_in_public(calls: list[Call], cls: type[BaseException], trust: Trust) -
 def _made_in_private(call: Call | None, cls: type[BaseException], trust: Trust) -> Wording:
     """Private code gives at most one text: that of `__str__`, of `__init__` or of the call, in that order."""
     reader, instance = Reader(), Instance(cls, call, trust)
-    shown = [(value, t) for value in instance.shown for t in reader.messages(value) if t.words]
+    shown = [(value, t) for value in instance.shown for t in reader.messages(value) if t.is_text]
     for value, template in shown:
         if value[0].scope.code.co_name == "__str__" and not value[0].scope.module.is_public:
             return Wording((template,))
@@ -93,7 +93,7 @@ def _arguments(call: Call) -> list[Value]:
 
 
 def _texts(call: Call, reader: Reader) -> list[Template]:
-    return [template for value in _arguments(call) for template in reader.messages(value) if template.words]
+    return [template for value in _arguments(call) for template in reader.messages(value) if template.is_text]
 
 
 def _names(values: list[Value]) -> str | None:
