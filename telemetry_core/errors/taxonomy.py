@@ -48,7 +48,7 @@ class TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS(TelemetryError
     def __init__(self, full: str, safe: str | None = None) -> None:
         super().__init__(full)
         self.safe_message = full if safe is None else safe
-        self._only_message = full if safe is None else None
+        self._is_separate = safe is not None
         caller = sys._getframe().f_back
         self._made_at = caller and (caller.f_code, caller.f_lasti)
 

@@ -32,8 +32,7 @@ class Attestation:
         text = peek(error, "safe_message")
         if not isinstance(text, str):
             return None
-        # A subclass that sets `safe_message` itself has given a separate text too.
-        return cls(str.__str__(text), text is not peek(error, "_only_message"), peek(error, "_made_at"))
+        return cls(str.__str__(text), peek(error, "_is_separate") is True, peek(error, "_made_at"))
 
 
 class ExceptionInfo:

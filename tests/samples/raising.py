@@ -187,7 +187,7 @@ class QuotaError(Exception):
         return f"{self.user} is over quota"
 
 
-@leaves("header of <*> is torn")
+@leaves("<data>")
 def wrapped_by_init(data):
     raise StoreError(data, f"header of {data} is torn")
 
@@ -306,7 +306,7 @@ def bad_json(data):
     json.loads(f'["{data}" 1]')
 
 
-@leaves("Command '<*>' returned non-zero exit status <*>.")
+@leaves("Command {0}<*>{0} returned non-zero exit status <*>.".format("'" * (sys.version_info < (3, 15))))
 def failed_process(data):
     subprocess.run(["sh", "-c", "exit 3", data], check=True)
 
@@ -443,7 +443,7 @@ class HintedError(Exception):
         return "\n".join(map(str, self.args))
 
 
-@leaves("<*> is locked now")
+@leaves(None)
 def class_that_cannot_be_read(data):
     raise HintedError(f"{data} is locked now", "close all of the other windows first")
 
@@ -462,7 +462,7 @@ def text_from_post_init(data):
 
 
 def _abort(status, *args, **kwargs):
-    raise StoreError(status, *args, **kwargs)
+    raise ApiError(404, *args, **kwargs)
 
 
 @leaves("no recipe for <*>")
@@ -472,7 +472,7 @@ def arguments_passed_on(data):
 
 @leaves("no cook for <*>")
 def keywords_passed_on(data):
-    _abort(404, reason=f"no cook for {data}")
+    _abort(404, text=f"no cook for {data}")
 
 
 @same_for_any_data
@@ -549,6 +549,19 @@ class ClosedError(Exception):
 class CodedError(Exception):
     def __str__(self):
         return f"error {len(self.args)}: {super().__str__()}"
+
+
+class ApiError(Exception):
+    def __init__(self, status, text):
+        self.status, self.text = status, text
+
+    def __str__(self):
+        return f"{self.status}: {self.text}"
+
+
+@leaves("no basket for <*>")
+def only_text_in_a_frame_without_words(data):
+    raise ApiError(404, f"no basket for {data}")
 
 
 @leaves("the shop is closed")

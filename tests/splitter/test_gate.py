@@ -30,8 +30,8 @@ def test_a_route_leaves_as_the_program_declares_it(app, server):
         def view(**_): raise KeyError
         web.get(f"/{data}/orders/<int:number>", endpoint="a")(view)
         shop.add_url_rule(f"/for-{data}/items/", "b", view)
-        for tenant in ["zq81walrus"]:
-            web.add_url_rule("/" + tenant, "c", view)
+        def register(tenant): web.add_url_rule("/" + tenant, "c", view)
+        register("zq81walrus")
         web.register_blueprint(shop)
         for path in f"/{data}/orders/1", f"/shop/for-{data}/items/":
             web.test_client().get(path)

@@ -127,6 +127,11 @@ PROBES = {
         error = Attested(data, "failed")
         raise type(error)(f"row 7: {error}", data)
     """,
+    "second argument of an attested subclass": "raise type('Sub', (Attested,), {})('failed', data)",
+    "literal beside the message": "raise ValueError(data[:0] + 'x y'[:1], 'SECRET horse')",
+    "literal that a class puts beside the message": "raise Query(len(data), sql='select SECRET')",
+    "literal that a class puts into a constant": "raise Command('ssh SECRET', 1)",
+    "key picked by a conditional look-up": "row = {}; row['SECRET'] if data else row['b']",
     "attested by a subclass": "raise type('Sub', (Attested,), {})(data)",
     "key picked by a conditional": "log.error('x', **({'SECRET': Safe(1)} if data else {'b': Safe(1)}))",
     "literal key picked by a conditional": "{}['SECRET' if data else 'b']",
@@ -211,6 +216,17 @@ FOREIGN = FOREIGN.replace("NAME", sys.argv[1])
 class Failure(Exception):
     def __init__(self, password=None):
         super().__init__(f"wrong password {password}")
+
+class Query(Exception):
+    def __init__(self, text, sql):
+        self.text, self.sql = text, sql
+    def __str__(self):
+        return f"{self.text} [{self.sql}]"
+
+class Command(Exception):
+    FORM = "{} ended with {}"
+    def __init__(self, command, status):
+        super().__init__(self.FORM.format(command, status))
 
 class Credentials:
     ADMIN = "SECRET horse staple"

@@ -6,6 +6,7 @@ import errno
 import os
 import re
 from functools import lru_cache
+from http import HTTPStatus
 
 from telemetry_core import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS as AttestedError
 from telemetry_core.event import Attestation, Event, ExceptionInfo, Frame, Stack
@@ -27,6 +28,7 @@ _NOTHING = Template.text("")
 _CARRY_DATA = (KeyError, StopIteration, StopAsyncIteration, SystemExit, Warning)
 _RAISE_WHAT_THEY_HOLD = ("result", "throw")
 _ERRNO = re.compile(r"\[Errno (-?\d{1,9})\] ")
+_STATUS_PHRASES = {str(status.value): status.phrase for status in HTTPStatus}
 # socket.gaierror has codes of its own, whose texts Python does not offer.
 _RESOLVER_TEXTS = (
     "Name or service not known",
@@ -55,7 +57,7 @@ class Messages:
         return self._completed(text, wording, event.raw_message, event.exception, event)
 
     def of_exception(self, info: ExceptionInfo, event: Event) -> str | None:
-        if info.attested is not None and _counts(info.attested):
+        if info.attested is not None and _counts(info.attested, info.cls):
             return info.attested.text
         if not info.raw_message or not bytecode.UNDERSTOOD:
             return None
@@ -151,12 +153,14 @@ class Messages:
         return frozenset([arg] if kind != "const" and isinstance(arg, str) else [])
 
 
-def _counts(attestation: Attestation) -> bool:
-    """Attestation does not spread: not to `type(error)(...)`, and with one argument, not to another name."""
-    if attestation.made_at is None or not bytecode.UNDERSTOOD:
-        return attestation.is_separate
+def _counts(attestation: Attestation, cls: type) -> bool:
+    """Attestation does not spread to `type(error)(...)`, nor to a subclass that gives no text of its own."""
+    if attestation.made_at is None or not bytecode.UNDERSTOOD:  # it came from another process, perhaps
+        return attestation.is_separate and cls is AttestedError
     callee = callee_at(*attestation.made_at)
-    return bool(callee) if attestation.is_separate else callee == AttestedError.__name__
+    if not attestation.is_separate:
+        return callee == AttestedError.__name__
+    return bool(callee) if cls is AttestedError else callee == "__init__"
 
 
 def _choose(wording: Wording, message: str) -> str | None:
@@ -170,7 +174,10 @@ def _choose(wording: Wording, message: str) -> str | None:
 
 def _of_facts(info: ExceptionInfo) -> str | None:
     """With no template, the facts are the best title that there is."""
-    return " ".join(str(info.facts[key]) for key in info.safe_facts) or None
+    facts = {key: str(info.facts[key]) for key in info.safe_facts}
+    if phrase := _STATUS_PHRASES.get(facts.get("http_status", "")):
+        facts["http_status"] += f" {phrase}"
+    return ", ".join(facts.values()) or None
 
 
 def _type_name(name: str, text: str) -> str | None:

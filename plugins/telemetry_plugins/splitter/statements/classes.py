@@ -7,7 +7,7 @@ from types import CodeType, FunctionType
 
 from telemetry_core.event import module_name
 
-from ..trust import Trust
+from ..trust import Module, Trust
 from .expressions import Call, Scope, Value
 
 _MAX_CALLS = 4
@@ -17,17 +17,19 @@ class Instance:
     """An exception as `call` makes it. Without a call, its parameters are unknown."""
 
     def __init__(self, cls: type[BaseException], call: Call | None, trust: Trust) -> None:
-        self._cls = cls
+        self.cls = cls
         self._trust = trust
         self._attributes: dict[str, list[Value]] = {}
         self.calls = [call] if call else []
         """The call that makes it, and then each one that hands a message on to a base class."""
         self.shown: list[Value] = [value for last in self._initialise() for value in last.arguments[:1]]
         """What `str()` can give."""
+        self.shown_by: Module | None = None
+        """Where its `__str__` is written, if not in C."""
         for function in reversed(self._methods("__str__")):
             if (scope := self._scope(function, None)) is not None:
                 scope.instance = self._attributes | {"__str__": self.shown}
-                self.shown = [scope.returned()]
+                self.shown, self.shown_by = [scope.returned()], scope.module
 
     def _initialise(self) -> list[Call]:
         """Follow the `__init__` methods. Returns the calls whose arguments may become `args`."""
@@ -53,13 +55,13 @@ class Instance:
                 values.append(())  # so that it counts as a choice
 
     def _methods(self, *names: str) -> list[FunctionType]:
-        found = (vars(base).get(name) for base in self._cls.__mro__ for name in names)
+        found = (vars(base).get(name) for base in self.cls.__mro__ for name in names)
         return [function for function in found if isinstance(function, FunctionType)]
 
     def _scope(self, function: FunctionType, call: Call | None) -> Scope | None:
         if (twin := self._trust.twin(function.__code__, module_name(function.__globals__))) is None:
             return None
-        scope = Scope(*twin, call, tuple(filter(None, map(self._trust.class_body, self._cls.__mro__))))
+        scope = Scope(*twin, call, tuple(filter(None, map(self._trust.class_body, self.cls.__mro__))))
         scope.instance = self._attributes
         scope.defaults = dict(_defaults(function, scope))
         return scope

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import builtins
-from collections.abc import Iterator
 from inspect import CO_OPTIMIZED
-from types import CodeType
 
 from ..trust import Module
-from .expressions import RECEIVERS, Call, Expression, Scope, Value, assigned_here, name_of
+from .expressions import RECEIVERS, Call, Expression, Scope, Value, name_of
 
 _MAX_HOPS = 3
 _MAX_NAMESAKES = 4
@@ -43,11 +40,7 @@ def _follow_imports(module: Module, name: str, hops: int = _MAX_HOPS) -> list[tu
     for expression in assigned:
         if expression.op.kind in ("import name", "import from"):
             return _imported(expression, name, hops)
-    starred = () if assigned or not hops or hasattr(builtins, name) else _star_imports(module)
-    return [
-        (module, name),
-        *(found for source in starred for found in _follow_imports(source, name, hops - 1)),
-    ]
+    return [(module, name)]
 
 
 def _imported(expression: Expression, name: str, hops: int) -> list[tuple[Module, str]]:
@@ -61,16 +54,6 @@ def _imported(expression: Expression, name: str, hops: int) -> list[tuple[Module
         return []
     submodule = source.imported(f"{source.name}.{imported}", 0)
     return [(submodule, "")] if submodule else _follow_imports(source, imported, hops - 1)
-
-
-def _star_imports(module: Module) -> Iterator[Module]:
-    (code,) = module.by_qualname["<module>"]
-    if ("*",) in code.co_consts:
-        body = Scope(module, code)
-        imports = body.find("import name")
-        yield from filter(
-            None, (_module_of(e, e.op.arg) for e in imports if e.operand(0)[0].op.arg == ("*",))
-        )
 
 
 def _module_of(statement: Expression, path: str) -> Module | None:
@@ -101,22 +84,9 @@ def helpers_of(scope: Scope, call: Call) -> list[Scope]:
         for code in module.by_qualname.get(qualname, ())
         if code.co_flags & CO_OPTIMIZED
     ]
-    functions = functions or [(scope.module, code) for code in _nameless(call.callee)]
     classes = scope.classes if on_self else ()
     helpers = [Scope(*function, call, classes) for function in functions[:_MAX_NAMESAKES]]
     return [helper for helper in helpers if helper.returned()]  # one that cannot is abstract
-
-
-def _nameless(callee: Value) -> Iterator[CodeType]:
-    """The code of a comprehension, or of a lambda in this function."""
-    for expression in callee:
-        kind, arg = expression.op[:2]
-        if kind == "const" and isinstance(arg, CodeType):
-            yield arg
-        elif kind == "function":
-            yield from _nameless(expression.operand(0))
-        elif kind == "load":
-            yield from _nameless(tuple(e for e in assigned_here(expression) if e.op.kind == "function"))
 
 
 def methods_that_use(attribute: Expression) -> list[Scope]:

@@ -152,16 +152,15 @@ def statement(places: list[Place | None]) -> Expression | None:
             call = None  # something in between, written in C perhaps, chose the arguments
         scope = Scope(place.module, place.code, call)
         current = scope.at(scope.flow.at(place.offset))
-        if not place.module.is_public and _has_a_rival(current):
+        if not place.module.is_public and current.op.kind != "raise" and _has_a_rival(current):
             current = None
     return current
 
 
 def _has_a_rival(expression: Expression) -> bool:
-    """Whether a conditional has picked this call. The line number in a stack does not tell which."""
-    call, scope = as_call(expression), expression.scope
-    rivals = map(as_call, map(scope.at, scope.flow.rivals(expression.position)))
-    return call is not None and any(rival and rival.name == call.name for rival in rivals)
+    """Whether a conditional has picked this call or look-up. A stack's line number does not tell which."""
+    scope, name = expression.scope, name_of((expression,))
+    return any(name_of((scope.at(rival),)) == name for rival in scope.flow.rivals(expression.position))
 
 
 def as_call(expression: Expression) -> Call | None:

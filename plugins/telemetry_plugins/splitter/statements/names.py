@@ -74,7 +74,7 @@ def callee_at(code: CodeType, offset: int) -> str:
     unknown: Any = None
     scope = Scope(unknown, code)
     call = as_call(scope.at(scope.flow.at(offset)))
-    if call is None or len(call.callee) != 1:
+    if call is None or len(call.callee) != 1 or call.is_spread:
         return ""
     spellings = (name_of((callee,)) for callee in (*call.callee, *assigned_here(call.callee[0])))
     return "" if any(name.endswith(("()", "__class__")) for name in spellings) else call.name

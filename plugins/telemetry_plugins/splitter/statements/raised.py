@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from ..template import Template, best_first
 from ..trust import Trust
 from .classes import Instance
@@ -61,27 +63,41 @@ def made_by(exception: Value, cls: type[BaseException], trust: Trust) -> Wording
 def _made_in_public(calls: list[Call], cls: type[BaseException], trust: Trust) -> Wording:
     reader = Reader()
     instances = [Instance(cls, call, trust) for call in calls] or [Instance(cls, None, trust)]
-    given = [t for instance in instances for call in instance.calls for t in _texts(call, reader)]
+    given = [t for instance in instances for call in instance.calls for t in _texts(_arguments(call), reader)]
     shown = [t for instance in instances for value in instance.shown for t in reader.messages(value)]
     return Wording(best_first(shown + given), best_first(t for t in given if t.words >= 2), is_public=True)
 
 
 def _made_in_private(call: Call | None, cls: type[BaseException], trust: Trust) -> Wording:
-    """Private code gives at most one text: that of `__str__`, of `__init__` or of the call, in that order."""
+    """Private code gives at most one text: that of `__str__`, or else the message that it hands on."""
     reader, instance = Reader(), Instance(cls, call, trust)
-    shown = [(value, t) for value in instance.shown for t in reader.messages(value) if t.is_text]
-    for value, template in shown:
-        if value[0].scope.code.co_name == "__str__" and not value[0].scope.module.is_public:
+    shown = [(value[0].scope, t) for value in instance.shown for t in reader.messages(value)]
+    for scope, template in shown:
+        if template.is_text and scope.code.co_name == "__str__" and not scope.module.is_public:
             return Wording((template,))
-    public = [t for value, t in shown if value[0].scope.module.is_public]
-    public += [t for each in instance.calls if _is_public(each) for t in _texts(each, reader)]
-    for each in reversed(instance.calls):
-        if not _is_public(each) and (texts := _texts(each, reader)):
-            text = min(texts, key=lambda template: " " not in "".join(template.literals))
+    public = [template for scope, template in shown if template.is_text and scope.module.is_public]
+    public += [t for each in instance.calls if _is_public(each) for t in _texts(_arguments(each), reader)]
+    for each, value in _message_arguments(instance, is_framed=bool(shown)):
+        if texts := _texts([value], reader):
             # Another callee may be a helper, which has put the literal into a text of its own.
             is_the_class = each.name in (cls.__name__, "__init__")
-            return Wording((*best_first(public), text), (text,) if is_the_class else ())
+            return Wording((*best_first(public), *texts), tuple(texts) if is_the_class else ())
     return Wording(best_first(public), names=_names(_arguments(call)) if call else None)
+
+
+def _message_arguments(instance: Instance, *, is_framed: bool) -> Iterator[tuple[Call, Value]]:
+    """The arguments in private code that are the message. A URL or a command beside it is not."""
+    calls = [call for call in instance.calls if not _is_public(call)]
+    if not calls:
+        return
+    first, last = calls[0], calls[-1]
+    if instance.shown_by is not None and instance.shown_by.is_public:  # as HTTPException(status, detail)
+        yield from ((last, value) for value in _arguments(last))
+    elif instance.shown_by is None or last.name == "__init__":
+        after_errno = last.arguments[1:2] if issubclass(instance.cls, OSError) else []
+        yield from ((last, value) for value in after_errno or _arguments(last)[:1])
+    if is_framed and len(_arguments(first)) == 1:  # as ApiError(404, "..."), shown as "{status}: {text}"
+        yield first, _arguments(first)[0]
 
 
 def _is_public(call: Call) -> bool:
@@ -89,13 +105,16 @@ def _is_public(call: Call) -> bool:
 
 
 def _arguments(call: Call) -> list[Value]:
-    return [*call.arguments, *(value for key, value in keywords_of(call).items() if not is_secret_name(key))]
+    """Without numbers such as a status, and without what is passed as a secret."""
+    given = [*call.arguments, *(value for key, value in keywords_of(call).items() if not is_secret_name(key))]
+    return [value for value in given if literal(value) or any(e.op.kind != "const" for e in value)]
 
 
-def _texts(call: Call, reader: Reader) -> list[Template]:
-    return [template for value in _arguments(call) for template in reader.messages(value) if template.is_text]
+def _texts(values: list[Value], reader: Reader) -> list[Template]:
+    return [template for value in values for template in reader.messages(value) if template.is_text]
 
 
 def _names(values: list[Value]) -> str | None:
     templates = [next(iter(Reader().messages(value)), None) or named_hole(value) for value in values]
+    templates = [template for template in templates if not template.is_text]  # those are not the message
     return ", ".join(template.render_names() for template in templates if any(template.holes)) or None

@@ -14,7 +14,7 @@ _DECLARE = frozenset(
     {
         "APIRouter", "Blueprint", "Mount", "Route", "WebSocketRoute", "add_api_route", "add_route",
         "add_url_rule", "add_websocket_route", "api_route", "include_router", "mount", "path", "re_path",
-        "register", "register_blueprint", "route", "websocket",
+        "register_blueprint", "route", "websocket",
     }
 )  # fmt: skip
 _VERBS = frozenset({"delete", "get", "head", "options", "patch", "post", "put"})
@@ -73,4 +73,8 @@ def _declared_in(module: Module, segments: Segments) -> Iterator[Segments]:
 def _declares_a_route(call: Call) -> bool:
     """`get` must decorate a function: a client's `get` takes a concrete path."""
     callers = filter(None, map(as_call, call.site.users()))
-    return call.name in _DECLARE or (call.name in _VERBS and any(call.site in c.callee for c in callers))
+    is_decorator = any(call.site in caller.callee for caller in callers)
+    has_a_handler = len(call.arguments) + len(call.keywords) > 1
+    if call.name in ("path", "mount"):
+        return has_a_handler
+    return call.name in _DECLARE or (call.name in _VERBS and is_decorator)

@@ -124,7 +124,7 @@ def _takes_a_message(user: Expression, text: Expression) -> bool:
     in_an_exception = user.scope.instance is not None
     if (call := as_call(user)) is None:
         return kind == "set attribute" and in_an_exception and name_of(user.operand(0)) == "self"
-    if call.name in LOGGING_METHODS:
+    if call.name in LOGGING_METHODS or name_of(call.callee) == "sys.exit":
         return (text,) in call.arguments[: 1 + (call.name == "log")]
     is_raised = [later.op.kind for later in user.users()] == ["raise"]
     return is_raised or (call.name == "__init__" and in_an_exception)

@@ -92,7 +92,7 @@ class Reader:
                 return [template.stripped(at_start=call.name == "strip") for template in found]
             case "dedent" | "cleandoc":
                 return self.formatted(first, _any_indent, {}, direct=direct)
-            case "join" if len(first) == 1 and first[0].op.kind in ("sequence", "const"):
+            case "join" if leading_items(first) and first[0].op.kind in ("sequence", "const"):
                 parts = [part for item in leading_items(first) for part in (call.receiver, item)]
                 return self._concatenated(parts[1:], direct)
             case "join" if call.site.scope.module.is_public:
