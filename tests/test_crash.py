@@ -1,5 +1,7 @@
 import signal
 
+import pytest
+
 
 def test_crashes_of_threads_finalizers_and_the_main_thread_are_recorded_and_earlier_hooks_run(app):
     done = app.run(
@@ -42,3 +44,39 @@ def test_close_puts_the_hooks_back(app):
         print(hooks() == before)
     """)
     assert done.stdout == "False\nTrue\n"
+
+
+WORKER = """
+    import multiprocessing, traceback
+    method, where = sys.argv[1:]
+    def job():
+        if where == "target":
+            configure(CONFIG)
+        try:
+            int("handled")
+        except ValueError:
+            traceback.print_exc(file=sys.stdout)
+        raise KeyError("in worker")
+    if where == "import":
+        configure(CONFIG)
+    if __name__ == "__main__":
+        for target in (job, sys.exit):
+            (worker := multiprocessing.get_context(method).Process(target=target)).start()
+            worker.join()
+            print(worker.exitcode, flush=True)
+"""
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_a_process_that_crashes_is_recorded_once_and_prints_and_exits_as_before(app, method):
+    plain = app.run(WORKER, method, "nowhere")
+    for count, where in enumerate(["import", "target"], 1):
+        done = app.run(WORKER, method, where)
+        assert (done.stdout, done.stderr) == (plain.stdout, plain.stderr)
+        seen = [(r["exception"]["type"], r["safe"]["handled"]) for r in app.records]
+        assert seen == [("KeyError", False)] * count
+
+
+def test_multiprocessing_is_not_imported_for_a_program_that_does_not_use_it(app):
+    done = app.run("configure(CONFIG); os.fork() and os.wait(); print('multiprocessing' in sys.modules)")
+    assert done.stdout == "False\nFalse\n"

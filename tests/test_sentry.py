@@ -124,3 +124,72 @@ def test_the_dsn_is_read_only_from_the_variable_that_the_config_names(app, serve
     assert "no DSN" in app.messages[0]
     app.run(source, env={"APP_DSN": server.dsn})
     assert [event["event_id"] for event in server.events] == [json.loads(app.lines[-1])["id"]]
+
+
+@pytest.mark.parametrize(
+    "value", ["None", "https://hunter2@host:port/1", "http://hunter2@a b/1", "http://[hunter2"]
+)
+def test_a_bad_dsn_in_the_environment_is_said_once_and_the_app_runs_on(app, value):
+    app.config |= {"enable": ["sentry"], "plugins": {"sentry": {"dsn_env": "APP_DSN"}}}
+    done = app.run("configure(CONFIG); configure(CONFIG); log.error('kept')", env={"APP_DSN": value})
+    assert (done.stderr.count("APP_DSN"), "APP_DSN" in app.messages[0], app.messages[-1]) == (1, True, "kept")
+    assert value not in done.stderr
+    assert b"hunter2" not in b"".join(app.lines)
+
+
+def test_bad_otel_headers_in_the_environment_are_treated_alike(app, server):
+    app.config |= {"enable": ["otel"], "plugins": {"otel": {"endpoint": server.url, "headers_env": "KEYS"}}}
+    for value in ("hunter2", "key=hunter2%0A", "a key=hunter2"):
+        done = app.run("configure(CONFIG); log.error('kept')", env={"KEYS": value})
+        assert (done.stderr.count("KEYS"), "hunter2" in done.stderr, server.requests) == (1, False, [])
+    app.run("configure(CONFIG); log.error('sent')", env={"KEYS": ' "key=a%20b, " '})
+    assert server.requests[0].headers["key"] == "a b"
+
+
+def test_quotes_spaces_and_a_trailing_slash_give_the_same_dsn_and_outbox(app, server):
+    app.config |= {"enable": ["sentry"], "plugins": {"sentry": {"dsn_env": "APP_DSN"}}}
+    for form in ("{}", ' "{}/" \n', "' {}'"):
+        app.run("configure(CONFIG); log.error('x')", env={"APP_DSN": form.format(server.dsn)})
+    assert (server.occurrences, len(list(app.directory.glob("outbox/*/*")))) == (3, 1)
+
+
+FIRST_ERRORS = {
+    "exit handler": "import atexit; atexit.register(fail)",
+    "signal handler": "signal.signal(signal.SIGUSR1, fail); signal.raise_signal(signal.SIGUSR1)",
+    "forked child": "os.wait() if os.fork() else (fail(), os._exit(0))",
+    "deep stack": "deep = lambda n: deep(n - 1) if n else fail(); deep(sys.getrecursionlimit() - 60)",
+    "no descriptors": """
+import resource
+limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+resource.setrlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
+fail()
+resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+""",
+}
+
+
+@pytest.mark.parametrize("place", FIRST_ERRORS)
+def test_the_heavy_imports_wait_for_the_first_error_wherever_it_comes_from(app, server, place):
+    app.send_to(server.dsn)
+    start = """
+configure(CONFIG).flush()
+assert not {"sentry_sdk", "urllib3", "ssl"} & set(sys.modules)
+fail = lambda *args: log.error("first")
+"""
+    app.run(start + FIRST_ERRORS[place])
+    assert server.occurrences == 1
+
+
+@pytest.mark.parametrize("form", ["http://key@{}/1", "http://key:secret@{}/behind/a/proxy/042?x=/"])
+def test_the_request_is_the_one_that_sentry_sdk_would_build(app, server, form):
+    from sentry_sdk.envelope import Envelope
+    from sentry_sdk.utils import Dsn
+
+    app.send_to(dsn := form.format(f"127.0.0.1:{server.port}"))
+    app.run("configure(CONFIG); log.error('caf\\xe9')")
+    (request,) = server.requests
+    auth = Dsn(dsn).to_auth("{name}/{version}".format_map(request.event["sdk"]))
+    envelope = Envelope({"event_id": request.event["event_id"]})
+    envelope.add_event(request.event)
+    assert (server.url + request.path, request.body) == (auth.get_api_url(), envelope.serialize())
+    assert request.headers["X-Sentry-Auth"] == auth.to_header()

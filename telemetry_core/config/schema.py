@@ -10,8 +10,10 @@ from typing import Any, TypeVar
 import attrs
 from attrs.validators import ge, gt, in_
 
+from .. import log
 from ..errors import InvalidOptions
 from ..event import LEVELS, clean, do_not_track
+from ..routing import notice
 from .validation import build
 
 T = TypeVar("T")
@@ -82,6 +84,19 @@ class Config(Settings):
     def options(self, plugin: str, cls: type[T]) -> T:
         """The table `[plugins.<plugin>]`, validated against an attrs class."""
         return build(cls, self.plugins.get(plugin, {}), self.source, f"plugins.{plugin}.")
+
+    def variable(self, name: str) -> str:
+        """An environment variable without the spaces and quotes that env files leave. Empty if unset."""
+        value = os.environ.get(name, "").strip()
+        return value[1:-1].strip() if value.startswith(("'", '"')) and value[1:].endswith(value[0]) else value
+
+    def warn(self, text: str) -> None:
+        """Tell of a fault of the machine that must not stop the app: once on stderr, and in the log.
+
+        Name what is wrong, such as a variable, but never its value, which may be a secret.
+        """
+        notice(text, text)
+        log.warning(text)
 
     def invalid(self, key: str, problem: str) -> InvalidOptions:
         """The error to raise for a value that only its plugin can judge."""

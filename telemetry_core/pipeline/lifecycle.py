@@ -14,7 +14,7 @@ from ..errors import is_abort
 from ..event import LEVELS, Event, Safe
 from ..routing import at_worker_exit, in_worker, notice, router
 from .dispatch import Pipeline
-from .remote import sweep
+from .remote import on_spawn, sweep
 from .reports import CloseReport, Failed, SinkStats, attempt, close_report
 
 _current: Telemetry | None = None
@@ -100,6 +100,8 @@ class Telemetry:
         self._count_lost()
         for sender in pipeline.senders:
             sender.resume()
+        if pipeline.senders:
+            on_spawn(_on_current(_before_spawn))
 
     def _see_a_worker_out(self) -> None:
         """After a fault, a worker may hold events in memory, and has counts to report."""
@@ -212,6 +214,11 @@ def start(config: Config, plugins: Iterable[object]) -> Telemetry:
     if old is not None:
         old._conclude(failures)
     return telemetry
+
+
+def _before_spawn(pipeline: Pipeline) -> None:
+    for sender in pipeline.senders:
+        sender.before_spawn()
 
 
 def _on_current(method: Callable[[Pipeline], None]) -> Callable[[], None]:

@@ -222,15 +222,15 @@ def test_exit_does_not_wait_when_nothing_is_pending_or_the_server_is_known_to_be
 
 
 def test_where_no_thread_can_be_started_nothing_is_lost(app, server):
-    """Python 3.12.0 to 3.12.2 refuse new threads during shutdown."""
     app.send_to(server.dsn)
     done = app.run("""
         def refuse(self):
-            raise RuntimeError("can't create new thread at interpreter shutdown")
+            raise RuntimeError("can't start new thread")
         configure(CONFIG)
         threading.Thread.start = refuse
         log.error("late")
         log.info("later")
+        os._exit(0)
     """)
     assert (app.messages, len(app.outbox), done.stderr) == (["late", "later"], 1, "")
 
@@ -245,10 +245,15 @@ def test_our_threads_and_exit_handlers_import_nothing(app):
         done = app.run(
             """
             telemetry = configure(CONFIG)
-            sys.addaudithook(lambda event, args: event == "import" and print(args[0]))
+            main, prepared = threading.get_ident(), False
+            def audit(event, args):
+                if event == "import" and (prepared or threading.get_ident() != main):
+                    print(args[0])
+            sys.addaudithook(audit)
             for _ in range(15):
                 with boundary("b"):
                     int("x")
+                prepared = True
             log.info("buffered")
             telemetry.flush(30)
             """,

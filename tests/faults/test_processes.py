@@ -4,6 +4,7 @@ import collections
 
 import pytest
 
+from support import wait_for
 from support.app import finish
 from support.server import Server, free_port
 
@@ -121,8 +122,9 @@ def test_workers_lose_nothing_and_the_parent_sends_what_they_leave(app, method):
     app.send_to(f"http://key@127.0.0.1:{port}/1")
     parent = app.start(WORKERS, method)
     parent.stdout.readline()
-    assert len(app.outbox) == 6
+    wait_for(lambda: len(app.outbox) == 6)
     with Server(port) as server:
+        wait_for(lambda: not app.outbox and server.occurrences == 6)
         finish(parent)
     expected = [("parent", -1)] + [(text, n) for n in range(6) for text in ("job", "job failed", "job over")]
     records = [record for record in app.records if "logger" not in record]

@@ -61,3 +61,25 @@ def test_the_count_leaves_by_itself_when_the_minute_is_over(app, server, monkeyp
             log.error("failed")
         wait_for(lambda total=50 * round_number: sum(counts(server)) == total)
     assert telemetry.stats()["sentry"].sent >= 2
+
+
+def test_repeats_that_the_disk_refuses_are_counted_from_threads_and_signal_handlers(app, server):
+    app.send_to(server.dsn, directory=str(app.write("a-file", "") / "state"), disable=["jsonl"])
+    done = app.run("""
+        telemetry, logged = configure(CONFIG), []
+        def fail(*args):
+            logged.append(log.error("failed"))
+        fail()
+        sys.setswitchinterval(1e-5)
+        signal.signal(signal.SIGALRM, lambda *args: (fail(), signal.setitimer(0, 0.005)))
+        signal.setitimer(0, 0.005)
+        threads = [threading.Thread(target=lambda: [fail() for _ in range(300)]) for _ in range(3)]
+        [thread.start() for thread in threads]
+        while any(thread.is_alive() for thread in threads):
+            fail()
+            telemetry.flush(0)
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        telemetry.flush(30)
+        print(len(logged))
+    """)
+    assert server.occurrences == int(done.stdout)

@@ -1,9 +1,11 @@
-"""Record uncaught exceptions of the main thread, other threads and finalizers."""
+"""Record uncaught exceptions of the main thread, other threads, finalizers and `multiprocessing` workers."""
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -14,6 +16,9 @@ from telemetry_core import Event, Safe, log
 from telemetry_core.config import Config
 from telemetry_core.errors import is_abort, peek
 from telemetry_core.hooks import hookimpl
+
+_installed: list[list[_Chained]] = []
+"""The hooks of each pipeline that has started and not stopped."""
 
 
 @attrs.frozen(kw_only=True)
@@ -30,8 +35,15 @@ def telemetry_start(config: Config) -> Callable[[], None]:
         _Chained(threading, "excepthook", _on_other_thread),
         _Chained(sys, "unraisablehook", _in_finalizer),
     ]
+    _installed.append(hooks)
+    process = sys.modules.get("multiprocessing.process")
+    # A spawned worker is "inheriting" while it imports the main module, before it knows its parent.
+    if process and (process.parent_process() or getattr(process.current_process(), "_inheriting", False)):
+        _hook_into_worker()
 
     def stop() -> None:
+        if hooks in _installed:
+            _installed.remove(hooks)
         for hook in hooks:
             hook.remove()
 
@@ -48,7 +60,7 @@ class _Chained:
         self._earlier = getattr(owner, name)
         setattr(owner, name, self)
 
-    def __call__(self, *args: Any) -> None:
+    def __call__(self, *args: Any, **options: Any) -> None:
         shown = False
         try:
             shown = self._record is not None and self._record(*args)
@@ -57,12 +69,39 @@ class _Chained:
             while isinstance(earlier, _Chained) and earlier._record is None:  # left by an earlier configure()
                 earlier = earlier._earlier
             if not (shown and earlier is sys.__excepthook__):
-                earlier(*args)
+                earlier(*args, **options)
 
     def remove(self) -> None:
         self._record = None  # a hook that was installed after this one still calls it
         if getattr(self._owner, self._name) is self:
             setattr(self._owner, self._name, self._earlier)
+
+
+class _WorkerHook(_Chained):
+    """`multiprocessing` calls no hook for a process's uncaught exception. It calls `traceback.print_exc`."""
+
+    def __init__(self) -> None:
+        super().__init__(traceback, "print_exc", self._on_print)
+
+    def _on_print(self, *args: object) -> None:
+        caller = sys._getframe(1)
+        while caller.f_globals is globals() and caller.f_back:
+            caller = caller.f_back
+        module = caller.f_globals.get("__name__")
+        if module == "multiprocessing.process" and caller.f_code.co_name == "_bootstrap":
+            name = sys.modules[module].current_process().name
+            _record("critical", "uncaught exception in a process", sys.exception(), process=name)
+
+
+def _hook_into_worker() -> None:
+    if _installed and "multiprocessing.process" in sys.modules:
+        hooks = _installed[-1]
+        if not any(isinstance(hook, _WorkerHook) for hook in hooks):  # a worker's child has inherited one
+            hooks.append(_WorkerHook())
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_hook_into_worker)
 
 
 class _MainThreadHook(_Chained):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import re
 from collections.abc import Mapping
 from urllib.parse import unquote
 
@@ -22,6 +22,8 @@ except ImportError as error:
         "plugin 'otel' needs telemetry-core's extra 'otel'. Install that, or else "
         "'opentelemetry-sdk>=1.46' and 'opentelemetry-exporter-otlp-proto-common>=1.46'"
     ) from error
+
+_HEADER_NAME = re.compile(r"[\w!#$%&*+.^`|~-]+", re.ASCII)
 
 
 @attrs.frozen(kw_only=True)
@@ -43,12 +45,28 @@ def telemetry_remote_sinks(config: Config) -> list[RemoteSink]:
     options = config.options("otel", Options)
     if options.endpoint is None:
         return [ProviderSink()] if options.app_provider else []
-    pairs = (pair.partition("=") for pair in os.environ.get(options.headers_env or "", "").split(","))
-    headers = {name.strip(): unquote(value.strip()) for name, _, value in pairs if name.strip()}
+    headers = _parse_headers(config.variable(options.headers_env)) if options.headers_env else {}
     try:
-        return [OtlpSink(options.endpoint, {**options.headers, **headers})]
+        sink = OtlpSink(options.endpoint, {**options.headers, **(headers or {})})
     except ValueError as error:
         raise config.invalid("plugins.otel", f"is wrong: {error}") from None
+    if headers is None:  # without them, events might reach another tenant
+        problem = "does not give headers of the form name=value,name=value"
+        config.warn(f"the variable {options.headers_env} {problem}, so nothing is sent to the collector")
+        return []
+    return [sink]
+
+
+def _parse_headers(text: str) -> dict[str, str] | None:
+    """None if any of them is malformed."""
+    headers = {}
+    for pair in filter(str.strip, text.split(",")):
+        name, equals, value = (part.strip() for part in pair.partition("="))
+        value = unquote(value)
+        if not (equals and _HEADER_NAME.fullmatch(name) and value.isascii() and value.isprintable()):
+            return None
+        headers[name] = value
+    return headers
 
 
 @hookimpl

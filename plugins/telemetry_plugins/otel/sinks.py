@@ -37,6 +37,9 @@ class OtlpSink:
         self.destination = repr((url, sorted(headers.items())))
         self._poster = Poster(url, {**headers, "Content-Type": "application/x-protobuf"})
 
+    def prepare(self) -> None:
+        getattr(self._poster, "prepare", lambda: None)()
+
     def send(self, events: Sequence[SafeEvent]) -> None:
         # Resource(), unlike Resource.create(), takes nothing from the environment.
         records = [ReadableLogRecord(log_record(e), Resource(resource_attributes(e)), _SCOPE) for e in events]

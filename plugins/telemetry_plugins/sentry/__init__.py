@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import TYPE_CHECKING
 
 import attrs
@@ -45,12 +44,15 @@ def telemetry_remote_sinks(config: Config) -> list[RemoteSink]:
     from .sink import SentrySink
 
     options = config.options("sentry", Options)
-    dsn = (os.environ.get(options.dsn_env, "") if options.dsn_env else options.dsn or "").strip()
+    dsn = config.variable(options.dsn_env) if options.dsn_env else (options.dsn or "").strip()
     if not dsn:
         log.warning("the sentry plugin has no DSN, so nothing is sent", dsn_env=options.dsn_env)
         return []
     try:
         return [SentrySink(dsn)]
     except ValueError:
-        key = "plugins.sentry.dsn_env" if options.dsn_env else "plugins.sentry.dsn"
-        raise config.invalid(key, "does not give a DSN of the form https://KEY@HOST/PROJECT") from None
+        problem = "does not give a DSN of the form https://KEY@HOST/PROJECT"
+        if not options.dsn_env:
+            raise config.invalid("plugins.sentry.dsn", problem) from None
+    config.warn(f"the variable {options.dsn_env} {problem}, so nothing is sent to Sentry")
+    return []

@@ -1,19 +1,18 @@
 """Post envelopes ourselves.
 
 A second `sentry_sdk.Client` would disturb the host's, add data of its own, and never tell whether
-an event was accepted.
+an event was accepted. Nor is sentry-sdk imported for its types: where gevent is installed, that import
+fails in an exit handler, and the first error may come from one.
 """
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
-
-from sentry_sdk.envelope import Envelope
-from sentry_sdk.utils import Dsn
+from urllib.parse import urlsplit
 
 from telemetry_core.errors.waits import seconds
 from telemetry_core.sinks import RetryLater, SafeEvent
-from telemetry_core.sinks.http import Poster
 
 from .payload import SDK, sentry_event
 
@@ -24,21 +23,52 @@ class SentrySink:
     name = "sentry"
 
     def __init__(self, dsn: str) -> None:
-        self.destination = dsn
-        auth = Dsn(dsn).to_auth(f"{SDK['name']}/{SDK['version']}")
-        headers = {"Content-Type": "application/x-sentry-envelope", "X-Sentry-Auth": auth.to_header()}
-        self._poster = Poster(auth.get_api_url(), headers)
+        """Raises `ValueError` for what is not a DSN."""
+        self.destination = dsn.rstrip("/") if urlsplit(dsn).path.endswith("/") else dsn
+        self._url, auth = _url_and_auth(self.destination)
+        self._headers = {"Content-Type": "application/x-sentry-envelope", "X-Sentry-Auth": auth}
+
+    def prepare(self) -> None:
+        """HTTP and TLS are slow to import, and most runs have no error to send."""
+        from telemetry_core.sinks.http import Poster
+
+        self._poster = Poster(self._url, self._headers)
+        getattr(self._poster, "prepare", lambda: None)()
 
     def send(self, events: Sequence[SafeEvent]) -> RetryLater | None:
         (event,) = events
-        envelope = Envelope({"event_id": event.id})
-        envelope.add_event(sentry_event(event))  # type: ignore[arg-type]
-        reply = self._poster.post(envelope.serialize())
+        reply = self._poster.post(_envelope(event))
         pause = rate_limit(reply.headers.get("X-Sentry-Rate-Limits", ""))
         if pause is not None and reply.status >= 300:
             raise RetryLater(pause)
         reply.raise_unless_accepted()
         return None if pause is None else RetryLater(pause)
+
+
+def _url_and_auth(dsn: str) -> tuple[str, str]:
+    """Where to post, and the `X-Sentry-Auth` header, for `scheme://key[:secret]@host[/prefix]/project`."""
+    url = urlsplit(dsn)
+    keys, _, address = url.netloc.rpartition("@")
+    prefix, _, project = url.path.rpartition("/")
+    has_host = url.hostname and url.port != 0 and address.isprintable() and " " not in address
+    has_key = url.username and keys.isascii() and keys.isprintable()
+    if url.scheme not in ("http", "https") or not has_host or not has_key:
+        raise ValueError("not a DSN")
+    auth = f"Sentry sentry_key={url.username}, sentry_version=7, sentry_client={SDK['name']}/{SDK['version']}"
+    if url.password is not None:
+        auth += f", sentry_secret={url.password}"
+    return f"{url.scheme}://{address}{prefix}/api/{int(project)}/envelope/", auth
+
+
+def _envelope(event: SafeEvent) -> bytes:
+    """Three lines: the envelope's header, the item's header and the item."""
+    item = _line(sentry_event(event))
+    item_header = _line({"type": "event", "content_type": "application/json", "length": len(item)})
+    return b"\n".join((_line({"event_id": event.id}), item_header, item, b""))
+
+
+def _line(value: object) -> bytes:
+    return json.dumps(value, allow_nan=False, separators=(",", ":")).encode()
 
 
 def rate_limit(header: str) -> float | None:

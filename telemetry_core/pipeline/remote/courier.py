@@ -4,32 +4,13 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from enum import Enum, auto
+from collections.abc import Callable
 
-from ...errors.http import http_failure
-from ...errors.waits import seconds
 from ...sinks import Rejected, RemoteSink, RetryLater
 from ..reports import describe
+from . import policy
 from .outbox import Entry, Outbox
-
-MAX_STRIKES = 10
-MAX_PAUSE = 86_400.0
-
-_FAILURES_IN_AN_OUTAGE = 3
-
-
-class Outcome(Enum):
-    DONE = auto()
-    """Every event was accepted or rejected for good."""
-    SOME_FAILED = auto()
-    DOWN = auto()
-    """The server cannot be reached, or fails on whatever it is offered."""
-    REFUSED = auto()
-    """The server does not accept our credentials."""
-    PAUSED = auto()
-    BATCH_REJECTED = auto()
-    """For its size, or for one of its events. The others deserve another try, in halves."""
+from .policy import MAX_STRIKES, Outcome
 
 
 class Courier:
@@ -44,9 +25,8 @@ class Courier:
         """Whether the server accepted anything in the latest round."""
 
     def deliver(self, go_on: Callable[[], bool]) -> Outcome:
-        """Events that have failed go last, so that none can block the rest."""
         result, failures, self.made_progress = Outcome.DONE, 0, False
-        batches = deque(self._batches(sorted(self._outbox.trim(), key=lambda entry: entry.tries)))
+        batches = deque(policy.batches(self._outbox.trim(), self._max_batch))
         while batches and go_on():
             batch = batches.popleft()
             if (outcome := self._offer(batch)) is Outcome.BATCH_REJECTED:
@@ -54,20 +34,13 @@ class Courier:
                 continue
             failures = failures + 1 if outcome is Outcome.SOME_FAILED else 0
             if outcome is not Outcome.DONE:
-                result = Outcome.DOWN if failures >= _FAILURES_IN_AN_OUTAGE else outcome
+                result = Outcome.DOWN if policy.is_outage(failures) else outcome
                 if result is not Outcome.SOME_FAILED:
                     break
         if self.made_progress:
             self._outbox.remember(hung_at=None)
             self._judge_the_blamed()
         return result
-
-    def _batches(self, entries: list[Entry]) -> Iterator[list[Entry]]:
-        """An event that the server has failed on goes alone, so that it takes no other with it."""
-        innocent = [entry for entry in entries if not (entry.blamed or entry.strikes)]
-        for start in range(0, len(innocent), self._max_batch):
-            yield innocent[start : start + self._max_batch]
-        yield from ([entry] for entry in entries if entry.blamed or entry.strikes)
 
     def _offer(self, batch: list[Entry]) -> Outcome:
         loaded = {entry: event for entry in batch if (event := self._outbox.load(entry))}
@@ -91,39 +64,40 @@ class Courier:
 
     def _failed(self, batch: list[Entry], error: Exception) -> Outcome:
         self._outbox.remember(last_error=describe(error), last_error_at=int(time.time()))
-        if isinstance(error, Rejected):
-            if error.count is None and len(batch) > 1:
-                return Outcome.BATCH_REJECTED
-            # A server that rejects part of a batch does not say which part.
-            rejected = len(batch) if error.count is None else error.count
-            for entry in batch[:rejected]:
-                self._outbox.drop(entry, "dropped events that the server rejected", error)
-            if self._outbox.is_stuck(batch[0]):
-                return Outcome.SOME_FAILED
-            if batch[rejected:]:
-                self._delivered(batch[rejected:])
-            return Outcome.DONE
-        if isinstance(error, RetryLater) and seconds(error.after) is not None:
-            return self._pause(error)
-        status = (failure := http_failure(error)) and failure.status
-        if isinstance(error, PermissionError) or status in (401, 403):
+        outcome = policy.meaning(error, len(batch))
+        if outcome is Outcome.DONE and isinstance(error, Rejected):
+            return self._rejected(batch, error)
+        if outcome is Outcome.PAUSED and isinstance(error, RetryLater):
+            self._pause(error)
+        elif outcome is Outcome.REFUSED:
             self._report("was refused by the server, and keeps its events. Check its credentials", error)
-            return Outcome.REFUSED
-        # Being offline is nobody's fault, and nothing to print. A sink's own bug is.
-        offline = isinstance(error, OSError | RetryLater) and not status
-        self._report("could not deliver, and will try again", error, quietly=not isinstance(error, _BUGS))
-        for entry in batch:
-            self._outbox.update(entry, tries=entry.tries + 1, blamed=int(entry.blamed or not offline))
-        return Outcome.DOWN if offline else Outcome.SOME_FAILED
+        elif outcome is not Outcome.BATCH_REJECTED:
+            # Being offline is nobody's fault, and nothing to print. A sink's own bug is.
+            self._report("could not deliver, and will try again", error, quietly=not isinstance(error, _BUGS))
+            for entry in batch:
+                blamed = entry.blamed or outcome is Outcome.SOME_FAILED
+                self._outbox.update(entry, tries=entry.tries + 1, blamed=int(blamed))
+        return outcome
+
+    def _rejected(self, batch: list[Entry], error: Rejected) -> Outcome:
+        # A server that rejects part of a batch does not say which part.
+        rejected = len(batch) if error.count is None else error.count
+        for entry in batch[:rejected]:
+            self._outbox.drop(entry, "dropped events that the server rejected", error)
+        if self._outbox.is_stuck(batch[0]):
+            return Outcome.SOME_FAILED
+        if batch[rejected:]:
+            self._delivered(batch[rejected:])
+        return Outcome.DONE
 
     def _pause(self, request: RetryLater) -> Outcome:
-        self._outbox.remember(paused_until=time.time() + min(seconds(request.after) or 0, MAX_PAUSE))
+        self._outbox.remember(paused_until=policy.pause_end(request, time.time()))
         return Outcome.PAUSED
 
     def _judge_the_blamed(self) -> None:
         """The server works, so what it failed on is at fault."""
         for entry in self._outbox.entries():
-            if entry.blamed and entry.strikes + 1 >= MAX_STRIKES:
+            if entry.blamed and policy.is_last_strike(entry):
                 self._outbox.drop(entry, f"dropped an event that the server failed on {MAX_STRIKES} times")
             elif entry.blamed:
                 self._outbox.update(entry, strikes=entry.strikes + 1, blamed=0)

@@ -9,7 +9,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 
 import attrs
@@ -17,12 +17,15 @@ import attrs
 from ...config import Config
 from ...sinks import SafeEvent
 from ...store.encoding import from_json, to_json
-from ...store.files import open_private, try_lock, unlock
+from ...store.files import names_in
 from ..counter import Counter
+from .handles import open_locked
+from .ledger import Ledger
 from .shelf import Shelf
 
 _SUFFIX = ".v1.json"
 _NAME = re.compile(r"(\d+)-([0-9a-f]{32})-(\d+)-(\d+)-(\d+)-(\d+)-([01])" + re.escape(_SUFFIX))
+TALLY = re.compile(r"(?P<id>[0-9a-f]{32})(-(?P<pid>\d{1,9}))?\.v1\.tally")
 _STATE = "state.v1"
 _LOCK = "lock"
 _WRITING_NS = 5 * 10**9
@@ -60,15 +63,21 @@ class Outbox:
         self._limits = config.outbox
         self._max_bytes = config.outbox.max_megabytes * 1_000_000
         self._report = report
-        self._lock_fd = -1
-        self._backlog = 0
+        self.tally_directory = self.shelf.path("tallies")
+        # Room for a full outbox's lines several times over, so that it is seldom rewritten.
+        ledger_bytes = 200 * max(config.outbox.max_events, 1000)
+        self.ledger = Ledger(self.shelf.path("ledger.v1"), ledger_bytes, self._on_disk)
         # Upper bounds on what is there, as far as this process can know without looking.
         self._count = self._bytes = self._puts_until_look = 0
 
     def put(self, event: SafeEvent, folded: int = 0) -> None:
         data = encode(event)
+        entry = Entry(time.time_ns(), event.id, len(data), folded)
+        self.ledger.open()
         # A rename would double the cost, and the size in the name already tells a whole file from a part.
-        self.shelf.put(Entry(time.time_ns(), event.id, len(data), folded).name, data, atomically=False)
+        self.shelf.put(name := entry.name, data, atomically=False)
+        if name not in self.shelf.spilled:
+            self.ledger.note_waiting(entry.id, entry.weight)
         self._count += 1
         self._bytes += len(data)
         self._puts_until_look -= 1
@@ -84,12 +93,12 @@ class Outbox:
         matches = filter(None, map(_NAME.fullmatch, self.shelf.names()))
         return sorted(Entry(int(m[1]), m[2], *map(int, m.groups()[2:])) for m in matches)
 
+    def tallies(self) -> list[re.Match[str]]:
+        """The names of the files in which `Storms` counts repeats."""
+        return list(filter(None, map(TALLY.fullmatch, names_in(self.tally_directory))))
+
     def is_empty(self) -> bool:
-        self._count_deleted()
-        if self.shelf.has(_NAME):
-            return False
-        self._backlog = 0
-        return True
+        return not self.shelf.has(_NAME)
 
     def trim(self) -> list[Entry]:
         """Drop the oldest events until the limits hold. Returns the rest."""
@@ -126,6 +135,7 @@ class Outbox:
         self.shelf.rename(entry.name, entry._replace(**changes).name)
 
     def remove(self, entry: Entry) -> None:
+        self.ledger.note_gone(entry.id)
         if not self.shelf.remove(entry.name) and os.path.exists(self.shelf.path(entry.name)):
             raise PermissionError(f"cannot remove delivered events from {self.shelf.directory}")
 
@@ -134,19 +144,24 @@ class Outbox:
         return time.time_ns() - entry.queued_ns > _WRITING_NS and os.path.exists(self.shelf.path(entry.name))
 
     def drop(self, entry: Entry, why: str, error: Exception | None = None) -> None:
+        self.ledger.open(create=False)
         if self.shelf.remove(entry.name):
+            self.ledger.note_gone(entry.id)
             self.dropped.add(entry.weight)
             self._report(why, error)
 
-    def note_backlog(self) -> None:
-        """Only with the claim. Should the directory be deleted, this much is known to have gone with it."""
-        self._backlog = sum(entry.weight for entry in self.entries()) if self._lock_fd >= 0 else 0
-
-    def _count_deleted(self) -> None:
-        if self._backlog and not os.path.exists(self.shelf.path(_LOCK)):
-            lost, self._backlog = self._backlog, 0
+    def count_deleted(self, *, closing: bool = False) -> None:
+        if lost := self.ledger.take_lost(closing=closing):
             self.dropped.add(lost)
-            self._report("lost the events that waited, because its directory was deleted")
+            self._report(f"lost {lost} events that waited, because its directory was deleted")
+
+    def _on_disk(self) -> dict[str, int]:
+        """Weights by id. Tallies are read first, because one may become an entry meanwhile."""
+        weights = {}
+        for tally in self.tallies():
+            with suppress(OSError), open(os.path.join(self.tally_directory, tally.string), "rb") as file:
+                weights[tally["id"]] = file.read().count(b"\n")
+        return weights | {e.id: e.weight for e in self.entries() if e.name not in self.shelf.spilled}
 
     def state(self) -> dict[str, Any]:
         """What senders have learnt about the server, for other processes and later runs."""
@@ -163,20 +178,13 @@ class Outbox:
     @contextmanager
     def claim(self) -> Iterator[bool]:
         """Whether this process may send now. One sender at a time keeps events from going twice."""
-        with suppress(OSError):  # where nothing can be stored, nothing is shared
-            self._lock_fd = open_private(self.shelf.path(_LOCK), os.O_RDWR | os.O_CREAT)
-        try:
-            yield self._lock_fd < 0 or try_lock(self._lock_fd)
-        finally:
-            if self._lock_fd >= 0:
-                unlock(self._lock_fd)
-            self.let_go()
-
-    def let_go(self) -> None:
-        """Also for a forked child, whose copy of the lock would outlive a killed parent."""
-        fd, self._lock_fd = self._lock_fd, -1
-        if fd >= 0:
-            os.close(fd)
+        with ExitStack() as stack:
+            ours = True
+            with suppress(OSError):  # where nothing can be stored, nothing is shared
+                ours = bool(stack.enter_context(open_locked(self.shelf.path(_LOCK), os.O_RDWR | os.O_CREAT)))
+            if ours:
+                stack.enter_context(self.ledger.sending())
+            yield ours
 
 
 def encode(event: SafeEvent) -> bytes:

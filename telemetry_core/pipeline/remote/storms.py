@@ -12,18 +12,25 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
-from threading import RLock
+from typing import NamedTuple
 
 from ...sinks import SafeEvent
-from ...store.files import names_in, open_private, try_lock, unlock
+from ...store.files import read_at
 from ..counter import Counter
+from .children import has_ended
+from .handles import open_locked
 from .outbox import Entry, Outbox, encode
 from .shelf import write_whole
 
 WINDOW = 60.0
 
-_SUFFIX = ".v1.tally"
 _MAX_FINGERPRINTS = 10_000
+
+
+class _Tally(NamedTuple):
+    id: str
+    path: str
+    repeats: Iterator[int]
 
 
 class Storms:
@@ -33,12 +40,11 @@ class Storms:
         """When this process's oldest tally is a minute old, on the monotonic clock."""
         self._outbox = outbox
         self._max_repeats = max_repeats
-        self._directory = outbox.shelf.path("tallies")
+        self._directory = outbox.tally_directory
         self._windows: dict[str, tuple[float, Iterator[int]]] = {}
-        self._tallies: dict[str, str] = {}
+        self._tallies: dict[str, _Tally] = {}
         self._unstored: dict[str, tuple[SafeEvent, int]] = {}
         """Tallies that the disk refused."""
-        self._unstored_lock = RLock()
 
     def is_repeat(self, event: SafeEvent) -> bool:
         """Whether this minute's share for the event's fingerprint is used up."""
@@ -56,42 +62,53 @@ class Storms:
     def fold(self, event: SafeEvent) -> bool:
         """Count the event. True if that began a tally, which someone must come back to seal."""
         self.folded.add()
-        path = self._tallies.get(event.fingerprint)
-        if path is not None and _add_one(path):
+        ledger = self._outbox.ledger
+        ledger.open()
+        tally = self._tallies.get(event.fingerprint)
+        if tally is not None and _add_one(tally.path):
+            ledger.note_waiting(tally.id, next(tally.repeats))
             return False
-        path = os.path.join(self._directory, event.id + _SUFFIX)
+        path = os.path.join(self._directory, f"{event.id}-{os.getpid()}.v1.tally")
         try:
             write_whole(path, encode(event) + b"\n")
-            self._tallies[event.fingerprint] = path
+            self._tallies[event.fingerprint] = _Tally(event.id, path, count(2))
+            ledger.note_waiting(event.id, 1)
         except OSError:
-            with self._unstored_lock:
-                first, repeats = self._unstored.get(event.fingerprint, (event, 0))
-                self._unstored[event.fingerprint] = first, repeats + 1
+            self._count_in_memory(event)
         self.seal_at = self.seal_at or time.monotonic() + WINDOW
         return True
 
-    def open_tallies(self) -> list[str]:
-        return [name for name in names_in(self._directory) if name[32:] == _SUFFIX]
+    def _count_in_memory(self, event: SafeEvent) -> None:
+        """Takes no lock: whoever pops a count owns it, until it is put back into an empty place."""
+        mine = event, 1
+        while self._unstored.setdefault(event.fingerprint, mine) is not mine:
+            first, repeats = self._unstored.pop(event.fingerprint, (mine[0], 0))
+            mine = first, repeats + mine[1]
 
     def seal(self) -> None:
         """Move every tally into the outbox."""
         self.seal_at = None
         self._tallies = {}
-        with self._unstored_lock:
-            unstored, self._unstored = self._unstored, {}
-        for event, repeats in unstored.values():
-            self._outbox.put(event, folded=repeats)
-        for name in self.open_tallies():
-            if not self._seal(name):
+        for fingerprint in self._unstored.copy():
+            if unstored := self._unstored.pop(fingerprint, None):
+                self._outbox.put(*unstored)
+        for tally in self._outbox.tallies():
+            if not self._seal(tally.string, tally["id"]):
                 self.seal_at = time.monotonic()
 
-    def _seal(self, name: str) -> bool:
+    def seal_abandoned(self) -> None:
+        """Move the tallies of processes that have ended. Those of the living go on counting."""
+        for tally in self._outbox.tallies():
+            if tally["pid"] and has_ended(int(tally["pid"])):
+                self._seal(tally.string, tally["id"])
+
+    def _seal(self, name: str, event_id: str) -> bool:
         path = os.path.join(self._directory, name)
-        with suppress(OSError), open(path, "rb") as file:
-            if not try_lock(file.fileno()):
+        with suppress(OSError), open_locked(path, os.O_RDONLY) as file:
+            if file is None:
                 return False
-            data = file.read()
-            entry = Entry(time.time_ns(), name.removesuffix(_SUFFIX), len(data), folded=data.count(b"\n"))
+            data = read_at(file.fileno(), 0, os.path.getsize(path))
+            entry = Entry(time.time_ns(), event_id, len(data), folded=data.count(b"\n"))
             if sys.platform == "win32":  # which renames no open file, a writer's included
                 file.close()
             os.replace(path, self._outbox.shelf.path(entry.name))
@@ -99,12 +116,7 @@ class Storms:
 
 
 def _add_one(path: str) -> bool:
-    with suppress(OSError):
-        fd = open_private(path, os.O_WRONLY | os.O_APPEND)
-        try:
-            # The lock keeps a sealer out, and the path is gone if one came first.
-            return try_lock(fd, shared=True) and os.path.exists(path) and os.write(fd, b"\n") == 1
-        finally:
-            unlock(fd)  # closing is not enough if a child was forked meanwhile
-            os.close(fd)
+    with suppress(OSError), open_locked(path, os.O_WRONLY | os.O_APPEND, shared=True) as file:
+        # The lock keeps a sealer out, and the path is gone if one came first.
+        return file is not None and os.path.exists(path) and os.write(file.fileno(), b"\n") == 1
     return False

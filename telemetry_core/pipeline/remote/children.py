@@ -1,0 +1,53 @@
+"""What a parent can know of the processes that may leave events in its outbox."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+
+
+def has_children() -> bool:
+    """True where the system cannot tell. No child is reaped."""
+    if sys.platform == "linux":
+        try:
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        except OSError as error:
+            return not isinstance(error, ChildProcessError)
+    return True
+
+
+def has_ended(pid: int) -> bool:
+    """False where the system cannot tell."""
+    if sys.platform != "win32":
+        try:
+            os.kill(pid, 0)  # sends nothing
+        except OSError as error:
+            return isinstance(error, ProcessLookupError)
+    return False
+
+
+def may_patch_later() -> bool:
+    """Whether a child may yet let gevent or eventlet patch `ssl`, which breaks a urllib3 that came first."""
+    gevent = getattr(sys.modules.get("gevent.monkey"), "saved", None)
+    eventlet = getattr(sys.modules.get("eventlet.patcher"), "already_patched", None)
+    return "urllib3" not in sys.modules and {} in (gevent, eventlet)
+
+
+def on_spawn(callback: Callable[[], None]) -> None:
+    """Call back whenever `multiprocessing`, if it is loaded, starts a process without forking this one.
+
+    It has no hook for that. But it pickles the current process's settings for each such child.
+    """
+    with suppress(KeyError, AttributeError):
+        sys.modules["multiprocessing.process"].current_process()._config[__name__] = _WhenPickled(callback)
+
+
+class _WhenPickled:
+    def __init__(self, callback: Callable[[], None]) -> None:
+        self._callback = callback
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        self._callback()
+        return bool, ()  # all that the child gets
