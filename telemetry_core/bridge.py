@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 from . import log
 from .errors import message_of
-from .event import LEVELS, Event, is_tstring, text_of
+from .event import LEVELS, Event, clean, is_tstring, text_of
 from .pipeline import current
 
 __all__ = ["forward", "forward_record", "may_send"]
@@ -52,7 +52,7 @@ def forward(
     caller, made = _caller_of(via), []
 
     def complete(event: Event) -> None:
-        event.logger = logger or via
+        event.logger = clean(message_of(logger or via))
         event.handled = exc is None or _package_of(caller) not in _LAST_RESORTS
         if annotate is not None:
             annotate(event)

@@ -5,15 +5,16 @@ from .environment import STARTED, do_not_track
 from .exceptions import Attestation, ExceptionInfo, snapshot_exception
 from .frames import Frame, Stack, call_stack, frame_at, module_name
 from .request import Request
-from .sightings import earlier_sighting, note_sighting, reported_as
+from .sightings import earlier_sighting, note_sighting, sighting_of
 from .text import clean, printable
 from .tstrings import is_tstring, text_of
-from .values import Rendered, Safe, snapshot_fields
+from .values import Copier, Rendered, Safe, snapshot_fields
 
 __all__ = [
     "LEVELS",
     "STARTED",
     "Attestation",
+    "Copier",
     "Event",
     "ExceptionInfo",
     "Frame",
@@ -30,8 +31,8 @@ __all__ = [
     "module_name",
     "note_sighting",
     "printable",
-    "reported_as",
     "scope",
+    "sighting_of",
     "snapshot_exception",
     "snapshot_fields",
     "text_of",

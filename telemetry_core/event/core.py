@@ -8,9 +8,8 @@ from time import gmtime, strftime, time_ns
 
 from .environment import do_not_track
 from .exceptions import snapshot_exception
-from .text import MAX_TEXT, clean
-from .tstrings import text_of
-from .values import Safe, render, snapshot_fields
+from .text import MAX_TEXT, clean, ends_of
+from .values import Safe, message_text, snapshot_fields
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -55,7 +54,7 @@ class Event:
         try:
             cwd = os.getcwd()
             self.cwd = cwd if cwd.isascii() else clean(cwd)
-        except (FileNotFoundError, PermissionError):  # the directory has been deleted
+        except (FileNotFoundError, PermissionError, NotADirectoryError):  # the directory has been deleted
             self.cwd = ""
         self.handled = True
         self.attested_message = False
@@ -79,10 +78,13 @@ class Event:
 
         if exc is not None or type(message) is not str:
             message = self._take_subject(message, exc, fields)
-        self.raw_message = message
-        """The text before masking and cutting, for matching against templates. Not for storing."""
-        plain = message.isascii() and "=" not in message and "@" not in message and len(message) < MAX_TEXT
-        self.message = message if plain else clean(message)
+        if len(message) < MAX_TEXT and message.isascii() and "=" not in message and "@" not in message:
+            self.raw_message = self.message = message
+        else:
+            self.raw_message, self.message = ends_of(message), clean(message)
+        """`raw_message` is the text before masking, for matching against templates. Not for storing."""
+        if self.exception is not None and message is self.exception.raw_message:
+            self.message = self.exception.message
 
         self.fields = fields
         if fields and (keys := snapshot_fields(fields)):
@@ -92,10 +94,10 @@ class Event:
             self.attested += tuple(pair for pair in enclosing[1] if pair[0] not in fields)
 
     def _take_subject(self, message: object, exc: object, fields: dict[str, Any]) -> str:
-        if exc is None and isinstance(message, BaseException):
+        if exc is None and issubclass(type(message), BaseException):
             exc = message
-        if isinstance(exc, BaseException):
-            self.exception = snapshot_exception(exc)
+        if issubclass(type(exc), BaseException):
+            self.exception = snapshot_exception(exc)  # type: ignore[arg-type]
             if message is exc:
                 return self.exception.raw_message
         elif exc is not None:
@@ -103,7 +105,7 @@ class Event:
         if type(message) is str:
             return message
         self.attested_message = type(message) is Safe and isinstance(message.value, str)
-        return render(text_of, message)
+        return message_text(message)
 
     @property
     def timestamp(self) -> str:

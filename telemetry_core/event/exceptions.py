@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from ..errors import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS, message_of, peek
+from ..errors import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS, peek
 from .frames import traceback_stack
-from .text import clean
-from .tstrings import is_tstring, text_of
-from .values import render
+from .text import clean, ends_of
+from .values import SHORT, Copier, exception_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType
     from typing import Any
 
+    from .frames import Stack
+
 MAX_CHAIN = 50
 MAX_EXCEPTIONS = 1_000
 MAX_NOTES = 1_000
+MAX_FRAMES = 2_000
+MAX_FRAMES_IN_ALL = 10_000
+
+_FEW_FRAMES = 10
 
 
 class Attestation:
@@ -43,19 +48,19 @@ class ExceptionInfo:
         "links_cut", "live", "members", "message", "notes", "raw_message", "safe_facts", "suppressed",
     )  # fmt: skip
 
-    def __init__(self, error: BaseException) -> None:
-        self.cls = cls = type(error)
-        self.args = args = tuple([arg if type(arg) is str else None for arg in _ARGS.__get__(error)[:8]])
+    def __init__(self, error: BaseException, copier: Copier) -> None:
+        self.cls = type(error)
+        longest, text = copier.longest, exception_text(error)
+        self.args = tuple([ends_of(arg, longest) if type(arg) is str else None for arg in _ARGS(error)[:8]])
         """The first arguments, raw, with None in place of any that is not a string."""
-        is_plain = len(args) == 1 and cls.__str__ is BaseException.__str__
-        self.raw_message = (is_plain and args[0]) or render(_message, error)
-        """The text before masking and cutting, for matching against templates. Not for storing."""
-        self.message = clean(self.raw_message)
-        attests = isinstance(error, TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS)
+        self.raw_message = ends_of(text, longest)
+        """The text before masking, for matching against templates. Not for storing."""
+        self.message = copier.text(text)
+        attests = issubclass(self.cls, TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS)
         self.attested = Attestation.of(error) if attests else None
-        self.frames, self.frames_cut = traceback_stack(error.__traceback__)
-        notes = peek(error, "__notes__")
-        self.notes = () if notes is None else _notes(notes)
+        self.frames: Stack = ()
+        self.frames_cut = 0
+        self.notes = _notes(peek(error, "__notes__"), copier)
         self.cause: ExceptionInfo | None = None
         self.context: ExceptionInfo | None = None
         self.suppressed: ExceptionInfo | None = None
@@ -70,9 +75,8 @@ class ExceptionInfo:
 
     @property
     def type(self) -> str:
-        module = self.cls.__module__
-        name = self.cls.__qualname__
-        return clean(name if module == "builtins" else f"{module}.{name}")
+        module, name = peek(self.cls, "__module__"), vars(type)["__qualname__"].__get__(self.cls)
+        return clean(f"{module}.{name}" if isinstance(module, str) and module != "builtins" else name, SHORT)
 
     def walk(self) -> list[ExceptionInfo]:
         """This exception and every one linked from it, the nearest first."""
@@ -87,7 +91,12 @@ class ExceptionInfo:
         return f"<ExceptionInfo {self.type}: {self.message!r}>"
 
 
-_ARGS = vars(BaseException)["args"]  # a subclass may have replaced `.args` with anything
+# A subclass may have replaced any of these attributes with a property that raises or lies.
+_ARGS, _TRACEBACK, _CAUSE, _CONTEXT, _HIDES_CONTEXT = (
+    vars(BaseException)[name].__get__
+    for name in ("args", "__traceback__", "__cause__", "__context__", "__suppress_context__")
+)
+_MEMBERS = vars(BaseExceptionGroup)["exceptions"].__get__
 
 
 def snapshot_exception(error: BaseException) -> ExceptionInfo:
@@ -96,49 +105,43 @@ def snapshot_exception(error: BaseException) -> ExceptionInfo:
 
 class _Snapshot:
     def __init__(self) -> None:
-        self._room = MAX_EXCEPTIONS
+        self._exceptions_left = MAX_EXCEPTIONS
+        self._frames_left = MAX_FRAMES_IN_ALL
+        self._copier = Copier()
 
     def take(self, error: BaseException, ancestors: tuple[int, ...]) -> ExceptionInfo:
-        self._room -= 1
-        info = ExceptionInfo(error)
+        self._exceptions_left -= 1
+        info = ExceptionInfo(error, self._copier)
+        limit = min(max(self._frames_left, _FEW_FRAMES), MAX_FRAMES)
+        info.frames, info.frames_cut = traceback_stack(_TRACEBACK(error), limit)
+        self._frames_left -= len(info.frames)
         ancestors += (id(error),)
-        cause, context = error.__cause__, error.__context__
+        cause, context = _CAUSE(error), _CONTEXT(error)
         if cause is not None:
-            info.cause = self._link(info, cause, ancestors)
-        elif context is not None and not error.__suppress_context__:
-            info.context = self._link(info, context, ancestors)
-        elif context is not None and self._fits(context, ancestors):
-            info.suppressed = self.take(context, ancestors)
-        if isinstance(error, BaseExceptionGroup):
-            info.members = tuple(filter(None, [self._link(info, e, ancestors) for e in error.exceptions]))
+            info.cause = self._link(cause, ancestors)
+            info.links_cut += info.cause is None
+        elif context is not None and not _HIDES_CONTEXT(error):
+            info.context = self._link(context, ancestors)
+            info.links_cut += info.context is None
+        elif context is not None:
+            info.suppressed = self._link(context, ancestors)
+        if issubclass(info.cls, BaseExceptionGroup):
+            members = _MEMBERS(error)
+            info.members = tuple(filter(None, [self._link(e, ancestors) for e in members[:MAX_EXCEPTIONS]]))
+            info.links_cut += len(members) - len(info.members)
         return info
 
-    def _link(
-        self, parent: ExceptionInfo, error: BaseException, ancestors: tuple[int, ...]
-    ) -> ExceptionInfo | None:
-        if self._fits(error, ancestors):
+    def _link(self, error: BaseException, ancestors: tuple[int, ...]) -> ExceptionInfo | None:
+        if self._exceptions_left <= 0 or len(ancestors) >= MAX_CHAIN or id(error) in ancestors:
+            return None
+        try:
             return self.take(error, ancestors)
-        parent.links_cut += 1
-        return None
-
-    def _fits(self, error: BaseException, ancestors: tuple[int, ...]) -> bool:
-        return self._room > 0 and len(ancestors) < MAX_CHAIN and id(error) not in ancestors
+        except RecursionError:  # the stack is nearly full; keep what has been taken
+            return None
 
 
-def _message(error: BaseException) -> str:
-    """`str(error)`, except that a lone t-string is rendered where Python would show its `repr()`."""
-    args = _ARGS.__get__(error)
-    if len(args) == 1 and is_tstring(args[0]):
-        show = type(error).__str__
-        if show is KeyError.__str__:
-            return repr(text_of(args[0]))
-        if peek(show, "__objclass__.__module__") == "builtins":  # a class's own `__str__` knows best
-            return text_of(args[0])
-    return message_of(error)
-
-
-def _notes(notes: object) -> tuple[str, ...]:
-    if not isinstance(notes, list | tuple):
+def _notes(notes: Any, copier: Copier) -> tuple[str, ...]:
+    if type(notes) not in (list, tuple):
         return ()
-    kept = tuple(clean(render(message_of, note)) for note in notes[:MAX_NOTES])
-    return kept if len(notes) <= MAX_NOTES else (*kept, f"<{len(notes) - MAX_NOTES} notes cut>")
+    kept = copier.texts(notes[:MAX_NOTES])
+    return tuple(kept) if len(kept) == len(notes) else (*kept, f"<{len(notes) - len(kept)} notes cut>")

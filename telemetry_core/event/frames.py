@@ -7,7 +7,6 @@ if TYPE_CHECKING:
     from types import CodeType, FrameType, TracebackType
     from typing import Any
 
-MAX_FRAMES = 2_000
 _MAX_INTERNED = 20_000
 
 
@@ -57,16 +56,16 @@ def call_stack(frame: FrameType | None, depth: int) -> Stack:
     return tuple(frames[::-1])
 
 
-def traceback_stack(traceback: TracebackType | None) -> tuple[Stack, int]:
+def traceback_stack(traceback: TracebackType | None, limit: int) -> tuple[Stack, int]:
     """The frames of a traceback, and how many were cut from its middle."""
     frames = []
     while traceback is not None:
         frame, offset = traceback.tb_frame, traceback.tb_lasti
         frames.append(_interned.get((id(frame.f_code), offset)) or _intern(frame, offset))
         traceback = traceback.tb_next
-    if (cut := len(frames) - MAX_FRAMES) <= 0:
+    if (cut := len(frames) - limit) <= 0:
         return tuple(frames), 0
-    return (*frames[: MAX_FRAMES // 2], *frames[-MAX_FRAMES // 2 :]), cut
+    return (*frames[: limit // 2], *frames[-limit // 2 :]), cut
 
 
 def module_name(module_globals: dict[str, Any]) -> str:

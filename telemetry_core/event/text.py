@@ -6,20 +6,26 @@ from .credentials import mask_credentials
 
 MAX_TEXT = 1_000_000
 
+_MARGIN = 4_000
+"""The mask reads this far past a cut, so that it still knows a credential that the cut runs through."""
 _CONTROLS = (*range(0x20), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A))
 _ESCAPES = {code: ascii(chr(code))[1:-1] for code in _CONTROLS if chr(code) not in "\n\t"}
 
 
 def clean(text: str, limit: int = MAX_TEXT) -> str:
     """`text` with URL credentials masked, valid as UTF-8, and cut in the middle past `limit`."""
-    if "=" in text or "@" in text:
-        text = mask_credentials(text)
     if len(text) > limit:
         half = limit // 2
-        text = f"{text[:half]}<{len(text) - 2 * half} characters cut>{text[-half:]}"
-    if not text.isascii():
-        text = text.encode(errors="backslashreplace").decode()
-    return text
+        head, tail = mask_credentials(text[: half + _MARGIN]), mask_credentials(text[-half - _MARGIN :])
+        text = f"{head[:half]}<{len(text) - 2 * half} characters cut>{tail[-half:]}"
+    elif "=" in text or "@" in text:
+        text = mask_credentials(text)
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def ends_of(text: str, limit: int = MAX_TEXT) -> str:
+    """`text` without its middle if it is past `limit`, and otherwise untouched."""
+    return text if len(text) <= limit else text[: limit // 2] + text[-limit // 2 :]
 
 
 def printable(text: str) -> str:

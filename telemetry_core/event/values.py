@@ -1,24 +1,28 @@
-"""Copy field values into plain data that JSON can hold. A bad value spoils only itself."""
+"""Copy values into plain data for JSON, within a budget. A bad value spoils only itself."""
 
 from __future__ import annotations
 
-from contextvars import ContextVar
+from itertools import islice
 
 from ..errors.inspection import message_of, raise_if_from_signal_handler
+from .objects import contents, is_cheap, render, stand_in
 from .text import MAX_TEXT, clean
+from .tstrings import is_tstring, text_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from collections.abc import Iterable
     from typing import Any
 
 MAX_DEPTH = 50
+MAX_FIELDS = 1_000
 MAX_ITEMS = 100_000
 MAX_CHARACTERS = 4 * MAX_TEXT
+SHORT = 1_000
+"""A text of this length is kept whole, even when the budget is spent."""
 
-_MAX_RENDER_NESTING = 4
+_FEW_ITEMS = 20
 _BEST_AS_STR = frozenset({"datetime", "decimal", "fractions", "ipaddress", "pathlib", "uuid"})
-_render_nesting = ContextVar("telemetry_render_nesting", default=0)
 
 
 class Safe:
@@ -42,18 +46,21 @@ class Rendered(str):
     __slots__ = ()
 
 
-def snapshot_fields(fields: dict[str, Any]) -> tuple[str, ...]:
+def snapshot_fields(fields: dict[str, Any], copier: Copier | None = None) -> tuple[str, ...]:
     """Turn the values of `fields` into plain data, in place. Returns the keys that were `Safe`."""
     attested: tuple[str, ...] = ()
-    if not "".join(fields).isascii():
-        cleaned = {clean(key): value for key, value in fields.items()}
+    keys = "".join(fields)
+    if not keys.isascii() or len(keys) > SHORT:
+        kept = {clean(key, SHORT): value for key, value in islice(fields.items(), MAX_FIELDS)}
+        if len(fields) > MAX_FIELDS:
+            kept["<cut>"] = f"<{len(fields) - MAX_FIELDS} fields cut>"
         fields.clear()
-        fields.update(cleaned)
+        fields.update(kept)
     for key, value in fields.items():
         # Every log call passes here, so the commonest values are let through without a call.
         kind = type(value)
         if kind is str:
-            if value.isascii() and "=" not in value and "@" not in value and len(value) < MAX_TEXT:
+            if len(value) <= SHORT and value.isascii() and "=" not in value and "@" not in value:
                 continue
         elif kind is int:
             if -(2**63) <= value < 2**63:
@@ -62,34 +69,67 @@ def snapshot_fields(fields: dict[str, Any]) -> tuple[str, ...]:
             continue
         elif kind is Safe:
             attested += (key,)
-        fields[key] = _Copier().copy(value)
+        copier = copier or Copier()
+        fields[key] = copier.field(value)
     return attested
 
 
-def render(show: Callable[[Any], str], value: object) -> str:
-    """`show(value)`, guarded against a `__repr__` or `__str__` that raises or logs its own object."""
-    nesting = _render_nesting.get()
-    if nesting >= _MAX_RENDER_NESTING:
-        return f"<{type(value).__name__}>"
-    token = _render_nesting.set(nesting + 1)
-    try:
-        return show(value)
-    except Exception as error:
-        raise_if_from_signal_handler(error)
-        return f"<{type(value).__name__}: {show.__name__}() raised {type(error).__name__}>"
-    finally:
-        _render_nesting.reset(token)
+def message_text(message: object) -> str:
+    """`str(message)`, or the like at less cost if that would be huge."""
+    if type(message) is Safe:
+        message = message.value
+    if type(message) is str:
+        return message
+    if is_cheap(message):
+        return render(text_of, message)
+    if issubclass(type(message), BaseException):
+        return exception_text(message)  # type: ignore[arg-type]
+    return str(Copier().field(message))
 
 
-class _Copier:
-    """Copies one field, within that field's budget of items and characters."""
+def exception_text(error: BaseException) -> str:
+    """`str(error)`. Where that would only show the arguments, they are shown as a message is."""
+    args, show = _ARGS(error), type(error).__str__
+    if show is KeyError.__str__ and len(args) == 1:
+        is_text = type(args[0]) is str or is_tstring(args[0])
+        return repr(clean(message_text(args[0]))) if is_text else message_text(args)[1:-1].removesuffix(",")
+    if args and (show is BaseException.__str__ or (is_tstring(args[0]) and type(show) is _BUILT_IN)):
+        return message_text(args[0] if len(args) == 1 else args)
+    return render(message_of, error)
+
+
+_ARGS = vars(BaseException)["args"].__get__  # a subclass may have replaced `.args` with anything
+_BUILT_IN = type(BaseException.__str__)
+
+
+class Copier:
+    """Copies the fields of an event, or the texts of its exceptions, within one budget for all of them."""
 
     def __init__(self) -> None:
         self._items = MAX_ITEMS
         self._characters = MAX_CHARACTERS
         self._ancestors: list[int] = []
 
-    def copy(self, value: Any) -> Any:
+    def field(self, value: Any) -> Any:
+        """However much the earlier fields have taken, a small one is copied whole."""
+        self._items, self._characters = max(self._items, _FEW_ITEMS), max(self._characters, SHORT)
+        return self._guarded(value)
+
+    @property
+    def longest(self) -> int:
+        """How long the next text may be."""
+        return min(max(self._characters, SHORT), MAX_TEXT)
+
+    def text(self, text: str) -> str:
+        text = clean(text, self.longest)
+        self._characters -= len(text)
+        return text
+
+    def texts(self, values: list[Any] | tuple[Any, ...]) -> list[str]:
+        self._items, self._characters = max(self._items, _FEW_ITEMS), max(self._characters, SHORT)
+        return [self.text(message_text(value)) for value in self._affordable(values)]
+
+    def _guarded(self, value: Any) -> Any:
         try:
             return self._copy(value)
         except Exception as error:
@@ -101,7 +141,7 @@ class _Copier:
         if value is None or kind is bool:
             return value
         if issubclass(kind, str):
-            text = self._text(str.__str__(value))
+            text = str.__str__(self.text(value))
             return Rendered(text) if kind is Rendered else text
         if issubclass(kind, int):
             return self._integer(int.__int__(value))
@@ -111,55 +151,58 @@ class _Copier:
         if kind is Safe:
             return self._copy(value.value)
         if issubclass(kind, dict | list | tuple | set | frozenset):
-            return self._container(value)
+            return self._container(value, value)
+        if issubclass(kind, bytes | bytearray):
+            return Rendered(self.text(self._bytes(value)))
         if issubclass(kind, BaseException):  # some clients put their request headers in repr()
-            return Rendered(self._text(f"{kind.__name__}: {render(message_of, value)}"))
+            return Rendered(self.text(f"{kind.__name__}: {exception_text(value)}"))
+        if not is_cheap(value):
+            name = stand_in(value)
+            return Rendered(self.text(name)) if name else self._container(value, contents(value))
         show = str if kind.__module__.partition(".")[0] in _BEST_AS_STR else repr
-        return Rendered(self._text(render(show, value)))
+        return Rendered(self.text(render(show, value)))
 
-    def _text(self, text: str) -> str:
-        text = clean(text)
-        self._characters -= len(text)
-        return text
+    def _bytes(self, data: bytes) -> str:
+        half = self.longest // 10  # a byte can take four characters
+        if len(data) <= 2 * half:
+            return render(repr, data)
+        return f"{data[:half]!r}<{len(data) - 2 * half} bytes cut>{data[-half:]!r}"
 
     def _integer(self, number: int) -> int | str:
         bits = number.bit_length()
         if bits < 64:
             return number
         # Python refuses to write more than 4,300 digits.
-        return self._text(str(number)) if bits < 14_000 else f"<int of {bits} bits>"
+        return self.text(str(number)) if bits < 14_000 else f"<int of {bits} bits>"
 
-    def _container(self, value: Any) -> Any:
-        if id(value) in self._ancestors:
+    def _container(self, owner: object, parts: Any) -> Any:
+        if id(owner) in self._ancestors:
             return Rendered("<cycle>")
         if len(self._ancestors) >= MAX_DEPTH:
             return Rendered("<deeper levels cut>")
-        self._ancestors.append(id(value))
+        self._ancestors.append(id(owner))
         try:
-            # list() copies in one step, so another thread cannot resize the container under us.
-            if isinstance(value, dict):
-                return self._mapping(list(value.items()))
-            items = list(value)
-            copied = [self.copy(item) for item in self._affordable(items)]
-            if len(copied) < len(items):
-                copied.append(f"<{len(items) - len(copied)} items cut>")
-            return copied
+            if isinstance(parts, dict):
+                return self._mapping(parts)
+            size, copied = len(parts), [self._guarded(item) for item in self._affordable(parts)]
+            return copied if len(copied) >= size else [*copied, f"<{size - len(copied)} items cut>"]
         finally:
             self._ancestors.pop()
 
-    def _mapping(self, items: list[tuple[Any, Any]]) -> dict[str, Any]:
-        copied: dict[str, Any] = {}
-        for key, item in self._affordable(items):
-            name = self._text(str.__str__(key if isinstance(key, str) else render(repr, key)))
+    def _mapping(self, mapping: dict[Any, Any]) -> dict[str, Any]:
+        size, copied = len(mapping), dict[str, "Any"]()
+        for key, item in self._affordable(mapping.items()):
+            name = str.__str__(self.text(key if issubclass(type(key), str) else message_text((key,))[1:-2]))
             if name in copied:  # 1 and "1", say
                 name = f"{name} <item {len(copied) + 1}>"
-            copied[name] = self.copy(item)
-        if len(copied) < len(items):
-            copied["<cut>"] = f"<{len(items) - len(copied)} items cut>"
+            copied[name] = self._guarded(item)
+        if len(copied) < size:
+            copied["<cut>"] = f"<{size - len(copied)} items cut>"
         return copied
 
-    def _affordable(self, items: list[Any]) -> Iterable[Any]:
-        for item in items:
+    def _affordable(self, items: Iterable[Any]) -> Iterable[Any]:
+        # list() copies in one step, so another thread cannot resize the container under us.
+        for item in list(islice(items, max(self._items, 0))):
             if self._items <= 0 or self._characters <= 0:
                 return
             self._items -= 1

@@ -58,11 +58,13 @@ class Pipeline:
                 event.has_consent = self._gate.allows(event)
             self.local.write(event)
             return
+        event.has_consent = self._gate.allows(event)
         if event.exception is not None and LEVELS[event.level] >= self._remote_rank:
-            event.same_as, was_handled = earlier_sighting(event) or (None, True)
-            if not was_handled and not event.handled and event.logger is not None:
-                return  # a server is logging what the middleware has just recorded, and adds nothing
-            note_sighting(event)
+            if (earlier := earlier_sighting(event)) is not None:
+                if not earlier.was_handled and not event.handled and event.logger is not None:
+                    return  # a server is logging what the middleware has just recorded, and adds nothing
+                event.same_as = earlier.first_id
+            note_sighting(event, earlier)
         self._prepare(event, on_its_thread)
         self.local.write(event)
         # What a sink logs while sending would otherwise be sent, and logged, for ever.
@@ -95,13 +97,15 @@ class Pipeline:
         with_hooks = nesting < _MAX_NESTING
         token = _nesting.set(nesting + 1)
         try:
-            event.has_consent = self._gate.allows(event)
             if with_hooks:
                 self._enricher.enrich(event, on_its_thread=on_its_thread)
             else:
                 self._enricher.withhold_unmasked(event)
             if LEVELS[event.level] >= self._remote_rank:
                 event.safe = self._gate.safe_form(event, with_plugins=with_hooks)
+        except Exception as error:  # the local sinks still get what there is
+            self.faults.report("an event could not be prepared for sending", error)
+            event.drop_exceptions()
         finally:
             _nesting.reset(token)
             event.trail = ()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import log
 from ..errors import AbortError, Action, AssemblyFailed, InvalidOptions, classify, is_abort, user_message
-from ..event import Safe, reported_as
+from ..event import Safe, sighting_of
 from .errors import SessionError
 from .events import TurnAborted, TurnError, TurnEvent, TurnStarted
 
@@ -113,7 +113,8 @@ class Turn:
 
     def _report(self, error: BaseException, *, recoverable: bool) -> None:
         event_id = (log.warning if recoverable else log.error)("a turn failed", exc=error)
-        self.emit(self._describe(error, recoverable=recoverable, event_id=reported_as(error) or event_id))
+        event_id = first.first_id if (first := sighting_of(error)) else event_id
+        self.emit(self._describe(error, recoverable=recoverable, event_id=event_id))
 
     def _describe(self, error: BaseException, *, recoverable: bool, event_id: str | None = None) -> TurnError:
         failure = classify(error)

@@ -11,6 +11,39 @@ from ..errors.inspection import raise_if_from_signal_handler
 _BINARY = getattr(os, "O_BINARY", 0)
 
 
+class OwnFile:
+    """An open file that we may lose: a daemon closes every descriptor, and its own files get the numbers."""
+
+    def __init__(self, path: str, flags: int) -> None:
+        self.path = path
+        self.fd = open_private(path, flags)
+        self._opened = os.fstat(self.fd)
+
+    def is_ours(self) -> bool:
+        """Ask before writing, locking or closing."""
+        try:
+            return os.path.samestat(os.fstat(self.fd), self._opened)
+        except OSError as error:
+            raise_if_from_signal_handler(error)
+            return False
+
+    def size_at_its_path(self) -> int | None:
+        """None if the file has been renamed or deleted."""
+        try:
+            status = os.stat(self.path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except PermissionError:  # the host has given up its privileges, but the descriptor still works
+            status = os.fstat(self.fd)
+        return status.st_size if os.path.samestat(status, self._opened) else None
+
+    def close(self) -> None:
+        is_ours, fd = self.is_ours(), self.fd
+        self.fd = -1
+        if is_ours:
+            os.close(fd)
+
+
 def open_private(path: str, flags: int) -> int:
     """Open a file that only its owner can read. With `O_CREAT`, missing directories are made too."""
     try:

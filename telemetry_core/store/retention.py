@@ -15,6 +15,7 @@ from .records import LINE_START
 
 _MEGABYTE = 1_000_000
 _DAY = 86_400
+_CLOCK_AT_START = time.time() - time.monotonic()
 
 
 @attrs.frozen(kw_only=True)
@@ -29,14 +30,17 @@ class Retention:
         return min(self.max_file_megabytes, self.max_megabytes / 4) * _MEGABYTE
 
     def apply(self, logs: str, current: LogName) -> None:
-        """Leaves room for `current` to fill up."""
-        first_day = time.strftime("%Y-%m-%d", time.gmtime(max(time.time() - self.max_days * _DAY, 0)))
+        """Leaves room for `current` to fill up. It and the file before it always stay."""
+        # If the clock has jumped ahead, this run's own files have not grown old by that.
+        now = min(time.time(), _CLOCK_AT_START + time.monotonic())
+        first_day = time.strftime("%Y-%m-%d", time.gmtime(max(now - self.max_days * _DAY, 0)))
         room = self.max_megabytes * _MEGABYTE - self.file_bytes
         for name in reversed(log_names(logs)):
             path = os.path.join(logs, str(name))
             if name != current and (size := _size_if_ours(path)) is not None:
                 room -= size
-                if room < 0 or name.day < first_day:
+                was_just_written = name == (current.day, current.part - 1)
+                if not was_just_written and (room < 0 or name.day < first_day):
                     remove(path)
 
 

@@ -41,4 +41,4 @@ class Handling(log.unit_of_work):
     def _annotate(self, event: Event) -> None:
         event.request = Request(self._method, self.find_route(), self._path)
         if LEVELS[event.level] >= LEVELS["error"]:
-            self._carrier[EVENT_ID] = (earlier_sighting(event) or (event.id,))[0]
+            self._carrier[EVENT_ID] = earlier.first_id if (earlier := earlier_sighting(event)) else event.id

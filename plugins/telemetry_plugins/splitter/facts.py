@@ -10,12 +10,10 @@ from typing import Any, get_args
 from telemetry_core.errors import errno_of, peek
 from telemetry_core.errors.codes import known_code
 from telemetry_core.errors.http import http_failure
-from telemetry_core.event.sightings import SIGHTING
 
 from .trust import namespace_of
 
 _SIGNALS = {-member.value: member.name for member in signal.Signals}
-_NOTES = frozenset({"__notes__", SIGHTING})
 _SSL_REASONS = frozenset(
     {
         "CERTIFICATE_VERIFY_FAILED",
@@ -27,10 +25,10 @@ _SSL_REASONS = frozenset(
 
 
 def has_only_arguments(error: BaseException) -> bool:
-    """Notes aside, such as those of `add_note()` and our own."""
+    """Notes aside."""
     if type(error).__module__ != "builtins" or isinstance(error, OSError):
         return False
-    return vars(error).keys() <= _NOTES
+    return vars(error).keys() <= {"__notes__"}
 
 
 def closed_set_facts(error: BaseException) -> Iterator[tuple[str, str | int | None]]:
