@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from weakref import WeakSet
 
-from ...store.files import try_lock, unlock
-from .ownfile import OwnFile
+from ...store.files import OwnFile, try_lock, unlock
 
 _handles: WeakSet[Handle] = WeakSet()
 
