@@ -60,7 +60,7 @@ def test_an_idle_program_is_flushed_and_then_has_no_thread_of_ours(app):
     app.start("""
         configure(CONFIG)
         log.info("idle")
-        while threading.active_count() > 1:
+        while len(sys._current_frames()) > 1:
             time.sleep(0.01)
         open("alone", "w").close()
         input()

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 _abort_classes: list[type[BaseException]] = [KeyboardInterrupt]
 # By name, so that asking imports neither asyncio nor concurrent.futures.
 _ABORT_NAMES = frozenset({"AbortError", "CancelledError"})
+_GREEN_LIBRARIES = frozenset({"eventlet", "gevent", "greenlet"})
 
 
 def register_abort(cls: type[BaseException]) -> None:
@@ -73,3 +74,29 @@ def raise_if_from_signal_handler(error: BaseException) -> None:
         if traceback.tb_frame.f_code in handlers:
             raise error
         traceback = traceback.tb_next
+
+
+def raise_if_meant_for_the_host(error: BaseException) -> None:
+    """For guards around a plugin's code, which catch even a `CancelledError`.
+
+    Raises what stops the program or the calling green thread, and whatever a signal handler raised.
+    """
+    if _is_a_stop(error):
+        raise error
+    raise_if_from_signal_handler(error)
+
+
+def _is_a_stop(error: BaseException) -> bool:
+    if isinstance(error, Exception):
+        return False
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(_is_a_stop, error.exceptions))
+    modules = [cls.__module__ for cls in type(error).__mro__]
+    # A green thread can be killed with any class. It then comes out of the library's own wait.
+    traceback = error.__traceback__
+    while traceback is not None and traceback.tb_next is not None:
+        traceback = traceback.tb_next
+    if traceback is not None:
+        modules.append(traceback.tb_frame.f_globals.get("__name__", ""))
+    is_green = any(str(module).partition(".")[0] in _GREEN_LIBRARIES for module in modules)
+    return is_green or isinstance(error, KeyboardInterrupt | SystemExit)

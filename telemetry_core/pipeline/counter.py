@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from threading import get_ident
+
+from ..routing.unpatched import threads
 
 
 class Counter:
@@ -16,7 +17,7 @@ class Counter:
         self._by_thread: defaultdict[int, int] = defaultdict(int)
 
     def add(self, amount: int = 1) -> None:
-        self._by_thread[get_ident()] += amount
+        self._by_thread[threads.get_ident()] += amount
 
     @property
     def total(self) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .._privacy.gate import is_trace
+from ..errors.inspection import raise_if_meant_for_the_host
 from ..event import Event, clean, snapshot_fields
 from .plugins import Implementation, Plugins
 from .reports import Faults
@@ -40,7 +41,7 @@ class Enricher:
                     if not is_trace(ids):
                         raise ValueError("trace ids must be 32 and 16 hex digits")
                     event.trace = ids[0], ids[1]
-            except Exception as error:
+            except BaseException as error:
                 self._failed(hook, error)
 
     def _add_facts(self, event: Event) -> None:
@@ -54,7 +55,7 @@ class Enricher:
                         # A later plugin's local fact must not inherit an earlier one's attestation.
                         info.safe_facts = (*(key for key in info.safe_facts if key not in facts), *attested)
                         info.facts |= facts
-                except Exception as error:
+                except BaseException as error:
                     self._failed(hook, error)
             info.live = None
 
@@ -79,11 +80,13 @@ class Enricher:
         for hook in self._masks:
             try:
                 text = clean(hook.call(text))
-            except Exception as error:
+            except BaseException as error:
+                raise_if_meant_for_the_host(error)
                 # Only the type: the error's message may quote the text.
                 self._faults.report(f"plugin '{hook.plugin}' failed to mask a text: {type(error).__name__}")
                 return "<masking failed>"
         return type(value)(text)
 
     def _failed(self, hook: Implementation, error: BaseException) -> None:
+        raise_if_meant_for_the_host(error)
         self._faults.report(f"a hook of plugin '{hook.plugin}' failed", error)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import sys
+import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from threading import RLock
 from time import monotonic
+from types import FrameType
 from typing import Any
 
-from ..errors.inspection import raise_if_from_signal_handler
+from ..errors.inspection import raise_if_meant_for_the_host
 from ..event import LEVELS, Event
 from ..routing import notice, release
+from ..routing.unpatched import threads
 from ..sinks import LocalSink
 from .reports import OWN_LOGGER, Failed, Faults, attempt
 from .slots import Slot
@@ -26,7 +29,8 @@ _ERROR = LEVELS["error"]
 
 class LocalSinks:
     """An event that arrives while a sink is running on the same thread, from a signal handler, a finalizer
-    or the sink itself, is deferred until that sink returns. So is one that has waited too long for the lock.
+    or the sink itself, is deferred until that sink returns. So is one that has waited too long for the lock,
+    and one from another green thread, since all those of one real thread share the lock.
     """
 
     def __init__(self, sinks: dict[str, LocalSink], faults: Faults) -> None:
@@ -37,7 +41,7 @@ class LocalSinks:
         """Set by close(), to take the events that were already on their way."""
 
     def _start_afresh(self) -> None:
-        self._lock = RLock()
+        self._lock = threads.RLock()
         self._busy = self._stuck = False
         self._running: Slot | None = None
         self._echo = 0
@@ -51,6 +55,7 @@ class LocalSinks:
 
     def flush(self, timeout: float = PATIENCE) -> bool:
         """Twice, because a sink that has recovered is then told how many events it missed."""
+        self._wait_for_green_threads(timeout)
         done = all(self._exclusively(self._flush_all, timeout=timeout) for _ in range(2))
         return done and not any(slot.failing for slot in self.slots)
 
@@ -81,8 +86,8 @@ class LocalSinks:
                     slot.write_through(event)
                     slot.written_through.add()
                     continue
-            except Exception as error:  # `write` gets its turn later, and reports the fault
-                raise_if_from_signal_handler(error)
+            except BaseException as error:  # `write` gets its turn later, and reports the fault
+                raise_if_meant_for_the_host(error)
             missed.append(slot)
         return missed
 
@@ -102,6 +107,17 @@ class LocalSinks:
         for slot in self.slots:
             slot.reset()
             self._call(slot, "after_fork")
+
+    def _wait_for_green_threads(self, timeout: float) -> None:
+        """Let one that is paused inside a sink finish. The lock would not wait for it."""
+        deadline = monotonic() + timeout
+        lock: Any = self._lock
+        while lock._is_owned() and self._busy and not _is_called_by_a_sink() and monotonic() < deadline:
+            try:
+                time.sleep(0.001)  # looked up each time, to get the patched one
+            except (AssertionError, RuntimeError) as error:  # the event loop itself may not sleep
+                raise_if_meant_for_the_host(error)
+                return
 
     def _exclusively(self, action: Callable[..., None], *args: Any, timeout: float = PATIENCE) -> bool:
         """Run `action`, then whatever was deferred meanwhile. False if the sinks are in use."""
@@ -136,8 +152,8 @@ class LocalSinks:
             slot.unflushed += 1
             try:
                 slot.sink.write(event)
-            except Exception as error:
-                raise_if_from_signal_handler(error)
+            except BaseException as error:
+                raise_if_meant_for_the_host(error)
                 slot.dropped.add(event.logger != OWN_LOGGER)  # or reporting drops would make more
                 self._failed(slot, error)
                 continue
@@ -149,7 +165,7 @@ class LocalSinks:
 
     def _defer(self, event: Event) -> None:
         slots = self.write_through(event) if LEVELS[event.level] >= _ERROR else self.slots
-        running = None if self._stuck else self._running
+        running = self._running if _is_called_by_a_sink() else None
         echo = self._echo + 1 if running else 0
         if running is not None:
             if echo > _MAX_ECHO and not running.echoes:
@@ -228,10 +244,19 @@ class LocalSinks:
         try:
             if (function := getattr(slot.sink, method, None)) is not None:
                 function()
-        except Exception as error:
+        except BaseException as error:
+            raise_if_meant_for_the_host(error)
             self._failed(slot, error)
             return False
         return True
 
-    def _failed(self, slot: Slot, error: Exception) -> None:
+    def _failed(self, slot: Slot, error: BaseException) -> None:
         self._faults.report(f"sink '{slot.name}' failed", error)
+
+
+def _is_called_by_a_sink() -> bool:
+    """Whether the sinks are in use further up this stack. Each thread, real or green, has its own."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code is not LocalSinks._exclusively.__code__:
+        frame = frame.f_back
+    return frame is not None

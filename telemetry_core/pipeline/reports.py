@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 import attrs
 
 from ..errors import LifecycleFailed, message_of
-from ..errors.inspection import raise_if_from_signal_handler
+from ..errors.inspection import raise_if_from_signal_handler, raise_if_meant_for_the_host
 from ..event import Event
 from ..routing import say
 
@@ -48,9 +48,19 @@ def attempt(stages: Iterable[Stage]) -> list[Failed]:
     for stage in stages:
         try:
             stage[1]()
-        except Exception as error:
-            failed.append((stage, error))
+        except BaseException as error:
+            raise_if_meant_for_the_host(error)
+            failed.append((stage, _as_exception(error)))
     return failed
+
+
+def _as_exception(error: BaseException) -> Exception:
+    """A report's error must be safe to raise, and so cannot hold a `CancelledError` as it is."""
+    if isinstance(error, Exception):
+        return error
+    wrapper = RuntimeError(describe(error))
+    wrapper.__cause__ = error
+    return wrapper
 
 
 def close_report(sinks: Mapping[str, SinkStats], failed: list[Failed]) -> CloseReport:

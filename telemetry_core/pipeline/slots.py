@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
 
+from ..errors.inspection import raise_if_meant_for_the_host
 from ..event import LEVELS, Event
 from ..sinks import FlushPolicy, LocalSink
 from .counter import Counter
@@ -34,8 +34,10 @@ class Slot:
         """Whether the sink has been seen to log whenever it is written to."""
 
     def stats(self) -> SinkStats:
-        pending = 0
-        with suppress(Exception):
+        try:
             pending = int(getattr(self.sink, "pending", 0))
+        except BaseException as error:
+            raise_if_meant_for_the_host(error)
+            pending = 0
         written = self.accepted + self.written_through.total - pending
         return SinkStats(written=written, pending=pending, dropped=self.dropped.total)

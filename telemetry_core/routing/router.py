@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from _thread import RLock
 
 from ..event import LEVELS
 from .backlog import Backlog, describe
 from .notices import say
 from .process import after_exit_handlers, at_worker_exit, in_worker
+from .unpatched import threads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Router:
     def _start_afresh(self) -> None:
         """Also runs in a forked child, where what is queued still belongs to the parent."""
         self.backlog = Backlog()
-        self.gate = RLock()
+        self.gate = threads.RLock()
         """Held while pipelines change. Other threads wait at it, which keeps their events in order."""
         self.lost = 0
         """Events that reached no pipeline, because the backlog was full or the log call failed."""
@@ -90,7 +90,7 @@ class Router:
             say(f"{dropped} earlier errors did not fit in the queue")
 
 
-def release(lock: RLock) -> None:
+def release(lock: threads.RLock) -> None:
     """Release `lock` if this thread holds it.
 
     Acquiring inside the `try` that ends in this call leaves no gap for a KeyboardInterrupt.

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import gc
 import sys
-import threading
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 
-_under_way: ContextVar[threading.Event | None] = ContextVar("telemetry_sending", default=None)
+from ..routing.unpatched import threads
+
+_under_way: ContextVar[list[bool] | None] = ContextVar("telemetry_sending", default=None)
 
 # The collector calls back with ("start", info) and ("stop", info). All these callbacks are built-ins,
 # because one written in Python could swallow the host's KeyboardInterrupt.
 _phases = OrderedDict(start=None, stop=None)  # the latest stands last
 _info_on_any_thread: dict[str, object] = {}
-_info_on_this_thread = threading.local()
+_info_on_this_thread = threads._local()
 if sys.version_info >= (3, 13) and not sys._is_gil_enabled():
     # Without the GIL, other threads run on during a collection, so it matters whose it is.
     gc.callbacks.append(_info_on_any_thread.__setitem__)
@@ -32,8 +33,7 @@ def sending() -> Iterator[None]:
     A thread that starts inside may inherit the mark and go on to work for the host, as a pool's does.
     So the end of the block clears the mark in every copy of the context.
     """
-    under_way = threading.Event()
-    under_way.set()
+    under_way = [True]
     _under_way.set(under_way)
     try:
         yield
@@ -48,8 +48,7 @@ def is_sending() -> bool:
 
 def is_inside_sending() -> bool:
     """Whether a sink's work lies below on the stack, so that waiting for delivery would be in vain."""
-    under_way = _under_way.get()
-    return under_way is not None and under_way.is_set()
+    return bool(_under_way.get())
 
 
 def _is_collecting() -> bool:

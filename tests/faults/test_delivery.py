@@ -225,10 +225,11 @@ def test_where_no_thread_can_be_started_nothing_is_lost(app, server):
     """Python 3.12.0 to 3.12.2 refuse new threads during shutdown."""
     app.send_to(server.dsn)
     done = app.run("""
-        def refuse(self):
+        def refuse(*arguments):
             raise RuntimeError("can't create new thread at interpreter shutdown")
         configure(CONFIG)
-        threading.Thread.start = refuse
+        from telemetry_core.routing.unpatched import threads
+        threads.start_new_thread = threads.start_joinable_thread = refuse
         log.error("late")
         log.info("later")
     """)

@@ -2,7 +2,6 @@
 
 import asyncio
 import sys
-import threading
 
 from support import wait_for
 from support.server import Reply, free_port
@@ -146,7 +145,7 @@ def test_a_stray_file_in_the_outbox_is_no_event(app, server):
     (lock,) = app.directory.glob("outbox/*/*/lock")
     lock.with_name("._1.v1.json").touch()
     assert telemetry.flush(30)
-    wait_for(lambda: not any(thread.name.startswith("telemetry-send") for thread in threading.enumerate()))
+    wait_for(lambda: not telemetry._pipeline.senders[0].worker._running.locked())
 
 
 def test_flush_tells_of_a_drop_once(app, server):
@@ -161,13 +160,13 @@ def test_a_fork_during_an_outage_finds_no_thread_and_sending_goes_on_afterwards(
     app.send_to(f"http://key@127.0.0.1:{free_port()}/1")
     done = app.run(
         """
-        os.register_at_fork(before=lambda: print(threading.active_count()))  # runs after ours
+        os.register_at_fork(before=lambda: print(len(sys._current_frames())))  # runs after ours
         telemetry = configure(CONFIG)
         log.error("x")
         telemetry.flush(0.2)
         if os.fork() == 0:
             os._exit(0)
-        print(any(thread.name == "telemetry-send-sentry" for thread in threading.enumerate()))
+        print(telemetry._pipeline.senders[0].worker._running.locked())
         """,
         env={"PYTHONWARNINGS": "always", "PYTHONUNBUFFERED": "1"},
     )
