@@ -30,7 +30,13 @@ class LocalSink(Protocol):
 class RemoteSink(Protocol):
     """Gets safe events only, on the sender thread, at least once.
 
-    It may also have `max_batch` (default 1) and `close()`.
+    It may also have:
+
+    - `max_batch`, the most events that one `send` takes (default 1);
+    - `prepare()`, called on the program's own thread before the first `send`. Slow imports belong there:
+      `configure()` should not pay for them, and a fork during an import on the sender thread hangs the child.
+      It must not wait for the network;
+    - `close()`.
     """
 
     @property
