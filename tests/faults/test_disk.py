@@ -90,6 +90,7 @@ def test_a_read_only_directory_is_reported_and_errors_are_still_sent(app, server
     done = app.run("""
         telemetry = configure(CONFIG)
         if os.geteuid() == 0:  # root would ignore the permissions
+            import telemetry_core.sinks.client, certifi; certifi.where()  # only root may read this Python
             os.seteuid(65534)
         for _ in range(25):
             log.error("failed")
