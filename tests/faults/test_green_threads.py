@@ -94,24 +94,29 @@ def test_configure_loads_no_tls_and_after_prepare_a_post_imports_nothing(app):
 def test_a_sink_that_yields_misses_nothing_and_flush_waits_for_it(app, patch):
     source = """
         class Slow:
-            seen = 0
+            entered = seen = 0
             def write(self, event):
+                self.entered += 1
+                while logged < min(self.entered, 30):  # so each event arrives while the last is being written
+                    sleep(0.001)
                 sleep(0.001)
                 self.seen += 1
             @hookimpl
             def telemetry_local_sinks(self):
                 return [self]
         telemetry = configure(CONFIG, plugins=[sink := Slow()])
+        logged = 0
         spawn(log.info, "takes the sinks")
-        for _ in range(100):
+        while logged < 30:
+            if sink.entered > logged or sink.seen == sink.entered > 0:
+                log.info("meanwhile")
+                logged += 1
             sleep(0.001)
-            log.info("meanwhile")
-            log.info("meanwhile")
         assert telemetry.flush(30)
         print(sink.seen)
     """
     done = run(app, patch + PRELUDE + dedent(source))
-    assert (done.stdout, done.stderr, len(app.messages)) == ("201\n", "", 201)
+    assert (done.stdout, done.stderr, len(app.messages)) == ("31\n", "", 31)
 
 
 def test_a_timeout_or_a_kill_passes_through_a_sink(app, patch):
