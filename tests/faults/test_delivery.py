@@ -224,10 +224,11 @@ def test_exit_does_not_wait_when_nothing_is_pending_or_the_server_is_known_to_be
 def test_where_no_thread_can_be_started_nothing_is_lost(app, server):
     app.send_to(server.dsn)
     done = app.run("""
-        def refuse(self):
-            raise RuntimeError("can't start new thread")
+        def refuse(*arguments):
+            raise RuntimeError("can't create new thread at interpreter shutdown")
         configure(CONFIG)
-        threading.Thread.start = refuse
+        from telemetry_core.routing.unpatched import threads
+        threads.start_new_thread = threads.start_joinable_thread = refuse
         log.error("late")
         log.info("later")
         os._exit(0)
