@@ -21,6 +21,9 @@ class Webhook:
         self.destination = url
         self.poster = Poster(url, {"Content-Type": "application/json"})
 
+    def prepare(self) -> None:
+        self.poster.prepare()
+
     def send(self, events: Sequence[SafeEvent]) -> None:
         body = json.dumps([event.to_dict() for event in events]).encode()
         self.poster.post(body).raise_unless_accepted()

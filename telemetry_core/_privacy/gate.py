@@ -14,6 +14,7 @@ from itertools import islice
 from typing import Any
 
 from ..config import Config
+from ..errors.inspection import raise_if_meant_for_the_host
 from ..event import LEVELS, Event, ExceptionInfo, Stack, clean
 from .fingerprint import fingerprint
 from .masks import mask_tokens
@@ -56,7 +57,8 @@ class Gate:
             return self._fallback.build(event)
         try:
             return self._builder.build(event)
-        except Exception as error:
+        except BaseException as error:
+            raise_if_meant_for_the_host(error)
             self._report("the splitter failed, so only the error's type is sent", error)
         return self._unsplit.build(event)
 

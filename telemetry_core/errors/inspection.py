@@ -45,7 +45,8 @@ def peek(value: object, path: str) -> Any:
             value = getattr(value, name, None)
             if value is None:
                 break
-    except Exception:
+    except Exception as error:
+        raise_if_from_signal_handler(error)
         return None
     return value
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._privacy.gate import is_trace
 from ..errors.inspection import raise_if_meant_for_the_host
-from ..event import Event, clean, snapshot_fields
+from ..event import Copier, Event, clean, snapshot_fields
 from .plugins import Implementation, Plugins
 from .reports import Faults
 
@@ -46,12 +46,13 @@ class Enricher:
 
     def _add_facts(self, event: Event) -> None:
         assert event.exception is not None
+        copier = Copier()  # one budget for the facts of the whole chain
         for info in event.exception.walk():
             for hook in self._facts if info.live is not None else ():
                 try:
                     if found := hook.call(info.live):
                         facts = {clean(key): value for key, value in found.items()}
-                        attested = snapshot_fields(facts)
+                        attested = snapshot_fields(facts, copier)
                         # A later plugin's local fact must not inherit an earlier one's attestation.
                         info.safe_facts = (*(key for key in info.safe_facts if key not in facts), *attested)
                         info.facts |= facts

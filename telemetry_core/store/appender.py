@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable
 
+from ..routing.unpatched import sleep
 from .files import OwnFile, read_at, try_lock, unlock, write_all
 from .paths import LogName, log_names
 from .retention import Retention
@@ -72,7 +73,7 @@ class Appender:
     def _wait_for_lock(self, fd: int) -> bool:
         deadline = time.monotonic() + (0 if self._holder_is_stuck else self._patience)
         while time.monotonic() < deadline:
-            time.sleep(_LOCK_POLL)
+            sleep(_LOCK_POLL)
             if try_lock(fd):
                 return True
         return False

@@ -209,5 +209,6 @@ def test_preloaded_gunicorn_with_gevent_through_an_outage_and_a_storm(app):
             wait_for(lambda: len(server.events) > 10 and not app.outbox)
         finally:
             gunicorn.terminate()
-        assert "Traceback" not in finish(gunicorn).stderr
+        said = finish(gunicorn).stderr
+        assert "Traceback" not in said and "MonkeyPatchWarning" not in said
     assert (server.occurrences, app.messages.count("storm"), app.messages.count("request")) == (201, 200, 200)

@@ -180,7 +180,9 @@ def test_the_sender_thread_imports_nothing(app, server):
     use_otel(app, endpoint=server.url)
     done = app.run("""
         telemetry = configure(CONFIG)
-        sys.addaudithook(lambda event, args: event == "import" and print(args[0]))
+        main = threading.main_thread()
+        hosts_turn = lambda: threading.get_ident() == main.ident and main.is_alive()
+        sys.addaudithook(lambda event, args: event == "import" and not hosts_turn() and print(args[0]))
         log.error(KeyError("x"))
         assert telemetry.flush(30)
     """)

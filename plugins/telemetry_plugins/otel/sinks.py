@@ -38,7 +38,7 @@ class OtlpSink:
         self._poster = Poster(url, {**headers, "Content-Type": "application/x-protobuf"})
 
     def prepare(self) -> None:
-        getattr(self._poster, "prepare", lambda: None)()
+        self._poster.prepare()
 
     def send(self, events: Sequence[SafeEvent]) -> None:
         # Resource(), unlike Resource.create(), takes nothing from the environment.

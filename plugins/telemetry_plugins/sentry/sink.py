@@ -1,8 +1,8 @@
 """Post envelopes ourselves.
 
 A second `sentry_sdk.Client` would disturb the host's, add data of its own, and never tell whether
-an event was accepted. Nor is sentry-sdk imported for its types: where gevent is installed, that import
-fails in an exit handler, and the first error may come from one.
+an event was accepted. Nor is sentry-sdk imported for its types: it loads urllib3, whose TLS breaks if
+gevent patches afterwards, and it can fail to load in an exit handler.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 from telemetry_core.errors.waits import seconds
 from telemetry_core.sinks import RetryLater, SafeEvent
+from telemetry_core.sinks.http import Poster
 
 from .payload import SDK, sentry_event
 
@@ -25,15 +26,9 @@ class SentrySink:
     def __init__(self, dsn: str) -> None:
         """Raises `ValueError` for what is not a DSN."""
         self.destination = dsn.rstrip("/") if urlsplit(dsn).path.endswith("/") else dsn
-        self._url, auth = _url_and_auth(self.destination)
-        self._headers = {"Content-Type": "application/x-sentry-envelope", "X-Sentry-Auth": auth}
-
-    def prepare(self) -> None:
-        """HTTP and TLS are slow to import, and most runs have no error to send."""
-        from telemetry_core.sinks.http import Poster
-
-        self._poster = Poster(self._url, self._headers)
-        getattr(self._poster, "prepare", lambda: None)()
+        url, auth = _url_and_auth(self.destination)
+        self._poster = Poster(url, {"Content-Type": "application/x-sentry-envelope", "X-Sentry-Auth": auth})
+        self.prepare = self._poster.prepare
 
     def send(self, events: Sequence[SafeEvent]) -> RetryLater | None:
         (event,) = events
@@ -48,12 +43,10 @@ class SentrySink:
 def _url_and_auth(dsn: str) -> tuple[str, str]:
     """Where to post, and the `X-Sentry-Auth` header, for `scheme://key[:secret]@host[/prefix]/project`."""
     url = urlsplit(dsn)
-    keys, _, address = url.netloc.rpartition("@")
+    address = url.netloc.rpartition("@")[2]
     prefix, _, project = url.path.rpartition("/")
-    has_host = url.hostname and url.port != 0 and address.isprintable() and " " not in address
-    has_key = url.username and keys.isascii() and keys.isprintable()
-    if url.scheme not in ("http", "https") or not has_host or not has_key:
-        raise ValueError("not a DSN")
+    if not url.username:
+        raise ValueError("the DSN has no key")
     auth = f"Sentry sentry_key={url.username}, sentry_version=7, sentry_client={SDK['name']}/{SDK['version']}"
     if url.password is not None:
         auth += f", sentry_secret={url.password}"

@@ -29,10 +29,10 @@ def has_ended(pid: int) -> bool:
 
 
 def may_patch_later() -> bool:
-    """Whether a child may yet let gevent or eventlet patch `ssl`, which breaks a urllib3 that came first."""
+    """Whether a child may yet let gevent or eventlet patch `ssl`, and be warned that it came too late."""
     gevent = getattr(sys.modules.get("gevent.monkey"), "saved", None)
     eventlet = getattr(sys.modules.get("eventlet.patcher"), "already_patched", None)
-    return "urllib3" not in sys.modules and {} in (gevent, eventlet)
+    return "ssl" not in sys.modules and {} in (gevent, eventlet)
 
 
 def on_spawn(callback: Callable[[], None]) -> None:

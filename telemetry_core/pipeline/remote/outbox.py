@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from ...config import Config
+from ...routing.unpatched import sleep
 from ...sinks import SafeEvent
 from ...store.encoding import from_json, to_json
 from ...store.files import names_in
@@ -124,7 +125,7 @@ class Outbox:
                 and len(data) < entry.size
                 and 0 <= time.time_ns() - entry.queued_ns < _WRITING_NS
             ):
-                time.sleep(0.002)
+                sleep(0.002)
                 return None
             return None if data is None else attrs.evolve(decode(data), folded=entry.folded)
         except (ValueError, TypeError, KeyError, AttributeError):  # as after a power cut

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from threading import RLock
 
+from ...errors.inspection import raise_if_meant_for_the_host
 from ...routing import release
+from ...routing.unpatched import threads
 
 _FRAMES_FOR_IMPORTS = 250
 
@@ -15,7 +16,7 @@ class Preparation:
     def __init__(self, sink: object, report: Callable[..., None]) -> None:
         self._prepare: Callable[[], object] | None = getattr(sink, "prepare", None)
         self._report = report
-        self._lock = RLock()
+        self._lock = threads.RLock()
         self._under_way = False
 
     @property
@@ -47,7 +48,8 @@ class Preparation:
             if self._prepare is not None:
                 self._prepare()
             self._prepare = None
-        except Exception as error:
+        except BaseException as error:
+            raise_if_meant_for_the_host(error)
             self._report("could not get ready to send, and will try again", error)
         finally:
             self._under_way = False
