@@ -39,6 +39,11 @@ class Telemetry:
         """The names of the sinks that events are sent to."""
         return [sender.name for sender in self._pipeline.senders]
 
+    def prepare(self) -> None:
+        """Load now what the first error would load. Call it before `chroot` or before giving up root."""
+        for sender in self._pipeline.senders:
+            sender.preparation.ensure()
+
     def flush(self, timeout: float = 2.0) -> bool:
         """Whether, within `timeout` seconds, all since the last flush was written and delivered."""
         if self._report is not None:

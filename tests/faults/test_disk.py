@@ -88,10 +88,9 @@ def test_a_read_only_directory_is_reported_and_errors_are_still_sent(app, server
     app.send_to(server.dsn)
     app.directory.mkdir(mode=0o500)
     done = app.run("""
-        import telemetry_core.sinks.client  # another user may not be able to read this Python
         telemetry = configure(CONFIG)
         if os.geteuid() == 0:  # root would ignore the permissions
-            import telemetry_core.sinks.client, certifi; certifi.where()  # only root may read this Python
+            telemetry.prepare()  # only root may read this Python
             os.seteuid(65534)
         for _ in range(25):
             log.error("failed")

@@ -39,7 +39,7 @@ class Sender:
         self._config = config
         self._faults = faults
         self._closed = False
-        self._preparation = Preparation(sink, self._report)
+        self.preparation = Preparation(sink, self._report)
         self._start_afresh(first_delay=0)
 
     def _start_afresh(self, first_delay: float) -> None:
@@ -57,7 +57,7 @@ class Sender:
     def before_fork(self) -> None:
         """End our thread, since Python 3.12+ warns when a process with threads forks."""
         self._parked = True
-        self._preparation.wait(_IMPORT_PATIENCE)
+        self.preparation.wait(_IMPORT_PATIENCE)
         self._open_ledger()
         deadline = (self._courier.sending_since or time.monotonic()) + _FORK_PATIENCE
         while self._has_thread() and (left := deadline - time.monotonic()) > 0:
@@ -81,7 +81,7 @@ class Sender:
         if not self._storms.is_repeat(event):
             self.outbox.put(event)
             self._hurry()
-        elif self._storms.fold(event) or not self._preparation.is_done:
+        elif self._storms.fold(event) or not self.preparation.is_done:
             self._wake()
 
     def resume(self) -> bool:
@@ -153,7 +153,7 @@ class Sender:
         Before the fork would be too early: an import may register fork hooks, of which only half would run.
         """
         self._child_started_at = time.monotonic()
-        if self._config.consent and (self._preparation.is_done or not may_patch_later()):
+        if self._config.consent and (self.preparation.is_done or not may_patch_later()):
             self._wake()
 
     def _has_thread(self) -> bool:
@@ -181,7 +181,7 @@ class Sender:
 
     def _wake(self, patience: float = 0) -> bool:
         """`patience` is how long to wait for another thread that is preparing the sink."""
-        if self._closed or not self._preparation.ensure(min(max(patience, 0), _IMPORT_PATIENCE)):
+        if self._closed or not self.preparation.ensure(min(max(patience, 0), _IMPORT_PATIENCE)):
             return False
         self._awake = True
         if self.worker.wake():
