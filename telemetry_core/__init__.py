@@ -8,16 +8,15 @@ from __future__ import annotations
 import sys
 
 from . import log
-from .boundaries import boundary
-from .errors import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS
-from .event import Event, Safe
+from ._capture import Event, Safe, TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS
+from ._capture.boundaries import boundary
 
 TYPE_CHECKING = False  # importing `typing` would cost more than the whole facade
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from .config import ConfigSource
-    from .pipeline import Telemetry
+    from ._config.loading import ConfigSource
+    from ._runtime.lifecycle import Telemetry
 
 __version__ = "0.1.0"
 __all__ = [
@@ -36,7 +35,7 @@ def configure(config: ConfigSource = None, *, plugins: Iterable[object] = ()) ->
     `config` is the path of a TOML file, or a mapping of the same shape. Objects in `plugins`
     are enabled. Raises `InvalidOptions` or `AssemblyFailed`, and then changes nothing.
     """
-    from .config import Program, load_config
-    from .pipeline import start
+    from ._config.loading import Program, load_config
+    from ._runtime.lifecycle import start
 
     return start(load_config(config, Program.of(sys._getframe(1).f_globals)), plugins)

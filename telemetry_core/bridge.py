@@ -9,9 +9,9 @@ from types import FrameType
 from weakref import WeakKeyDictionary
 
 from . import log
+from ._capture import LEVELS, Event, clean, is_tstring, text_of
+from ._runtime.lifecycle import current
 from .errors import message_of
-from .event import LEVELS, Event, clean, is_tstring, text_of
-from .pipeline import current
 
 __all__ = ["forward", "forward_record", "may_send"]
 

@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterable, Mapping
 
 import pluggy
 
-from .config import Config
-from .sinks import LocalSink, RemoteSink, Splitter
+from ._config.schema import Config
+from ._privacy.program_text import Splitter
+from ._remote.protocol import LocalSink, RemoteSink
 
 __all__ = ["hookimpl"]
 

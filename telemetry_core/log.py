@@ -8,9 +8,16 @@ from __future__ import annotations
 import sys
 from contextvars import ContextVar
 
-from .errors.inspection import raise_if_from_signal_handler
-from .event import LEVELS, Event, call_stack, frame_at, scope, snapshot_fields
-from .routing import router
+from ._capture import (
+    LEVELS,
+    Event,
+    call_stack,
+    frame_at,
+    raise_if_from_signal_handler,
+    router,
+    scope,
+    snapshot_fields,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -10,12 +10,11 @@ from typing import Any
 import attrs
 
 from . import log
-from .config import ConfigSource, Program, load_config
+from ._capture import LEVELS, Event, router
+from ._config.loading import ConfigSource, Program, load_config
+from ._runtime.dispatch import Pipeline
 from .errors import InvalidOptions
-from .event import LEVELS, Event
-from .pipeline.dispatch import Pipeline
 from .retry.clock import Clock, clock
-from .routing import router
 from .sinks import SafeEvent
 
 __all__ = ["Captured", "FakeClock", "capture"]

@@ -4,8 +4,8 @@ from support.app import App
 from support.server import Server
 from support.tools import overlay
 from telemetry_core import log
-from telemetry_core.pipeline import current
-from telemetry_core.routing import router
+from telemetry_core._capture.routing import router
+from telemetry_core._runtime.lifecycle import current
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import pytest
 
 from support import ROOT
 from telemetry_core import configure, log
-from telemetry_core.config import Program, load_config
-from telemetry_core.config.schema import Settings
+from telemetry_core._config.loading import Program, load_config
+from telemetry_core._config.schema import Settings
 from telemetry_core.errors import InvalidOptions
 from telemetry_plugins import logging_bridge
 from telemetry_plugins.jsonl import Options
@@ -25,7 +25,7 @@ def test_example_files_load(path, monkeypatch):
 
 
 def test_the_full_example_shows_every_key_with_its_real_default():
-    text = (ROOT / "telemetry_core/config/template.toml").read_text()
+    text = (ROOT / "telemetry_core/_cli/template.toml").read_text()
     shown = tomllib.loads(re.sub(r"^# (?=\w+ = )", "", text, flags=re.MULTILINE))
     assert set(shown) == set(attrs.fields_dict(Settings))
     defaults = {key: value for key, value in shown.items() if key not in ("version", "directory")}

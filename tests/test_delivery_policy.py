@@ -1,8 +1,8 @@
 import pytest
 
-from telemetry_core.pipeline.remote import policy
-from telemetry_core.pipeline.remote.outbox import Entry
-from telemetry_core.pipeline.remote.policy import Outcome, Schedule
+from telemetry_core._remote import policy
+from telemetry_core._remote.outbox import Entry
+from telemetry_core._remote.policy import Outcome, Schedule
 from telemetry_core.sinks import Rejected, RetryLater
 
 

@@ -37,7 +37,7 @@ def test_the_queue_is_replayed_once_and_in_order_while_other_threads_log(app):
                 log.info(name, i=i)
         threads = [threading.Thread(target=work, args=(str(n),)) for n in range(4)]
         sys.setswitchinterval(1e-5)
-        import telemetry_core.pipeline
+        import telemetry_core._runtime.lifecycle
         [t.start() for t in threads]
         started.wait()
         configure(CONFIG)

@@ -5,11 +5,10 @@ from __future__ import annotations
 import attrs
 
 from telemetry_core.config import Config
-from telemetry_core.errors.http import http_failure
+from telemetry_core.errors import http_failure
 from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import FlushPolicy
-from telemetry_core.store.retention import Retention
-from telemetry_core.store.writer import LogWriter
+from telemetry_core.store import LogWriter, Retention
 
 
 @attrs.frozen(kw_only=True)

@@ -19,7 +19,7 @@ from attrs.validators import in_
 
 from telemetry_core.bridge import forward_record
 from telemetry_core.config import Config
-from telemetry_core.errors.inspection import raise_if_from_signal_handler
+from telemetry_core.errors import raise_if_from_signal_handler
 from telemetry_core.event import LEVELS
 from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import is_sending

@@ -13,13 +13,12 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-from ..config import Config
-from ..errors.inspection import raise_if_meant_for_the_host
-from ..event import LEVELS, Event, ExceptionInfo, Stack, clean
+from .._capture import LEVELS, Event, ExceptionInfo, Stack, clean, raise_if_meant_for_the_host
+from .._config.schema import Config
 from .fingerprint import fingerprint
 from .masks import mask_tokens
+from .program_text import ProgramText, RevealNothing, Splitter
 from .safe_event import OTHER_FRAME, Breadcrumb, SafeEvent, SafeException, SafeFrame, Scalar
-from .splitter import ProgramText, RevealNothing, Splitter
 
 # Together these keep an event well below the 1 MB that Sentry takes.
 MAX_MESSAGE = 1_000

@@ -2,16 +2,7 @@
 
 from __future__ import annotations
 
-from .inspection import (
-    errno_of,
-    is_abort,
-    is_fs_inaccessible,
-    message_of,
-    peek,
-    register_abort,
-    to_exception,
-)
-from .taxonomy import (
+from .._capture import (
     AbortError,
     AssemblyFailed,
     FallbackTriggered,
@@ -21,13 +12,22 @@ from .taxonomy import (
     ShellError,
     TelemetryError,
     TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS,
+    errno_of,
+    is_abort,
+    is_fs_inaccessible,
+    message_of,
+    peek,
+    raise_if_from_signal_handler,
+    register_abort,
+    to_exception,
 )
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from .._capture.http_errors import http_failure
     from .advice import user_message
     from .classification import Failure, classify
-    from .codes import Action, code_of
+    from .codes import Action, code_of, known_code
     from .envelope import ApiError, ContractUnavailable
     from .formatting import format_error, short_stack
     from .validation import format_validation_error
@@ -51,10 +51,13 @@ __all__ = [
     "errno_of",
     "format_error",
     "format_validation_error",
+    "http_failure",
     "is_abort",
     "is_fs_inaccessible",
+    "known_code",
     "message_of",
     "peek",
+    "raise_if_from_signal_handler",
     "register_abort",
     "short_stack",
     "to_exception",
@@ -69,6 +72,8 @@ _LOADED_ON_DEMAND = {
     "Failure": "classification",
     "classify": "classification",
     "code_of": "codes",
+    "known_code": "codes",
+    "http_failure": "codes",
     "format_error": "formatting",
     "format_validation_error": "validation",
     "short_stack": "formatting",

@@ -7,13 +7,12 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from .._capture import PlatformRequestFailed, is_abort, message_of, peek
+from .._capture.http_errors import error_body, http_failure, http_library, response_headers
+from .._remote.waits import from_milliseconds, retry_after
 from .codes import CODES, DEFAULT_WAITS, Action, code_of, table_name
 from .envelope import HEADER, ApiError, ContractUnavailable
-from .http import error_body, http_failure, http_library, response_headers
-from .inspection import is_abort, message_of, peek
 from .network import is_repeatable, network_failure, timed_out
-from .taxonomy import PlatformRequestFailed
-from .waits import from_milliseconds, retry_after
 
 _MAX_TEXT = 4_000
 _OVERFLOW = re.compile(r"max_tokens.{0,80}?(\d{1,9}) ?\+ ?(\d{1,9}) ?> ?(\d{1,9})", re.DOTALL)

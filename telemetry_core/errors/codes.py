@@ -7,9 +7,8 @@ from collections.abc import Iterator, Mapping
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-from .http import error_body, http_library
-from .inspection import peek
-from .taxonomy import TelemetryError
+from .._capture import TelemetryError, peek
+from .._capture.http_errors import error_body, http_library
 
 
 class Action(StrEnum):

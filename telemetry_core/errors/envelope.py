@@ -6,9 +6,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from .http import json_object
-from .taxonomy import InvalidOptions, TelemetryError
-from .waits import from_milliseconds
+from .._capture import InvalidOptions, TelemetryError
+from .._capture.http_errors import json_object
+from .._remote.waits import from_milliseconds
 
 CONTRACT = "unified-v1"
 HEADER = "tansr-contract"

@@ -5,9 +5,8 @@ from __future__ import annotations
 import traceback
 from subprocess import CalledProcessError
 
+from .._capture import ShellError, is_abort, message_of, to_exception
 from . import messages
-from .inspection import is_abort, message_of, to_exception
-from .taxonomy import ShellError
 
 MAX_LENGTH = 10_000
 

@@ -6,8 +6,8 @@ import traceback
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-from .http import http_library
-from .inspection import peek
+from .._capture import peek
+from .._capture.http_errors import http_library
 
 _NEVER_WORKS = frozenset(
     {

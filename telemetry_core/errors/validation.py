@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
+from .._capture import message_of
 from .formatting import shorten
-from .inspection import message_of
 
 _JSON_TYPES = {
     "NoneType": "null", "none": "null", "bool": "boolean", "int": "integer", "float": "number",

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import aiofiles.os
 
-from ..errors.http import json_object
-from ..store.files import names_in
+from .._capture.http_errors import json_object
+from .._system.files import names_in
 from . import disk
 from .errors import (
     CapabilityDisabled,

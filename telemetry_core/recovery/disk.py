@@ -13,9 +13,9 @@ from typing import Any
 import aiofiles
 import aiofiles.os
 
+from .._capture.http_errors import json_object
+from .._system.files import open_private
 from ..errors import InvalidOptions
-from ..errors.http import json_object
-from ..store.files import open_private
 from .shapes import Entry, as_plain, why_invalid
 
 FORMAT_VERSION = 1

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import aiofiles.os
 
+from .._system.files import open_private, try_lock, unlock
 from ..errors import AssemblyFailed, InvalidOptions
 from ..errors.messages import Wording
-from ..store.files import open_private, try_lock, unlock
 from . import disk
 from .conversation import Conversation
 from .errors import SessionLocked, SessionNotFound, SessionStoreCorrupted

@@ -10,6 +10,7 @@ from subprocess import CalledProcessError
 from typing import Any, NamedTuple
 
 from .. import log
+from .._capture import Safe
 from ..errors import (
     InvalidOptions,
     ShellError,
@@ -20,7 +21,6 @@ from ..errors import (
     message_of,
     messages,
 )
-from ..event import Safe
 from .events import PermissionDecided, ToolCompleted, ToolFailed
 from .shapes import ToolCall, as_plain, result_entry, tool_calls
 from .turns import Turn

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import attrs
 
 from .. import log
+from .._capture import Safe
 from ..errors import messages as texts
-from ..event import Safe
 from .errors import SessionStoreCorrupted
 from .pairing import pair_tools
 from .shapes import (

@@ -9,8 +9,8 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
 from .. import log
+from .._capture import Safe, sighting_of
 from ..errors import AbortError, Action, AssemblyFailed, InvalidOptions, classify, is_abort, user_message
-from ..event import Safe, sighting_of
 from .errors import SessionError
 from .events import TurnAborted, TurnError, TurnEvent, TurnStarted
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import attrs
 
+from .._remote.backoff import retry_delay
 from ..errors import Action, Failure, InvalidOptions
-from ..errors.backoff import retry_delay
 from ..errors.classification import TRANSIENT
 from .tokens import TokenSource
 

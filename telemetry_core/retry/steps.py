@@ -9,8 +9,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import attrs
 
 from .. import log
+from .._capture import Safe
 from ..errors import Action, Failure, FallbackTriggered, classify
-from ..event import Safe
 from .clock import clock
 from .policy import MAX_NEW_TOKENS, Progress, Retry, RetryPolicy, decide, next_target
 from .tokens import NotConnected, TokenSource

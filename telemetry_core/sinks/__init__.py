@@ -1,10 +1,10 @@
 """What a sink author needs: the protocols, `SafeEvent` and the reusable buffer."""
 
+from .._local.buffer import Buffer, FlushPolicy
+from .._privacy.program_text import ProgramText, Splitter
 from .._privacy.safe_event import OTHER_FRAME, Breadcrumb, SafeEvent, SafeException, SafeFrame, Scalar
-from .._privacy.splitter import ProgramText, Splitter
-from .buffer import Buffer, FlushPolicy
-from .protocols import LocalSink, Rejected, RemoteSink, RetryLater
-from .sending import is_sending
+from .._remote.protocol import LocalSink, Rejected, RemoteSink, RetryLater
+from .._remote.sending import is_sending
 
 __all__ = [
     "OTHER_FRAME",

@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
+from .._remote.protocol import Rejected, RetryLater
+from .._remote.waits import retry_after
 from ..errors import TelemetryError
-from ..errors.waits import retry_after
-from .protocols import Rejected, RetryLater
 
 if TYPE_CHECKING:
-    from .client import Client
+    from .._remote.http_client import Client
 
 # These speak of the endpoint or of the moment, not of the events, which therefore stay queued.
 _NOT_THE_EVENTS_FAULT = frozenset({404, 405, 407, 408, 421, 425})
@@ -68,7 +68,7 @@ class Poster:
     def prepare(self) -> None:
         """Import what `post` needs, and read the proxy settings and certificates. Connects to nothing."""
         if self._client is None:
-            from .client import Client
+            from .._remote.http_client import Client
 
             self._client = Client(self._url, self._headers, forked=os.getpid() != self._pid)
 

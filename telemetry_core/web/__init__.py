@@ -1,7 +1,7 @@
 """ASGI and WSGI middleware. Standard library only."""
 
-from .asgi import AsgiMiddleware
-from .request import EVENT_ID
-from .wsgi import WsgiMiddleware
+from ._asgi import AsgiMiddleware
+from ._request import EVENT_ID
+from ._wsgi import WsgiMiddleware
 
 __all__ = ["EVENT_ID", "AsgiMiddleware", "WsgiMiddleware"]

@@ -6,7 +6,7 @@ from support import wait_for
 from support.app import finish
 from support.server import HANG, Reply
 from telemetry_core import configure, log
-from telemetry_core.pipeline.remote import storms
+from telemetry_core._remote import folding
 
 STORM = """
     telemetry = configure(CONFIG)
@@ -53,7 +53,7 @@ def test_no_count_is_lost_while_another_process_keeps_sealing(app, server):
 
 
 def test_the_count_leaves_by_itself_when_the_minute_is_over(app, server, monkeypatch):
-    monkeypatch.setattr(storms, "WINDOW", 0.5)
+    monkeypatch.setattr(folding, "WINDOW", 0.5)
     app.send_to(server.dsn, max_repeats_per_minute=1)
     telemetry = configure(app.config)
     for round_number in (1, 2):

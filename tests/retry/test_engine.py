@@ -5,8 +5,8 @@ import random
 import pytest
 
 from telemetry_core import Safe
+from telemetry_core._remote.waits import retry_after
 from telemetry_core.errors import AbortError, FallbackTriggered, InvalidOptions, PlatformRequestFailed
-from telemetry_core.errors.waits import retry_after
 from telemetry_core.retry import (
     Done,
     Heartbeat,

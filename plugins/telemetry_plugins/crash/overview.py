@@ -10,13 +10,13 @@ from rich.console import Console
 from rich.text import Text
 
 from telemetry_core.errors import message_of
-from telemetry_core.errors.formatting import shorten
 from telemetry_core.event import ExceptionInfo, clean, printable
 
 _NEIGHBOURS = 3
 _MAX_FRAMES = 30
 _MAX_MEMBERS = 15
 _MAX_LINE = 200
+_MAX_MESSAGE = 10_000
 
 
 class Location(NamedTuple):
@@ -41,7 +41,7 @@ def print_overview(error: BaseException, info: ExceptionInfo, event_id: str | No
 def _heading(text: Text, info: ExceptionInfo, indent: str) -> None:
     text.append(printable(info.type), "bold red")
     for part in (f": {info.message}" if info.message else "", *(f"\n{note}" for note in info.notes)):
-        text.append(printable(shorten(part)).replace("\n", f"\n{indent}  "), "bold")
+        text.append(printable(clean(part, _MAX_MESSAGE)).replace("\n", f"\n{indent}  "), "bold")
     text.append("\n")
 
 

@@ -8,10 +8,10 @@ gevent patches afterwards, and it can fail to load in an exit handler.
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
-from telemetry_core.errors.waits import seconds
 from telemetry_core.sinks import RetryLater, SafeEvent
 from telemetry_core.sinks.http import Poster
 
@@ -70,6 +70,6 @@ def rate_limit(header: str) -> float | None:
     for entry in header.split(","):
         duration, _, rest = entry.partition(":")
         categories = rest.partition(":")[0].strip().split(";")
-        if (limit := seconds(duration)) is not None and _OUR_CATEGORIES.intersection(categories):
-            limits.append(limit)
+        if re.fullmatch(r"\s*\d{1,12}(\.\d+)?", duration) and _OUR_CATEGORIES.intersection(categories):
+            limits.append(float(duration))
     return max(limits, default=None)

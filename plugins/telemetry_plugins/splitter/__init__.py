@@ -13,7 +13,7 @@ Read in this order:
 from __future__ import annotations
 
 from telemetry_core import Safe
-from telemetry_core.config import Config, NoOptions
+from telemetry_core.config import Config
 from telemetry_core.hooks import hookimpl
 
 from .facts import closed_set_facts, has_only_arguments
@@ -22,7 +22,6 @@ from .judge import Judge
 
 @hookimpl
 def telemetry_splitter(config: Config) -> Judge:
-    config.options("splitter", NoOptions)
     return Judge(config)
 
 

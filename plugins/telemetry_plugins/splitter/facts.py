@@ -7,9 +7,7 @@ import signal
 from collections.abc import Iterator
 from typing import Any, get_args
 
-from telemetry_core.errors import errno_of, peek
-from telemetry_core.errors.codes import known_code
-from telemetry_core.errors.http import http_failure
+from telemetry_core.errors import errno_of, http_failure, known_code, peek
 
 from .trust import namespace_of
 

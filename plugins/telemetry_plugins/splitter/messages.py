@@ -9,7 +9,7 @@ from functools import lru_cache
 from http import HTTPStatus
 
 from telemetry_core import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS as AttestedError
-from telemetry_core.event import Attestation, Event, ExceptionInfo, Frame, Stack
+from telemetry_core.event import Event, ExceptionInfo, Frame, Stack
 
 from .binaries import BUILTIN_TYPES, c_message
 from .statements import bytecode
@@ -57,7 +57,7 @@ class Messages:
         return self._completed(text, wording, event.raw_message, event.exception, event)
 
     def of_exception(self, info: ExceptionInfo, event: Event) -> str | None:
-        if info.attested is not None and _counts(info.attested, info.cls):
+        if info.attested is not None and _is_attested(info):
             return info.attested.text
         if not info.raw_message or not bytecode.UNDERSTOOD:
             return None
@@ -153,8 +153,10 @@ class Messages:
         return frozenset([arg] if kind != "const" and isinstance(arg, str) else [])
 
 
-def _counts(attestation: Attestation, cls: type) -> bool:
+def _is_attested(info: ExceptionInfo) -> bool:
     """Attestation does not spread to `type(error)(...)`, nor to a subclass that gives no text of its own."""
+    attestation, cls = info.attested, info.cls
+    assert attestation is not None
     if attestation.made_at is None or not bytecode.UNDERSTOOD:  # it came from another process, perhaps
         return attestation.is_separate and cls is AttestedError
     callee = callee_at(*attestation.made_at)

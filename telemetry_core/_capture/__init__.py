@@ -1,0 +1,39 @@
+"""From a log call to an `Event`: snapshots of values and exceptions, held until a pipeline takes them.
+
+Standard library only, and cheap to import.
+"""
+
+from .duplicates import earlier_sighting, note_sighting, sighting_of
+from .environment import STARTED, do_not_track
+from .event import LEVELS, Event, scope
+from .exceptions import Attestation, ExceptionInfo, snapshot_exception
+from .frames import Frame, Stack, call_stack, frame_at, module_name
+from .inspection import (
+    errno_of,
+    is_abort,
+    is_fs_inaccessible,
+    message_of,
+    peek,
+    raise_if_from_signal_handler,
+    raise_if_meant_for_the_host,
+    register_abort,
+    to_exception,
+)
+from .notices import notice, say
+from .process import at_worker_exit, in_worker
+from .request import Request
+from .routing import release, router
+from .taxonomy import (
+    AbortError,
+    AssemblyFailed,
+    FallbackTriggered,
+    InvalidOptions,
+    LifecycleFailed,
+    PlatformRequestFailed,
+    ShellError,
+    TelemetryError,
+    TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS,
+)
+from .text import clean, printable
+from .tstrings import is_tstring, text_of
+from .values import Copier, Rendered, Safe, snapshot_fields

@@ -1,0 +1,107 @@
+"""Hand each event to the attached pipeline, or hold it until there is one."""
+
+from __future__ import annotations
+
+import os
+
+from .backlog import Backlog, describe
+from .event import LEVELS
+from .notices import say
+from .process import after_exit_handlers, at_worker_exit, in_worker
+from .unpatched import threads
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from .event import Event
+
+_REPLAY_PATIENCE = 5.0
+
+
+class Router:
+    def __init__(self) -> None:
+        self.deliver: Callable[[Event], None] = self.hold
+        self.threshold = 0
+        """Calls below this rank return at once."""
+        self.at_exit: Callable[[], None] | None = None
+        self._exited = False
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        """Also runs in a forked child, where what is queued still belongs to the parent."""
+        self.backlog = Backlog()
+        self.gate = threads.RLock()
+        """Held while pipelines change. Other threads wait at it, which keeps their events in order."""
+        self.lost = 0
+        """Events that reached no pipeline, because the backlog was full or the log call failed."""
+        self._watching_worker = False
+
+    def hold(self, event: Event) -> None:
+        gate = self.gate
+        try:
+            gate.acquire(timeout=_REPLAY_PATIENCE)  # a log call must not hang on a stuck replay
+            attached = self.deliver != self.hold
+            if not attached:
+                self.backlog.add(event)
+        finally:
+            release(gate)
+        if attached:
+            self.deliver(event)
+        elif self._exited:
+            self._print_errors()
+        elif not self._watching_worker and in_worker():
+            self._watching_worker = True
+            at_worker_exit(self._print_errors)
+
+    def attach(
+        self, deliver: Callable[[Event], None], replay: Callable[[Event], None], threshold: int
+    ) -> None:
+        """Empty the backlog into `replay`, and route to `deliver` from then on."""
+        with self.gate:
+            self.threshold = threshold
+            self._replay(replay)
+            self.deliver = deliver
+            self._replay(replay)  # whatever a signal handler queued just now
+            self.lost += self.backlog.take_dropped(threshold)
+
+    def detach(self) -> None:
+        self.deliver = self.hold
+        self.threshold = 0
+
+    def _replay(self, deliver: Callable[[Event], None]) -> None:
+        while event := self.backlog.pop():
+            if LEVELS[event.level] >= self.threshold:
+                deliver(event)
+            else:
+                event.trail = ()
+
+    def _exit(self) -> None:
+        self._exited = True
+        if self.at_exit is not None:
+            self.at_exit()
+        self._print_errors()
+
+    def _print_errors(self) -> None:
+        while event := self.backlog.pop():
+            if LEVELS[event.level] >= LEVELS["error"]:
+                say(f"no sink was configured for this {describe(event)}")
+        if dropped := self.backlog.take_dropped(LEVELS["error"]):
+            say(f"{dropped} earlier errors did not fit in the queue")
+
+
+def release(lock: threads.RLock) -> None:
+    """Release `lock` if this thread holds it.
+
+    Acquiring inside the `try` that ends in this call leaves no gap for a KeyboardInterrupt.
+    """
+    try:
+        lock.release()
+    except RuntimeError:
+        return
+
+
+router = Router()
+after_exit_handlers(router._exit)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=router._start_afresh)

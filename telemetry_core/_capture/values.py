@@ -1,0 +1,209 @@
+"""Copy values into plain data for JSON, within a budget. A bad value spoils only itself."""
+
+from __future__ import annotations
+
+from itertools import islice
+
+from .inspection import message_of, raise_if_from_signal_handler
+from .objects import contents, is_cheap, render, stand_in
+from .text import MAX_TEXT, clean
+from .tstrings import is_tstring, text_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Any
+
+MAX_DEPTH = 50
+MAX_FIELDS = 1_000
+MAX_ITEMS = 100_000
+MAX_CHARACTERS = 4 * MAX_TEXT
+SHORT = 1_000
+"""A text of this length is kept whole, even when the budget is spent."""
+
+_FEW_ITEMS = 20
+_BEST_AS_STR = frozenset({"datetime", "decimal", "fractions", "ipaddress", "pathlib", "uuid"})
+
+
+class Safe:
+    """Attests that a string, number, boolean or None may leave the machine."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: str | float | None) -> None:
+        self.value = value
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+    def __repr__(self) -> str:
+        return f"Safe({self.value!r})"
+
+
+class Rendered(str):
+    """Text that stands in for an object. It never leaves, even under a safe key."""
+
+    __slots__ = ()
+
+
+def snapshot_fields(fields: dict[str, Any], copier: Copier | None = None) -> tuple[str, ...]:
+    """Turn the values of `fields` into plain data, in place. Returns the keys that were `Safe`."""
+    attested: tuple[str, ...] = ()
+    keys = "".join(fields)
+    if not keys.isascii() or len(keys) > SHORT:
+        kept = {clean(key, SHORT): value for key, value in islice(fields.items(), MAX_FIELDS)}
+        if len(fields) > MAX_FIELDS:
+            kept["<cut>"] = f"<{len(fields) - MAX_FIELDS} fields cut>"
+        fields.clear()
+        fields.update(kept)
+    for key, value in fields.items():
+        # Every log call passes here, so the commonest values are let through without a call.
+        kind = type(value)
+        if kind is str:
+            if len(value) <= SHORT and value.isascii() and "=" not in value and "@" not in value:
+                continue
+        elif kind is int:
+            if -(2**63) <= value < 2**63:
+                continue
+        elif (kind is float and value - value == 0) or kind is bool or value is None:
+            continue
+        elif kind is Safe:
+            attested += (key,)
+        copier = copier or Copier()
+        fields[key] = copier.field(value)
+    return attested
+
+
+def message_text(message: object) -> str:
+    """`str(message)`, or the like at less cost if that would be huge."""
+    if type(message) is Safe:
+        message = message.value
+    if type(message) is str:
+        return message
+    if is_cheap(message):
+        return render(text_of, message)
+    if issubclass(type(message), BaseException):
+        return exception_text(message)  # type: ignore[arg-type]
+    return str(Copier().field(message))
+
+
+def exception_text(error: BaseException) -> str:
+    """`str(error)`. Where that would only show the arguments, they are shown as a message is."""
+    args, show = _ARGS(error), type(error).__str__
+    if show is KeyError.__str__ and len(args) == 1:
+        is_text = type(args[0]) is str or is_tstring(args[0])
+        return repr(clean(message_text(args[0]))) if is_text else message_text(args)[1:-1].removesuffix(",")
+    if args and (show is BaseException.__str__ or (is_tstring(args[0]) and type(show) is _BUILT_IN)):
+        return message_text(args[0] if len(args) == 1 else args)
+    return render(message_of, error)
+
+
+_ARGS = vars(BaseException)["args"].__get__  # a subclass may have replaced `.args` with anything
+_BUILT_IN = type(BaseException.__str__)
+
+
+class Copier:
+    """Copies the fields of an event, or the texts of its exceptions, within one budget for all of them."""
+
+    def __init__(self) -> None:
+        self._items = MAX_ITEMS
+        self._characters = MAX_CHARACTERS
+        self._ancestors: list[int] = []
+
+    def field(self, value: Any) -> Any:
+        """However much the earlier fields have taken, a small one is copied whole."""
+        self._items, self._characters = max(self._items, _FEW_ITEMS), max(self._characters, SHORT)
+        return self._guarded(value)
+
+    @property
+    def longest(self) -> int:
+        """How long the next text may be."""
+        return min(max(self._characters, SHORT), MAX_TEXT)
+
+    def text(self, text: str) -> str:
+        text = clean(text, self.longest)
+        self._characters -= len(text)
+        return text
+
+    def texts(self, values: list[Any] | tuple[Any, ...]) -> list[str]:
+        self._items, self._characters = max(self._items, _FEW_ITEMS), max(self._characters, SHORT)
+        return [self.text(message_text(value)) for value in self._affordable(values)]
+
+    def _guarded(self, value: Any) -> Any:
+        try:
+            return self._copy(value)
+        except Exception as error:
+            raise_if_from_signal_handler(error)
+            return Rendered(f"<{type(value).__name__}: copying raised {type(error).__name__}>")
+
+    def _copy(self, value: Any) -> Any:
+        kind = type(value)  # unlike isinstance(), this cannot be answered by a proxy
+        if value is None or kind is bool:
+            return value
+        if issubclass(kind, str):
+            text = str.__str__(self.text(value))
+            return Rendered(text) if kind is Rendered else text
+        if issubclass(kind, int):
+            return self._integer(int.__int__(value))
+        if issubclass(kind, float):
+            number = float.__float__(value)
+            return number if number - number == 0 else repr(number)
+        if kind is Safe:
+            return self._copy(value.value)
+        if issubclass(kind, dict | list | tuple | set | frozenset):
+            return self._container(value, value)
+        if issubclass(kind, bytes | bytearray):
+            return Rendered(self.text(self._bytes(value)))
+        if issubclass(kind, BaseException):  # some clients put their request headers in repr()
+            return Rendered(self.text(f"{kind.__name__}: {exception_text(value)}"))
+        if not is_cheap(value):
+            name = stand_in(value)
+            return Rendered(self.text(name)) if name else self._container(value, contents(value))
+        show = str if kind.__module__.partition(".")[0] in _BEST_AS_STR else repr
+        return Rendered(self.text(render(show, value)))
+
+    def _bytes(self, data: bytes) -> str:
+        half = self.longest // 10  # a byte can take four characters
+        if len(data) <= 2 * half:
+            return render(repr, data)
+        return f"{data[:half]!r}<{len(data) - 2 * half} bytes cut>{data[-half:]!r}"
+
+    def _integer(self, number: int) -> int | str:
+        bits = number.bit_length()
+        if bits < 64:
+            return number
+        # Python refuses to write more than 4,300 digits.
+        return self.text(str(number)) if bits < 14_000 else f"<int of {bits} bits>"
+
+    def _container(self, owner: object, parts: Any) -> Any:
+        if id(owner) in self._ancestors:
+            return Rendered("<cycle>")
+        if len(self._ancestors) >= MAX_DEPTH:
+            return Rendered("<deeper levels cut>")
+        self._ancestors.append(id(owner))
+        try:
+            if isinstance(parts, dict):
+                return self._mapping(parts)
+            size, copied = len(parts), [self._guarded(item) for item in self._affordable(parts)]
+            return copied if len(copied) >= size else [*copied, f"<{size - len(copied)} items cut>"]
+        finally:
+            self._ancestors.pop()
+
+    def _mapping(self, mapping: dict[Any, Any]) -> dict[str, Any]:
+        size, copied = len(mapping), dict[str, "Any"]()
+        for key, item in self._affordable(mapping.items()):
+            name = str.__str__(self.text(key if issubclass(type(key), str) else message_text((key,))[1:-2]))
+            if name in copied:  # 1 and "1", say
+                name = f"{name} <item {len(copied) + 1}>"
+            copied[name] = self._guarded(item)
+        if len(copied) < size:
+            copied["<cut>"] = f"<{size - len(copied)} items cut>"
+        return copied
+
+    def _affordable(self, items: Iterable[Any]) -> Iterable[Any]:
+        # list() copies in one step, so another thread cannot resize the container under us.
+        for item in list(islice(items, max(self._items, 0))):
+            if self._items <= 0 or self._characters <= 0:
+                return
+            self._items -= 1
+            yield item

@@ -1,0 +1,182 @@
+"""`telemetry doctor`: what is set up, and what is wrong with it."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import attrs
+import click
+
+from .. import log
+from .._capture import Safe, clean, do_not_track
+from .._config.schema import Config, Settings
+from .._remote.directories import outboxes
+from .._remote.outbox import Outbox
+from .._runtime.dispatch import Pipeline
+from .._runtime.lifecycle import start
+from .._runtime.plugins import enabled_names, installed_plugins
+from ..errors import TelemetryError
+from ..store import LogReader
+from .groups import utc
+from .options import is_named, json_option, locating
+from .terminal import console, print_json
+from .views import one_line
+
+_LOW_SPACE_MB = 50
+
+
+@click.command()
+@locating
+@click.option("--send-test", is_flag=True, help="Send a test event, and wait for it to be accepted.")
+@json_option
+def doctor(config: Config, send_test: bool, as_json: bool) -> None:
+    """Check the config, plugins, directory and outbox. Exits with 1 if something is wrong."""
+    problems: list[str] = []
+    sinks = _remote_sinks(config, problems)
+    found: dict[str, Any] = {
+        "config": {"file": config.source} | _settings(config),
+        "plugins": {
+            name: "enabled" if name in enabled_names(config) else "off"
+            for name in sorted(installed_plugins())
+        },
+        "consent": {"sending": _consent(config)},
+        "directory": _directory(config.directory, problems),
+    }
+    if config.source == "config" and not found["directory"]["log files"]:
+        problems.append(f"There are no logs in {config.directory}.")
+    if send_test:
+        found["test event"] = _send_test(config, bool(sinks), problems)
+    found["outbox"] = _outboxes(config, sinks, problems)
+    if as_json:
+        print_json(found | {"problems": problems})
+    else:
+        _print(found, problems)
+    if problems:
+        raise SystemExit(1)
+
+
+def _remote_sinks(config: Config, problems: list[str]) -> dict[str, str]:
+    """Each outbox's directory, with its sink's name. The pipeline is built, but not started."""
+    try:
+        sinks = {sender.directory: sender.name for sender in Pipeline(config, ()).senders}
+    except TelemetryError as error:
+        problems.append(clean(str(error)))
+        return {}
+    if config.consent and "sentry" in config.enable and "sentry" not in sinks.values():
+        problems.append("The sentry plugin is enabled, but has no DSN in this environment.")
+    return sinks
+
+
+def _settings(config: Config) -> dict[str, Any]:
+    settings = {name: getattr(config, name) for name in attrs.fields_dict(Settings)}
+    if not is_named(config):
+        settings["app"] = None
+    return settings | {
+        "directory": str(config.directory),
+        "outbox": attrs.asdict(config.outbox),
+        "plugins": _hidden("", config.plugins),
+    }
+
+
+def _hidden(key: str, value: Any) -> Any:
+    """Any text in a plugin's options may be a secret, unless its key says otherwise."""
+    if isinstance(value, Mapping):
+        return {name: "***" if key == "headers" else _hidden(name, item) for name, item in value.items()}
+    names_a_variable = key.endswith("_env") and re.fullmatch(r"[A-Z][A-Z0-9_]*", str(value))
+    if isinstance(value, int | float) or names_a_variable or key in ("level", "flush_level", "ignore"):
+        return value
+    with suppress(ValueError):  # a token may stand before a URL's host, or after it
+        if (url := urlsplit(str(value))).scheme in ("http", "https"):
+            return f"{url.scheme}://{url.netloc.rpartition('@')[2]}/***"
+    return "***"
+
+
+def _consent(config: Config) -> str:
+    if do_not_track():
+        return "off: DO_NOT_TRACK is set"
+    return "allowed" if config.remote else "off: remote = false"
+
+
+def _directory(directory: Path, problems: list[str]) -> dict[str, Any]:
+    existing = next(path for path in (directory, *directory.parents) if os.path.exists(path))
+    files = LogReader(directory).files()
+    free = shutil.disk_usage(existing).free // 10**6
+    writable = existing.is_dir() and all(
+        os.access(p, os.W_OK) for p in (existing, *{f.parent for f in files}, *files[-1:])
+    )
+    if not writable:
+        problems.append(f"{existing} cannot be written to, so events are dropped.")
+    if free < _LOW_SPACE_MB:
+        problems.append(f"Only {free} MB are free.")
+    if sys.platform != "win32" and any(file.stat().st_mode & 0o077 for file in files):
+        problems.append("Other users can read the logs.")
+    size = round(sum(file.stat().st_size for file in files) / 10**6, 1)
+    return {
+        "exists": existing == directory,
+        "writable": writable,
+        "free MB": free,
+        "log files": len(files),
+        "log MB": size,
+    }
+
+
+def _send_test(config: Config, has_sinks: bool, problems: list[str]) -> dict[str, Any]:
+    if not has_sinks:
+        problems.append("No test event was sent, because no remote sink is active.")
+        return {}
+    with start(attrs.evolve(config, level="info", remote_level="error"), ()) as telemetry:
+        event_id = log.error(Safe("a test event from telemetry doctor"))
+        telemetry.flush(timeout=10)
+        stats = telemetry.close(0).sinks
+    results = {name: not (stats[name].pending or stats[name].dropped) for name in telemetry.remote_sinks}
+    problems += [f"Sink '{name}' did not deliver the test event." for name, ok in results.items() if not ok]
+    return {"id": event_id} | {name: "accepted" if ok else "not delivered" for name, ok in results.items()}
+
+
+def _outboxes(config: Config, sinks: dict[str, str], problems: list[str]) -> dict[str, Any]:
+    found = {}
+    for directory in dict.fromkeys([*sinks, *outboxes(config.directory)]):
+        outbox = Outbox(config, directory, lambda *report: None)
+        entries, state = outbox.entries(), outbox.state()
+        name = sinks.get(directory, f"another destination ({os.path.basename(directory)})")
+        found[name] = about = dict[str, Any](pending=len(entries))
+        if entries:
+            about["oldest"] = utc(entries[0].queued_ns / 10**9)
+        if "last_error" in state:
+            about["last error"] = (
+                f"{utc(state['last_error_at'])} {_without_secrets(state['last_error'], config.plugins)}"
+            )
+        # Without a config file there is no telling a former destination from today's.
+        if entries and "last_error" in state and (directory in sinks or config.source == "config"):
+            problems.append(f"{len(entries)} events wait for sink '{name}', whose delivery has failed.")
+    return found
+
+
+def _without_secrets(text: str, options: Any) -> str:
+    """A sink's error may quote its own options."""
+    if isinstance(options, Mapping):
+        for value in options.values():
+            text = _without_secrets(text, value)
+    return clean(text.replace(options, "***") if isinstance(options, str) and len(options) > 7 else text)
+
+
+def _print(found: dict[str, Any], problems: list[str]) -> None:
+    output = console()
+    for heading, values in found.items():
+        output.print(heading.capitalize(), style="bold")
+        for key, value in values.items() or [("none", "")]:
+            shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            output.print(
+                one_line(f"  {key:24}{shown}" if len(key) < 24 else f"  {key}  {shown}"), soft_wrap=True
+            )
+    for line in problems or ["No problem was found."]:
+        output.print(one_line(line), style="red" if problems else "green", soft_wrap=True)

@@ -1,0 +1,35 @@
+"""`telemetry flush`: send what waits in the outbox."""
+
+from __future__ import annotations
+
+import click
+
+from .._config.schema import Config
+from .._runtime.lifecycle import start
+from .options import is_named, locating
+
+
+@click.command()
+@locating
+@click.option(
+    "--timeout", type=click.FloatRange(0), default=30.0, show_default=True, help="Seconds to keep trying."
+)
+def flush(config: Config, timeout: float) -> None:
+    """Send what earlier runs left in the outbox. Exits with 1 if anything still waits."""
+    if not is_named(config):
+        raise click.UsageError("give --config, and --app if the config names no app")
+    telemetry = start(config, ())
+    delivered = telemetry.flush(timeout)
+    stats = telemetry.close(0).sinks
+    if not config.consent:
+        click.echo("Sending is switched off, so nothing is kept for it.")
+    elif not telemetry.remote_sinks:
+        raise click.ClickException(
+            "no remote sink is set up; give the app's --config, with its DSN or endpoint"
+        )
+    for name in telemetry.remote_sinks:
+        click.echo(
+            f"{name}: {stats[name].sent} sent, {stats[name].pending} pending, {stats[name].dropped} dropped"
+        )
+    if not delivered:
+        raise SystemExit(1)

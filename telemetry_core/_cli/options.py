@@ -1,0 +1,92 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import attrs
+import click
+
+from .._capture import LEVELS
+from .._config.loading import Program, load_config
+from .._config.schema import Config
+
+_UNNAMED = "unnamed app"
+_AGO = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw])")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+config_option = click.option(
+    "--config",
+    "config_file",
+    metavar="FILE",
+    envvar="TELEMETRY_CONFIG",
+    show_envvar=True,
+    help="The TOML config file.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def locating(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds --config, --app and --dir, and passes the command the `config` that they amount to."""
+
+    @config_option
+    @click.option("--app", help="The app's name, if it keeps its logs in the default place.")
+    @click.option(
+        "--dir",
+        "directory",
+        type=click.Path(exists=True, path_type=Path),
+        help="Its directory, or log files.",
+    )
+    @wraps(command)
+    def located(config_file: str | None, app: str | None, directory: Path | None, **others: Any) -> Any:
+        source = click.get_current_context().get_parameter_source("config_file")
+        if source is click.core.ParameterSource.ENVIRONMENT and (app or directory):
+            config_file = None  # what was typed outranks what was inherited
+        return command(config=_config(config_file, app, directory), **others)
+
+    return located
+
+
+def _config(config_file: str | None, app: str | None, directory: Path | None) -> Config:
+    config = load_config(config_file, Program(app or _UNNAMED, "__main__"))
+    if directory is not None:
+        return attrs.evolve(config, directory=directory.absolute())
+    if config.app == _UNNAMED and config.directory.name == _UNNAMED:
+        raise click.UsageError(
+            "the config names no app, so give --app" if config_file else "give --config, --app or --dir"
+        )
+    return config
+
+
+def is_named(config: Config) -> bool:
+    return config.app != _UNNAMED
+
+
+def _moment(context: click.Context, parameter: click.Parameter, text: str | None) -> float:
+    if text is None:
+        return 0.0
+    if ago := _AGO.fullmatch(text.strip().lower()):
+        return max(time.time() - float(ago[1]) * _SECONDS[ago[2]], 0.0)
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise click.BadParameter("use a span such as 30m, 12h or 7d, or a date such as 2026-12-31") from None
+    return max(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), 0.0)
+
+
+since_option = click.option(
+    "--since", callback=_moment, metavar="WHEN", help="A span such as 12h or 7d, or a UTC date and time."
+)
+level_option = click.option(
+    "--level",
+    type=click.Choice(list(LEVELS), case_sensitive=False),
+    default="error",
+    show_default=True,
+    help="The lowest level to include.",
+)

@@ -1,0 +1,44 @@
+"""`telemetry report`: one self-contained HTML page."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from ..._capture import printable
+from ..._config.schema import Config
+from ..groups import group_errors
+from ..options import level_option, locating, since_option
+from ..terminal import reading, report_skipped
+from .page import page
+
+
+@click.command()
+@locating
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The file to write.",
+)
+@click.option("--safe", is_flag=True, help="Use the stored safe forms alone, for a public bug report.")
+@since_option
+@level_option
+def report(config: Config, output: Path, safe: bool, since: float, level: str) -> None:
+    """Write a page with a timeline, the groups of errors and their stacks."""
+    with reading(config.directory) as reader:
+        if output.exists() and any(map(output.samefile, reader.files())):
+            raise click.BadParameter("that file is one of the logs", param_hint="-o")
+        grouped = group_errors(reader, level, since, safe_only=safe)
+    report_skipped(grouped.damaged)
+    try:
+        output.touch(0o666 if safe else 0o600)
+        if not safe and output.is_file():  # it may have been there, and readable by all
+            output.chmod(0o600)
+        output.write_text(page(grouped, safe=safe), encoding="utf-8")
+    except OSError as error:
+        raise click.ClickException(printable(f"cannot write {output}: {error.strerror}")) from error
+    warning = "It holds only safe forms." if safe else "It holds private data; use --safe for one to share."
+    click.echo(printable(f"Wrote {output}. {warning}"), err=True)

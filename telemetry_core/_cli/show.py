@@ -1,0 +1,96 @@
+"""`telemetry show`: from an id in Sentry to the full local record."""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+
+import click
+from rich.text import Text
+
+from .._config.schema import Config
+from .._local.parser import Record
+from ..store import LogReader
+from .options import json_option, locating
+from .terminal import console, print_json, reading
+from .views import kept_view, line_view, one_line, sent_view, side_by_side
+
+_WIDE = 120
+_MAX_CANDIDATES = 10
+
+
+@click.command()
+@click.argument("event_id", metavar="ID")
+@locating
+@click.option(
+    "-n", "--before", type=click.IntRange(0), default=10, show_default=True, help="Earlier lines to show."
+)
+@json_option
+def show(event_id: str, config: Config, before: int, as_json: bool) -> None:
+    """Show an event in full, beside its safe form, after the lines that its process logged before it.
+
+    A unique prefix of the id will do.
+    """
+    prefix = event_id.strip().lower().replace("-", "")
+    if not re.fullmatch(r"[0-9a-f]{1,32}", prefix):
+        raise click.BadParameter("an id is up to 32 hex digits", param_hint="ID")
+    with reading(config.directory, passes=2) as reader:
+        record = _find(reader, prefix)
+        earlier = _lines_before(reader, record, before)
+    if as_json:
+        print_json({"record": record, "before": earlier})
+        return
+
+    output = console()
+    about = [f"{key} {record[key]}" for key in ("version", "pid", "cwd") if record.get(key)]
+    output.print(
+        Text(one_line(f"{record['level']} {record['id']} at {record['timestamp']}"), "bold"), soft_wrap=True
+    )
+    output.print(Text(one_line(", ".join(about)), "dim"), soft_wrap=True)
+    sections = {"Kept on this machine": kept_view(record)}
+    if "same_as" in record:
+        sections["Safe form"] = Text(
+            one_line(f"Not sent: event {record['same_as']} had reported this exception.")
+        )
+    else:
+        sections["Safe form"] = (
+            sent_view(record["safe"]) if "safe" in record else Text("None: it is below remote_level.")
+        )
+    if earlier:
+        output.print(
+            Text.assemble(("\nBefore it\n", "underline"), Text("\n").join(map(line_view, earlier))),
+            soft_wrap=True,
+        )
+    if output.width >= _WIDE:
+        output.print(side_by_side("", sections))
+        return
+    for heading, text in sections.items():  # unwrapped, so that it can be pasted
+        output.print(Text.assemble((f"\n{heading}\n", "underline"), text), soft_wrap=True)
+
+
+def _find(reader: LogReader, prefix: str) -> Record:
+    found: dict[str, Record] = {}
+    for record in reader.records(containing=f'"{prefix}'):
+        if record["id"].startswith(prefix):
+            found[record["id"]] = record
+            if len(found) == _MAX_CANDIDATES:
+                break
+    if not found:
+        raise click.ClickException(
+            one_line(f"no event in {reader.source} has an id that starts with {prefix}")
+        )
+    if len(found) > 1:
+        choices = "".join(f"\n  {one_line(i)}  {one_line(r['message'][:60])}" for i, r in found.items())
+        raise click.ClickException(f"several ids start with {prefix}:{choices}")
+    return found.popitem()[1]
+
+
+def _lines_before(reader: LogReader, record: Record, count: int) -> list[Record]:
+    earlier: deque[Record] = deque(maxlen=count)
+    process = record.get("session_id"), record.get("pid")
+    for line in reader.records(containing=str(process[0] or "")) if count else ():
+        if line["id"] == record["id"]:
+            break
+        if (line.get("session_id"), line.get("pid")) == process:
+            earlier.append(line)
+    return list(earlier)

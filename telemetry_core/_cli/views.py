@@ -1,0 +1,138 @@
+"""Records as terminal text, in which no escape or markup from a log takes effect."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from functools import wraps
+from itertools import groupby
+from typing import Any
+
+from rich.table import Table
+from rich.text import Text
+
+from .._capture import printable
+from ..sinks import OTHER_FRAME, SafeEvent, SafeException
+
+_RELATIONS = {"cause": "caused by ", "context": "while handling ", "member": "including "}
+
+
+DAMAGE = (AttributeError, KeyError, OverflowError, TypeError, ValueError)
+"""What reading a line raises that is JSON, but not shaped as we write it."""
+
+_LEVEL_STYLES = {"debug": "dim", "warning": "yellow", "error": "red", "critical": "bold red"}
+_MAX_SUMMARY = 2_000
+
+
+def _or_as_json(view: Callable[..., Text]) -> Callable[..., Text]:
+    @wraps(view)
+    def guarded(data: Any, *args: Any, **kwargs: Any) -> Text:
+        try:
+            return view(data, *args, **kwargs)
+        except DAMAGE:
+            return Text(json.dumps(data))
+
+    return guarded
+
+
+def side_by_side(title: str, columns: Mapping[str, Text]) -> Table:
+    table = Table(title=Text(title), title_justify="left", expand=True)
+    for heading in columns:
+        table.add_column(heading, ratio=1, overflow="fold")
+    table.add_row(*columns.values())
+    return table
+
+
+@_or_as_json
+def line_view(record: Mapping[str, Any]) -> Text:
+    """A record on one line."""
+    text = Text().append(one_line(record["timestamp"][:23].replace("T", " ")), "dim")
+    text.append(f" {one_line(record['level']):8}", _LEVEL_STYLES.get(record["level"], ""))
+    text.append(f" {one_line(record['id'][:8])} ", "dim").append(one_line(record["message"]))
+    if exception := record.get("exception"):
+        said = "" if exception["message"] == record["message"] else f": {exception['message']}"
+        text.append(one_line(f" [{exception['type']}{said}]"), "red")
+    for key, value in record.get("fields", {}).items():
+        text.append(one_line(f" {key}="), "dim").append(one_line(json.dumps(value, ensure_ascii=False)))
+    return text
+
+
+def one_line(text: str) -> str:
+    """A line break in a message must not pass for the start of another record."""
+    cut = "" if len(text) <= _MAX_SUMMARY else f"<{len(text) - _MAX_SUMMARY} more>"
+    return printable(text[:_MAX_SUMMARY]).replace("\n", "\\n").replace("\t", "\\t") + cut
+
+
+@_or_as_json
+def kept_view(record: Mapping[str, Any], highlight: Iterable[str] = ()) -> Text:
+    text, exception = Text(), record.get("exception")
+    if not exception or record["message"] != exception["message"]:
+        _line(text, record["message"], "bold")
+    if exception:
+        _kept_exception(text, exception, "")
+    extras = {
+        key: record[key] for key in ("boundary", "logger", "request", "http", "trace_id") if key in record
+    }
+    _values(text, record.get("fields", {}) | extras)
+    if highlight:
+        text.highlight_words(highlight, "black on yellow")
+    text.rstrip()
+    return text
+
+
+@_or_as_json
+def sent_view(safe: Mapping[str, Any]) -> Text:
+    event = SafeEvent.from_dict(safe)
+    text, exception = Text(), event.exception
+    if exception is None or (event.message and event.message != exception.message):
+        _line(text, event.message or "<*>", "bold")
+    if exception is not None:
+        _sent_exception(text, exception, "")
+    names = {"boundary": event.boundary, "logger": event.logger, "trace_id": event.trace_id}
+    names |= {"method": event.method, "route": event.route}
+    facts = exception.all_facts() if exception else {}
+    _values(text, {**event.fields, **facts, **{key: name for key, name in names.items() if name}})
+    for (message, fields), run in groupby((c.message or "<*>", c.fields) for c in event.breadcrumbs):
+        times = len(list(run))
+        parts = [
+            message,
+            *(f"{key}={value}" for key, value in fields.items()),
+            *[f"({times} times)"] * (times > 1),
+        ]
+        _line(text, f"earlier: {' '.join(parts)}", "dim")
+    text.rstrip()
+    return text
+
+
+def _kept_exception(text: Text, exception: Mapping[str, Any], relation: str) -> None:
+    _heading(text, relation, exception["type"], exception["message"])
+    for note in exception.get("notes", ()):
+        _line(text, f"  note: {note}")
+    for frame in reversed(exception["frames"]):
+        _line(text, f"  at {frame['path']}:{frame['line']} in {frame['function']}", "dim")
+    links = [(link, exception[link]) for link in ("cause", "context") if link in exception]
+    for link, linked in links + [("member", member) for member in exception.get("members", ())]:
+        _kept_exception(text, linked, _RELATIONS[link])
+
+
+def _sent_exception(text: Text, exception: SafeException, relation: str) -> None:
+    _heading(text, relation, exception.type, exception.message)
+    for frame in reversed(exception.frames):
+        place = frame.module if frame == OTHER_FRAME else f"{frame.module}:{frame.line} in {frame.function}"
+        _line(text, f"  at {place}", "dim")
+    for link, linked in exception.links():
+        _sent_exception(text, linked, _RELATIONS[link])
+
+
+def _heading(text: Text, relation: str, type_name: str, message: str | None) -> None:
+    text.append(relation).append(printable(type_name), "red")
+    _line(text, f": {message}" if message else "")
+
+
+def _values(text: Text, values: Mapping[str, Any]) -> None:
+    for key, value in values.items():
+        _line(text, f"{key} = {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}")
+
+
+def _line(text: Text, line: str, style: str = "") -> None:
+    text.append(printable(line).replace("\n", "\n    "), style).append("\n")

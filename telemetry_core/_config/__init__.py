@@ -1,0 +1,1 @@
+"""Settings: their shape, their validation and their defaults."""

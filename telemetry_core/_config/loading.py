@@ -1,0 +1,78 @@
+"""Read a config from its argument alone, and fill in what follows from the calling program."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import attrs
+
+from .._capture import InvalidOptions
+from .schema import Config, Settings
+from .validation import build
+
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
+
+
+class Program(NamedTuple):
+    """The defaults for `app` and `packages`."""
+
+    name: str
+    package: str
+
+    @classmethod
+    def of(cls, module_globals: Mapping[str, Any]) -> Program:
+        spec = module_globals.get("__spec__")
+        package = (spec.name if spec else module_globals.get("__name__", "__main__")).partition(".")[0]
+        if package not in ("__main__", "__mp_main__"):
+            return cls(package, package)
+        script = Path(os.path.abspath(module_globals.get("__file__") or "python"))
+        name = script.parent.stem if script.stem == "__main__" else script.stem
+        return cls(name.strip("<>"), "__main__")
+
+
+def load_config(source: ConfigSource, program: Program) -> Config:
+    if source is None or isinstance(source, Mapping):
+        table, name, base = source or {}, "config", ""
+    elif isinstance(source, str | os.PathLike):
+        name = os.path.expanduser(source)
+        table, base = _read(name), os.path.dirname(name)
+    else:
+        raise InvalidOptions(f"the config must be a path or a mapping, not {type(source).__name__}")
+
+    settings = build(Settings, {"app": program.name, "packages": [program.package], **table}, name)
+    directory = Path(base, settings.directory) if "directory" in table else _state_directory(settings.app)
+    derived: dict[str, Any] = {
+        "directory": Path(os.path.abspath(directory)),
+        "version": settings.version or _version(settings),
+    }
+    return Config(**attrs.asdict(settings, recurse=False) | derived, source=name)
+
+
+def _read(path: str) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InvalidOptions(f"{path}: cannot read the config file: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InvalidOptions(f"{path}: the file is not UTF-8; save it with that encoding") from error
+    except tomllib.TOMLDecodeError as error:
+        hint = ". Write a Windows path in single quotes" if "\\" in str(error) or "hex" in str(error) else ""
+        raise InvalidOptions(f"{path}: not valid TOML: {error}{hint}") from error
+
+
+def _state_directory(app: str) -> Path:
+    import platformdirs
+
+    return platformdirs.user_state_path(app, appauthor=False)
+
+
+def _version(settings: Settings) -> str | None:
+    if "__main__" in settings.packages:  # a script that shares its name with a library is not that library
+        return None
+    return next((found.version for found in metadata.distributions(name=settings.app)), None)

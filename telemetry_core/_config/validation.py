@@ -1,0 +1,89 @@
+"""Build an attrs class from a TOML table, with errors that name the file, the key and the fix."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+
+import attrs
+
+from .._capture import InvalidOptions
+
+T = TypeVar("T")
+
+_WORDS: dict[object, str] = {
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number",
+    str: "a string",
+    Path: "a path",
+    tuple: "a list",
+    Mapping: "a table",
+}
+
+
+def build(cls: type[T], table: object, source: str, prefix: str = "") -> T:
+    """Values are never quoted in an error: one of them may be a key or a password."""
+    table = _convert(table, Mapping[str, Any], source, prefix.rstrip(".") or "the config")
+    assert isinstance(table, dict)
+    fields = {field.name: field for field in attrs.fields(cls)}  # type: ignore[arg-type]
+    for key in table:
+        if key not in fields:
+            raise InvalidOptions(f"{source}: unknown key '{prefix}{key}'. {did_you_mean(key, fields)}")
+    for name, field in fields.items():
+        if field.default is attrs.NOTHING and name not in table:
+            raise InvalidOptions(f"{source}: '{prefix}{name}' is required")
+    hints = get_type_hints(cls) if table else {}
+    values = {key: _convert(value, hints[key], source, prefix + key) for key, value in table.items()}
+    try:
+        return cls(**values)
+    except ValueError as error:
+        raise InvalidOptions(f"{source}: {_explain(error, prefix)}") from None
+
+
+def nearest(name: str, valid: Iterable[str], cutoff: float = 0.0) -> str | None:
+    from difflib import get_close_matches
+
+    return next(iter(get_close_matches(name.lower(), sorted(valid), n=1, cutoff=cutoff)), None)
+
+
+def did_you_mean(name: str, valid: Iterable[str]) -> str:
+    names = sorted(valid)
+    return (
+        f"Did you mean '{nearest(name, names)}'? Valid: {', '.join(names)}."
+        if names
+        else "None is valid here."
+    )
+
+
+def _explain(error: ValueError, prefix: str) -> str:
+    match error.args:
+        case (_, attrs.Attribute(name=name), options, value):  # how attrs' in_() reports
+            return f"wrong value for '{prefix}{name}'. {did_you_mean(str(value), map(str, options))}"
+    text = str(error)
+    return f"'{prefix}{text[1:]}" if text.startswith("'") else f"{prefix[:-1]}: {text}".removeprefix(": ")
+
+
+def _convert(value: Any, hint: Any, source: str, key: str) -> Any:
+    kind, arguments = get_origin(hint) or hint, get_args(hint)
+    if kind is UnionType and len(arguments) == 2 and arguments[1] is NoneType:
+        return None if value is None else _convert(value, arguments[0], source, key)
+    if isinstance(kind, type) and attrs.has(kind):
+        return build(kind, value, source, f"{key}.")
+    if kind in (tuple, list) and isinstance(value, list | tuple):
+        item_hint = arguments[0] if arguments else Any
+        return kind(_convert(item, item_hint, source, f"{key}[{i}]") for i, item in enumerate(value))
+    if kind in (Mapping, dict) and isinstance(value, Mapping):
+        item_hint = arguments[1] if arguments else Any
+        return {str(name): _convert(item, item_hint, source, f"{key}.{name}") for name, item in value.items()}
+    if kind is Path and isinstance(value, str | os.PathLike):
+        return Path(os.path.expanduser(value))
+    if kind is float and type(value) is int:
+        return float(value)
+    expected = _WORDS.get({list: tuple, dict: Mapping}.get(kind, kind))
+    if expected is None or (isinstance(value, kind) and (kind is bool or not isinstance(value, bool))):
+        return value
+    raise InvalidOptions(f"{source}: '{key}' must be {expected}, not {type(value).__name__}")

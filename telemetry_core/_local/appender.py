@@ -1,0 +1,88 @@
+"""Append whole lines to the dated files, alongside any number of other processes."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+
+from .._capture.unpatched import sleep
+from .._system.files import OwnFile, read_at, try_lock, unlock, write_all
+from .paths import LogName, log_names
+from .retention import Retention
+
+_LOCK_POLL = 0.0005
+
+
+class Appender:
+    """The lock keeps another writer's half-written line from looking torn. Appends are atomic without it,
+    so after `patience` seconds, as when the holder has been suspended, the write goes ahead.
+    """
+
+    def __init__(self, logs: str, retention: Retention | None = None, patience: float = 0.25) -> None:
+        self._logs = logs
+        self._retention = retention
+        self._file_bytes = retention.file_bytes if retention else float("inf")
+        self._patience = patience
+        self._holder_is_stuck = False
+        self._file: OwnFile | None = None
+        self._name = LogName("")
+        self._end = -1
+
+    def append(self, day: str, lines: bytes, before: Callable[[LogName, int], None] | None = None) -> None:
+        """`before` is told where the lines are about to go."""
+        file = self._file
+        if file is None or day != self._name.day or not file.is_ours():
+            file = self._open(day)
+        try:
+            while (size := self._lock(file)) is None or size >= self._file_bytes:  # moved, deleted or full
+                unlock(file.fd)
+                file = self._open(day, self._name.part + (size is not None))
+            if size != self._end and size and read_at(file.fd, size - 1, 1) != b"\n":
+                write_all(file.fd, b"\n")
+                size += 1
+            if before is not None:
+                before(self._name, size)
+            self._write(file.fd, lines, size)
+        finally:
+            if file is self._file:
+                unlock(file.fd)
+
+    def close(self) -> None:
+        file, self._file = self._file, None
+        if file is not None:
+            file.close()
+
+    def _write(self, fd: int, lines: bytes, size: int) -> None:
+        try:
+            write_all(fd, lines)
+        except OSError:  # a disk that fills up takes part of a line
+            taken = os.fstat(fd).st_size - size
+            if not self._holder_is_stuck and 0 < taken < len(lines):
+                os.ftruncate(fd, size + lines.rfind(b"\n", 0, taken) + 1)
+            raise
+        self._end = size + len(lines)
+
+    def _lock(self, file: OwnFile) -> int | None:
+        """Returns the file's size, or None if its name now leads elsewhere."""
+        self._holder_is_stuck = not (try_lock(file.fd) or self._wait_for_lock(file.fd))
+        size = file.size_at_its_path()
+        # On a file system whose files have no lasting identity, opening it again would never end.
+        return os.fstat(file.fd).st_size if size is None and self._end < 0 else size
+
+    def _wait_for_lock(self, fd: int) -> bool:
+        deadline = time.monotonic() + (0 if self._holder_is_stuck else self._patience)
+        while time.monotonic() < deadline:
+            sleep(_LOCK_POLL)
+            if try_lock(fd):
+                return True
+        return False
+
+    def _open(self, day: str, lowest_part: int = 0) -> OwnFile:
+        self.close()
+        name = max([LogName.checked(day, lowest_part), *(n for n in log_names(self._logs) if n.day == day)])
+        if self._retention is not None:
+            self._retention.apply(self._logs, name)
+        self._name, self._end = name, -1
+        self._file = OwnFile(os.path.join(self._logs, str(name)), os.O_RDWR | os.O_APPEND | os.O_CREAT)
+        return self._file

@@ -1,0 +1,80 @@
+"""Turn one log file's bytes, as they arrive, into records."""
+
+from __future__ import annotations
+
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from pathlib import Path
+from typing import Any
+
+from .._capture import TelemetryError
+from .._system.encoding import from_json
+from .records import FORMAT_VERSION
+
+Record = dict[str, Any]
+
+MAX_LINE = 64 * 1024 * 1024
+
+_OTHER_FORMATS = (
+    ((BOM_UTF16_LE, BOM_UTF16_BE), "has been saved as UTF-16; ask for the original, or convert it to UTF-8"),
+    ((b"\x1f\x8b",), "is packed with gzip; give it the ending .gz"),
+    ((b"PK\x03\x04", b"7z\xbc\xaf", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"), "is an archive; unpack it"),
+)
+
+
+class UnreadableLog(TelemetryError):
+    code = "unreadable_log"
+
+
+class Parser:
+    def __init__(self, path: Path, containing: bytes = b"") -> None:
+        self.torn = 0
+        self.offset = 0
+        """How many bytes it has been fed."""
+        self._path = path
+        self._containing = containing
+        self._unfinished = bytearray()
+
+    def feed(self, chunk: bytes) -> list[Record]:
+        """The records of the lines that `chunk` completes."""
+        for signature, cause in () if self.offset else _OTHER_FORMATS:
+            if chunk.startswith(signature):
+                raise UnreadableLog(f"{self._path} {cause}")
+        self.offset += len(chunk)
+        first, *lines = chunk.split(b"\n")
+        if len(self._unfinished) < MAX_LINE:  # past that, the line will count as torn
+            self._unfinished += first
+        if not lines:
+            return []
+        whole, self._unfinished = bytes(self._unfinished), bytearray(lines.pop())
+        wanted = self._containing
+        return [record for line in (whole, *lines) if wanted in line and (record := self._parse(line))]
+
+    def finish(self) -> list[Record]:
+        """A last line may lack its newline. One that is not whole is kept: its writer may not be done."""
+        last = bytes(self._unfinished)
+        if self._containing in last and (record := self._parse(last)):
+            self._unfinished.clear()
+            return [record]
+        return []
+
+    def _parse(self, line: bytes) -> Record | None:
+        try:
+            record: Record = from_json(line.removeprefix(BOM_UTF8))
+            version = record["v"]
+            if version == FORMAT_VERSION and (
+                type(record["id"])
+                is type(record["timestamp"])
+                is type(record["level"])
+                is type(record["message"])
+                is str
+            ):
+                return record
+            if type(version) is int and version > FORMAT_VERSION:
+                raise UnreadableLog(
+                    f"{self._path} is in log format version {version}, and this release reads version "
+                    f"{FORMAT_VERSION}; upgrade telemetry-core"
+                )
+        except (ValueError, TypeError, KeyError):
+            pass
+        self.torn += bool(line.removeprefix(BOM_UTF8).strip())
+        return None

@@ -1,0 +1,147 @@
+"""Read and follow logs, in constant memory."""
+
+from __future__ import annotations
+
+import asyncio
+import gzip
+import os
+import zlib
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import aiofiles
+import aiofiles.os
+
+from .._system.files import names_in
+from .journal import recover
+from .parser import Parser, Record, UnreadableLog
+from .paths import LogName, journals_directory, logs_directory
+
+__all__ = ["LogReader", "UnreadableLog"]
+
+_CHUNK = 1 << 18
+
+
+class LogReader:
+    """`source` is an app's directory, a directory of logs, or one file, which may end in `.gz`.
+
+    Iterate it, with `for` or `async for`, to get each line as a dict, oldest file first. Torn lines
+    are skipped and counted in `torn`. `progress` is told how many bytes each read took from the disk.
+    """
+
+    def __init__(
+        self, source: str | os.PathLike[str], progress: Callable[[int], object] | None = None
+    ) -> None:
+        self.source = Path(source)
+        self.progress = progress
+        self._parsers: dict[Path, tuple[int, Parser]] = {}
+        """Each file's inode, and how far it has been read."""
+
+    @property
+    def torn(self) -> int:
+        return sum(parser.torn for _, parser in self._parsers.values())
+
+    def files(self) -> list[Path]:
+        """Oldest first. Lines that killed processes left in their journals are put back first."""
+        if self.source.is_file():
+            return [self.source]
+        if self.source.is_fifo() or self.source.is_char_device():
+            raise UnreadableLog(f"{self.source} is a pipe or a device; save the log to a file")
+        logs = logs_directory(self.source)
+        recover(journals_directory(self.source), logs)
+        directory = Path(logs) if os.path.isdir(logs) else self.source
+        names = {name for name in names_in(str(directory)) if name.lower().endswith((".jsonl", ".jsonl.gz"))}
+        names -= {f"{name}.gz" for name in names}  # someone has unpacked it
+        return [
+            directory / name
+            for name in sorted(names, key=lambda name: (_log_name(name) or LogName("~"), name))
+        ]
+
+    def records(self, *, containing: str = "", first_day: str = "") -> Iterator[Record]:
+        """The arguments spare work: lines without that text, and earlier days' files, are passed over."""
+        for records in self._batches(containing, first_day):
+            yield from records
+
+    def last(self, count: int) -> list[Record]:
+        """The newest records. `follow()` then goes on from exactly there."""
+        found: list[Record] = []
+        self._parsers = {}
+        for path in reversed(self.files()):
+            if len(found) < count:
+                found[:0] = deque((r for batch in self._read(path) for r in batch), maxlen=count - len(found))
+            else:
+                self._skip(path)
+        return found
+
+    def __iter__(self) -> Iterator[Record]:
+        return self.records()
+
+    async def __aiter__(self) -> AsyncIterator[Record]:
+        batches, advance = self._batches("", ""), aiofiles.os.wrap(next)
+        while (records := await advance(batches, None)) is not None:
+            for record in records:
+                yield record
+
+    async def follow(self, interval: float = 0.2) -> AsyncIterator[Record]:
+        """Every line not yet read, and then each new one, across rolls, midnight and writers."""
+        while True:
+            for path in await aiofiles.os.wrap(self.files)():
+                with suppress(FileNotFoundError):  # retention has just deleted it
+                    if not _is_packed(path):
+                        async for record in self._read_on(path):
+                            yield record
+            await asyncio.sleep(interval)
+
+    def _batches(self, containing: str, first_day: str) -> Iterator[list[Record]]:
+        self._parsers = {}
+        for path in self.files():
+            if (name := _log_name(path.name)) is None or name.day >= first_day:
+                yield from self._read(path, containing)
+
+    def _read(self, path: Path, containing: str = "") -> Iterator[list[Record]]:
+        parser, position = Parser(path, containing.encode()), 0
+        try:
+            with open(path, "rb") as raw:
+                self._parsers[path] = os.fstat(raw.fileno()).st_ino, parser
+                stream = gzip.GzipFile(fileobj=raw) if _is_packed(path) else raw
+                while chunk := stream.read1(_CHUNK):
+                    yield parser.feed(chunk)
+                    if self.progress is not None:
+                        self.progress(raw.tell() - position)
+                        position = raw.tell()
+        except FileNotFoundError:
+            return
+        except (OSError, EOFError, zlib.error) as error:
+            if not (parser.offset and _is_packed(path)):
+                raise UnreadableLog(f"cannot read {path}: {error}") from error
+            parser.torn += 1  # the rest of an archive that is damaged or cut short
+        yield parser.finish()
+
+    def _skip(self, path: Path) -> None:
+        with suppress(FileNotFoundError):
+            status, parser = path.stat(), Parser(path)
+            parser.offset = status.st_size
+            self._parsers[path] = status.st_ino, parser
+
+    async def _read_on(self, path: Path) -> AsyncIterator[Record]:
+        status = await aiofiles.os.stat(path)
+        inode, parser = self._parsers.get(path, (None, Parser(path)))
+        if inode != status.st_ino or status.st_size < parser.offset:  # deleted, and made again
+            parser = Parser(path)
+        self._parsers[path] = status.st_ino, parser
+        if status.st_size > parser.offset:
+            async with aiofiles.open(path, "rb") as file:
+                await file.seek(parser.offset)
+                while chunk := await file.read(_CHUNK):
+                    for record in parser.feed(chunk):
+                        yield record
+
+
+def _is_packed(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def _log_name(name: str) -> LogName | None:
+    return LogName.parse(name.removesuffix(".gz"))

@@ -1,0 +1,260 @@
+"""Write to the local sinks: one call at a time, never re-entered, and never deadlocked."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from time import monotonic
+from types import FrameType
+from typing import Any
+
+from .._capture import LEVELS, Event, notice, raise_if_meant_for_the_host, release
+from .._capture.unpatched import threads
+from .._remote.protocol import LocalSink
+from .._system.worker import Worker
+from .reports import OWN_LOGGER, Failed, Faults, attempt
+from .sink_state import SinkState
+
+PATIENCE = 2.0
+"""How long a log call waits for a sink that another thread is in."""
+
+_MAX_DEFERRED = 10_000
+_MAX_ECHO = 8
+_ERROR = LEVELS["error"]
+
+
+class LocalSinks:
+    """An event that arrives while a sink is running on the same thread, from a signal handler, a finalizer
+    or the sink itself, is deferred until that sink returns. So is one that has waited too long for the lock,
+    and one from another green thread, since all those of one real thread share the lock.
+    """
+
+    def __init__(self, sinks: dict[str, LocalSink], faults: Faults) -> None:
+        self.states = [SinkState(name, sink) for name, sink in sinks.items()]
+        self._faults = faults
+        self._start_afresh()
+        self.when_closed: Callable[[Event], None] | None = None
+        """Set by close(), to take the events that were already on their way."""
+
+    def _start_afresh(self) -> None:
+        self._lock = threads.RLock()
+        self._busy = self._stuck = False
+        self._running: SinkState | None = None
+        self._echo = 0
+        """How many times in a row the event being written was provoked by writing another."""
+        self._deferred: deque[tuple[Event, int, list[SinkState]]] = deque()
+        self._timer = Worker("telemetry-flush", self._flush_due)
+
+    def write(self, event: Event) -> None:
+        if not self._exclusively(self._write, event, self.states):
+            self._defer(event)
+
+    def flush(self, timeout: float = PATIENCE) -> bool:
+        """Twice, because a sink that has recovered is then told how many events it missed."""
+        self._wait_for_green_threads(timeout)
+        done = all(self._exclusively(self._flush_all, timeout=timeout) for _ in range(2))
+        return done and not any(state.failing for state in self.states)
+
+    def unbuffer(self) -> None:
+        """Flush after every event, in a process that may end without its exit handlers."""
+        for state in self.states:
+            state.max_entries = 1
+
+    def close(self, then: Callable[[Event], None], keep: Iterable[object], timeout: float) -> list[Failed]:
+        """Close every sink but those in `keep`. Returns what failed."""
+        failures: list[Failed] = []
+        self.flush(timeout)
+        if not self._exclusively(self._close, then, [id(sink) for sink in keep], failures, timeout=0.1):
+            self.when_closed = then
+            failures.append((("flushing the local sinks", self.flush), TimeoutError("a sink did not return")))
+        while self._deferred:
+            for state in self._deferred.popleft()[2]:
+                state.dropped.add()
+        self._timer.join(0.1)
+        return failures
+
+    def write_through(self, event: Event) -> list[SinkState]:
+        """Write to the sinks that can take an event at any moment. Returns the others."""
+        missed = []
+        for state in self.states:
+            try:
+                if state.write_through is not None:
+                    state.write_through(event)
+                    state.written_through.add()
+                    continue
+            except BaseException as error:  # `write` gets its turn later, and reports the fault
+                raise_if_meant_for_the_host(error)
+            missed.append(state)
+        return missed
+
+    def before_fork(self) -> None:
+        """Leave the child nothing to write twice, and the host no thread to be warned about."""
+        if self.flush():
+            self._timer.join(0.1)
+        if self._lock.acquire(timeout=0 if self._stuck else PATIENCE):
+            self.flush()
+
+    def after_fork_in_parent(self) -> None:
+        release(self._lock)
+
+    def after_fork_in_child(self) -> None:
+        self._start_afresh()
+        self.unbuffer()
+        for state in self.states:
+            state.reset()
+            self._call(state, "after_fork")
+
+    def _wait_for_green_threads(self, timeout: float) -> None:
+        """Let one that is paused inside a sink finish. The lock would not wait for it."""
+        deadline = monotonic() + timeout
+        lock: Any = self._lock
+        while lock._is_owned() and self._busy and not _is_called_by_a_sink() and monotonic() < deadline:
+            try:
+                time.sleep(0.001)  # looked up each time, to get the patched one
+            except (AssertionError, RuntimeError) as error:  # the event loop itself may not sleep
+                raise_if_meant_for_the_host(error)
+                return
+
+    def _exclusively(self, action: Callable[..., None], *args: Any, timeout: float = PATIENCE) -> bool:
+        """Run `action`, then whatever was deferred meanwhile. False if the sinks are in use."""
+        lock = self._lock
+        try:
+            if not lock.acquire(False) and not lock.acquire(timeout=0 if self._stuck else timeout):
+                self._stuck = self._stuck or timeout >= PATIENCE
+                return False
+            if self._busy:
+                return False
+            try:
+                self._busy = True
+                action(*args)
+            finally:
+                self._busy = self._stuck = False
+                if self._deferred:
+                    self._write_deferred()
+            return True
+        finally:
+            try:  # noqa: SIM105  (a call to a Python function would let a KeyboardInterrupt in first)
+                lock.release()
+            except RuntimeError:
+                pass
+
+    def _write(self, event: Event, states: list[SinkState]) -> None:
+        if self.when_closed is not None:
+            self.when_closed(event)
+            return
+        rank = LEVELS[event.level]
+        for state in states:
+            self._running = state
+            state.unflushed += 1
+            try:
+                state.sink.write(event)
+            except BaseException as error:
+                raise_if_meant_for_the_host(error)
+                state.dropped.add(event.logger != OWN_LOGGER)  # or reporting drops would make more
+                self._failed(state, error)
+                continue
+            state.accepted += 1
+            if state.flush is not None:
+                at_once = state.unflushed >= state.max_entries or rank >= state.flush_rank
+                if at_once or (state.due is None and not self._schedule(state)):
+                    self._flush(state)
+
+    def _defer(self, event: Event) -> None:
+        states = self.write_through(event) if LEVELS[event.level] >= _ERROR else self.states
+        running = self._running if _is_called_by_a_sink() else None
+        echo = self._echo + 1 if running else 0
+        if running is not None:
+            if echo > _MAX_ECHO and not running.echoes:
+                running.echoes = True
+                self._echo = 0
+                self._faults.report(
+                    f"sink '{running.name}' logs as it writes, and no longer gets those events"
+                )
+            if running.echoes:
+                states = [state for state in states if not state.echoes]
+        if len(self._deferred) < _MAX_DEFERRED:
+            self._deferred.append((event, echo, states))
+        else:
+            for state in states:
+                state.dropped.add()
+            notice("deferred", "a local sink is stuck, so events are being dropped")
+
+    def _write_deferred(self) -> None:
+        while self._deferred:
+            try:
+                self._busy = True
+                event, self._echo, states = self._deferred.popleft()
+                self._write(event, states)
+            finally:
+                self._busy, self._echo = False, 0
+
+    def _flush(self, state: SinkState) -> None:
+        self._running = state
+        state.unflushed, state.failing = 0, True  # stays so if a KeyboardInterrupt cuts the flush short
+        state.failing = not self._call(state, "flush")
+        if state.failing:
+            self._schedule(state)
+        elif (dropped := state.dropped.total) > state.drops_recorded:
+            lost, state.drops_recorded = dropped - state.drops_recorded, dropped
+            self._faults.record("events were dropped", sink=state.name, count=lost)
+
+    def _flush_all(self) -> None:
+        for state in self.states if self.when_closed is None else ():
+            state.due = None
+            if state.unflushed or state.failing or state.dropped.total > state.drops_recorded:
+                self._flush(state)
+
+    def _schedule(self, state: SinkState) -> bool:
+        due = monotonic() + state.flush_interval
+        try:
+            state.due = due
+            awake = self._timer.wake()
+        except BaseException:
+            state.due = None
+            raise
+        if not awake:
+            state.due = None
+        return awake
+
+    def _flush_due(self) -> float | None:
+        for state in self.states:
+            if state.due is not None and state.due <= monotonic():
+                self._exclusively(self._flush_on_time, state)
+        due = [state.due for state in self.states if state.due is not None and self.when_closed is None]
+        return max(min(due) - monotonic(), 0.1 if self._stuck else 0) if due else None
+
+    def _flush_on_time(self, state: SinkState) -> None:
+        state.due = None
+        if self.when_closed is None:
+            self._flush(state)
+
+    def _close(self, then: Callable[[Event], None], keep: list[int], failures: list[Failed]) -> None:
+        self._flush_all()
+        self.when_closed = then
+        closable: list[Any] = [
+            state for state in self.states if id(state.sink) not in keep and hasattr(state.sink, "close")
+        ]
+        failures += attempt((f"closing sink '{state.name}'", state.sink.close) for state in closable)
+
+    def _call(self, state: SinkState, method: str) -> bool:
+        try:
+            if (function := getattr(state.sink, method, None)) is not None:
+                function()
+        except BaseException as error:
+            raise_if_meant_for_the_host(error)
+            self._failed(state, error)
+            return False
+        return True
+
+    def _failed(self, state: SinkState, error: BaseException) -> None:
+        self._faults.report(f"sink '{state.name}' failed", error)
+
+
+def _is_called_by_a_sink() -> bool:
+    """Whether the sinks are in use further up this stack. Each thread, real or green, has its own."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code is not LocalSinks._exclusively.__code__:
+        frame = frame.f_back
+    return frame is not None

@@ -1,0 +1,134 @@
+"""The local sink that writes the log: lines wait in memory, with a copy in the journal."""
+
+from __future__ import annotations
+
+from contextlib import closing
+
+from .._capture import LEVELS, Event, raise_if_from_signal_handler
+from .._config.schema import Config
+from .appender import Appender
+from .buffer import FlushPolicy
+from .journal import CAPACITY, Journal, already_written, has_room, recover
+from .paths import LogName, journals_directory, logs_directory
+from .records import Encoder, day_of
+from .retention import Retention
+
+_DAY_NS = 86_400 * 10**9
+
+
+class LogWriter:
+    """Writes events to `config.directory` in the log format. This is the sink of the `jsonl` plugin."""
+
+    name = "jsonl"
+
+    def __init__(self, config: Config, policy: FlushPolicy, retention: Retention) -> None:
+        self.flush_policy = policy
+        self._flush_rank = LEVELS.get(policy.flush_level, 100)
+        self._config = config
+        self._logs = logs_directory(config.directory)
+        self._journals = journals_directory(config.directory)
+        self._appender = Appender(self._logs, retention)
+        self._encoder = Encoder(config.session_id, config.version)
+        self._journal: Journal | None = None
+        self._lines: list[bytes] = []
+        self._size = self._day = 0
+        self._begun_at: tuple[LogName, int] | None = None
+        """Where a write of `_lines` was begun. It stays set if a full disk or a Ctrl-C cuts that short."""
+        recover(self._journals, self._logs)
+
+    @property
+    def pending(self) -> int:
+        return len(self._lines)
+
+    def write(self, event: Event) -> None:
+        line, day = self._encoder.line(event), event.time_ns // _DAY_NS
+        if self._size + len(line) > CAPACITY:
+            self.flush()  # if the disk refuses, this event is dropped
+        elif day != self._day:
+            self._flush_if_possible()
+        if not self._lines:
+            self._day = day
+            is_urgent = LEVELS[event.level] >= self._flush_rank or len(line) > CAPACITY
+            self._begin_a_batch(line, is_urgent)
+            return
+        self._lines.append(line)
+        self._size += len(line)
+        if self._journal is not None:
+            self._journal.append(line)
+
+    def flush(self) -> None:
+        if not self._lines:
+            return
+        if self._begun_at is not None:
+            done = already_written(self._lines, self._logs, *self._begun_at)
+            self._lines, self._begun_at = self._lines[done:], None
+            self._size = sum(map(len, self._lines))
+            self._copy_to_the_journal()
+        elif self._journal is not None and not self._journal.is_usable():
+            self._drop_the_journal()
+        if self._lines:
+            self._appender.append(day_of(self._lines[0]), b"".join(self._lines), self._begin_at)
+        self._lines, self._size, self._begun_at = [], 0, None
+        if self._journal is not None:
+            self._journal.clear()
+
+    def write_through(self, event: Event) -> None:
+        line = self._encoder.line(event)
+        # No patience: the lock's holder may be the code that we interrupted.
+        with closing(Appender(self._logs, patience=0)) as appender:
+            appender.append(day_of(line), line)
+
+    def close(self) -> None:
+        self._drop_the_journal(keep=bool(self._lines))
+        self._appender.close()
+        recover(self._journals, self._logs)  # what this run's workers left behind
+
+    def after_fork(self) -> None:
+        self._drop_the_journal(keep=True)
+        self._lines, self._size, self._begun_at = [], 0, None
+        self._flush_rank = 0  # a child may end without its exit handlers
+        self._appender.close()  # an inherited descriptor would share the parent's lock
+        self._encoder = Encoder(self._config.session_id, self._config.version)
+
+    def _begin_a_batch(self, line: bytes, is_urgent: bool) -> None:
+        """A line that is to be written at once needs the journal only if that fails."""
+        if is_urgent:
+            try:
+                self._appender.append(day_of(line), line)
+                return
+            except OSError as error:
+                raise_if_from_signal_handler(error)
+                if len(line) > CAPACITY:
+                    raise
+        self._lines, self._size = [line], len(line)
+        self._copy_to_the_journal()
+        if self._journal is None:
+            self._flush_if_possible()
+
+    def _copy_to_the_journal(self) -> None:
+        if self._journal is not None and not self._journal.is_usable():
+            self._drop_the_journal()
+        try:
+            if self._journal is None and has_room(self._journals):
+                self._journal = Journal(self._journals)
+        except OSError as error:
+            raise_if_from_signal_handler(error)
+        if self._journal is not None:
+            self._journal.clear()
+            self._journal.append(b"".join(self._lines))
+
+    def _begin_at(self, name: LogName, offset: int) -> None:
+        self._begun_at = name, offset
+        if self._journal is not None:
+            self._journal.mark(name, offset)
+
+    def _drop_the_journal(self, *, keep: bool = False) -> None:
+        journal, self._journal = self._journal, None
+        if journal is not None:
+            journal.close(keep=keep)
+
+    def _flush_if_possible(self) -> None:
+        try:
+            self.flush()
+        except OSError as error:  # the lines are kept, and the pipeline's own flush reports the fault
+            raise_if_from_signal_handler(error)

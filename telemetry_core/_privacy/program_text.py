@@ -1,0 +1,62 @@
+"""The questions that the gate asks about an event, and the only kind of text that it takes for an answer."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from .._capture import Event, ExceptionInfo, Stack
+from .safe_event import SafeFrame
+
+_HEAP_TYPE = 1 << 9  # made at run time, so its name could be data
+
+
+class ProgramText(str):
+    """Text that the program's author wrote or attested, and that may therefore leave.
+
+    The gate refuses a plain `str`. Any operation on this text gives a plain `str` again.
+    """
+
+    __slots__ = ()
+
+
+class Splitter(Protocol):
+    """Decides which text is the program's own. In a `stack`, the statement in question stands last."""
+
+    def frames(self, stack: Stack) -> tuple[SafeFrame, ...]:
+        """Each frame with its module and function as `ProgramText`, or `OTHER_FRAME`."""
+
+    def class_name(self, cls: type[BaseException]) -> ProgramText:
+        """The dotted name of `cls`, or of its nearest base whose name may leave."""
+
+    def exception_message(self, exception: ExceptionInfo, event: Event) -> ProgramText | None: ...
+
+    def call_message(self, event: Event) -> ProgramText | None: ...
+
+    def field_keys(self, stack: Stack) -> Mapping[str, ProgramText]:
+        """The keys that a log call, or a `log.context()`, spells out."""
+
+    def boundary(self, name: str, stack: Stack) -> ProgramText | None: ...
+
+    def logger(self, name: str, stack: Stack) -> ProgramText | None: ...
+
+    def route(self, route: str, stack: Stack) -> ProgramText | None: ...
+
+
+class RevealNothing:
+    """Stands in for a splitter that is missing or has failed."""
+
+    def frames(self, stack: Stack) -> tuple[SafeFrame, ...]:
+        return ()
+
+    def class_name(self, cls: type[BaseException]) -> ProgramText:
+        static = (base for base in cls.__mro__ if not base.__flags__ & _HEAP_TYPE)
+        return ProgramText(next(base.__name__ for base in static if base.__module__ == "builtins"))
+
+    def field_keys(self, stack: Stack) -> Mapping[str, ProgramText]:
+        return {}
+
+    def _withhold(self, *asked: object, **by_name: object) -> None:
+        return None
+
+    exception_message = call_message = boundary = logger = route = _withhold

@@ -1,0 +1,122 @@
+"""Fold a storm of one error into a count that survives a kill.
+
+A tally is a file with the first folded event and then one newline per repeat. Sealing it renames it
+into the outbox. Any process may seal any tally at any time, since its writer then starts another.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import count
+from typing import NamedTuple
+
+from .._privacy.safe_event import SafeEvent
+from .._system.counter import Counter
+from .._system.files import read_at
+from .children import has_ended
+from .handles import open_locked
+from .outbox import Entry, Outbox, encode
+from .spilling import write_whole
+
+WINDOW = 60.0
+
+_MAX_FINGERPRINTS = 10_000
+
+
+class _Tally(NamedTuple):
+    id: str
+    path: str
+    repeats: Iterator[int]
+
+
+class Storms:
+    def __init__(self, outbox: Outbox, max_repeats: int) -> None:
+        self.folded = Counter()
+        self.seal_at: float | None = None
+        """When this process's oldest tally is a minute old, on the monotonic clock."""
+        self._outbox = outbox
+        self._max_repeats = max_repeats
+        self._directory = outbox.tally_directory
+        self._windows: dict[str, tuple[float, Iterator[int]]] = {}
+        self._tallies: dict[str, _Tally] = {}
+        self._unstored: dict[str, tuple[SafeEvent, int]] = {}
+        """Tallies that the disk refused."""
+
+    def is_repeat(self, event: SafeEvent) -> bool:
+        """Whether this minute's share for the event's fingerprint is used up."""
+        if not self._max_repeats:
+            return False
+        now = time.monotonic()
+        window = self._windows.get(event.fingerprint)
+        if window is not None and now - window[0] >= WINDOW:
+            self._windows.pop(event.fingerprint, None)
+        elif window is None and len(self._windows) >= _MAX_FINGERPRINTS:
+            self._windows.clear()
+        _, seen = self._windows.setdefault(event.fingerprint, (now, count()))
+        return next(seen) >= self._max_repeats
+
+    def fold(self, event: SafeEvent) -> bool:
+        """Count the event. True if that began a tally, which someone must come back to seal."""
+        self.folded.add()
+        ledger = self._outbox.ledger
+        ledger.open()
+        tally = self._tallies.get(event.fingerprint)
+        if tally is not None and _add_one(tally.path):
+            ledger.note_waiting(tally.id, next(tally.repeats))
+            return False
+        path = os.path.join(self._directory, f"{event.id}-{os.getpid()}.v1.tally")
+        try:
+            write_whole(path, encode(event) + b"\n")
+            self._tallies[event.fingerprint] = _Tally(event.id, path, count(2))
+            ledger.note_waiting(event.id, 1)
+        except OSError:
+            self._count_in_memory(event)
+        self.seal_at = self.seal_at or time.monotonic() + WINDOW
+        return True
+
+    def _count_in_memory(self, event: SafeEvent) -> None:
+        """Takes no lock: whoever pops a count owns it, until it is put back into an empty place."""
+        mine = event, 1
+        while self._unstored.setdefault(event.fingerprint, mine) is not mine:
+            first, repeats = self._unstored.pop(event.fingerprint, (mine[0], 0))
+            mine = first, repeats + mine[1]
+
+    def seal(self) -> None:
+        """Move every tally into the outbox."""
+        self.seal_at = None
+        self._tallies = {}
+        for fingerprint in self._unstored.copy():
+            if unstored := self._unstored.pop(fingerprint, None):
+                self._outbox.put(*unstored)
+        for tally in self._outbox.tallies():
+            if not self._seal(tally.string, tally["id"]):
+                self.seal_at = time.monotonic()
+
+    def seal_abandoned(self) -> None:
+        """Move the tallies of processes that have ended. Those of the living go on counting."""
+        for tally in self._outbox.tallies():
+            if tally["pid"] and has_ended(int(tally["pid"])):
+                self._seal(tally.string, tally["id"])
+
+    def _seal(self, name: str, event_id: str) -> bool:
+        path = os.path.join(self._directory, name)
+        with suppress(OSError), open_locked(path, os.O_RDONLY) as file:
+            if file is None:
+                return False
+            data = read_at(file.fileno(), 0, os.path.getsize(path))
+            entry = Entry(time.time_ns(), event_id, len(data), folded=data.count(b"\n"))
+            if sys.platform == "win32":  # which renames no open file, a writer's included
+                file.close()
+            os.replace(path, self._outbox.files.path(entry.name))
+        return True
+
+
+def _add_one(path: str) -> bool:
+    with suppress(OSError), open_locked(path, os.O_WRONLY | os.O_APPEND, shared=True) as file:
+        # The lock keeps a sealer out, and the path is gone if one came first.
+        return file is not None and os.path.exists(path) and os.write(file.fileno(), b"\n") == 1
+    return False

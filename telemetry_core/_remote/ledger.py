@@ -1,0 +1,121 @@
+"""Know what an outbox held, even after its directory has been deleted.
+
+Every process appends to one shared file: `<id> <weight>` when it queues or folds an event, and `<id> 0` when
+it sends or drops one. Each keeps the file open, so it can still read it after a deletion. The first to do so
+counts what was left and empties the file, so that no other counts it again.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from .._capture import raise_if_from_signal_handler
+from .._system.files import read_at
+from .handles import Handle, SharedHandle
+
+_LINE = re.compile(rb"([0-9a-f]{32}) (\d+)\n")
+
+
+class Ledger:
+    def __init__(self, path: str, max_bytes: int, waiting: Callable[[], dict[str, int]]) -> None:
+        """`waiting` gives the weight of each event that is on disk now, by id."""
+        self._path = path
+        self._max_bytes = max_bytes
+        self._waiting = waiting
+        self._current: Handle | None = None
+        self._deleted: set[Handle] = set()
+        self._sending_with: Handle | None = None
+
+    def open(self, *, create: bool = True) -> None:
+        """Call this before changing the outbox."""
+        with _if_possible():
+            size = self._size()
+            if (file := self._current) is None:
+                flags = os.O_RDWR | os.O_APPEND | (os.O_CREAT if create else 0)
+                file = self._current = SharedHandle(self._path, flags)
+                size = self._size()
+            if not 0 < size <= self._max_bytes:
+                os.ftruncate(file.fileno(), 0)  # first, so that what is queued meanwhile is not missed
+                _append(file, "".join(f"{id} {weight}\n" for id, weight in self._waiting().items()) + "\n")
+
+    def note_waiting(self, event_id: str, weight: int) -> None:
+        _append(self._current, f"{event_id} {weight}\n")
+
+    def note_gone(self, event_id: str) -> None:
+        for file in (self._current, *self._deleted.copy()):
+            _append(file, f"{event_id} 0\n")
+
+    @contextmanager
+    def sending(self) -> Iterator[None]:
+        """Put off the counting, in every process, because an event that is on its way may yet arrive."""
+        self.open()
+        with ExitStack() as stack:
+            stack.callback(setattr, self, "_sending_with", None)
+            self._sending_with = file = self._current
+            if file is not None:
+                with suppress(OSError):
+                    stack.enter_context(file.locked(shared=True))
+            yield
+
+    def take_lost(self, *, closing: bool = False) -> int:
+        """How many logged events went with a deleted directory, and have not been counted yet."""
+        self._size()
+        lost = 0
+        for file in self._deleted.copy():
+            if closing or file is not self._sending_with:
+                with suppress(KeyError), _if_possible():  # KeyError: another thread has taken it
+                    self._deleted.remove(file)
+                    lost += self._settle(file)
+        if closing:
+            self._current = None
+        return lost
+
+    def is_settled(self) -> bool:
+        return not self._deleted
+
+    def _settle(self, file: Handle) -> int:
+        with file.locked() as ours:
+            if not ours:
+                self._deleted.add(file)
+                return 0
+            lines = read_at(file.fileno(), 0, os.fstat(file.fileno()).st_size)
+            os.ftruncate(file.fileno(), 0)
+        return missing(lines, self._waiting())
+
+    def _size(self) -> int:
+        """Of the open file. Lets go of one that the host has closed, and sets aside one that is deleted."""
+        if (file := self._current) is not None:
+            with _if_possible():
+                status = os.fstat(file.fileno())
+                with suppress(FileNotFoundError, NotADirectoryError):
+                    if os.path.samestat(status, os.stat(self._path)):
+                        return status.st_size
+                self._deleted.add(file)
+            self._current = None
+        return 0
+
+
+def missing(lines: bytes, waiting: dict[str, int]) -> int:
+    """The weight of the events that were queued, never left, and no longer wait. Lines come in any order."""
+    notes = [(id.decode(), int(weight)) for id, weight in _LINE.findall(lines)]
+    gone = {id for id, weight in notes if not weight}
+    highest = dict(sorted(notes))
+    return sum(weight for id, weight in highest.items() if id not in gone and id not in waiting)
+
+
+def _append(file: Handle | None, text: str) -> None:
+    if file is not None:
+        with _if_possible():
+            os.write(file.fileno(), text.encode())
+
+
+@contextmanager
+def _if_possible() -> Iterator[None]:
+    """A disk that refuses the ledger must not cost an event."""
+    try:
+        yield
+    except OSError as error:
+        raise_if_from_signal_handler(error)

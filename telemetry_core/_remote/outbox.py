@@ -1,0 +1,196 @@
+"""The queue on disk: one file per safe event, shared by every process of one app and destination.
+
+A file's name holds all that the sender needs to order, bound and judge it without opening it.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, NamedTuple
+
+import attrs
+
+from .._capture.unpatched import sleep
+from .._config.schema import Config
+from .._privacy.safe_event import SafeEvent
+from .._system.counter import Counter
+from .._system.encoding import from_json, to_json
+from .._system.files import names_in
+from .handles import open_locked
+from .ledger import Ledger
+from .spilling import SpillingDirectory
+
+_SUFFIX = ".v1.json"
+_NAME = re.compile(r"(\d+)-([0-9a-f]{32})-(\d+)-(\d+)-(\d+)-(\d+)-([01])" + re.escape(_SUFFIX))
+TALLY = re.compile(r"(?P<id>[0-9a-f]{32})(-(?P<pid>\d{1,9}))?\.v1\.tally")
+_STATE = "state.v1"
+_LOCK = "lock"
+_WRITING_NS = 5 * 10**9
+"""For this long, a file that is too short is taken to be still in the writing."""
+_DAY_NS = 86_400 * 10**9
+
+
+class Entry(NamedTuple):
+    queued_ns: int
+    id: str
+    size: int
+    folded: int = 0
+    tries: int = 0
+    strikes: int = 0
+    """How often the server failed on this event and then accepted another."""
+    blamed: int = 0
+    """1 if the server has failed on it since it last accepted anything."""
+
+    @property
+    def name(self) -> str:
+        return "-".join(map(str, self)) + _SUFFIX
+
+    @property
+    def weight(self) -> int:
+        """How many logged events it stands for."""
+        return self.folded or 1
+
+
+class Outbox:
+    def __init__(self, config: Config, directory: str, report: Callable[..., None]) -> None:
+        self.files = SpillingDirectory(
+            directory, lambda error: report("cannot store events, so they wait in memory", error)
+        )
+        self.dropped = Counter()
+        self._limits = config.outbox
+        self._max_bytes = config.outbox.max_megabytes * 1_000_000
+        self._report = report
+        self.tally_directory = self.files.path("tallies")
+        # Room for a full outbox's lines several times over, so that it is seldom rewritten.
+        ledger_bytes = 200 * max(config.outbox.max_events, 1000)
+        self.ledger = Ledger(self.files.path("ledger.v1"), ledger_bytes, self._on_disk)
+        # Upper bounds on what is there, as far as this process can know without looking.
+        self._count = self._bytes = self._puts_until_look = 0
+
+    def put(self, event: SafeEvent, folded: int = 0) -> None:
+        data = encode(event)
+        entry = Entry(time.time_ns(), event.id, len(data), folded)
+        self.ledger.open()
+        # A rename would double the cost, and the size in the name already tells a whole file from a part.
+        self.files.put(name := entry.name, data, atomically=False)
+        if name not in self.files.spilled:
+            self.ledger.note_waiting(entry.id, entry.weight)
+        self._count += 1
+        self._bytes += len(data)
+        self._puts_until_look -= 1
+        if (
+            self._puts_until_look < 0
+            or self._count > self._limits.max_events
+            or self._bytes > self._max_bytes
+        ):
+            self.trim()
+
+    def entries(self) -> list[Entry]:
+        """Oldest first."""
+        matches = filter(None, map(_NAME.fullmatch, self.files.names()))
+        return sorted(Entry(int(m[1]), m[2], *map(int, m.groups()[2:])) for m in matches)
+
+    def tallies(self) -> list[re.Match[str]]:
+        """The names of the files in which `Storms` counts repeats."""
+        return list(filter(None, map(TALLY.fullmatch, names_in(self.tally_directory))))
+
+    def is_empty(self) -> bool:
+        return not self.files.has(_NAME)
+
+    def trim(self) -> list[Entry]:
+        """Drop the oldest events until the limits hold. Returns the rest."""
+        entries = self.entries()
+        expired_ns = time.time_ns() - self._limits.max_days * _DAY_NS
+        count, size = len(entries), sum(entry.size for entry in entries)
+        # Once over a limit, go a twentieth below it, or every later put would have to look again.
+        share = 0.95 if count > self._limits.max_events or size > self._max_bytes else 1
+        max_count = self._limits.max_events - int(self._limits.max_events * (1 - share))
+        for entry in entries:
+            if entry.queued_ns >= expired_ns and count <= max_count and size <= self._max_bytes * share:
+                break
+            self.drop(entry, "dropped events that were too old or too many for its outbox")
+            count, size = count - 1, size - entry.size
+        self._count, self._bytes, self._puts_until_look = count, size, max(count // 4, 32)
+        return entries[len(entries) - count :]
+
+    def load(self, entry: Entry) -> SafeEvent | None:
+        try:
+            data = self.files.read(entry.name)
+            if (
+                data is not None
+                and len(data) < entry.size
+                and 0 <= time.time_ns() - entry.queued_ns < _WRITING_NS
+            ):
+                sleep(0.002)
+                return None
+            return None if data is None else attrs.evolve(decode(data), folded=entry.folded)
+        except (ValueError, TypeError, KeyError, AttributeError):  # as after a power cut
+            self.drop(entry, "dropped a damaged event from its outbox")
+            return None
+
+    def update(self, entry: Entry, **changes: Any) -> None:
+        self.files.rename(entry.name, entry._replace(**changes).name)
+
+    def remove(self, entry: Entry) -> None:
+        self.ledger.note_gone(entry.id)
+        if not self.files.remove(entry.name) and os.path.exists(self.files.path(entry.name)):
+            raise PermissionError(f"cannot remove delivered events from {self.files.directory}")
+
+    def is_stuck(self, entry: Entry) -> bool:
+        """Whether a file that should be gone is still there, as on a disk that has become read-only."""
+        return time.time_ns() - entry.queued_ns > _WRITING_NS and os.path.exists(self.files.path(entry.name))
+
+    def drop(self, entry: Entry, why: str, error: Exception | None = None) -> None:
+        self.ledger.open(create=False)
+        if self.files.remove(entry.name):
+            self.ledger.note_gone(entry.id)
+            self.dropped.add(entry.weight)
+            self._report(why, error)
+
+    def count_deleted(self, *, closing: bool = False) -> None:
+        if lost := self.ledger.take_lost(closing=closing):
+            self.dropped.add(lost)
+            self._report(f"lost {lost} events that waited, because its directory was deleted")
+
+    def _on_disk(self) -> dict[str, int]:
+        """Weights by id. Tallies are read first, because one may become an entry meanwhile."""
+        weights = {}
+        for tally in self.tallies():
+            with suppress(OSError), open(os.path.join(self.tally_directory, tally.string), "rb") as file:
+                weights[tally["id"]] = file.read().count(b"\n")
+        return weights | {e.id: e.weight for e in self.entries() if e.name not in self.files.spilled}
+
+    def state(self) -> dict[str, Any]:
+        """What senders have learnt about the server, for other processes and later runs."""
+        with suppress(OSError, ValueError, TypeError):
+            return dict(from_json(self.files.read(_STATE) or b"{}"))
+        return {}
+
+    def remember(self, **changes: object) -> None:
+        state = self.state()
+        if any(state.get(key) != value for key, value in changes.items()):
+            self.files.spilled.pop(_STATE, None)
+            self.files.put(_STATE, to_json(state | changes))
+
+    @contextmanager
+    def claim(self) -> Iterator[bool]:
+        """Whether this process may send now. One sender at a time keeps events from going twice."""
+        with ExitStack() as stack:
+            ours = True
+            with suppress(OSError):  # where nothing can be stored, nothing is shared
+                ours = bool(stack.enter_context(open_locked(self.files.path(_LOCK), os.O_RDWR | os.O_CREAT)))
+            if ours:
+                stack.enter_context(self.ledger.sending())
+            yield ours
+
+
+def encode(event: SafeEvent) -> bytes:
+    return to_json(event.to_dict())
+
+
+def decode(data: bytes) -> SafeEvent:
+    return SafeEvent.from_dict(from_json(data))

@@ -1,0 +1,64 @@
+"""Run a sink's `prepare()` on one of the host's threads, because ours must import nothing."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+
+from .._capture import raise_if_meant_for_the_host, release
+from .._capture.unpatched import threads
+
+_FRAMES_FOR_IMPORTS = 250
+
+
+class Preparation:
+    def __init__(self, sink: object, report: Callable[..., None]) -> None:
+        self._prepare: Callable[[], object] | None = getattr(sink, "prepare", None)
+        self._report = report
+        self._lock = threads.RLock()
+        self._under_way = False
+
+    @property
+    def is_done(self) -> bool:
+        return self._prepare is None
+
+    def ensure(self, patience: float = 0) -> bool:
+        """Whether the sink is ready to send. If it is not, a later call tries again."""
+        if self.is_done or sys.is_finalizing() or _is_stack_nearly_full():
+            return self.is_done
+        try:
+            # It is under way on this very thread if a signal handler, or a module being imported, logs.
+            if self._lock.acquire(timeout=patience) and not self._under_way:
+                self._run()
+        finally:
+            release(self._lock)
+        return self.is_done
+
+    def wait(self, timeout: float) -> None:
+        """For a fork, which would hang its child if another thread were in the middle of an import."""
+        try:
+            self._lock.acquire(timeout=timeout)
+        finally:
+            release(self._lock)
+
+    def _run(self) -> None:
+        try:
+            self._under_way = True
+            if self._prepare is not None:
+                self._prepare()
+            self._prepare = None
+        except BaseException as error:
+            raise_if_meant_for_the_host(error)
+            self._report("could not get ready to send, and will try again", error)
+        finally:
+            self._under_way = False
+
+
+def _is_stack_nearly_full() -> bool:
+    """An import that overflows the stack leaves a package half loaded, for the host too."""
+    limit = sys.getrecursionlimit()
+    try:
+        sys._getframe(max(limit - _FRAMES_FOR_IMPORTS, limit // 2))
+    except ValueError:
+        return False
+    return True

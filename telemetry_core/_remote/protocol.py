@@ -1,0 +1,74 @@
+"""The objects that plugins hand to the pipeline."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from .._capture import Event, TelemetryError
+from .._privacy.safe_event import SafeEvent
+
+
+class LocalSink(Protocol):
+    """Gets every event in full. It must be quick, and must keep what it gets on this machine.
+
+    Its methods may run on any thread, but one at a time and never re-entered. It may also have:
+
+    - `name`, for `stats()` and notices;
+    - `flush()`, called as its `flush_policy` says (by default, `FlushPolicy()`);
+    - `pending`, the number of events that it holds and has not stored;
+    - `close()`;
+    - `after_fork()`, called in a forked child to let go of what belongs to the parent;
+    - `write_through(event)`, which stores one event without touching any shared state. It is called
+      when `write` cannot be: for an error in a signal handler that interrupted a sink, and after exit.
+    """
+
+    def write(self, event: Event) -> None: ...
+
+
+class RemoteSink(Protocol):
+    """Gets safe events only, on the sender thread, at least once.
+
+    It may also have:
+
+    - `max_batch`, the most events that one `send` takes (default 1);
+    - `prepare()`, called on the program's own thread before the first `send`. Slow imports belong there:
+      `configure()` should not pay for them, and a fork during an import on the sender thread hangs the child.
+      It must not wait for the network;
+    - `close()`.
+    """
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def destination(self) -> str:
+        """Names the receiver. Events queued for one destination never go to another."""
+
+    def send(self, events: Sequence[SafeEvent]) -> RetryLater | None:
+        """Deliver all of `events` or none. Returning means accepted.
+
+        Raise `Rejected` to drop one event or to halve a batch, `RetryLater` to pause, or `PermissionError`
+        if the credentials are refused. Anything else means try again with backoff. Return a `RetryLater`
+        when the server has accepted these events but wants a pause before the next.
+        """
+
+
+class Rejected(TelemetryError):
+    """The server will never take these events. With `count`, it took all but that many."""
+
+    code = "rejected"
+
+    def __init__(self, reason: str = "", count: int | None = None) -> None:
+        super().__init__(reason)
+        self.count = count
+
+
+class RetryLater(TelemetryError):
+    """Send nothing for `after` seconds, in any process. Without `after`, back off as if offline."""
+
+    code = "retry_later"
+
+    def __init__(self, after: float | None = None) -> None:
+        super().__init__(after)
+        self.after = after

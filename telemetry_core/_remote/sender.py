@@ -1,0 +1,251 @@
+"""One remote sink's outbox, and the thread that empties it when `policy` says so."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+
+from .._config.schema import Config
+from .._local.reports import Faults, SinkStats
+from .._privacy.safe_event import SafeEvent
+from .._system.worker import Worker
+from . import policy
+from .children import has_children, may_patch_later
+from .delivery import Delivery
+from .directories import outbox_directory
+from .folding import Storms
+from .late import LateWorker
+from .outbox import Outbox
+from .policy import Outcome, Schedule
+from .preparation import Preparation
+from .protocol import RemoteSink
+from .sending import is_inside_sending, sending
+
+_CLAIM_RETRY = 0.1
+_POLL = 0.002
+_WATCH_INTERVAL = 1.0
+_FORK_PATIENCE = 0.25
+"""A fork waits for a request that is under way, until the request is this old."""
+_IMPORT_PATIENCE = 2.0
+_CHILD_DELAY = 0.5
+"""A forked child leaves its first event this long, because a job that ends mid-request has it sent twice."""
+
+
+class Sender:
+    def __init__(self, name: str, sink: RemoteSink, config: Config, faults: Faults) -> None:
+        self.name = name
+        self.sink = sink
+        self.directory = outbox_directory(config, sink.destination)
+        self._config = config
+        self._faults = faults
+        self._closed = False
+        self.preparation = Preparation(sink, self._report)
+        self._start_afresh(first_delay=0)
+
+    def _start_afresh(self, first_delay: float) -> None:
+        self.outbox = Outbox(self._config, self.directory, self._report)
+        self._storms = Storms(self.outbox, self._config.max_repeats_per_minute)
+        self._delivery = Delivery(self.sink, self.outbox, self._report)
+        self.worker = Worker(f"telemetry-send-{self.name}", self._step)
+        self._late_worker = LateWorker(self._step)
+        self._schedule = Schedule()
+        self._locked_out = self._parked = self._awake = False
+        self._rounds_begun = self._rounds_ended = self._thread_id = 0
+        self._first_delay, self._not_before = first_delay, 0.0
+        self._child_started_at: float | None = None
+
+    def before_fork(self) -> None:
+        """End our thread, since Python 3.12+ warns when a process with threads forks."""
+        self._parked = True
+        self.preparation.wait(_IMPORT_PATIENCE)
+        self._open_ledger()
+        deadline = (self._delivery.sending_since or time.monotonic()) + _FORK_PATIENCE
+        while self._has_thread() and (left := deadline - time.monotonic()) > 0:
+            if not self.worker.join(left):
+                time.sleep(_POLL / 10)
+
+    def after_fork_in_parent(self) -> None:
+        self._parked = False
+        self._watch()
+
+    def after_fork_in_child(self) -> None:
+        self._start_afresh(_CHILD_DELAY)
+
+    def before_spawn(self) -> None:
+        self._open_ledger()
+        self._watch()
+
+    def put(self, event: SafeEvent) -> None:
+        if self._first_delay:
+            self._first_delay, self._not_before = 0, time.monotonic() + self._first_delay
+        if not self._storms.is_repeat(event):
+            self.outbox.put(event)
+            self._hurry()
+        elif self._storms.fold(event) or not self.preparation.is_done:
+            self._wake()
+
+    def resume(self) -> bool:
+        """Start on whatever waits, whoever left it. False if there is nothing, or no thread to send it."""
+        self._not_before = 0
+        self._storms.seal()
+        return not self._is_idle() and self._hurry(at_once=True)
+
+    def wait_until_sent(self, deadline: float) -> bool:
+        while not self._is_idle():
+            if time.monotonic() + self._pause_left() >= deadline or self._schedule.outcome is Outcome.REFUSED:
+                return False
+            if not self._hurry(patience=deadline - time.monotonic()) or is_inside_sending():
+                return False
+            time.sleep(_POLL * 5)
+        return True
+
+    def begin_last_round(self) -> int | None:
+        """The round to wait for before closing, or None if nothing can come of waiting."""
+        self._storms.seal()
+        if self._is_known_down():
+            return None
+        last = self._rounds_begun + 1
+        return last if self.resume() else None
+
+    def wait_for_round(self, last_round: int | None, deadline: float) -> None:
+        if last_round is None:
+            return
+        began = now = time.monotonic()
+        patience = policy.exit_patience(self.outbox.state(), time.time())
+        while self._rounds_ended < last_round and not self._is_idle() and now < deadline:
+            stalled = now - (began if self._locked_out else self._delivery.sending_since or now)
+            if self._is_known_down() or stalled > patience:
+                break
+            time.sleep(_POLL)
+            now = time.monotonic()
+
+    def close(self) -> bool:
+        """Returns whether the sink is out of its `send`."""
+        self._closed = True
+        sending_since = self._delivery.sending_since
+        if policy.is_hung(sending_since, time.monotonic()):
+            self.outbox.remember(hung_at=time.time())  # so that the next run does not wait too
+        if sending_since is None:
+            self.worker.join(0.1)
+        for entry in self.outbox.entries() if self.outbox.files.spilled else ():
+            if entry.name in self.outbox.files.spilled:
+                self.outbox.drop(entry, "dropped events that it could neither store nor send")
+        self.outbox.count_deleted(closing=True)
+        return sending_since is None
+
+    def stats(self) -> SinkStats:
+        self.outbox.count_deleted()
+        return SinkStats(
+            sent=self._delivery.sent,
+            folded=self._storms.folded.total,
+            pending=len(self.outbox.entries()) + len(self.outbox.tallies()),
+            dropped=self.outbox.dropped.total,
+        )
+
+    def _open_ledger(self) -> None:
+        """Before a child starts, so that what it leaves can be counted if the directory is deleted."""
+        if self._config.consent and not self._closed:
+            self.outbox.ledger.open()
+
+    def _watch(self) -> None:
+        """Prepares the sink now, because no thread of the host's may come by when a child leaves events.
+
+        Before the fork would be too early: an import may register fork hooks, of which only half would run.
+        """
+        self._child_started_at = time.monotonic()
+        if self._config.consent and (self.preparation.is_done or not may_patch_later()):
+            self._wake()
+
+    def _has_thread(self) -> bool:
+        """Python asks the system, which still counts a thread for a moment after it has been joined."""
+        return self._awake or os.path.exists(f"/proc/self/task/{self._thread_id}")
+
+    def _is_idle(self) -> bool:
+        sealing = self._storms.seal_at is not None and self._storms.seal_at <= time.monotonic()
+        empty = self.outbox.is_empty()
+        self.outbox.count_deleted()
+        return empty and not sealing and self.outbox.ledger.is_settled()
+
+    def _is_known_down(self) -> bool:
+        return self._schedule.outcome in (Outcome.DOWN, Outcome.REFUSED) or self._pause_left() > 0
+
+    def _pause_left(self) -> float:
+        return policy.pause_left(self.outbox.state(), time.time())
+
+    def _hurry(self, *, at_once: bool = False, patience: float = 0) -> bool:
+        schedule = self._schedule
+        # The thread may have made a newer schedule meanwhile, which must not be overwritten.
+        if (hurried := schedule.hurried(at_once=at_once)) != schedule and self._schedule is schedule:
+            self._schedule = hurried
+        return self._wake(patience)
+
+    def _wake(self, patience: float = 0) -> bool:
+        """`patience` is how long to wait for another thread that is preparing the sink."""
+        if self._closed or not self.preparation.ensure(min(max(patience, 0), _IMPORT_PATIENCE)):
+            return False
+        self._awake = True
+        if self.worker.wake():
+            return True
+        self._awake = False
+        return self._late_worker.wake()
+
+    def _step(self) -> float | None:
+        """Returns how long to wait before coming back, or None if nothing is left."""
+        self._awake, self._thread_id = True, threading.get_native_id()
+        waits = []
+        if not (self._closed or self._parked):
+            with sending():
+                try:
+                    waits = [self._look_after_children(), self._seal_when_due(), self._try_to_send()]
+                except BaseException as error:  # a sink's SystemExit too, which would end this thread
+                    self._report("failed", error)
+                    self._schedule = self._schedule.after_round(Outcome.SOME_FAILED, False, time.monotonic())
+                    waits = [self._schedule.retry_at - time.monotonic()]
+        delay = min((max(wait, 0) for wait in waits if wait is not None), default=None)
+        self._awake = delay is not None
+        return delay
+
+    def _look_after_children(self) -> float | None:
+        if self._child_started_at is None or not self._config.consent:
+            return None
+        # Asked first, so that the last look comes after the last child's end.
+        watching = has_children() or time.monotonic() < self._child_started_at + _WATCH_INTERVAL
+        self._storms.seal_abandoned()
+        return _WATCH_INTERVAL if watching else None
+
+    def _seal_when_due(self) -> float | None:
+        if (self._storms.seal_at or float("inf")) <= time.monotonic():
+            self._storms.seal()
+        seal_at = self._storms.seal_at
+        return None if seal_at is None else max(seal_at - time.monotonic(), _POLL)
+
+    def _try_to_send(self) -> float | None:
+        self.outbox.ledger.open(create=False)
+        if (wait := max(self._schedule.retry_at, self._not_before) - time.monotonic()) > 0:
+            return wait
+        self.outbox.count_deleted()
+        if self.outbox.is_empty() or not self._config.consent:
+            return None
+        with self.outbox.claim() as ours:
+            self._locked_out = not ours
+            if not ours:
+                return _CLAIM_RETRY
+            if pause := self._pause_left():
+                return pause
+            self._rounds_begun += 1
+            try:
+                outcome = self._delivery.deliver(self._may_go_on)
+                progress = self._delivery.made_progress
+                self._schedule = self._schedule.after_round(outcome, progress, time.monotonic())
+            finally:
+                self._rounds_ended = self._rounds_begun
+        return 0
+
+    def _may_go_on(self) -> bool:
+        # A round that a fork interrupts still sends something, or a busy parent would never send.
+        interrupted = self._parked and self._delivery.made_progress
+        return not (self._closed or interrupted) and self._config.consent
+
+    def _report(self, what: str, error: BaseException | None = None, *, quietly: bool = False) -> None:
+        self._faults.report(f"sink '{self.name}' {what}", error, quietly=quietly)

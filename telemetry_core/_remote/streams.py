@@ -1,0 +1,190 @@
+"""A TCP connection that never touches a descriptor it has lost, and TLS on top of one.
+
+A daemon closes every descriptor and opens its own under the same numbers, at any moment. An ordinary socket
+would go on to write to, read from and close whatever now has its number. gevent and eventlet patch
+nothing that is used here to connect or to wait.
+"""
+
+from __future__ import annotations
+
+import _socket
+import errno
+import io
+import os
+import select
+import ssl
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from time import monotonic
+from typing import Any, TypeVar
+
+from .._capture.unpatched import unpatched
+
+if sys.platform != "win32":
+    import fcntl
+
+_T = TypeVar("_T")
+_select = unpatched(select)
+_CONNECT_TIMEOUT = 5.0
+_TIMEOUT = 10.0
+_RECHECK = 0.25
+_HIGH_NUMBER = 200  # below 256, the lowest usual limit
+_CHUNK = 65_536
+
+
+class DescriptorLost(ConnectionError):
+    """The host has closed the connection's descriptor."""
+
+
+class Tcp(_socket.socket):
+    """Checks its descriptor before each use. It never blocks in a read or write, which would outlast that."""
+
+    _identity: object = None
+
+    @classmethod
+    def open(cls, host: str, port: int) -> Tcp:
+        failure = OSError(f"{host} has no address")
+        for family, kind, protocol, _, address in _socket.getaddrinfo(host, port, 0, _socket.SOCK_STREAM):
+            try:
+                number = _out_of_the_way(_socket.socket(family, kind, protocol).detach())
+                return cls(family, kind, protocol, number)._connect(address)
+            except OSError as error:
+                failure = error
+        raise failure
+
+    def write(self, data: bytes) -> None:
+        left = memoryview(data)
+        while left:
+            left = left[self._when_ready(self.send, left, writing=True) :]
+
+    def read(self, size: int) -> bytes:
+        return self._when_ready(self.recv, size, writing=False)
+
+    def is_reusable(self) -> bool:
+        """An idle connection has something to read only if the server has hung up."""
+        return self._pid == os.getpid() and self._is_ours() and not self._wait(0, writing=False)
+
+    def close(self) -> None:
+        if self._is_ours():
+            super().close()
+        else:
+            self.detach()
+
+    def __del__(self) -> None:
+        """Takes the place of the socket's own finalizer, which closes without looking."""
+        try:  # noqa: SIM105  (at exit, this module's names may be gone)
+            self.close()
+        except Exception:
+            pass
+
+    def _connect(self, address: Any) -> Tcp:
+        self._identity, self._pid = _identity(self.fileno()), os.getpid()
+        try:
+            self.setblocking(False)
+            self.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
+            with suppress(BlockingIOError):
+                self.connect(address)
+            self._wait_until(monotonic() + _CONNECT_TIMEOUT, writing=True)
+            if code := self.getsockopt(_socket.SOL_SOCKET, _socket.SO_ERROR):
+                raise OSError(code, os.strerror(code))
+        except OSError:
+            self.close()
+            raise
+        return self
+
+    def _when_ready(self, operation: Callable[[Any], _T], argument: object, *, writing: bool) -> _T:
+        deadline = monotonic() + _TIMEOUT
+        while True:
+            self._wait_until(deadline, writing=writing)
+            with suppress(BlockingIOError):
+                return operation(argument)
+
+    def _wait_until(self, deadline: float, *, writing: bool) -> None:
+        ready = False
+        while self._is_ours():
+            if ready:
+                return
+            if monotonic() >= deadline:
+                raise TimeoutError(errno.ETIMEDOUT, "timed out")
+            ready = self._wait(_RECHECK, writing=writing)
+        self.detach()
+        raise DescriptorLost("the program closed the connection's descriptor")
+
+    def _wait(self, seconds: float, *, writing: bool) -> bool:
+        if sys.platform == "win32":
+            return any(_select.select([] if writing else [self], [self] if writing else [], [self], seconds))
+        poll = _select.poll()
+        poll.register(self, _select.POLLOUT if writing else _select.POLLIN)
+        return bool(poll.poll(seconds * 1000))
+
+    def _is_ours(self) -> bool:
+        return self._identity is not None and _identity(self.fileno()) == self._identity
+
+
+def _identity(number: int) -> object:
+    if sys.platform == "win32":  # where a socket is no descriptor, and is not closed along with them
+        return True
+    try:
+        status = os.fstat(number)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _out_of_the_way(number: int) -> int:
+    """New descriptors get the lowest numbers, so a high one is hardly reused between a check and a write."""
+    if sys.platform != "win32":
+        with suppress(OSError):
+            low, number = number, fcntl.fcntl(number, fcntl.F_DUPFD_CLOEXEC, _HIGH_NUMBER)
+            os.close(low)
+    return number
+
+
+class Tls:
+    """Encrypts in memory, so that OpenSSL never sees the descriptor."""
+
+    def __init__(self, below: Tcp | Tls, context: ssl.SSLContext, host: str) -> None:
+        self._below = below
+        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        self._tls = context.wrap_bio(self._incoming, self._outgoing, server_hostname=host.rstrip("."))
+        self._exchange(self._tls.do_handshake)
+
+    def write(self, data: bytes) -> None:
+        self._exchange(self._tls.write, data)
+
+    def read(self, size: int) -> bytes:
+        try:
+            return self._exchange(self._tls.read, size)
+        except ssl.SSLEOFError:  # many servers hang up without TLS's goodbye
+            return b""
+
+    def _exchange(self, operation: Callable[..., _T], *arguments: object) -> _T:
+        while True:
+            with suppress(ssl.SSLWantReadError):
+                result = operation(*arguments)
+                self._below.write(self._outgoing.read())
+                return result
+            self._below.write(self._outgoing.read())
+            if data := self._below.read(_CHUNK):
+                self._incoming.write(data)
+            else:
+                self._incoming.write_eof()
+
+
+class Reader(io.RawIOBase):
+    """A stream in the shape that `http.client.HTTPResponse` reads from."""
+
+    def __init__(self, stream: Tcp | Tls) -> None:
+        self._stream = stream
+
+    def makefile(self, mode: str) -> io.BufferedReader[Reader]:
+        return io.BufferedReader(self)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._stream.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)

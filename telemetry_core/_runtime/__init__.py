@@ -1,0 +1,1 @@
+"""The running pipeline: finding plugins, dispatching events, starting and stopping."""

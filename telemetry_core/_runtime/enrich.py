@@ -1,0 +1,92 @@
+"""Run the per-event hooks on the calling thread, each under its own guard."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._capture import Copier, Event, clean, raise_if_meant_for_the_host, snapshot_fields
+from .._local.reports import Faults
+from .._privacy.gate import is_trace
+from .plugins import Implementation, Plugins
+
+
+class Enricher:
+    def __init__(self, plugins: Plugins, faults: Faults) -> None:
+        self._faults = faults
+        self._traces = plugins.implementations("telemetry_trace")
+        self._facts = plugins.implementations("telemetry_facts")
+        self._masks = plugins.implementations("telemetry_mask")
+        self.sees_every_event = bool(self._traces or self._masks)
+        self.mask = self._mask if self._masks else None
+
+    def enrich(self, event: Event, *, on_its_thread: bool) -> None:
+        if on_its_thread and self._traces:
+            self._add_trace(event)
+        if event.exception is not None:
+            self._add_facts(event)
+        if self._masks:
+            self._mask_event(event)
+
+    def withhold_unmasked(self, event: Event) -> None:
+        """For an event that the hooks may not see, because it was logged from within them."""
+        event.drop_exceptions()
+        if self._masks:
+            event.message, event.fields, event.attested, event.exception = "<logged by a hook>", {}, (), None
+
+    def _add_trace(self, event: Event) -> None:
+        for hook in self._traces:
+            try:
+                if (ids := hook.call()) is not None:
+                    if not is_trace(ids):
+                        raise ValueError("trace ids must be 32 and 16 hex digits")
+                    event.trace = ids[0], ids[1]
+            except BaseException as error:
+                self._failed(hook, error)
+
+    def _add_facts(self, event: Event) -> None:
+        assert event.exception is not None
+        copier = Copier()  # one budget for the facts of the whole chain
+        for info in event.exception.walk():
+            for hook in self._facts if info.live is not None else ():
+                try:
+                    if found := hook.call(info.live):
+                        facts = {clean(key): value for key, value in found.items()}
+                        attested = snapshot_fields(facts, copier)
+                        # A later plugin's local fact must not inherit an earlier one's attestation.
+                        info.safe_facts = (*(key for key in info.safe_facts if key not in facts), *attested)
+                        info.facts |= facts
+                except BaseException as error:
+                    self._failed(hook, error)
+            info.live = None
+
+    def _mask_event(self, event: Event) -> None:
+        event.message = self._mask(event.message)
+        event.fields = self._mask(event.fields)
+        if event.request is not None:
+            event.request.path = self._mask(event.request.path)
+        for info in event.exception.walk() if event.exception else ():
+            info.message = self._mask(info.message)
+            info.notes = self._mask(info.notes)
+            info.facts = self._mask(info.facts)
+
+    def _mask(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self._mask(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(map(self._mask, value))
+        if not isinstance(value, str):
+            return value
+        text = value
+        for hook in self._masks:
+            try:
+                text = clean(hook.call(text))
+            except BaseException as error:
+                raise_if_meant_for_the_host(error)
+                # Only the type: the error's message may quote the text.
+                self._faults.report(f"plugin '{hook.plugin}' failed to mask a text: {type(error).__name__}")
+                return "<masking failed>"
+        return type(value)(text)
+
+    def _failed(self, hook: Implementation, error: BaseException) -> None:
+        raise_if_meant_for_the_host(error)
+        self._faults.report(f"a hook of plugin '{hook.plugin}' failed", error)

@@ -1,0 +1,239 @@
+"""Start, replace, flush and close the pipeline, and carry it through forks and exit."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from .. import log
+from .._capture import LEVELS, Event, Safe, at_worker_exit, in_worker, is_abort, notice, router
+from .._config.schema import Config
+from .._local.reports import CloseReport, Failed, SinkStats, attempt, close_report
+from .._remote.children import on_spawn
+from .._remote.directories import sweep
+from .dispatch import Pipeline
+
+_current: Telemetry | None = None
+
+
+class Telemetry:
+    """The running pipeline, as `configure()` returns it. As a context manager, it closes on leaving."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._stops: list[Callable[[], object]] = []
+        self._exit_wait = 2.0
+        self._dropped_at_flush = 0
+        self._report: CloseReport | None = None
+
+    @property
+    def config(self) -> Config:
+        return self._pipeline.config
+
+    @property
+    def remote_sinks(self) -> list[str]:
+        """The names of the sinks that events are sent to."""
+        return [sender.name for sender in self._pipeline.senders]
+
+    def prepare(self) -> None:
+        """Load now what the first error would load. Call it before `chroot` or before giving up root."""
+        for sender in self._pipeline.senders:
+            sender.preparation.ensure()
+
+    def flush(self, timeout: float = 2.0) -> bool:
+        """Whether, within `timeout` seconds, all since the last flush was written and delivered."""
+        if self._report is not None:
+            return self._report.ok
+        deadline = time.monotonic() + timeout
+        self._count_lost()
+        written = self._pipeline.local.flush(max(timeout, 0))
+        senders = self._pipeline.senders if self.config.consent else []
+        for sender in senders:
+            sender.resume()
+        delivered = [sender.wait_until_sent(deadline) for sender in senders]
+        dropped = sum(state.dropped.total for state in self._pipeline.local.states)
+        dropped += sum(sender.outbox.dropped.total for sender in senders)
+        earlier, self._dropped_at_flush = self._dropped_at_flush, dropped
+        return written and all(delivered) and dropped <= earlier
+
+    def stats(self) -> dict[str, SinkStats]:
+        """Counts per sink, by name."""
+        self._count_lost()
+        return {part.name: part.stats() for part in self._pipeline.outlets}
+
+    def close(self, timeout: float = 2.0) -> CloseReport:
+        """Flush, wait at most `timeout` seconds for delivery, and close the sinks. Runs at exit too.
+
+        What is logged afterwards is queued for the next `configure()`.
+        """
+        if self._report is None:
+            deadline = time.monotonic() + timeout
+            failures = self._stop_sources()
+            self._try_once_more(deadline)
+            failures += self._close_remote(())
+            with router.gate:
+                self._detach()
+                failures += self._close_local(router.hold, (), deadline)
+            self._conclude(failures)
+        assert self._report is not None
+        return self._report
+
+    def __enter__(self) -> Telemetry:
+        return self
+
+    def __exit__(self, cls: object, error: BaseException | None, traceback: object) -> None:
+        # Closing removes the crash plugin's hook before it could see this.
+        if isinstance(error, Exception) and not is_abort(error):
+            log.emit("critical", Safe("uncaught exception"), error, {}, None, log.unhandled)
+        self.close()
+
+    def _start(self) -> None:
+        global _current
+        pipeline = self._pipeline
+        if in_worker():
+            pipeline.local.unbuffer()
+        pipeline.faults.on_first = self._see_a_worker_out
+        sweep(self.config, [sender.directory for sender in pipeline.senders], self._report_sweep)
+        _current = self
+        router.at_exit = self._at_exit
+        atexit.register(self._before_earlier_exit_handlers)
+        router.attach(pipeline.dispatch, pipeline.replay, LEVELS[self.config.level])
+        self._count_lost()
+        for sender in pipeline.senders:
+            sender.resume()
+        if pipeline.senders:
+            on_spawn(_on_current(_before_spawn))
+
+    def _see_a_worker_out(self) -> None:
+        """After a fault, a worker may hold events in memory, and has counts to report."""
+        if in_worker():
+            at_worker_exit(self._at_exit)
+
+    def _report_sweep(self, what: str, error: Exception | None = None) -> None:
+        self._pipeline.faults.report(f"a former destination {what}", error)
+
+    def _detach(self) -> None:
+        global _current
+        if _current is self:
+            _current = router.at_exit = None
+            router.detach()
+            atexit.unregister(self._before_earlier_exit_handlers)
+
+    def _before_earlier_exit_handlers(self) -> None:
+        """Those may shut down what a sink sends through, such as the app's LoggerProvider."""
+        deadline, self._exit_wait = time.monotonic() + self._exit_wait, 0
+        with suppress(KeyboardInterrupt):
+            self._try_once_more(deadline)
+            self._exit_wait = max(deadline - time.monotonic(), 0)
+
+    def _at_exit(self) -> None:
+        """Stays attached, because finalizers and daemon threads may still log."""
+        if self._report is not None:
+            return
+        deadline = time.monotonic() + self._exit_wait
+        self._pipeline.local.flush()
+        with suppress(KeyboardInterrupt):  # the user will not wait; the outbox keeps the rest
+            self._try_once_more(deadline)
+            failures = self._close_remote(())
+            self._conclude(failures + self._close_local(self._write_late, (), deadline))
+
+    def _write_late(self, event: Event) -> None:
+        for state in self._pipeline.local.write_through(event):
+            if LEVELS[event.level] >= LEVELS["error"]:
+                notice(
+                    ("late", state.name), f"sink '{state.name}' missed an error that was logged after exit"
+                )
+
+    def _stop_sources(self) -> list[Failed]:
+        stops, self._stops = self._stops, []
+        return attempt(("stopping a plugin", stop) for stop in reversed(stops))
+
+    def _try_once_more(self, deadline: float) -> None:
+        senders = self._pipeline.senders if self.config.consent else []
+        for sender, last_round in [(sender, sender.begin_last_round()) for sender in senders]:
+            sender.wait_for_round(last_round, deadline)
+
+    def _close_remote(self, keep: Iterable[object]) -> list[Failed]:
+        failures = []
+        for sender in self._pipeline.senders:
+            idle = sender.close()
+            if idle and hasattr(sender.sink, "close") and not any(sender.sink is kept for kept in keep):
+                failures += attempt([(f"closing sink '{sender.name}'", sender.sink.close)])
+        return failures
+
+    def _close_local(
+        self, then: Callable[[Event], None], keep: Iterable[object], deadline: float
+    ) -> list[Failed]:
+        pipeline = self._pipeline
+        self._count_lost()
+        for sender in pipeline.senders:
+            if dropped := sender.outbox.dropped.total:
+                pipeline.faults.record("events were dropped", sink=sender.name, count=dropped)
+        return pipeline.local.close(then, keep, max(deadline - time.monotonic(), 0.1))
+
+    def _conclude(self, failures: list[Failed]) -> None:
+        stats = self.stats()
+        self._report = close_report(stats, failures)
+        local = {state.name for state in self._pipeline.local.states}
+        for name, counts in stats.items():
+            if missing := counts.dropped + counts.pending * (name in local):
+                notice((self.config.session_id, name), f"{missing} events did not reach sink '{name}'")
+        if (error := self._report.error) is not None:
+            notice(str(error), str(error))
+
+    def _count_lost(self) -> None:
+        if _current is self and (lost := router.lost):
+            router.lost -= lost
+            for state in self._pipeline.local.states:
+                state.dropped.add(lost)
+                state.drops_recorded += lost
+            self._pipeline.faults.record("events were dropped before they reached a sink", count=lost)
+
+
+def current() -> Telemetry | None:
+    return _current
+
+
+def start(config: Config, plugins: Iterable[object]) -> Telemetry:
+    telemetry = Telemetry(Pipeline(config, plugins))
+    new = telemetry._pipeline
+    try:
+        new.plugins.assemble("telemetry_start", telemetry._stops.append)
+    except BaseException:
+        telemetry._stop_sources()
+        raise
+    # A plugin object that is passed again may hand over the same sinks.
+    keep = [part.sink for part in new.outlets]
+    if (old := _current) is not None:
+        failures = old._stop_sources()
+        if config.consent:
+            old._try_once_more(time.monotonic() + 2)
+        failures += old._close_remote(keep)
+    with router.gate:
+        if old is not None:
+            old._detach()
+            failures += old._close_local(router.hold, keep, time.monotonic() + 2)
+        telemetry._start()
+    if old is not None:
+        old._conclude(failures)
+    return telemetry
+
+
+def _before_spawn(pipeline: Pipeline) -> None:
+    for sender in pipeline.senders:
+        sender.before_spawn()
+
+
+def _on_current(method: Callable[[Pipeline], None]) -> Callable[[], None]:
+    return lambda: method(_current._pipeline) if _current else None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_on_current(Pipeline.before_fork),
+        after_in_parent=_on_current(Pipeline.after_fork_in_parent),
+        after_in_child=_on_current(Pipeline.after_fork_in_child),
+    )

@@ -1,0 +1,155 @@
+"""Find the enabled plugins, check them, and call their hooks."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any, NamedTuple
+
+import pluggy
+
+from .. import hooks
+from .._capture import AssemblyFailed, InvalidOptions
+from .._config.schema import Config
+from .._config.validation import did_you_mean, nearest
+from .._local.reports import describe
+
+GROUP = "telemetry_core"
+DEFAULTS = ("jsonl", "splitter", "crash", "logging")
+
+_BUILT_IN = "telemetry_plugins."
+_HOOKS = [name for name in vars(hooks) if name.startswith("telemetry_")]
+
+
+class Implementation(NamedTuple):
+    plugin: str
+    call: Callable[..., Any]
+
+
+class Plugins:
+    def __init__(self, config: Config, objects: Iterable[object]) -> None:
+        self._config = config
+        self._manager = pluggy.PluginManager(GROUP)
+        self._manager.add_hookspecs(hooks)
+        given = [
+            (str(getattr(p, "name", None) or getattr(p, "__name__", type(p).__name__)), p) for p in objects
+        ]
+        installed = installed_plugins()
+        _check_names(config, {*installed, *DEFAULTS, *(name for name, _ in given)})
+        for name in enabled_names(config):
+            if name not in dict(given):
+                self._register(name, _load(name, installed.get(name, [])))
+        for name, plugin in given:
+            self._register(name, plugin)
+
+    def implementations(self, hook: str) -> list[Implementation]:
+        """In the order of registration. Each takes the hook's one argument, whether it declared it or not."""
+        return [
+            Implementation(
+                found.plugin_name,
+                found.function
+                if found.argnames or hook == "telemetry_trace"
+                else partial(_bare, found.function),
+            )
+            for found in getattr(self._manager.hook, hook).get_hookimpls()
+        ]
+
+    def assemble(self, hook: str, check: Callable[[Any], Any] = lambda result: result) -> list[Any]:
+        """The results of a set-up hook. `check` may refuse one by raising."""
+        results = []
+        for plugin, call in self.implementations(hook):
+            with _setting_up(plugin):
+                if (result := call(self._config)) is not None:
+                    results.append(check(result))
+        return results
+
+    def _register(self, name: str, plugin: object) -> None:
+        if inspect.isclass(plugin):
+            raise AssemblyFailed(f"plugin '{name}' is a class. Pass an instance: {name}()")
+        self._check_hooks(name, plugin)
+        with _setting_up(name):
+            self._manager.register(plugin, unique(name, dict(self._manager.list_name_plugin())))
+
+    def _check_hooks(self, name: str, plugin: object) -> None:
+        """Refuse what pluggy would accept and then never call."""
+        found = 0
+        for attribute in dir(plugin):
+            options = self._manager.parse_hookimpl_opts(plugin, attribute)
+            if options is None:
+                if attribute in _HOOKS:
+                    raise AssemblyFailed(f"plugin '{name}': {attribute} lacks the @hookimpl decorator")
+                continue
+            found += 1
+            hook = options.get("specname") or attribute
+            if hook not in _HOOKS and not options.get("optionalhook"):
+                raise AssemblyFailed(f"plugin '{name}': unknown hook '{hook}'. {did_you_mean(hook, _HOOKS)}")
+            if is_async(getattr(plugin, attribute)) or options.get("wrapper") or options.get("hookwrapper"):
+                raise AssemblyFailed(
+                    f"plugin '{name}': {hook} must be a plain function, not async or a wrapper"
+                )
+        if not found:
+            raise AssemblyFailed(
+                f"plugin '{name}' implements no hook. To add a sink, return it from a method "
+                "telemetry_local_sinks or telemetry_remote_sinks that is marked @hookimpl"
+            )
+
+
+def installed_plugins() -> dict[str, list[EntryPoint]]:
+    installed: dict[str, list[EntryPoint]] = {}
+    for point in entry_points(group=GROUP):
+        installed.setdefault(point.name, []).append(point)
+    return installed
+
+
+def enabled_names(config: Config) -> list[str]:
+    return [name for name in dict.fromkeys((*DEFAULTS, *config.enable)) if name not in config.disable]
+
+
+def unique(name: str, taken: dict[str, Any]) -> str:
+    return next(n for n in (name, *(f"{name}-{i + 2}" for i in range(len(taken)))) if n not in taken)
+
+
+def is_async(function: object) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+
+
+def _bare(function: Callable[[], Any], argument: object) -> Any:
+    return function()
+
+
+def _check_names(config: Config, known: set[str]) -> None:
+    named = [(key, name) for key in ("enable", "disable") for name in getattr(config, key)]
+    # A table may be for a plugin that is not here today, so only what looks like a typo is refused.
+    named += [("plugins", name) for name in config.plugins.keys() - known if nearest(name, known, 0.8)]
+    for key, name in named:
+        if name not in known:
+            raise config.invalid(key, f"names the unknown plugin '{name}'. {did_you_mean(name, known)}")
+
+
+def _load(name: str, points: list[EntryPoint]) -> object:
+    # Otherwise a package could enable itself by taking a built-in plugin's name.
+    points = [point for point in points if point.value.startswith(_BUILT_IN)] or points
+    if not points:
+        raise AssemblyFailed(
+            f"plugin '{name}' was not found. Install telemetry-core with its package metadata"
+        )
+    if len(values := sorted({point.value for point in points})) > 1:
+        raise AssemblyFailed(f"several packages offer the plugin '{name}' ({', '.join(values)}). Remove one")
+    with _setting_up(name):
+        plugin = points[0].load()
+        return plugin() if inspect.isclass(plugin) else plugin
+
+
+@contextmanager
+def _setting_up(plugin: str) -> Iterator[None]:
+    try:
+        yield
+    except (InvalidOptions, AssemblyFailed):
+        raise
+    except Exception as error:
+        missing = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
+        advice = missing and f". Install the package that provides '{missing}', or disable the plugin"
+        raise AssemblyFailed(f"plugin '{plugin}' could not be set up: {describe(error)}{advice}") from error

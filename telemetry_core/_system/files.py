@@ -1,0 +1,130 @@
+"""Private files, and locks on them that the system releases when a process dies."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import suppress
+
+from .._capture import raise_if_from_signal_handler
+
+_BINARY = getattr(os, "O_BINARY", 0)
+
+
+class OwnFile:
+    """An open file that we may lose: a daemon closes every descriptor, and its own files get the numbers."""
+
+    def __init__(self, path: str, flags: int) -> None:
+        self.path = path
+        self.fd = open_private(path, flags)
+        self._opened = os.fstat(self.fd)
+
+    def is_ours(self) -> bool:
+        """Ask before writing, locking or closing."""
+        try:
+            return os.path.samestat(os.fstat(self.fd), self._opened)
+        except OSError as error:
+            raise_if_from_signal_handler(error)
+            return False
+
+    def size_at_its_path(self) -> int | None:
+        """None if the file has been renamed or deleted."""
+        try:
+            status = os.stat(self.path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except PermissionError:  # the host has given up its privileges, but the descriptor still works
+            status = os.fstat(self.fd)
+        return status.st_size if os.path.samestat(status, self._opened) else None
+
+    def close(self) -> None:
+        is_ours, fd = self.is_ours(), self.fd
+        self.fd = -1
+        if is_ours:
+            os.close(fd)
+
+
+def open_private(path: str, flags: int) -> int:
+    """Open a file that only its owner can read. With `O_CREAT`, missing directories are made too."""
+    try:
+        return os.open(path, flags | _BINARY, 0o600)
+    except FileNotFoundError:
+        if not flags & os.O_CREAT:
+            raise
+    _make_directory(os.path.dirname(path))
+    return os.open(path, flags | _BINARY, 0o600)
+
+
+def _make_directory(path: str) -> None:
+    parent = os.path.dirname(path)
+    if parent != path and not os.path.isdir(parent):
+        _make_directory(parent)  # os.makedirs would not make the parents private
+    with suppress(FileExistsError):
+        os.mkdir(path, 0o700)
+
+
+def write_all(fd: int, data: bytes) -> None:
+    written = os.write(fd, data)
+    while written < len(data):  # the next call raises what cut this one short
+        written += os.write(fd, data[written:])
+
+
+def read_at(fd: int, offset: int, size: int) -> bytes:
+    os.lseek(fd, offset, os.SEEK_SET)
+    return os.read(fd, size)
+
+
+def names_in(directory: str) -> list[str]:
+    try:
+        return os.listdir(directory)
+    except OSError:
+        return []
+
+
+def remove(path: str) -> bool:
+    """Whether this call, and not another process, removed the file."""
+    try:
+        os.unlink(path)
+    except OSError:
+        return False
+    return True
+
+
+if sys.platform == "win32":
+    import msvcrt
+
+    _LOCK_OFFSET = 2**31 - 2  # Windows locks are mandatory, so lock a byte that nobody reads
+
+    def try_lock(fd: int, *, shared: bool = False) -> bool:
+        os.lseek(fd, _LOCK_OFFSET, os.SEEK_SET)
+        try:
+            msvcrt.locking(fd, msvcrt.LK_NBLCK, 1)
+        except OSError:
+            return False
+        finally:
+            os.lseek(fd, 0, os.SEEK_SET)
+        return True
+
+    def unlock(fd: int) -> None:
+        os.lseek(fd, _LOCK_OFFSET, os.SEEK_SET)
+        with suppress(OSError):
+            msvcrt.locking(fd, msvcrt.LK_UNLCK, 1)
+
+else:
+    import fcntl
+
+    def try_lock(fd: int, *, shared: bool = False) -> bool:
+        """False if someone else holds the lock. A file system without locks gets no exclusion."""
+        try:
+            fcntl.flock(fd, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+        except TimeoutError:  # from the host's signal handler, since this call does not wait
+            raise
+        except OSError as error:
+            return not isinstance(error, BlockingIOError)
+        return True
+
+    def unlock(fd: int) -> None:
+        try:
+            fcntl.flock(fd, fcntl.LOCK_UN)
+        except OSError as error:
+            raise_if_from_signal_handler(error)

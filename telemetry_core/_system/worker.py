@@ -1,0 +1,85 @@
+"""A background thread that exists only while there is work."""
+
+from __future__ import annotations
+
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from time import monotonic
+from typing import Any
+
+from .._capture.unpatched import import_for_a_new_thread, leave_no_trace, sleep, threads
+
+_START_PATIENCE = 1.0
+
+
+class Worker:
+    """Calls `step` until it returns None. A number is how long to wait, unless woken, before the next call.
+
+    `wake()` waits for no lock that its caller could hold, so it is safe in a signal handler.
+    The thread is not a `threading.Thread`, which gevent and eventlet change even while it runs.
+    """
+
+    def __init__(self, name: str, step: Callable[[], float | None]) -> None:
+        self.name = name
+        self._step = step
+        self._running = threads.allocate_lock()
+        self._bell = threads.allocate_lock()  # unlocked means rung
+        self._ident: int | None = None
+        self._handle: Any = None
+
+    def wake(self) -> bool:
+        """False if no thread can be started, as during shutdown on Python 3.12.0 to 3.12.2."""
+        if self._bell.locked():
+            with suppress(RuntimeError):  # another thread rang first
+                self._bell.release()
+        if sys.is_finalizing():  # Python 3.11 would start a thread that never runs
+            return False
+        if self._running.locked():
+            return True
+        import_for_a_new_thread()
+        starting = threads.allocate_lock()
+        starting.acquire()
+        try:
+            if sys.version_info >= (3, 13):
+                self._handle = threads.start_joinable_thread(lambda: self._run(starting.release))
+            else:
+                threads.start_new_thread(self._run, (starting.release,))
+        except RuntimeError:
+            return False
+        starting.acquire(timeout=_START_PATIENCE)  # or each call until then would start one more
+        return True
+
+    def join(self, timeout: float) -> bool:
+        """Wait for a thread whose next step will be its last. Returns whether one was running."""
+        if not self._running.locked() or self._ident == threads.get_ident():
+            return False
+        self.wake()
+        deadline = monotonic() + timeout
+        while self._running.locked() and monotonic() < deadline:
+            sleep(0.001)
+        if self._handle is not None:  # until the system, too, no longer counts the thread
+            self._handle.join(max(deadline - monotonic(), 0))
+        return True
+
+    def _run(self, started: Callable[[], None]) -> None:
+        if sys.platform != "win32":  # a closed socket would kill a host that has restored SIGPIPE's default
+            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGPIPE})
+        # The thread takes the lock itself, so an interrupted wake() cannot leave it held.
+        has_turn = self._take_turn()
+        started()
+        while has_turn:
+            try:
+                self._ident = threads.get_ident()
+                self._bell.acquire(blocking=False)
+                while (delay := self._step()) is not None:
+                    self._bell.acquire(timeout=min(max(delay, 0), threads.TIMEOUT_MAX))
+            finally:
+                self._ident = None
+                self._running.release()
+            has_turn = self._take_turn()
+        leave_no_trace()
+
+    def _take_turn(self) -> bool:
+        return not self._bell.locked() and self._running.acquire(blocking=False)

@@ -1,0 +1,5 @@
+"""The `telemetry` command."""
+
+from ._cli import main
+
+__all__ = ["main"]

@@ -1,0 +1,5 @@
+"""The settings in force, as a plugin's hooks receive them."""
+
+from ._config.schema import Config
+
+__all__ = ["Config"]

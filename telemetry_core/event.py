@@ -1,0 +1,21 @@
+"""The full, local form of an event, for plugins that read events or bring them in."""
+
+from ._capture.environment import STARTED
+from ._capture.event import LEVELS, Event
+from ._capture.exceptions import ExceptionInfo
+from ._capture.frames import Frame, Stack, module_name
+from ._capture.request import Request
+from ._capture.text import clean, printable
+
+__all__ = [
+    "LEVELS",
+    "STARTED",
+    "Event",
+    "ExceptionInfo",
+    "Frame",
+    "Request",
+    "Stack",
+    "clean",
+    "module_name",
+    "printable",
+]
