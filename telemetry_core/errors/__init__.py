@@ -21,10 +21,10 @@ from .._capture import (
     register_abort,
     to_exception,
 )
+from .._capture.http_errors import http_failure
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .._capture.http_errors import http_failure
     from .advice import user_message
     from .classification import Failure, classify
     from .codes import Action, code_of, known_code
@@ -73,7 +73,6 @@ _LOADED_ON_DEMAND = {
     "classify": "classification",
     "code_of": "codes",
     "known_code": "codes",
-    "http_failure": "codes",
     "format_error": "formatting",
     "format_validation_error": "validation",
     "short_stack": "formatting",
