@@ -3,8 +3,8 @@
 from ._capture.environment import STARTED
 from ._capture.event import LEVELS, Event
 from ._capture.exceptions import ExceptionInfo
-from ._capture.frames import Frame, Stack, module_name
 from ._capture.request import Request
+from ._capture.sites import Frame, Site, Stack, module_name
 from ._capture.text import clean, printable
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "ExceptionInfo",
     "Frame",
     "Request",
+    "Site",
     "Stack",
     "clean",
     "module_name",

@@ -12,8 +12,9 @@ from collections.abc import Callable, Iterable, Mapping
 import pluggy
 
 from ._config.schema import Config
+from ._local.sink_state import LocalSink
 from ._privacy.program_text import Splitter
-from ._remote.protocol import LocalSink, RemoteSink
+from ._remote.protocol import RemoteSink
 
 __all__ = ["hookimpl"]
 

@@ -10,10 +10,9 @@ from typing import Any
 import attrs
 
 from . import log
-from ._capture import LEVELS, Event, router
+from ._capture import LEVELS, Event, InvalidOptions, router
 from ._config.loading import ConfigSource, Program, load_config
 from ._runtime.dispatch import Pipeline
-from .errors import InvalidOptions
 from .retry.clock import Clock, clock
 from .sinks import SafeEvent
 

@@ -3,11 +3,12 @@
 Standard library only, and cheap to import.
 """
 
+from .calls import LogCall
 from .duplicates import earlier_sighting, note_sighting, sighting_of
-from .environment import STARTED, do_not_track
-from .event import LEVELS, Event, scope
-from .exceptions import Attestation, ExceptionInfo, snapshot_exception
-from .frames import Frame, Stack, call_stack, frame_at, module_name
+from .emit import emit, unhandled
+from .environment import do_not_track
+from .event import LEVELS, Event
+from .exceptions import ExceptionInfo
 from .inspection import (
     errno_of,
     is_abort,
@@ -23,6 +24,7 @@ from .notices import notice, say
 from .process import at_worker_exit, in_worker
 from .request import Request
 from .routing import release, router
+from .sites import NOWHERE, Site, Stack
 from .taxonomy import (
     AbortError,
     AssemblyFailed,

@@ -1,17 +1,12 @@
-"""The bounded queue that holds events while no pipeline is attached."""
+"""The bounded queue that holds log calls while no pipeline is attached."""
 
 from __future__ import annotations
 
 from itertools import count
 
+from .calls import LogCall
 from .event import LEVELS, Event
 from .exceptions import ExceptionInfo
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections import deque
-else:  # the package around it would add a third to the facade's import time
-    from _collections import deque
 
 CAPACITY = 10_000
 LIVE_EXCEPTIONS = 100
@@ -21,34 +16,34 @@ class Backlog:
     """When full, it gives up the oldest event of the lowest level."""
 
     def __init__(self) -> None:
-        self._by_level: dict[str, deque[tuple[int, Event]]] = {level: deque() for level in LEVELS}
+        self._by_rank: dict[int, list[tuple[int, LogCall]]] = {rank: [] for rank in LEVELS.values()}
         self._order = count()
         self._errors = 0
-        self._dropped: dict[str, int] = {}
+        self._dropped: dict[int, int] = {}
 
-    def add(self, event: Event) -> None:
-        is_error = LEVELS[event.level] >= LEVELS["error"]
+    def add(self, call: LogCall) -> None:
+        is_error = call.rank >= LEVELS["error"]
         self._errors += is_error
         if not is_error or self._errors > LIVE_EXCEPTIONS:
-            event.drop_exceptions()
-        self._by_level[event.level].append((next(self._order), event))
-        if sum(map(len, self._by_level.values())) > CAPACITY:
-            _, lost = next(filter(None, self._by_level.values())).popleft()
+            call.event.drop_exceptions()
+        self._by_rank[call.rank].append((next(self._order), call))
+        if sum(map(len, self._by_rank.values())) > CAPACITY:
+            _, lost = next(filter(None, self._by_rank.values())).pop(0)
             lost.trail = ()
-            self._dropped[lost.level] = self._dropped.get(lost.level, 0) + 1
+            self._dropped[lost.rank] = self._dropped.get(lost.rank, 0) + 1
 
-    def pop(self) -> Event | None:
-        """The oldest event, if there is one."""
-        waiting = [queue for queue in self._by_level.values() if queue]
+    def pop(self) -> LogCall | None:
+        """The oldest call, if there is one."""
+        waiting = [queue for queue in self._by_rank.values() if queue]
         if not waiting:
             self._errors = 0
             return None
-        return min(waiting, key=lambda queue: queue[0][0]).popleft()[1]
+        return min(waiting, key=lambda queue: queue[0][0]).pop(0)[1]
 
     def take_dropped(self, threshold: int) -> int:
         """How many events of at least this rank were given up since the last call."""
         dropped, self._dropped = self._dropped, {}
-        return sum(number for level, number in dropped.items() if LEVELS[level] >= threshold)
+        return sum(number for rank, number in dropped.items() if rank >= threshold)
 
 
 def describe(event: Event) -> str:

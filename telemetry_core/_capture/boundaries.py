@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sys
 
-from .. import log
-from .frames import frame_at
+from .emit import emit
 from .inspection import is_abort, message_of
+from .sites import call_site
 from .text import clean
 
 TYPE_CHECKING = False
@@ -48,7 +48,7 @@ class boundary:
         self._name = clean(message_of(name))
         self._fallback = fallback
         self._latch = latch
-        self._site = frame_at(sys._getframe(1))
+        self._site = call_site(sys._getframe(1), 1)
         self.event_id: str | None = None
         """The id of the failure that was caught last."""
 
@@ -58,7 +58,7 @@ class boundary:
     def __exit__(self, cls: object, error: BaseException | None, traceback: TracebackType | None) -> bool:
         if not isinstance(error, Exception) or _holds_abort(error):
             return False
-        self.event_id = log.emit("error", error, error, {}, None, self._annotate)
+        self.event_id = emit("error", error, error, {}, None, self._annotate)
         return True
 
     async def __aenter__(self) -> boundary:
@@ -71,7 +71,7 @@ class boundary:
 
     def _annotate(self, event: Event) -> None:
         event.boundary = self._name
-        event.stack = (self._site,)
+        event.site = self._site
 
     def __call__(self, function: Callable[P, R]) -> Guarded[P, R]:
         flags = _code_flags(function)

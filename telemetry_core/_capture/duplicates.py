@@ -55,17 +55,24 @@ def earlier_sighting(event: Event) -> Sighting | None:
     return None if note is None or _route(event) in note.routes else note
 
 
-def note_sighting(event: Event, earlier: Sighting | None) -> None:
-    if event.exception is None or (error := event.exception.live) is None:
-        return
-    if len(_notes) >= _MAX_NOTES:
-        for oldest in list(_notes)[: _MAX_NOTES // 2]:
-            _notes.pop(oldest, None)
-    _notes.pop(id(error), None)  # so that it counts as the newest
-    _notes[id(error)] = note = earlier or Sighting(error, event.id)
+def note_sighting(event: Event, *, is_sent: bool) -> bool:
+    """Sets `same_as` on a repeat. False if the event is not even worth logging."""
+    if (note := earlier_sighting(event)) is not None:
+        if not note.was_handled and not event.handled and event.logger is not None:
+            return False
+        event.same_as = note.first_id
+    elif is_sent and event.exception is not None and (error := event.exception.live) is not None:
+        if len(_notes) >= _MAX_NOTES:
+            for oldest in list(_notes)[: _MAX_NOTES // 2]:
+                _notes.pop(oldest, None)
+        _notes.pop(id(error), None)  # so that it counts as the newest
+        _notes[id(error)] = note = Sighting(error, event.id)
+    else:
+        return True
     note.was_handled &= event.handled
     note.routes.append(_route(event))
+    return True
 
 
 def _route(event: Event) -> object:
-    return (event.stack[-1], event.logger) if event.stack else event.message
+    return (event.site.frames[-1], event.logger) if event.site.frames else event.message

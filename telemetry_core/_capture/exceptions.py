@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from .frames import traceback_stack
 from .inspection import peek
+from .sites import Site, Stack, raise_site
 from .taxonomy import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS
-from .text import clean, ends_of
-from .values import SHORT, Copier, exception_text
+from .text import SHORT, clean, ends_of
+from .values import Copier, exception_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import CodeType
+    from collections.abc import Mapping
     from typing import Any
-
-    from .frames import Stack
 
 MAX_CHAIN = 50
 MAX_EXCEPTIONS = 1_000
@@ -22,62 +20,53 @@ MAX_FRAMES = 2_000
 MAX_FRAMES_IN_ALL = 10_000
 
 _FEW_FRAMES = 10
-
-
-class Attestation:
-    """What an attested error claims. The splitter decides whether that counts."""
-
-    def __init__(self, text: str, is_separate: bool, made_at: tuple[CodeType, int] | None) -> None:
-        self.text = text
-        self.is_separate = is_separate
-        """Whether the text was given apart from the full message."""
-        self.made_at = made_at
-
-    @classmethod
-    def of(cls, error: BaseException) -> Attestation | None:
-        text = peek(error, "safe_message")
-        if not isinstance(text, str):
-            return None
-        return cls(str.__str__(text), peek(error, "_is_separate") is True, peek(error, "_made_at"))
+# A subclass may have replaced any of these attributes with a property that raises or lies.
+_ARGS, _TRACEBACK, _CAUSE, _CONTEXT, _HIDES_CONTEXT = (
+    vars(BaseException)[name].__get__
+    for name in ("args", "__traceback__", "__cause__", "__context__", "__suppress_context__")
+)
+_MEMBERS = vars(BaseExceptionGroup)["exceptions"].__get__
 
 
 class ExceptionInfo:
-    """One exception as it was at the log call."""
+    """One exception as it was at the log call, with its `type`, `message` and `frames`."""
 
-    __slots__ = (
-        "args", "attested", "cause", "cls", "context", "facts", "frames", "frames_cut",
-        "links_cut", "live", "members", "message", "notes", "raw_message", "safe_facts", "suppressed",
-    )  # fmt: skip
+    message: str
+    raw_message: str
+    """The text before masking, for matching against templates. Not for storing."""
+    args: tuple[str | None, ...]
+    """The first arguments, raw, with None in place of any that is not a string."""
+    notes: tuple[str, ...] = ()
+    cause: ExceptionInfo | None = None
+    context: ExceptionInfo | None = None
+    suppressed: ExceptionInfo | None = None
+    """A context hidden by `raise ... from`. It is neither stored nor sent."""
+    members: tuple[ExceptionInfo, ...] = ()
+    links_cut = 0
+    """How many linked exceptions were left out, as part of a cycle or past a limit."""
+    facts: Mapping[str, Any] = {}
+    safe_facts: tuple[str, ...] = ()
+    """The keys of the facts that may leave."""
+    attested: tuple[str, bool, Any] | None = None
+    """What an attested error claims: the text, whether that was given apart from the full message, and the
+    code and offset at which it was made. The splitter decides whether it counts."""
 
-    def __init__(self, error: BaseException, copier: Copier) -> None:
-        self.cls = type(error)
-        longest, text = copier.longest, exception_text(error)
-        self.args = tuple([ends_of(arg, longest) if type(arg) is str else None for arg in _ARGS(error)[:8]])
-        """The first arguments, raw, with None in place of any that is not a string."""
-        self.raw_message = ends_of(text, longest)
-        """The text before masking, for matching against templates. Not for storing."""
-        self.message = copier.text(text)
-        attests = issubclass(self.cls, TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS)
-        self.attested = Attestation.of(error) if attests else None
-        self.frames: Stack = ()
-        self.frames_cut = 0
-        self.notes = _notes(peek(error, "__notes__"), copier)
-        self.cause: ExceptionInfo | None = None
-        self.context: ExceptionInfo | None = None
-        self.suppressed: ExceptionInfo | None = None
-        """A context hidden by `raise ... from`. It is neither stored nor sent."""
-        self.members: tuple[ExceptionInfo, ...] = ()
-        self.links_cut = 0
-        """How many linked exceptions were left out, as part of a cycle or past a limit."""
-        self.facts: dict[str, Any] = {}
-        self.safe_facts: tuple[str, ...] = ()
+    def __init__(self, error: BaseException, site: Site) -> None:
+        self.site = site
         self.live: BaseException | None = error
         """The exception itself, held only until the fact hooks have seen it."""
 
     @property
     def type(self) -> str:
-        module, name = peek(self.cls, "__module__"), vars(type)["__qualname__"].__get__(self.cls)
-        return clean(f"{module}.{name}" if isinstance(module, str) and module != "builtins" else name, SHORT)
+        return self.site.type
+
+    @property
+    def frames(self) -> Stack:
+        return self.site.frames
+
+    @property
+    def frames_cut(self) -> int:
+        return self.site.frames_cut
 
     def walk(self) -> list[ExceptionInfo]:
         """This exception and every one linked from it, the nearest first."""
@@ -92,41 +81,45 @@ class ExceptionInfo:
         return f"<ExceptionInfo {self.type}: {self.message!r}>"
 
 
-# A subclass may have replaced any of these attributes with a property that raises or lies.
-_ARGS, _TRACEBACK, _CAUSE, _CONTEXT, _HIDES_CONTEXT = (
-    vars(BaseException)[name].__get__
-    for name in ("args", "__traceback__", "__cause__", "__context__", "__suppress_context__")
-)
-_MEMBERS = vars(BaseExceptionGroup)["exceptions"].__get__
-
-
 def snapshot_exception(error: BaseException) -> ExceptionInfo:
     return _Snapshot().take(error, ())
 
 
-class _Snapshot:
-    def __init__(self) -> None:
-        self._exceptions_left = MAX_EXCEPTIONS
-        self._frames_left = MAX_FRAMES_IN_ALL
-        self._copier = Copier()
+class _Snapshot(Copier):
+    """One budget for a whole chain or group."""
+
+    _exceptions_left = MAX_EXCEPTIONS
+    _frames_left = MAX_FRAMES_IN_ALL
 
     def take(self, error: BaseException, ancestors: tuple[int, ...]) -> ExceptionInfo:
+        cls, args, left = type(error), _ARGS(error), self._frames_left
+        site = raise_site(cls, _TRACEBACK(error), MAX_FRAMES if left > MAX_FRAMES else max(left, _FEW_FRAMES))
         self._exceptions_left -= 1
-        info = ExceptionInfo(error, self._copier)
-        limit = min(max(self._frames_left, _FEW_FRAMES), MAX_FRAMES)
-        info.frames, info.frames_cut = traceback_stack(_TRACEBACK(error), limit)
-        self._frames_left -= len(info.frames)
+        self._frames_left -= len(site.frames)
+        info = ExceptionInfo(error, site)
+        is_plain = len(args) == 1 and type(args[0]) is str and cls.__str__ is BaseException.__str__
+        if is_plain and len(args[0]) <= SHORT:
+            info.args, info.raw_message, info.message = args, args[0], clean(args[0])
+        else:
+            longest, text = self.longest, exception_text(error, args)
+            info.args = tuple([ends_of(arg, longest) if type(arg) is str else None for arg in args[:8]])
+            info.raw_message, info.message = ends_of(text, longest), self.text(text)
+        if (notes := peek(error, "__notes__")) is not None and type(notes) in (list, tuple):
+            kept = self.texts(notes[:MAX_NOTES])
+            info.notes = (*kept, *[f"<{len(notes) - len(kept)} notes cut>"] * (len(kept) < len(notes)))
+        if issubclass(cls, TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS):
+            info.attested = _attestation(error)
+
         ancestors += (id(error),)
-        cause, context = _CAUSE(error), _CONTEXT(error)
-        if cause is not None:
+        if (cause := _CAUSE(error)) is not None:
             info.cause = self._link(cause, ancestors)
             info.links_cut += info.cause is None
-        elif context is not None and not _HIDES_CONTEXT(error):
+        elif (context := _CONTEXT(error)) is not None and _HIDES_CONTEXT(error):
+            info.suppressed = self._link(context, ancestors)
+        elif context is not None:
             info.context = self._link(context, ancestors)
             info.links_cut += info.context is None
-        elif context is not None:
-            info.suppressed = self._link(context, ancestors)
-        if issubclass(info.cls, BaseExceptionGroup):
+        if issubclass(cls, BaseExceptionGroup):
             members = _MEMBERS(error)
             info.members = tuple(filter(None, [self._link(e, ancestors) for e in members[:MAX_EXCEPTIONS]]))
             info.links_cut += len(members) - len(info.members)
@@ -141,8 +134,7 @@ class _Snapshot:
             return None
 
 
-def _notes(notes: Any, copier: Copier) -> tuple[str, ...]:
-    if type(notes) not in (list, tuple):
-        return ()
-    kept = copier.texts(notes[:MAX_NOTES])
-    return tuple(kept) if len(kept) == len(notes) else (*kept, f"<{len(notes) - len(kept)} notes cut>")
+def _attestation(error: BaseException) -> tuple[str, bool, Any] | None:
+    if not isinstance(text := peek(error, "safe_message"), str):
+        return None
+    return str.__str__(clean(text, 4 * SHORT)), peek(error, "_is_separate") is True, peek(error, "_made_at")

@@ -14,14 +14,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from .event import Event
+    from .calls import LogCall
 
 _REPLAY_PATIENCE = 5.0
 
 
 class Router:
     def __init__(self) -> None:
-        self.deliver: Callable[[Event], None] = self.hold
+        self.deliver: Callable[[LogCall], None] = self.hold
         self.threshold = 0
         """Calls below this rank return at once."""
         self.at_exit: Callable[[], None] | None = None
@@ -37,17 +37,17 @@ class Router:
         """Events that reached no pipeline, because the backlog was full or the log call failed."""
         self._watching_worker = False
 
-    def hold(self, event: Event) -> None:
+    def hold(self, call: LogCall) -> None:
         gate = self.gate
         try:
             gate.acquire(timeout=_REPLAY_PATIENCE)  # a log call must not hang on a stuck replay
             attached = self.deliver != self.hold
             if not attached:
-                self.backlog.add(event)
+                self.backlog.add(call)
         finally:
             release(gate)
         if attached:
-            self.deliver(event)
+            self.deliver(call)
         elif self._exited:
             self._print_errors()
         elif not self._watching_worker and in_worker():
@@ -55,7 +55,7 @@ class Router:
             at_worker_exit(self._print_errors)
 
     def attach(
-        self, deliver: Callable[[Event], None], replay: Callable[[Event], None], threshold: int
+        self, deliver: Callable[[LogCall], None], replay: Callable[[LogCall], None], threshold: int
     ) -> None:
         """Empty the backlog into `replay`, and route to `deliver` from then on."""
         with self.gate:
@@ -69,12 +69,12 @@ class Router:
         self.deliver = self.hold
         self.threshold = 0
 
-    def _replay(self, deliver: Callable[[Event], None]) -> None:
-        while event := self.backlog.pop():
-            if LEVELS[event.level] >= self.threshold:
-                deliver(event)
+    def _replay(self, deliver: Callable[[LogCall], None]) -> None:
+        while call := self.backlog.pop():
+            if call.rank >= self.threshold:
+                deliver(call)
             else:
-                event.trail = ()
+                call.trail = ()
 
     def _exit(self) -> None:
         self._exited = True
@@ -83,9 +83,9 @@ class Router:
         self._print_errors()
 
     def _print_errors(self) -> None:
-        while event := self.backlog.pop():
-            if LEVELS[event.level] >= LEVELS["error"]:
-                say(f"no sink was configured for this {describe(event)}")
+        while call := self.backlog.pop():
+            if call.rank >= LEVELS["error"]:
+                say(f"no sink was configured for this {describe(call.event)}")
         if dropped := self.backlog.take_dropped(LEVELS["error"]):
             say(f"{dropped} earlier errors did not fit in the queue")
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from .credentials import mask_credentials
 
 MAX_TEXT = 1_000_000
+SHORT = 1_000
+"""A text of this length is kept whole, even when an event's budget is spent."""
 
 _MARGIN = 4_000
 """The mask reads this far past a cut, so that it still knows a credential that the cut runs through."""

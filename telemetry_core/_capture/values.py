@@ -6,7 +6,7 @@ from itertools import islice
 
 from .inspection import message_of, raise_if_from_signal_handler
 from .objects import contents, is_cheap, render, stand_in
-from .text import MAX_TEXT, clean
+from .text import MAX_TEXT, SHORT, clean
 from .tstrings import is_tstring, text_of
 
 TYPE_CHECKING = False
@@ -18,15 +18,16 @@ MAX_DEPTH = 50
 MAX_FIELDS = 1_000
 MAX_ITEMS = 100_000
 MAX_CHARACTERS = 4 * MAX_TEXT
-SHORT = 1_000
-"""A text of this length is kept whole, even when the budget is spent."""
 
 _FEW_ITEMS = 20
 _BEST_AS_STR = frozenset({"datetime", "decimal", "fractions", "ipaddress", "pathlib", "uuid"})
 
 
 class Safe:
-    """Attests that a string, number, boolean or None may leave the machine."""
+    """Attests that a string, number, boolean or None may leave the machine, as a field or as a message.
+
+    `log.error("sync failed", attempt=Safe(2), user=name)` sends `attempt` and keeps `user` local.
+    """
 
     __slots__ = ("value",)
 
@@ -83,13 +84,13 @@ def message_text(message: object) -> str:
     if is_cheap(message):
         return render(text_of, message)
     if issubclass(type(message), BaseException):
-        return exception_text(message)  # type: ignore[arg-type]
+        return exception_text(message, _ARGS(message))  # type: ignore[arg-type]
     return str(Copier().field(message))
 
 
-def exception_text(error: BaseException) -> str:
+def exception_text(error: BaseException, args: tuple[Any, ...]) -> str:
     """`str(error)`. Where that would only show the arguments, they are shown as a message is."""
-    args, show = _ARGS(error), type(error).__str__
+    show = type(error).__str__
     if show is KeyError.__str__ and len(args) == 1:
         is_text = type(args[0]) is str or is_tstring(args[0])
         return repr(clean(message_text(args[0]))) if is_text else message_text(args)[1:-1].removesuffix(",")
@@ -105,10 +106,9 @@ _BUILT_IN = type(BaseException.__str__)
 class Copier:
     """Copies the fields of an event, or the texts of its exceptions, within one budget for all of them."""
 
-    def __init__(self) -> None:
-        self._items = MAX_ITEMS
-        self._characters = MAX_CHARACTERS
-        self._ancestors: list[int] = []
+    _items = MAX_ITEMS
+    _characters = MAX_CHARACTERS
+    _ancestors: tuple[int, ...] = ()
 
     def field(self, value: Any) -> Any:
         """However much the earlier fields have taken, a small one is copied whole."""
@@ -155,7 +155,7 @@ class Copier:
         if issubclass(kind, bytes | bytearray):
             return Rendered(self.text(self._bytes(value)))
         if issubclass(kind, BaseException):  # some clients put their request headers in repr()
-            return Rendered(self.text(f"{kind.__name__}: {exception_text(value)}"))
+            return Rendered(self.text(f"{kind.__name__}: {exception_text(value, _ARGS(value))}"))
         if not is_cheap(value):
             name = stand_in(value)
             return Rendered(self.text(name)) if name else self._container(value, contents(value))
@@ -180,14 +180,14 @@ class Copier:
             return Rendered("<cycle>")
         if len(self._ancestors) >= MAX_DEPTH:
             return Rendered("<deeper levels cut>")
-        self._ancestors.append(id(owner))
+        self._ancestors += (id(owner),)
         try:
             if isinstance(parts, dict):
                 return self._mapping(parts)
             size, copied = len(parts), [self._guarded(item) for item in self._affordable(parts)]
             return copied if len(copied) >= size else [*copied, f"<{size - len(copied)} items cut>"]
         finally:
-            self._ancestors.pop()
+            self._ancestors = self._ancestors[:-1]
 
     def _mapping(self, mapping: dict[Any, Any]) -> dict[str, Any]:
         size, copied = len(mapping), dict[str, "Any"]()

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
+import sys
 from collections.abc import Mapping
-from importlib import metadata
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -73,6 +75,16 @@ def _state_directory(app: str) -> Path:
 
 
 def _version(settings: Settings) -> str | None:
-    if "__main__" in settings.packages:  # a script that shares its name with a library is not that library
+    """Read from the name of the app's metadata folder: `importlib.metadata` is slow to import."""
+    if settings.packages == ("__main__",):  # a script that shares its name with a library is not that library
         return None
-    return next((found.version for found in metadata.distributions(name=settings.app)), None)
+    name = "[-_.]+".join(map(re.escape, re.split(r"[-_.]+", settings.app)))
+    folder = re.compile(rf"(?i){name}(?:-(\d[^-]*)(?:-py[\d.]+)?)?\.(?:dist|egg)-info")
+    for root in sys.path:
+        with suppress(OSError, TypeError):
+            for found in filter(None, map(folder.fullmatch, os.listdir(root or "."))):
+                if found[1]:
+                    return found[1]
+                header = Path(root, found[0], "PKG-INFO").read_text(encoding="utf-8")  # of a checkout
+                return header.partition("\nVersion: ")[2].partition("\n")[0] or None
+    return None

@@ -27,11 +27,6 @@ def _module_names(_: object, field: attrs.Attribute[Any], names: tuple[str, ...]
         raise ValueError(f"'{field.name}' must list the names of packages, such as \"myapp\"")
 
 
-@attrs.frozen
-class NoOptions:
-    """The options of a plugin that takes none."""
-
-
 @attrs.frozen(kw_only=True)
 class OutboxLimits:
     max_events: int = attrs.field(default=10_000, validator=ge(1))

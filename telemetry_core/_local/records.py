@@ -6,8 +6,8 @@ import os
 from functools import lru_cache
 from typing import Any
 
-from .._capture import Event, ExceptionInfo, Stack, clean
-from .._system.encoding import to_fragment, to_json
+from .._capture import Event, ExceptionInfo, Site
+from .._system.encoding import Fragment, to_json
 
 FORMAT_VERSION = 1
 
@@ -48,9 +48,9 @@ class Encoder:
             record["request"] = {"method": request.method, "route": request.route, "path": request.path}
         if event.exception is not None:
             _add_exception(record, event, event.exception)
-        if event.safe is not None:
-            record["fingerprint"] = event.safe.fingerprint
-            record["safe"] = event.safe.to_dict()
+        if event.safe_form is not None:
+            record["fingerprint"] = event.safe_form.fingerprint
+            record["safe"] = Fragment(event.safe_form.json)
         return to_json(record) + b"\n"
 
 
@@ -64,15 +64,15 @@ def _add_exception(record: dict[str, Any], event: Event, exception: ExceptionInf
 
 
 def _exception(info: ExceptionInfo, record: dict[str, Any]) -> dict[str, Any]:
-    data: dict[str, Any] = {"type": info.type, "message": info.message, "frames": _frames(info.frames)}
+    data: dict[str, Any] = {"type": info.site.type, "message": info.message, "frames": _frames(info.site)}
     if info.facts:
-        data["facts"] = facts = info.facts.copy()
+        data["facts"] = facts = dict(info.facts)
         if "http" in facts and "http" not in record:
             record["http"] = facts.pop("http")
     if info.notes:
         data["notes"] = info.notes
-    if info.frames_cut:
-        data["frames_cut"] = info.frames_cut
+    if info.site.frames_cut:
+        data["frames_cut"] = info.site.frames_cut
     if info.links_cut:
         data["links_cut"] = info.links_cut
     if info.cause is not None:
@@ -85,6 +85,5 @@ def _exception(info: ExceptionInfo, record: dict[str, Any]) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=512)
-def _frames(stack: Stack) -> object:
-    frames = [{"path": clean(f.path), "function": clean(f.function), "line": f.line} for f in stack]
-    return to_fragment(frames)
+def _frames(site: Site) -> Fragment:
+    return Fragment(to_json([{"path": f.path, "function": f.function, "line": f.line} for f in site.frames]))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 import attrs
 
 from .._capture import (
+    NOWHERE,
     Event,
     LifecycleFailed,
     message_of,
@@ -103,7 +104,7 @@ class Faults:
 
     def record(self, what: str, error: BaseException | None = None, **fields: object) -> None:
         """Write a warning that is never sent, and so cannot feed back."""
-        event = Event("warning", what, error, fields, ())
+        event = Event("warning", what, error, fields, NOWHERE)
         event.logger = OWN_LOGGER
         event.drop_exceptions()
         self.write(event)

@@ -3,12 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Protocol
 
 from .._capture import LEVELS, Event, raise_if_meant_for_the_host
-from .._remote.protocol import LocalSink
 from .._system.counter import Counter
 from .buffer import FlushPolicy
 from .reports import SinkStats
+
+
+class LocalSink(Protocol):
+    """Gets every event in full. It must be quick, and must keep what it gets on this machine.
+
+    Its methods may run on any thread, but one at a time and never re-entered. It may also have:
+
+    - `name`, for `stats()` and notices;
+    - `flush()`, called as its `flush_policy` says (by default, `FlushPolicy()`);
+    - `pending`, the number of events that it holds and has not stored;
+    - `close()`;
+    - `after_fork()`, called in a forked child to let go of what belongs to the parent;
+    - `write_through(event)`, which stores one event without touching any shared state. It is called
+      when `write` cannot be: for an error in a signal handler that interrupted a sink, and after exit.
+    """
+
+    def write(self, event: Event) -> None: ...
 
 
 class SinkState:

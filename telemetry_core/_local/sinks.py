@@ -12,10 +12,9 @@ from typing import Any
 
 from .._capture import LEVELS, Event, notice, raise_if_meant_for_the_host, release
 from .._capture.unpatched import threads
-from .._remote.protocol import LocalSink
 from .._system.worker import Worker
 from .reports import OWN_LOGGER, Failed, Faults, attempt
-from .sink_state import SinkState
+from .sink_state import LocalSink, SinkState
 
 PATIENCE = 2.0
 """How long a log call waits for a sink that another thread is in."""

@@ -13,8 +13,6 @@ from .paths import LogName, journals_directory, logs_directory
 from .records import Encoder, day_of
 from .retention import Retention
 
-_DAY_NS = 86_400 * 10**9
-
 
 class LogWriter:
     """Writes events to `config.directory` in the log format. This is the sink of the `jsonl` plugin."""
@@ -31,7 +29,7 @@ class LogWriter:
         self._encoder = Encoder(config.session_id, config.version)
         self._journal: Journal | None = None
         self._lines: list[bytes] = []
-        self._size = self._day = 0
+        self._size, self._day = 0, ""
         self._begun_at: tuple[LogName, int] | None = None
         """Where a write of `_lines` was begun. It stays set if a full disk or a Ctrl-C cuts that short."""
         recover(self._journals, self._logs)
@@ -41,7 +39,7 @@ class LogWriter:
         return len(self._lines)
 
     def write(self, event: Event) -> None:
-        line, day = self._encoder.line(event), event.time_ns // _DAY_NS
+        line, day = self._encoder.line(event), event.timestamp[:10]
         if self._size + len(line) > CAPACITY:
             self.flush()  # if the disk refuses, this event is dropped
         elif day != self._day:
@@ -94,7 +92,7 @@ class LogWriter:
         """A line that is to be written at once needs the journal only if that fails."""
         if is_urgent:
             try:
-                self._appender.append(day_of(line), line)
+                self._appender.append(self._day, line)
                 return
             except OSError as error:
                 raise_if_from_signal_handler(error)

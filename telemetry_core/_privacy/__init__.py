@@ -1,7 +1,7 @@
 """What may leave the machine. With the splitter plugin, this is all that a security review has to read.
 
 safe_event    the only form in which an event leaves
-splitter      `ProgramText`, and the questions that the gate asks about the program
+program_text  `ProgramText`, and the questions that the gate asks about the program
 gate          builds every `SafeEvent`
 masks         applied last, to every text
 fingerprint   which events are the same bug

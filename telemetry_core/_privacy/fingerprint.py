@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from hashlib import blake2b
 
 from .safe_event import OTHER_FRAME, SafeException, SafeFrame
@@ -23,6 +22,5 @@ def _innermost(frames: tuple[SafeFrame, ...]) -> SafeFrame | None:
     return next((frame for frame in reversed(frames) if frame != OTHER_FRAME), None)
 
 
-@lru_cache(maxsize=1024)
 def _digest(*parts: str | None) -> str:
     return blake2b("\0".join(part or "" for part in parts).encode(), digest_size=16).hexdigest()

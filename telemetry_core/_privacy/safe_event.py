@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime
-from functools import cached_property, lru_cache
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import attrs
+
+from .._system.encoding import from_json
 
 Scalar = str | int | float | bool | None
 
@@ -20,6 +22,8 @@ def _mapping() -> Any:
 
 
 class SafeFrame(NamedTuple):
+    """A frame of trusted code. `in_app` tells the app's own from a library's."""
+
     module: str
     function: str
     line: int
@@ -32,6 +36,8 @@ OTHER_FRAME = SafeFrame("<other>", "<other>", 0, False)
 
 @attrs.frozen
 class SafeException:
+    """One exception of a chain: its class, its template and its frames."""
+
     type: str
     message: str | None = None
     frames: tuple[SafeFrame, ...] = ()
@@ -59,24 +65,9 @@ class SafeException:
         return facts
 
     def to_dict(self) -> dict[str, Any]:
-        return self._dict
-
-    @cached_property
-    def _dict(self) -> dict[str, Any]:
-        data: dict[str, Any] = {
-            "type": self.type,
-            "message": self.message,
-            "frames": _frame_dicts(self.frames),
-        }
-        if self.facts:
-            data["facts"] = dict(self.facts)
-        if self.cause is not None:
-            data["cause"] = self.cause.to_dict()
-        if self.context is not None:
-            data["context"] = self.context.to_dict()
-        if self.members:
-            data["members"] = [member.to_dict() for member in self.members]
-        return data
+        data = {"type": self.type, "message": self.message, "frames": _plain(self.frames)}
+        links = {name: getattr(self, name) for name in ("facts", "cause", "context", "members")}
+        return data | {name: _plain(value) for name, value in links.items() if value}
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> SafeException:
@@ -95,12 +86,13 @@ class Breadcrumb:
     fields: Mapping[str, Scalar] = _mapping()
 
     def to_dict(self) -> dict[str, Any]:
-        fields = dict(self.fields)
-        return {"timestamp": self.timestamp, "level": self.level, "message": self.message, "fields": fields}
+        return _fields_of(self)
 
 
 @attrs.frozen(kw_only=True)
 class SafeEvent:
+    """All that a remote sink gets. It has the same `id` as the full event in the log."""
+
     id: str
     timestamp: str
     """RFC 3339, in UTC."""
@@ -135,32 +127,8 @@ class SafeEvent:
         return datetime.fromisoformat(self.timestamp)
 
     def to_dict(self) -> dict[str, Any]:
-        """The event as JSON-ready data. Parts of it are shared, so copy before changing anything."""
-        return {
-            "id": self.id,
-            "timestamp": self.timestamp,
-            "level": self.level,
-            "session_id": self.session_id,
-            "app": self.app,
-            "version": self.version,
-            "environment": self.environment,
-            "python": self.python,
-            "os": self.os,
-            "fingerprint": self.fingerprint,
-            "message": self.message,
-            "site": _frame_dicts((self.site,))[0],
-            "exception": self.exception and self.exception.to_dict(),
-            "handled": self.handled,
-            "boundary": self.boundary,
-            "logger": self.logger,
-            "method": self.method,
-            "route": self.route,
-            "fields": dict(self.fields),
-            "breadcrumbs": [crumb.to_dict() for crumb in self.breadcrumbs],
-            "trace_id": self.trace_id,
-            "span_id": self.span_id,
-            "folded": self.folded,
-        }
+        """The event as data that is ready for JSON."""
+        return _fields_of(self)
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> SafeEvent:
@@ -172,9 +140,31 @@ class SafeEvent:
         return cls(**{**data, **parts})
 
 
-@lru_cache(maxsize=1024)
-def _frame_dicts(frames: tuple[SafeFrame, ...]) -> list[dict[str, Any]]:
-    return [frame._asdict() for frame in frames]
+class SafeForm:
+    """A safe event as the gate hands it on. The log and the outbox need only its JSON."""
+
+    def __init__(self, id: str, fingerprint: str, json: bytes) -> None:
+        self.id = id
+        self.fingerprint = fingerprint
+        self.json = json
+
+    @cached_property
+    def event(self) -> SafeEvent:
+        return SafeEvent.from_dict(from_json(self.json))
+
+
+def _fields_of(record: Any) -> dict[str, Any]:
+    return {field.name: _plain(getattr(record, field.name)) for field in attrs.fields(type(record))}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, SafeFrame):
+        return value._asdict()
+    if isinstance(value, SafeException | Breadcrumb):
+        return value.to_dict()
+    if isinstance(value, tuple):
+        return list(map(_plain, value))
+    return dict(value) if isinstance(value, MappingProxyType) else value
 
 
 def _frames(data: list[dict[str, Any]]) -> tuple[SafeFrame, ...]:

@@ -14,12 +14,12 @@ from contextlib import suppress
 from itertools import count
 from typing import NamedTuple
 
-from .._privacy.safe_event import SafeEvent
+from .._privacy.safe_event import SafeForm
 from .._system.counter import Counter
 from .._system.files import read_at
 from .children import has_ended
 from .handles import open_locked
-from .outbox import Entry, Outbox, encode
+from .outbox import Entry, Outbox
 from .spilling import write_whole
 
 WINDOW = 60.0
@@ -43,10 +43,10 @@ class Storms:
         self._directory = outbox.tally_directory
         self._windows: dict[str, tuple[float, Iterator[int]]] = {}
         self._tallies: dict[str, _Tally] = {}
-        self._unstored: dict[str, tuple[SafeEvent, int]] = {}
+        self._unstored: dict[str, tuple[SafeForm, int]] = {}
         """Tallies that the disk refused."""
 
-    def is_repeat(self, event: SafeEvent) -> bool:
+    def is_repeat(self, event: SafeForm) -> bool:
         """Whether this minute's share for the event's fingerprint is used up."""
         if not self._max_repeats:
             return False
@@ -59,7 +59,7 @@ class Storms:
         _, seen = self._windows.setdefault(event.fingerprint, (now, count()))
         return next(seen) >= self._max_repeats
 
-    def fold(self, event: SafeEvent) -> bool:
+    def fold(self, event: SafeForm) -> bool:
         """Count the event. True if that began a tally, which someone must come back to seal."""
         self.folded.add()
         ledger = self._outbox.ledger
@@ -70,7 +70,7 @@ class Storms:
             return False
         path = os.path.join(self._directory, f"{event.id}-{os.getpid()}.v1.tally")
         try:
-            write_whole(path, encode(event) + b"\n")
+            write_whole(path, event.json + b"\n")
             self._tallies[event.fingerprint] = _Tally(event.id, path, count(2))
             ledger.note_waiting(event.id, 1)
         except OSError:
@@ -78,7 +78,7 @@ class Storms:
         self.seal_at = self.seal_at or time.monotonic() + WINDOW
         return True
 
-    def _count_in_memory(self, event: SafeEvent) -> None:
+    def _count_in_memory(self, event: SafeForm) -> None:
         """Takes no lock: whoever pops a count owns it, until it is put back into an empty place."""
         mine = event, 1
         while self._unstored.setdefault(event.fingerprint, mine) is not mine:

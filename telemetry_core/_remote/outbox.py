@@ -16,7 +16,7 @@ import attrs
 
 from .._capture.unpatched import sleep
 from .._config.schema import Config
-from .._privacy.safe_event import SafeEvent
+from .._privacy.safe_event import SafeEvent, SafeForm
 from .._system.counter import Counter
 from .._system.encoding import from_json, to_json
 from .._system.files import names_in
@@ -71,8 +71,8 @@ class Outbox:
         # Upper bounds on what is there, as far as this process can know without looking.
         self._count = self._bytes = self._puts_until_look = 0
 
-    def put(self, event: SafeEvent, folded: int = 0) -> None:
-        data = encode(event)
+    def put(self, event: SafeForm, folded: int = 0) -> None:
+        data = event.json
         entry = Entry(time.time_ns(), event.id, len(data), folded)
         self.ledger.open()
         # A rename would double the cost, and the size in the name already tells a whole file from a part.
@@ -127,7 +127,11 @@ class Outbox:
             ):
                 sleep(0.002)
                 return None
-            return None if data is None else attrs.evolve(decode(data), folded=entry.folded)
+            return (
+                None
+                if data is None
+                else attrs.evolve(SafeEvent.from_dict(from_json(data)), folded=entry.folded)
+            )
         except (ValueError, TypeError, KeyError, AttributeError):  # as after a power cut
             self.drop(entry, "dropped a damaged event from its outbox")
             return None
@@ -186,11 +190,3 @@ class Outbox:
             if ours:
                 stack.enter_context(self.ledger.sending())
             yield ours
-
-
-def encode(event: SafeEvent) -> bytes:
-    return to_json(event.to_dict())
-
-
-def decode(data: bytes) -> SafeEvent:
-    return SafeEvent.from_dict(from_json(data))

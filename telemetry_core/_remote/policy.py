@@ -10,9 +10,8 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._capture.http_errors import http_failure
-from .backoff import retry_delay
 from .protocol import Rejected, RetryLater
-from .waits import seconds
+from .waits import retry_delay, seconds
 
 if TYPE_CHECKING:
     from .outbox import Entry

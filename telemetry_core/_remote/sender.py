@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import threading
 import time
+from functools import partial
 
 from .._config.schema import Config
 from .._local.reports import Faults, SinkStats
-from .._privacy.safe_event import SafeEvent
+from .._privacy.safe_event import SafeForm
+from .._system.preparation import Preparation
 from .._system.worker import Worker
 from . import policy
 from .children import has_children, may_patch_later
@@ -18,7 +20,6 @@ from .folding import Storms
 from .late import LateWorker
 from .outbox import Outbox
 from .policy import Outcome, Schedule
-from .preparation import Preparation
 from .protocol import RemoteSink
 from .sending import is_inside_sending, sending
 
@@ -40,7 +41,9 @@ class Sender:
         self._config = config
         self._faults = faults
         self._closed = False
-        self.preparation = Preparation(sink, self._report)
+        self.preparation = Preparation(
+            getattr(sink, "prepare", None), partial(self._report, "could not get ready to send")
+        )
         self._start_afresh(first_delay=0)
 
     def _start_afresh(self, first_delay: float) -> None:
@@ -76,7 +79,7 @@ class Sender:
         self._open_ledger()
         self._watch()
 
-    def put(self, event: SafeEvent) -> None:
+    def put(self, event: SafeForm) -> None:
         if self._first_delay:
             self._first_delay, self._not_before = 0, time.monotonic() + self._first_delay
         if not self._storms.is_repeat(event):

@@ -1,12 +1,12 @@
-"""How long a server asks its client to wait."""
+"""How long to wait before trying again: as the server asks, or else with backoff."""
 
 from __future__ import annotations
 
 import math
+import random
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC
-from email.utils import parsedate_to_datetime
 
 
 def retry_after(headers: Mapping[str, str], now: float | None = None) -> float | None:
@@ -17,6 +17,8 @@ def retry_after(headers: Mapping[str, str], now: float | None = None) -> float |
     value = lowered.get("retry-after", "")
     if (stated := seconds(value)) is not None:
         return stated
+    from email.utils import parsedate_to_datetime  # whoever has a response has loaded it
+
     try:
         date = parsedate_to_datetime(value)
         moment = date.replace(tzinfo=date.tzinfo or UTC).timestamp()  # the asctime form has no zone
@@ -38,3 +40,27 @@ def seconds(value: object) -> float | None:
     except (ValueError, OverflowError):
         return None
     return number if math.isfinite(number) and number >= 0 else None
+
+
+_FIRST_DELAY = 0.5
+_JITTER = 0.25
+
+# The module-level generator would shift the sequence of a host that has seeded it.
+_random = random.SystemRandom().random
+
+
+def retry_delay(
+    attempt: int,
+    retry_after: float | None = None,
+    max_delay: float = 32.0,
+    *,
+    chance: Callable[[], float] = _random,
+) -> float:
+    """Seconds to wait after failed attempt number `attempt`, counted from 1.
+
+    Half a second, doubled per attempt up to `max_delay`, plus 0 to 25%. A `retry_after` wins as it is.
+    """
+    if (stated := seconds(retry_after)) is not None:
+        return stated
+    doublings = min(max(attempt - 1, 0), 1000)  # a float overflows past 2**1023
+    return min(_FIRST_DELAY * 2.0**doublings, max_delay) * (1 + _JITTER * chance())

@@ -1,4 +1,4 @@
-"""The way of an event: hooks, the split, the local sinks, the outboxes."""
+"""The way of an event: the hooks, the gate, the local sinks, the outboxes."""
 
 from __future__ import annotations
 
@@ -7,19 +7,21 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
-from .._capture import LEVELS, AssemblyFailed, Event, earlier_sighting, note_sighting
+from .._capture import LEVELS, AssemblyFailed, LogCall, note_sighting, raise_if_meant_for_the_host
 from .._config.schema import Config
 from .._local.reports import Faults
-from .._local.sink_state import SinkState
+from .._local.sink_state import LocalSink, SinkState
 from .._local.sinks import LocalSinks
 from .._privacy.gate import Gate
-from .._remote.protocol import LocalSink
+from .._privacy.program_text import RevealNothing
 from .._remote.sender import Sender
 from .._remote.sending import is_sending
+from .._system.preparation import Preparation
 from .enrich import Enricher
 from .plugins import Plugins, is_async, unique
 
 _MAX_NESTING = 4
+_LOADING_PATIENCE = 2.0
 _nesting = ContextVar("telemetry_hook_nesting", default=0)
 
 
@@ -31,12 +33,14 @@ class Pipeline:
         self.config = config
         self.faults = Faults()
         self.plugins = Plugins(config, objects)
-        splitters = self.plugins.assemble("telemetry_splitter")
         self._enricher = Enricher(self.plugins, self.faults)
-        self._gate = Gate(
-            config, splitters[-1] if splitters else None, self._enricher.mask, self.faults.report
-        )
         self._remote_rank = LEVELS[config.remote_level]
+        mask = self._enricher.mask
+        self._gate = self._gate_without_splitter = Gate(config, RevealNothing(), mask)
+        self._gate_without_plugins = Gate(config, RevealNothing(), mask and (lambda text: "<*>"))
+        self.preparation = Preparation(
+            self._load_splitter, partial(self.faults.report, "the splitter did not load")
+        )
 
         names: dict[str, Any] = {}
         local = {"test": only_sink} if only_sink else self._sinks("telemetry_local_sinks", ("write",), names)
@@ -49,33 +53,30 @@ class Pipeline:
         self.outlets: list[SinkState | Sender] = [*self.local.states, *self.senders]
         self.faults.write = self.local.write
 
-    def dispatch(self, event: Event, on_its_thread: bool = True) -> None:
-        routine = event.exception is None and LEVELS[event.level] < self._remote_rank
+    def dispatch(self, call: LogCall, on_its_thread: bool = True) -> None:
+        event, is_remote = call.event, call.rank >= self._remote_rank
+        if not self.config.remote:
+            call.has_consent = False
         # An event that already has its safe form was handed on by a pipeline that was closing.
-        if (routine and not self._enricher.sees_every_event) or event.safe is not None:
-            event.trail = ()
-            if event.safe is None:
-                event.has_consent = self._gate.allows(event)
+        if not (is_remote or event.exception or self._enricher.sees_every_event) or event.safe_form:
+            if call.trail:
+                call.trail = ()
             self.local.write(event)
             return
-        event.has_consent = self._gate.allows(event)
-        if event.exception is not None and LEVELS[event.level] >= self._remote_rank:
-            if (earlier := earlier_sighting(event)) is not None:
-                if not earlier.was_handled and not event.handled and event.logger is not None:
-                    return  # a server is logging what the middleware has just recorded, and adds nothing
-                event.same_as = earlier.first_id
-            note_sighting(event, earlier)
-        self._prepare(event, on_its_thread)
+        if is_remote and event.exception and not note_sighting(event, is_sent=call.has_consent):
+            return  # a server is logging what the middleware has just recorded, and adds nothing
+        self._prepare(call, is_remote, on_its_thread)
         self.local.write(event)
         # What a sink logs while sending would otherwise be sent, and logged, for ever.
-        if event.safe is not None and event.has_consent and event.same_as is None and not is_sending():
+        if self.senders and event.safe_form and call.has_consent and not (event.same_as or is_sending()):
             for sender in self.senders:
-                sender.put(event.safe)
+                sender.put(event.safe_form)
 
-    def replay(self, event: Event) -> None:
-        self.dispatch(event, on_its_thread=False)
+    def replay(self, call: LogCall) -> None:
+        self.dispatch(call, on_its_thread=False)
 
     def before_fork(self) -> None:
+        self.preparation.wait(_LOADING_PATIENCE)
         for sender in self.senders:
             sender.before_fork()
         self.local.before_fork()
@@ -91,24 +92,35 @@ class Pipeline:
             sender.after_fork_in_child()
         self.local.after_fork_in_child()
 
-    def _prepare(self, event: Event, on_its_thread: bool) -> None:
+    def _prepare(self, call: LogCall, is_remote: bool, on_its_thread: bool) -> None:
         # A hook that logs comes back here. Past a few turns, its event goes on without the hooks.
-        nesting = _nesting.get()
-        with_hooks = nesting < _MAX_NESTING
+        event, nesting = call.event, _nesting.get()
         token = _nesting.set(nesting + 1)
         try:
-            if with_hooks:
-                self._enricher.enrich(event, on_its_thread=on_its_thread)
-            else:
-                self._enricher.withhold_unmasked(event)
-            if LEVELS[event.level] >= self._remote_rank:
-                event.safe = self._gate.safe_form(event, with_plugins=with_hooks)
+            if nesting >= _MAX_NESTING:
+                self._enricher.withhold_unmasked(call)
+                event.safe_form = self._gate_without_plugins.build(call) if is_remote else None
+                return
+            if is_remote and self._gate is self._gate_without_splitter:
+                self.preparation.ensure(_LOADING_PATIENCE)
+            self._enricher.enrich(event, on_its_thread)
+            try:
+                event.safe_form = self._gate.build(call) if is_remote else None
+            except BaseException as error:
+                raise_if_meant_for_the_host(error)
+                self.faults.report("the splitter failed, so only the error's type is sent", error)
+                event.safe_form = self._gate_without_splitter.build(call)
         except Exception as error:  # the local sinks still get what there is
             self.faults.report("an event could not be prepared for sending", error)
-            event.drop_exceptions()
+            self._enricher.withhold_unmasked(call)
         finally:
             _nesting.reset(token)
-            event.trail = ()
+            call.trail = ()
+
+    def _load_splitter(self) -> None:
+        """Put off until the first error, which most runs never have."""
+        if splitters := self.plugins.assemble("telemetry_splitter"):
+            self._gate = Gate(self.config, splitters[-1], self._enricher.mask)
 
     def _sinks(self, hook: str, needed: tuple[str, ...], taken: dict[str, Any]) -> dict[str, Any]:
         sinks = {}

@@ -4,7 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._capture import Copier, Event, clean, raise_if_meant_for_the_host, snapshot_fields
+from .._capture import (
+    Copier,
+    Event,
+    ExceptionInfo,
+    LogCall,
+    clean,
+    raise_if_meant_for_the_host,
+    snapshot_fields,
+)
 from .._local.reports import Faults
 from .._privacy.gate import is_trace
 from .plugins import Implementation, Plugins
@@ -19,19 +27,20 @@ class Enricher:
         self.sees_every_event = bool(self._traces or self._masks)
         self.mask = self._mask if self._masks else None
 
-    def enrich(self, event: Event, *, on_its_thread: bool) -> None:
+    def enrich(self, event: Event, on_its_thread: bool) -> None:
         if on_its_thread and self._traces:
             self._add_trace(event)
         if event.exception is not None:
-            self._add_facts(event)
+            self._add_facts(event.exception)
         if self._masks:
             self._mask_event(event)
 
-    def withhold_unmasked(self, event: Event) -> None:
-        """For an event that the hooks may not see, because it was logged from within them."""
-        event.drop_exceptions()
+    def withhold_unmasked(self, call: LogCall) -> None:
+        """For an event that the hooks have not seen through, as when it was logged from within them."""
+        call.event.drop_exceptions()
         if self._masks:
-            event.message, event.fields, event.attested, event.exception = "<logged by a hook>", {}, (), None
+            call.event.message, call.event.fields, call.event.exception = "<not masked>", {}, None
+            call.attested = ()
 
     def _add_trace(self, event: Event) -> None:
         for hook in self._traces:
@@ -43,10 +52,9 @@ class Enricher:
             except BaseException as error:
                 self._failed(hook, error)
 
-    def _add_facts(self, event: Event) -> None:
-        assert event.exception is not None
+    def _add_facts(self, outermost: ExceptionInfo) -> None:
         copier = Copier()  # one budget for the facts of the whole chain
-        for info in event.exception.walk():
+        for info in outermost.walk():
             for hook in self._facts if info.live is not None else ():
                 try:
                     if found := hook.call(info.live):
@@ -54,7 +62,7 @@ class Enricher:
                         attested = snapshot_fields(facts, copier)
                         # A later plugin's local fact must not inherit an earlier one's attestation.
                         info.safe_facts = (*(key for key in info.safe_facts if key not in facts), *attested)
-                        info.facts |= facts
+                        info.facts = {**info.facts, **facts}
                 except BaseException as error:
                     self._failed(hook, error)
             info.live = None

@@ -8,8 +8,19 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from .. import log
-from .._capture import LEVELS, Event, Safe, at_worker_exit, in_worker, is_abort, notice, router
+from .._capture import (
+    LEVELS,
+    Event,
+    LogCall,
+    Safe,
+    at_worker_exit,
+    emit,
+    in_worker,
+    is_abort,
+    notice,
+    router,
+    unhandled,
+)
 from .._config.schema import Config
 from .._local.reports import CloseReport, Failed, SinkStats, attempt, close_report
 from .._remote.children import on_spawn
@@ -40,6 +51,7 @@ class Telemetry:
 
     def prepare(self) -> None:
         """Load now what the first error would load. Call it before `chroot` or before giving up root."""
+        self._pipeline.preparation.ensure()
         for sender in self._pipeline.senders:
             sender.preparation.ensure()
 
@@ -76,7 +88,7 @@ class Telemetry:
             failures += self._close_remote(())
             with router.gate:
                 self._detach()
-                failures += self._close_local(router.hold, (), deadline)
+                failures += self._close_local(_hand_on, (), deadline)
             self._conclude(failures)
         assert self._report is not None
         return self._report
@@ -87,7 +99,7 @@ class Telemetry:
     def __exit__(self, cls: object, error: BaseException | None, traceback: object) -> None:
         # Closing removes the crash plugin's hook before it could see this.
         if isinstance(error, Exception) and not is_abort(error):
-            log.emit("critical", Safe("uncaught exception"), error, {}, None, log.unhandled)
+            emit("critical", Safe("uncaught exception"), error, {}, None, unhandled)
         self.close()
 
     def _start(self) -> None:
@@ -193,6 +205,11 @@ class Telemetry:
             self._pipeline.faults.record("events were dropped before they reached a sink", count=lost)
 
 
+def _hand_on(event: Event) -> None:
+    """To the next pipeline, for an event that was on its way to the local sinks when they closed."""
+    router.hold(LogCall(event, LEVELS[event.level], has_consent=False))
+
+
 def current() -> Telemetry | None:
     return _current
 
@@ -215,7 +232,7 @@ def start(config: Config, plugins: Iterable[object]) -> Telemetry:
     with router.gate:
         if old is not None:
             old._detach()
-            failures += old._close_local(router.hold, keep, time.monotonic() + 2)
+            failures += old._close_local(_hand_on, keep, time.monotonic() + 2)
         telemetry._start()
     if old is not None:
         old._conclude(failures)

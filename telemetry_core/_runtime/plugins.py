@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from importlib.metadata import EntryPoint, entry_points
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 import pluggy
@@ -20,7 +20,15 @@ from .._local.reports import describe
 GROUP = "telemetry_core"
 DEFAULTS = ("jsonl", "splitter", "crash", "logging")
 
-_BUILT_IN = "telemetry_plugins."
+BUILT_IN = {
+    "crash": "telemetry_plugins.crash:",
+    "jsonl": "telemetry_plugins.jsonl:",
+    "logging": "telemetry_plugins.logging_bridge:",
+    "otel": "telemetry_plugins.otel:",
+    "sentry": "telemetry_plugins.sentry:",
+    "splitter": "telemetry_plugins.redaction:Redaction",
+}
+
 _HOOKS = [name for name in vars(hooks) if name.startswith("telemetry_")]
 
 
@@ -37,11 +45,13 @@ class Plugins:
         given = [
             (str(getattr(p, "name", None) or getattr(p, "__name__", type(p).__name__)), p) for p in objects
         ]
-        installed = installed_plugins()
-        _check_names(config, {*installed, *DEFAULTS, *(name for name, _ in given)})
+        # Looking for other packages' plugins is slow, and a frozen app has no metadata to look in.
+        named = {*config.enable, *config.disable, *config.plugins}
+        installed = installed_plugins(scan=not named <= {*BUILT_IN, *dict(given)})
+        _check_names(config, {*installed, *dict(given)})
         for name in enabled_names(config):
             if name not in dict(given):
-                self._register(name, _load(name, installed.get(name, [])))
+                self._register(name, _load(name, installed[name]))
         for name, plugin in given:
             self._register(name, plugin)
 
@@ -97,11 +107,15 @@ class Plugins:
             )
 
 
-def installed_plugins() -> dict[str, list[EntryPoint]]:
-    installed: dict[str, list[EntryPoint]] = {}
-    for point in entry_points(group=GROUP):
-        installed.setdefault(point.name, []).append(point)
-    return installed
+def installed_plugins(scan: bool = True) -> dict[str, set[str]]:
+    """What each name stands for. A package cannot enable itself by taking a built-in plugin's name."""
+    installed: dict[str, set[str]] = {}
+    if scan:
+        from importlib.metadata import entry_points
+
+        for point in entry_points(group=GROUP):
+            installed.setdefault(point.name, set()).add(f"{point.module}:{point.attr or ''}")
+    return installed | {name: {target} for name, target in BUILT_IN.items()}
 
 
 def enabled_names(config: Config) -> list[str]:
@@ -129,17 +143,12 @@ def _check_names(config: Config, known: set[str]) -> None:
             raise config.invalid(key, f"names the unknown plugin '{name}'. {did_you_mean(name, known)}")
 
 
-def _load(name: str, points: list[EntryPoint]) -> object:
-    # Otherwise a package could enable itself by taking a built-in plugin's name.
-    points = [point for point in points if point.value.startswith(_BUILT_IN)] or points
-    if not points:
-        raise AssemblyFailed(
-            f"plugin '{name}' was not found. Install telemetry-core with its package metadata"
-        )
-    if len(values := sorted({point.value for point in points})) > 1:
-        raise AssemblyFailed(f"several packages offer the plugin '{name}' ({', '.join(values)}). Remove one")
+def _load(name: str, targets: set[str]) -> object:
+    if len(targets) > 1:
+        offers = ", ".join(sorted(targets))
+        raise AssemblyFailed(f"several packages offer the plugin '{name}' ({offers}). Remove one")
     with _setting_up(name):
-        plugin = points[0].load()
+        plugin = resolve_name(*targets)
         return plugin() if inspect.isclass(plugin) else plugin
 
 

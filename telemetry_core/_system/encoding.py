@@ -7,16 +7,6 @@ from typing import Any
 import msgspec
 
 
-def to_json(value: object) -> bytes:
-    """Encode plain data. Text must have been through `clean`, since a lone surrogate is a ValueError."""
-    return _encoder.encode(value)
-
-
-def to_fragment(value: object) -> msgspec.Raw:
-    """Encode a part once. `to_json` copies the result into every document that holds it."""
-    return msgspec.Raw(to_json(value))
-
-
 def from_json(data: bytes) -> Any:
     """Decode one document. Any kind of damage is a ValueError."""
     try:
@@ -34,4 +24,7 @@ def _without_subclass(value: object) -> str | int:
     raise TypeError(f"{type(value).__name__} cannot be stored as JSON")
 
 
-_encoder = msgspec.json.Encoder(enc_hook=_without_subclass)
+to_json = msgspec.json.Encoder(enc_hook=_without_subclass).encode
+"""Encode plain data. Text must have been through `clean`, since a lone surrogate is a ValueError."""
+Fragment = msgspec.Raw
+"""Wraps what is encoded already, so that `to_json` copies it into the document."""

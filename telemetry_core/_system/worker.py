@@ -6,12 +6,15 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from time import monotonic
 from typing import Any
 
 from .._capture.unpatched import import_for_a_new_thread, leave_no_trace, sleep, threads
 
 _START_PATIENCE = 1.0
+_is_ours = ContextVar("telemetry_worker", default=False)
+is_our_thread = _is_ours.get
 
 
 class Worker:
@@ -66,6 +69,7 @@ class Worker:
     def _run(self, started: Callable[[], None]) -> None:
         if sys.platform != "win32":  # a closed socket would kill a host that has restored SIGPIPE's default
             signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGPIPE})
+        _is_ours.set(True)
         # The thread takes the lock itself, so an interrupted wake() cannot leave it held.
         has_turn = self._take_turn()
         started()

@@ -1,6 +1,6 @@
 """Retries that know which failures pass. `@retrying()` needs no arguments, and imports no client library."""
 
-from .._remote.backoff import retry_delay
+from .._remote.waits import retry_delay
 from .drivers import current_attempt, retrying, with_retry
 from .passing_on import ServiceReply, platform_request, service_reply
 from .policy import RetryPolicy

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from .._remote.backoff import retry_delay
+from .._remote.waits import retry_delay
 from ..errors import Action, Failure, InvalidOptions
 from ..errors.classification import TRANSIENT
 from .tokens import TokenSource

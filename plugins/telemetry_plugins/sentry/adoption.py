@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from telemetry_core import Event
-from telemetry_core.bridge import forward, forward_record
+from telemetry_core.bridge import forward, forward_record, may_send
 from telemetry_core.event import LEVELS, Request
 
 from . import checks
@@ -21,7 +21,7 @@ def before_send(event: Any, hint: dict[str, Any]) -> Any:
         return event
     hint["attachments"] = []
     ours = forward_record(hint["log_record"]) if "log_record" in hint else _forward(event, hint)
-    if ours is None or ours.safe is None or not ours.has_consent:
+    if ours is None or ours.safe is None or not may_send():
         return None
     # The app's releases and environments go on as its own set-up names them.
     kept = {key: event[key] for key in ("release", "environment") if key in event}

@@ -10,23 +10,7 @@ Read in this order:
     judge         the answers that the gate gets
 """
 
-from __future__ import annotations
-
-from telemetry_core import Safe
-from telemetry_core.config import Config
-from telemetry_core.hooks import hookimpl
-
-from .facts import closed_set_facts, has_only_arguments
+from .facts import safe_facts
 from .judge import Judge
 
-
-@hookimpl
-def telemetry_splitter(config: Config) -> Judge:
-    return Judge(config)
-
-
-@hookimpl
-def telemetry_facts(exception: BaseException) -> dict[str, Safe] | None:
-    if has_only_arguments(exception):  # the commonest case
-        return None
-    return {key: Safe(value) for key, value in closed_set_facts(exception) if value is not None}
+__all__ = ["Judge", "safe_facts"]

@@ -7,6 +7,7 @@ import signal
 from collections.abc import Iterator
 from typing import Any, get_args
 
+from telemetry_core import Safe
 from telemetry_core.errors import errno_of, http_failure, known_code, peek
 
 from .trust import namespace_of
@@ -22,11 +23,10 @@ _SSL_REASONS = frozenset(
 )
 
 
-def has_only_arguments(error: BaseException) -> bool:
-    """Notes aside."""
-    if type(error).__module__ != "builtins" or isinstance(error, OSError):
-        return False
-    return vars(error).keys() <= {"__notes__"}
+def safe_facts(error: BaseException) -> dict[str, Safe] | None:
+    if type(error).__module__ == "builtins" and not isinstance(error, OSError) and not vars(error):
+        return None  # the commonest case: it has nothing but its arguments
+    return {key: Safe(value) for key, value in closed_set_facts(error) if value is not None}
 
 
 def closed_set_facts(error: BaseException) -> Iterator[tuple[str, str | int | None]]:

@@ -6,7 +6,7 @@ This is the only place in the splitter that makes `ProgramText`.
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 
 from telemetry_core.config import Config
@@ -23,21 +23,21 @@ from .trust import Module, Origin, Trust
 
 
 class Judge:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, main: Mapping[str, object]) -> None:
         self._packages = config.packages
-        self._trust = Trust(config)
+        self._trust = Trust(config, main)
         self._messages = Messages(self._trust)
         self._names = lru_cache(maxsize=1024)(self._read_names)
-        self.frames = lru_cache(maxsize=1024)(self._frames)
-        self.class_name = lru_cache(maxsize=1024)(self._class_name)
         self.field_keys = lru_cache(maxsize=4096)(self._field_keys)
         self.route = lru_cache(maxsize=1024)(self._route)
 
     def exception_message(self, exception: ExceptionInfo, event: Event) -> ProgramText | None:
-        return _program_text(self._messages.of_exception(exception, event))
+        text = self._messages.of_exception(exception, event)
+        return None if text is None else ProgramText(text)
 
     def call_message(self, event: Event) -> ProgramText | None:
-        return _program_text(self._messages.of_call(event))
+        text = self._messages.of_call(event)
+        return None if text is None else ProgramText(text)
 
     def boundary(self, name: str, stack: Stack) -> ProgramText | None:
         return _matching(self._names(stack, boundary_names), name)
@@ -45,7 +45,7 @@ class Judge:
     def logger(self, name: str, stack: Stack) -> ProgramText | None:
         return _matching(self._names(stack, logger_names), name)
 
-    def _frames(self, stack: Stack) -> tuple[SafeFrame, ...]:
+    def frames(self, stack: Stack) -> tuple[SafeFrame, ...]:
         frames: list[SafeFrame] = []
         for frame in stack:
             if (place := self._trust.place(frame)) is not None:
@@ -55,7 +55,7 @@ class Judge:
                 frames.append(OTHER_FRAME)
         return tuple(frames)
 
-    def _class_name(self, cls: type[BaseException]) -> ProgramText:
+    def class_name(self, cls: type[BaseException]) -> ProgramText:
         bases = (base for base in cls.__mro__ if issubclass(base, BaseException))
         return ProgramText(next(filter(None, map(self._trust.class_name, bases))))
 
@@ -79,8 +79,4 @@ class Judge:
 
 
 def _matching(templates: list[Template], name: str) -> ProgramText | None:
-    return _program_text(next((t.render() for t in templates if t.match(name) is not None), None))
-
-
-def _program_text(text: str | None) -> ProgramText | None:
-    return None if text is None else ProgramText(text)
+    return next((ProgramText(t.render()) for t in templates if t.match(name) is not None), None)

@@ -7,11 +7,12 @@ import os
 import re
 from functools import lru_cache
 from http import HTTPStatus
+from types import CodeType
 
 from telemetry_core import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS as AttestedError
-from telemetry_core.event import Event, ExceptionInfo, Frame, Stack
+from telemetry_core.event import Event, ExceptionInfo, Frame, Site, Stack
 
-from .binaries import BUILTIN_TYPES, c_message
+from .binaries import BUILTIN_TYPES, Formats
 from .statements import bytecode
 from .statements.expressions import Call, Expression, as_call, statement
 from .statements.logged import exception_given_to, logged_by
@@ -42,28 +43,33 @@ _RESOLVER_TEXTS = (
 class Messages:
     def __init__(self, trust: Trust) -> None:
         self._trust = trust
-        self._raised = lru_cache(maxsize=2048)(self._read_raise)
-        self._logged = lru_cache(maxsize=2048)(self._read_log_call)
-        self._operands = lru_cache(maxsize=2048)(self._read_operands)
-        self._keys = lru_cache(maxsize=2048)(self._read_keys)
+        self._raised = lru_cache(maxsize=1024)(self._read_raise)
+        self._logged = lru_cache(maxsize=1024)(self._read_log_call)
+        self._keys = lru_cache(maxsize=1024)(self._read_keys)
 
     def call_at(self, stack: Stack) -> Call | None:
         found = self._statement(stack)
         return found and as_call(found)
 
     def of_call(self, event: Event) -> str | None:
-        wording = self._logged(event.stack, event.logger is not None)
+        wording, obvious = self._logged(event.site, event.logger is not None)
+        if obvious and wording.whole[0].match(event.raw_message) is not None:
+            return obvious
         text = _choose(wording, event.raw_message)
         return self._completed(text, wording, event.raw_message, event.exception, event)
 
     def of_exception(self, info: ExceptionInfo, event: Event) -> str | None:
-        if info.attested is not None and _is_attested(info):
-            return info.attested.text
-        if not info.raw_message or not bytecode.UNDERSTOOD:
+        if info.attested is not None and _counts(info.site.cls, *info.attested[1:]):
+            return info.attested[0]
+        if not (message := info.raw_message) or not bytecode.UNDERSTOOD:
             return None
-        cls: type = info.cls
-        wording = self._raised(cls, info.frames[-_FRAMES:]) if info.frames else self._unraised(info, event)
-        text = self._as_a_whole(info, info.raw_message, wording) or self._from_arguments(info, wording)
+        if not info.site.frames:
+            wording, from_c = self._unraised(info, event), None
+        else:
+            wording, obvious, from_c = self._raised(info.site)
+            if obvious and wording.whole[0].match(message) is not None:
+                return obvious
+        text = _as_a_whole(info, message, wording, from_c) or self._from_arguments(info, wording, from_c)
         linked = info.cause or info.context or info.suppressed
         return self._completed(text, wording, info.raw_message, linked, event) or _of_facts(info)
 
@@ -71,7 +77,7 @@ class Messages:
         self, text: str | None, wording: Wording, message: str, linked: ExceptionInfo | None, event: Event
     ) -> str | None:
         """What is left to try when no template with two words accounts for the whole message."""
-        if text is not None and (count_words(text) >= 2 or not wording.is_public):
+        if text is not None and (not wording.is_public or count_words(text) >= 2):
             return text
         # A library often passes on another error's text, with no words of its own.
         if wording.is_public and linked is not None and (inner := self._repeated(linked, message, event)):
@@ -85,26 +91,12 @@ class Messages:
         is_repeated = text and (text in message or repr(text)[1:-1] in message)
         return self.of_exception(linked, event) if is_repeated else None
 
-    def _as_a_whole(self, info: ExceptionInfo, message: str, wording: Wording) -> str | None:
-        if message.startswith("[Errno ") and _tells_of_the_system(info, wording):
-            return _system_error(message, wording)
-        operands = self._operands(info.frames[-1]) if info.frames else None
-        if operands is None or issubclass(info.cls, _CARRY_DATA):
-            return _choose(wording, message)
-        for template in wording.whole:
-            if (spans := template.match(message)) is not None:  # C code made a Python class's instance
-                if template.literals[0] or not spans:
-                    return template.render()
-                complaint = c_message(message[: spans[0][1]], operands, about_types=False)
-                return (complaint or HOLE) + template.render().removeprefix(HOLE)
-        return c_message(message, operands, about_types=issubclass(info.cls, TypeError | AttributeError))
-
-    def _from_arguments(self, info: ExceptionInfo, wording: Wording) -> str | None:
+    def _from_arguments(self, info: ExceptionInfo, wording: Wording, from_c: Formats | None) -> str | None:
         """Some classes show their arguments quoted or decorated, in ways that depend on the data."""
         first = info.args[0] if info.args else None
-        if first and issubclass(info.cls, SyntaxError | BaseExceptionGroup):
-            return self._as_a_whole(info, first, wording)
-        if first and issubclass(info.cls, KeyError) and len(info.args) == 1:
+        if first and issubclass(info.site.cls, SyntaxError | BaseExceptionGroup):
+            return _as_a_whole(info, first, wording, from_c)
+        if first and issubclass(info.site.cls, KeyError) and len(info.args) == 1:
             keys = self._keys(info.frames[-_FRAMES:])
             text = next((key for key in keys if key == first), None) or _choose(wording, first)
             return text and f"'{text}'"
@@ -118,30 +110,35 @@ class Messages:
         """It may have been made in the log call, or along with the exception that links to it."""
         assert event.exception is not None
         if info is event.exception:
-            call = self.call_at(event.stack)
-            return made_by(exception_given_to(call) if call else (), info.cls, self._trust)
+            call = self.call_at(event.site.frames)
+            return made_by(exception_given_to(call) if call else (), info.site.cls, self._trust)
         for parent in event.exception.walk():
             is_linked = info is parent.cause or info in parent.members
             if is_linked and (raising := self._statement(parent.frames[-_FRAMES:])):
                 member = None if info is parent.cause else parent.members.index(info)
-                return made_by(linked_by(raising, member), info.cls, self._trust)
-        return made_by((), info.cls, self._trust)
+                return made_by(linked_by(raising, member), info.site.cls, self._trust)
+        return made_by((), info.site.cls, self._trust)
 
     def _statement(self, stack: Stack) -> Expression | None:
         return statement([self._trust.place(frame) for frame in stack]) if bytecode.UNDERSTOOD else None
 
-    def _read_raise(self, cls: type[BaseException], stack: Stack) -> Wording:
-        return raised_by(self._statement(stack), cls, self._trust)
+    def _read_raise(self, site: Site) -> tuple[Wording, str | None, Formats | None]:
+        wording = raised_by(self._statement(site.frames[-_FRAMES:]), site.cls, self._trust)
+        operands = None if issubclass(site.cls, _CARRY_DATA) else self._operands(site.frames[-1])
+        if operands is None:
+            return wording, None if issubclass(site.cls, OSError) else _obvious(wording), None
+        return wording, None, Formats(operands, about_types=issubclass(site.cls, TypeError | AttributeError))
 
-    def _read_log_call(self, stack: Stack, formats_itself: bool) -> Wording:
-        call = self.call_at(stack)
-        return logged_by(call, formats_itself=formats_itself) if call else Wording()
+    def _read_log_call(self, site: Site, formats_itself: bool) -> tuple[Wording, str | None]:
+        call = self.call_at(site.frames[-_FRAMES:])
+        wording = logged_by(call, formats_itself=formats_itself) if call else Wording()
+        return wording, _obvious(wording)
 
     def _read_keys(self, stack: Stack) -> list[str]:
         statements = filter(None, (self._statement((frame,)) for frame in stack))
         return list(filter(None, map(key_of, statements)))
 
-    def _read_operands(self, frame: Frame) -> frozenset[str] | None:
+    def _operands(self, frame: Frame) -> frozenset[str] | None:
         """For an error made in C: the names, or the operator, that the instruction carries. Else None."""
         if bytecode.made_by_python(frame.code, frame.offset):
             return None
@@ -153,24 +150,39 @@ class Messages:
         return frozenset([arg] if kind != "const" and isinstance(arg, str) else [])
 
 
-def _is_attested(info: ExceptionInfo) -> bool:
+def _counts(cls: type, is_separate: bool, made_at: tuple[CodeType, int] | None) -> bool:
     """Attestation does not spread to `type(error)(...)`, nor to a subclass that gives no text of its own."""
-    attestation, cls = info.attested, info.cls
-    assert attestation is not None
-    if attestation.made_at is None or not bytecode.UNDERSTOOD:  # it came from another process, perhaps
-        return attestation.is_separate and cls is AttestedError
-    callee = callee_at(*attestation.made_at)
-    if not attestation.is_separate:
+    if made_at is None or not bytecode.UNDERSTOOD:  # it came from another process, perhaps
+        return is_separate and cls is AttestedError
+    callee = callee_at(*made_at)
+    if not is_separate:
         return callee == AttestedError.__name__
     return bool(callee) if cls is AttestedError else callee == "__init__"
+
+
+def _obvious(wording: Wording) -> str | None:
+    """What leaves if the first template matches, where that needs no further look at the message."""
+    return wording.whole[0].render() if wording.whole and not wording.is_public else None
+
+
+def _as_a_whole(info: ExceptionInfo, message: str, wording: Wording, from_c: Formats | None) -> str | None:
+    if message.startswith("[Errno ") and _tells_of_the_system(info, wording):
+        return _system_error(message, wording)
+    if from_c is None:
+        return _choose(wording, message)
+    for template in wording.whole:
+        if (spans := template.match(message)) is not None:  # C code made a Python class's instance
+            if template.literals[0] or not spans:
+                return template.render()
+            return (from_c.choose(message[: spans[0][1]]) or HOLE) + template.render().removeprefix(HOLE)
+    return from_c.choose(message)
 
 
 def _choose(wording: Wording, message: str) -> str | None:
     for template in wording.whole:
         if (spans := template.match(message)) is not None:
-            return (
-                template.render_filled(message, spans, _type_name) if wording.is_public else template.render()
-            )
+            names_a_type = wording.is_public and any(name.endswith("__name__") for name in template.holes)
+            return template.render_filled(message, spans, BUILTIN_TYPES if names_a_type else {})
     return None
 
 
@@ -182,13 +194,9 @@ def _of_facts(info: ExceptionInfo) -> str | None:
     return ", ".join(facts.values()) or None
 
 
-def _type_name(name: str, text: str) -> str | None:
-    return BUILTIN_TYPES.get(text) if name.endswith("__name__") else None
-
-
 def _tells_of_the_system(info: ExceptionInfo, wording: Wording) -> bool:
-    repeats_one = wording.is_public and any(issubclass(linked.cls, OSError) for linked in info.walk())
-    return repeats_one or (issubclass(info.cls, OSError) and info.args[:1] == (None,))
+    repeats_one = wording.is_public and any(issubclass(linked.site.cls, OSError) for linked in info.walk())
+    return repeats_one or (issubclass(info.site.cls, OSError) and info.args[:1] == (None,))
 
 
 def _system_error(message: str, wording: Wording) -> str | None:

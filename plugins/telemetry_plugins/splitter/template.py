@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from itertools import count
 from string import Formatter
@@ -91,13 +91,12 @@ class Template(NamedTuple):
         pairs = zip(self.holes, self.literals[1:], strict=True)
         return self.literals[0] + "".join(f"<{name or '*'}>{literal}" for name, literal in pairs)
 
-    def render_filled(self, message: str, spans: Spans, fill: Callable[[str, str], str | None]) -> str:
-        """`fill` is given each hole's name and text. What it returns must be ours, and not that text."""
-        fillings = (
-            fill(name, message[start:end]) for name, (start, end) in zip(self.holes, spans, strict=True)
-        )
-        pairs = zip(fillings, self.literals[1:], strict=True)
-        return self.literals[0] + "".join((filling or HOLE) + literal for filling, literal in pairs)
+    def render_filled(self, message: str, spans: Spans, fillings: Mapping[str, str]) -> str:
+        """A hole whose text is a key of `fillings` shows the value, which is ours and not the message's."""
+        text = self.literals[0]
+        for index, (start, end) in enumerate(spans, 1):
+            text += fillings.get(message[start:end], HOLE) + self.literals[index]
+        return text
 
 
 @lru_cache(maxsize=4096)

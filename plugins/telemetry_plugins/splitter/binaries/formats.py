@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import re
+import sys
 import types
 from collections.abc import Iterator
 from functools import lru_cache
@@ -66,24 +67,42 @@ _EDGE = 160
 """How much of each end of a message is used to look for formats."""
 
 
-def c_message(message: str, operands: frozenset[str], *, about_types: bool) -> str | None:
-    """`operands` are names that the failing instruction carries. They may fill a hole, and so may
-    the name of a built-in type if the error is `about_types`.
+class Formats:
+    """The formats of one place at which C code raises.
+
+    `operands` are names that the failing instruction carries. They may fill a hole, and so may the name of a
+    built-in type if the error is `about_types`.
     """
-    matches = [
-        (template, spans)
-        for template in {template for formats in _plausible(message) for template in formats}
-        if (spans := template.match(message)) is not None and _fits(template, message, spans)
-    ]
-    if not matches:
+
+    def __init__(self, operands: frozenset[str], *, about_types: bool) -> None:
+        self._fillings = {
+            form.format(name): form.format(name)
+            for name in (*operands, *(BUILTIN_TYPES if about_types else ()))
+            for form in ("{}", "'{}'", "{}()")
+        }
+        self._likely: tuple[Template, ...] = ()
+        """The format that won last time, after every one that could outrank it."""
+
+    def choose(self, message: str) -> str | None:
+        for template in self._likely:
+            if (spans := template.match(message)) is not None and _fits(template, message, spans):
+                if template is self._likely[-1] or message.startswith(self._likely[-1].literals[0]):
+                    return template.render_filled(message, spans, self._fillings)
+                break
+        ranked = _ranked(message[:_EDGE], message[_EDGE:][-_EDGE:], len(sys.modules))
+        for index, template in enumerate(ranked):
+            if (spans := template.match(message)) is not None and _fits(template, message, spans):
+                if _WORDS.search(start := template.literals[0]):
+                    rivals = (t for t in ranked[:index] if start.startswith(t.literals[0][: len(start)]))
+                    self._likely = (*rivals, template)
+                return template.render_filled(message, spans, self._fillings)
         return None
-    template, spans = min(matches, key=lambda match: _rank(match[0]))
-    ours = {name: name for name in operands}
 
-    def fill(kind: str, text: str) -> str | None:
-        return _filling(text, ours, BUILTIN_TYPES if about_types and kind in ("s", "T", "N") else {})
 
-    return template.render_filled(message, spans, fill)
+@lru_cache(maxsize=256)
+def _ranked(head: str, tail: str, loaded_modules: int) -> list[Template]:
+    """The formats that may fit a message with these ends. A newly loaded module may have brought more."""
+    return sorted({template for formats in _plausible(head, tail) for template in formats}, key=_rank)
 
 
 def _rank(template: Template) -> tuple[bool, int, int, Template]:
@@ -96,15 +115,9 @@ def _rank(template: Template) -> tuple[bool, int, int, Template]:
     )
 
 
-def _filling(text: str, *closed_sets: dict[str, str]) -> str | None:
-    before, after = ("'", "'") if text[:1] == text[-1:] == "'" else ("", "()" * text.endswith("()"))
-    bare = text.removeprefix(before).removesuffix(after)
-    return next((before + names[bare] + after for names in closed_sets if bare in names), None)
-
-
 def _fits(template: Template, message: str, spans: Spans) -> bool:
-    for kind, (start, end) in zip(template.holes, spans, strict=True):
-        if kind in ("d", "i", "u") and not _NUMBER.fullmatch(message, start, end):
+    for index, kind in enumerate(template.holes):
+        if kind in ("d", "i", "u") and not _NUMBER.fullmatch(message, *spans[index]):
             return False
     if not template.holes or _WORDS.search(template.literals[0]):
         return True
@@ -115,16 +128,14 @@ def _fits(template: Template, message: str, spans: Spans) -> bool:
     return is_name or bool(is_repr and _WORDS.search(template.literals[-1]))
 
 
-def _plausible(message: str) -> Iterator[tuple[Template, ...]]:
+def _plausible(head: str, tail: str) -> Iterator[tuple[Template, ...]]:
     """Formats that begin like the message, and those that share an early word or two neighbouring ones."""
     yield _OUR_SHAPES
     texts = tuple(interpreter_texts())
-    head = message[:_EDGE]
     if first := _WORDS.search(head):
         yield _formats(head[: first.end()], texts, at_start=True)
-    edges = head if len(message) <= _EDGE else f"{head}\0{message[-_EDGE:]}"
     early = [word for word in _WORDS.findall(head)[:6] if len(word) > 4]
-    for anchor in dict.fromkeys((*early, *_NEIGHBOURS.findall(edges))):
+    for anchor in dict.fromkeys((*early, *_NEIGHBOURS.findall(f"{head}\0{tail}"))):
         yield _formats(anchor, texts, at_start=False)
 
 

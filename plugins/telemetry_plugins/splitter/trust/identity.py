@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, SourceFileLoader
 from types import CodeType
@@ -56,9 +56,10 @@ class Place(NamedTuple):
 
 
 class Trust:
-    def __init__(self, config: Config) -> None:
-        self._origins = Origins(config)
+    def __init__(self, config: Config, main: Mapping[str, object]) -> None:
+        self._origins = Origins(config, main)
         self.place = lru_cache(maxsize=4096)(self._place)
+        self.class_name = lru_cache(maxsize=1024)(self._class_name)
         self.module = lru_cache(maxsize=256)(self._load)
         self.origin = lru_cache(maxsize=1024)(self._origin_of)
 
@@ -76,7 +77,7 @@ class Trust:
         """Whether a loaded and trusted module goes by this name."""
         return bool(namespace_of(name)) and self.origin(name) is not None
 
-    def class_name(self, cls: type) -> str | None:
+    def _class_name(self, cls: type) -> str | None:
         """The class's dotted name, if trusted code defines it under that name."""
         if cls.__module__ == "builtins":  # anything can be put into that module
             return cls.__name__ if cls is ExceptionGroup or not cls.__flags__ & HEAP_TYPE else None

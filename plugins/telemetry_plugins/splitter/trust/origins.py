@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from enum import Enum, auto
 from errno import EMFILE, ENFILE
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
@@ -35,11 +35,11 @@ class Origin(Enum):
 
 
 class Origins:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, main: Mapping[str, object]) -> None:
+        """`main` has the variables of `__main__`, as they were when the pipeline started."""
         self._config = config
         self._libraries: Libraries | None = None
-        # Pinned now, because runpy can later put somebody else's script in its place.
-        self._main = _main_spec()
+        self._main = _main_spec(main)
 
     def spec(self, name: str) -> ModuleSpec | None:
         return self._main if name in ("__main__", "__mp_main__") else spec_of(name)
@@ -117,8 +117,7 @@ def _is_newer_than_the_program(spec: ModuleSpec) -> bool:
     return any(STARTED < moment <= time.time() + 1 for moment in (status.st_mtime, status.st_ctime))
 
 
-def _main_spec() -> ModuleSpec | None:
-    main = namespace_of("__main__")
+def _main_spec(main: Mapping[str, object]) -> ModuleSpec | None:
     spec, file = main.get("__spec__"), main.get("__file__")
     if isinstance(spec, ModuleSpec) and spec.name != "__main__":  # python -m
         return spec

@@ -1,4 +1,4 @@
-"""Run a sink's `prepare()` on one of the host's threads, because ours must import nothing."""
+"""Slow imports, put off until they are needed, and run on one of the host's threads: ours import nothing."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ from collections.abc import Callable
 
 from .._capture import raise_if_meant_for_the_host, release
 from .._capture.unpatched import threads
+from .worker import is_our_thread
 
 _FRAMES_FOR_IMPORTS = 250
 
 
 class Preparation:
-    def __init__(self, sink: object, report: Callable[..., None]) -> None:
-        self._prepare: Callable[[], object] | None = getattr(sink, "prepare", None)
+    def __init__(self, prepare: Callable[[], object] | None, report: Callable[..., None]) -> None:
+        self._prepare = prepare
         self._report = report
         self._lock = threads.RLock()
         self._under_way = False
@@ -23,8 +24,8 @@ class Preparation:
         return self._prepare is None
 
     def ensure(self, patience: float = 0) -> bool:
-        """Whether the sink is ready to send. If it is not, a later call tries again."""
-        if self.is_done or sys.is_finalizing() or _is_stack_nearly_full():
+        """Whether it is done. If it is not, a later call tries again."""
+        if self.is_done or sys.is_finalizing() or _is_stack_nearly_full() or is_our_thread():
             return self.is_done
         try:
             # It is under way on this very thread if a signal handler, or a module being imported, logs.
@@ -49,7 +50,7 @@ class Preparation:
             self._prepare = None
         except BaseException as error:
             raise_if_meant_for_the_host(error)
-            self._report("could not get ready to send, and will try again", error)
+            self._report(error)
         finally:
             self._under_way = False
 

@@ -1,0 +1,30 @@
+"""The hooks of the `splitter` plugin. They load the splitter itself only at the first error."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+
+from telemetry_core import Safe
+from telemetry_core.config import Config
+from telemetry_core.hooks import hookimpl
+from telemetry_core.sinks import Splitter
+
+
+class Redaction:
+    def __init__(self) -> None:
+        # Noted now, because runpy can later put somebody else's script in its place.
+        main = vars(sys.modules.get("__main__", Redaction))
+        self._main = {name: main.get(name) for name in ("__spec__", "__file__", "__loader__")}
+        self._safe_facts: Callable[[BaseException], dict[str, Safe] | None] | None = None
+
+    @hookimpl
+    def telemetry_splitter(self, config: Config) -> Splitter:
+        from .splitter import Judge, safe_facts
+
+        self._safe_facts = safe_facts
+        return Judge(config, self._main)
+
+    @hookimpl
+    def telemetry_facts(self, exception: BaseException) -> dict[str, Safe] | None:
+        return self._safe_facts(exception) if self._safe_facts else None

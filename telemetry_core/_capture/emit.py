@@ -1,0 +1,144 @@
+"""Take the snapshot of a log call, with its context and its breadcrumbs, and hand it to the router."""
+
+from __future__ import annotations
+
+import sys
+from contextvars import ContextVar
+
+from .calls import LogCall
+from .environment import do_not_track
+from .event import LEVELS, Event
+from .inspection import raise_if_from_signal_handler
+from .routing import router
+from .sites import call_site
+from .values import Safe, snapshot_fields
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import FrameType, TracebackType
+    from typing import Any
+
+    from .calls import Attested
+
+    Scope = tuple[dict[str, Any], Attested, object, Any]
+
+_WARNING, _ERROR = LEVELS["warning"], LEVELS["error"]
+_BREADCRUMBS = 20
+_CALLERS = 3
+
+_scope: ContextVar[Scope | None] = ContextVar("telemetry_scope", default=None)
+"""The fields of the enclosing `context()` blocks, which of them are attested, the innermost block, and the
+scope outside it."""
+# A tuple, so that a task or thread that inherits it cannot add to its parent's.
+_trail: ContextVar[tuple[LogCall, ...]] = ContextVar("telemetry_trail", default=())
+_annotate: ContextVar[Callable[[Event], None] | None] = ContextVar("telemetry_annotate", default=None)
+
+
+def emit(
+    level: str,
+    message: object,
+    exc: BaseException | None,
+    fields: dict[str, Any],
+    caller: FrameType | None,
+    annotate: Callable[[Event], None] | None = None,
+) -> str | None:
+    """The call beneath the others, for plugins that bring events from elsewhere.
+
+    It takes over `fields`. `caller` is the frame that stands for the call site, and `annotate`
+    may set attributes such as `handled` before the event is dispatched.
+    """
+    try:
+        if (rank := LEVELS[level]) < router.threshold:
+            return None
+        if exc is not None and not issubclass(type(exc), BaseException):
+            fields["exc"], exc = exc, None
+        if exc is None and type(message) is not str and issubclass(type(message), BaseException):
+            exc = message  # type: ignore[assignment]
+        attested = snapshot_fields(fields) if fields else ()
+        event = Event(level, message, exc, fields, call_site(caller, _CALLERS if rank >= _WARNING else 1))
+        call = LogCall(event, rank, not do_not_track())
+        if attested:
+            call.attested = tuple((key, event.site) for key in attested)
+        if type(message) is Safe:
+            call.has_attested_message = isinstance(message.value, str)
+        if enclosing := _scope.get():
+            event.fields = enclosing[0] | fields
+            call.attested += tuple(pair for pair in enclosing[1] if pair[0] not in fields)
+        if annotate is not None:
+            annotate(event)
+        if rank >= _WARNING:
+            call.trail = _trail.get()
+            if (of_the_unit := _annotate.get()) is not None:
+                of_the_unit(event)
+        if rank < _ERROR:
+            _trail.set(_trail.get()[1 - _BREADCRUMBS :] + (call,))  # noqa: RUF005
+        router.deliver(call)
+    except (RecursionError, MemoryError):  # even reporting has to wait
+        router.lost += 1
+        return None
+    except Exception as fault:
+        raise_if_from_signal_handler(fault)
+        router.lost += 1
+        return None
+    return event.id
+
+
+def unhandled(event: Event) -> None:
+    """For `emit`'s `annotate`: the application did not catch this exception."""
+    event.handled = False
+
+
+class context:
+    """Add fields to every event that is logged inside the block. Threads and tasks stay apart.
+
+    For example:
+
+        with log.context(order=order.id, plan=Safe("pro")):
+            charge(order)
+    """
+
+    def __init__(self, /, **fields: object) -> None:
+        keys = snapshot_fields(fields)
+        site = call_site(sys._getframe(1) if keys else None, _CALLERS)
+        self._attested = tuple((key, site) for key in keys)
+        self._fields = fields
+
+    def __enter__(self) -> None:
+        outer = _scope.get()  # not kept on self, which threads and tasks may share
+        fields, attested, *_ = outer or ({}, ())
+        inherited = tuple(pair for pair in attested if pair[0] not in self._fields)
+        _scope.set((fields | self._fields, inherited + self._attested, self, outer))
+
+    def __exit__(self, *exc_info: object) -> None:
+        # Not reset(), which raises when a generator is finished in another context.
+        innermost = _scope.get()
+        while innermost is not None and innermost[2] is not self:
+            innermost = innermost[3]
+        if innermost is not None:
+            _scope.set(innermost[3])
+
+
+class unit_of_work:
+    """Give a request or a job breadcrumbs of its own, on a thread that serves many. It can be entered again.
+
+    `annotate` sees each warning and error that is logged inside.
+    """
+
+    def __init__(self, annotate: Callable[[Event], None] | None = None) -> None:
+        self._annotate_events = annotate
+        self._trail: tuple[LogCall, ...] = ()
+        self._scope = _scope.get()
+
+    def __enter__(self) -> None:
+        self._outer = _trail.get(), _scope.get(), _annotate.get()
+        _trail.set(self._trail)
+        _scope.set(self._scope)
+        _annotate.set(self._annotate_events)
+
+    def __exit__(self, cls: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self._trail, self._scope = _trail.get(), _scope.get()
+        trail, fields, annotate = self._outer
+        _trail.set(trail)
+        _scope.set(fields)
+        _annotate.set(annotate)

@@ -1,0 +1,123 @@
+"""Places in the program. They hold code objects and offsets, never a live frame, and so no data.
+
+All that depends on the code alone is worked out once, and kept under its `Site`.
+"""
+
+from __future__ import annotations
+
+from .inspection import peek
+from .text import SHORT, clean
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType, FrameType, TracebackType
+    from typing import Any
+
+_MAX_REMEMBERED_FRAMES = 20_000
+
+
+class Frame:
+    """One instruction of one code object. It has a `path`, a `function` and a `line`."""
+
+    __slots__ = ("code", "function", "line", "module", "offset", "path")
+
+    def __init__(self, code: CodeType, offset: int, module: str) -> None:
+        self.code = code
+        self.offset = offset
+        self.module = module
+        """The module that the code claims to belong to. Nothing has verified it."""
+        self.path = clean(code.co_filename, SHORT)
+        self.function = clean(code.co_qualname, SHORT)
+        lines = (line for start, end, line in code.co_lines() if start <= offset < end)
+        self.line = next(lines, None) or code.co_firstlineno
+
+    def __repr__(self) -> str:
+        return f"<Frame {self.path}:{self.line} in {self.function}>"
+
+
+Stack = tuple[Frame, ...]
+"""Frames, outermost first."""
+
+
+class Site:
+    """Where a log call stands, or where an exception of one class was raised. Repeats get the same object."""
+
+    __slots__ = ("cls", "frames", "frames_cut", "type")
+
+    def __init__(self, frames: Stack = (), cls: type = object, frames_cut: int = 0) -> None:
+        self.frames = frames
+        self.frames_cut = frames_cut
+        self.cls: Any = cls
+        module, name = peek(cls, "__module__"), vars(type)["__qualname__"].__get__(cls)
+        is_dotted = isinstance(module, str) and module != "builtins"
+        self.type = clean(f"{module}.{name}" if is_dotted else name, SHORT)
+
+
+NOWHERE = Site()
+
+# Keyed by ids, because code from different files can compare equal. Each value keeps its ids in use.
+_sites: dict[tuple[int, ...], Site] = {}
+_frames: dict[tuple[int, int], Frame] = {}
+_remembered_frames = 0
+
+
+def call_site(caller: FrameType | None, depth: int) -> Site:
+    """The innermost `depth` frames of the stack that ends in `caller`."""
+    if caller is None:
+        return NOWHERE
+    key: tuple[int, ...] = id(caller.f_code), caller.f_lasti
+    frame: FrameType | None = caller
+    while len(key) < 2 * depth and frame and (frame := frame.f_back):
+        key += id(frame.f_code), frame.f_lasti
+    if (site := _sites.get(key)) is None:
+        places = [(caller, caller.f_lasti)]
+        while len(places) < depth and (frame := places[-1][0].f_back):
+            places.append((frame, frame.f_lasti))
+        site = _remember(key, Site(_stack(places[::-1])))
+    return site
+
+
+def raise_site(cls: type, traceback: TracebackType | None, limit: int) -> Site:
+    """The frames of a traceback. Past `limit`, those in the middle are left out."""
+    ids, entry = [id(cls)], traceback
+    while entry is not None:
+        ids += id(entry.tb_frame.f_code), entry.tb_lasti
+        entry = entry.tb_next
+    key = tuple(ids)
+    if len(key) > 2 * limit or (site := _sites.get(key)) is None:
+        places = []
+        while traceback is not None:
+            places.append((traceback.tb_frame, traceback.tb_lasti))
+            traceback = traceback.tb_next
+        if (cut := len(places) - limit) > 0:
+            return Site(_stack(places[: limit // 2] + places[limit // 2 + cut :]), cls, cut)
+        site = _remember(key, Site(_stack(places), cls))
+    return site
+
+
+def module_name(module_globals: dict[str, Any]) -> str:
+    """The name under which a module was imported. Some give themselves another `__name__`."""
+    name = module_globals.get("__name__")
+    if name not in ("__main__", "__mp_main__"):
+        name = getattr(module_globals.get("__spec__"), "name", name)
+    return name if type(name) is str else ""
+
+
+def _stack(places: list[tuple[FrameType, int]]) -> Stack:
+    """Sites share their frames, so that what is learnt about a frame serves them all."""
+    if len(_frames) > _MAX_REMEMBERED_FRAMES:
+        _frames.clear()
+    return tuple(
+        _frames.get(key := (id(frame.f_code), offset))
+        or _frames.setdefault(key, Frame(frame.f_code, offset, module_name(frame.f_globals)))
+        for frame, offset in places
+    )
+
+
+def _remember(key: tuple[int, ...], site: Site) -> Site:
+    global _remembered_frames
+    if _remembered_frames > _MAX_REMEMBERED_FRAMES:
+        _sites.clear()
+        _remembered_frames = 0
+    _remembered_frames += len(site.frames) + 4  # the site itself weighs about as much as four
+    return _sites.setdefault(key, site)
