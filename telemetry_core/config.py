@@ -1,5 +1,5 @@
 """The settings in force, as a plugin's hooks receive them."""
 
-from ._config.schema import Config
+from ._config.schema import Config, Level
 
-__all__ = ["Config"]
+__all__ = ["Config", "Level"]

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import sys
 
-from ._capture.emit import context, emit, unhandled, unit_of_work
+from ._capture.emit import context, emit, emit_routine, unhandled, unit_of_work
 from ._capture.routing import router
 
 __all__ = [
@@ -30,12 +30,26 @@ __all__ = [
 
 def debug(message: object, /, *, exc: BaseException | None = None, **fields: object) -> str | None:
     """Log a detail. It is kept only with `level = "debug"`."""
-    return None if router.threshold > 10 else emit("debug", message, exc, fields, sys._getframe().f_back)
+    if router.threshold > 10:
+        return None
+    caller = sys._getframe().f_back
+    return (
+        emit_routine("debug", message, fields, caller)
+        if exc is None
+        else emit("debug", message, exc, fields, caller)
+    )
 
 
 def info(message: object, /, *, exc: BaseException | None = None, **fields: object) -> str | None:
     """Log a step. Its template may leave later, as a breadcrumb of an error."""
-    return None if router.threshold > 20 else emit("info", message, exc, fields, sys._getframe().f_back)
+    if router.threshold > 20:
+        return None
+    caller = sys._getframe().f_back
+    return (
+        emit_routine("info", message, fields, caller)
+        if exc is None
+        else emit("info", message, exc, fields, caller)
+    )
 
 
 def warning(message: object, /, *, exc: BaseException | None = None, **fields: object) -> str | None:

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import attrs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from . import log
 from ._capture import LEVELS, Event, InvalidOptions, router
@@ -19,9 +20,10 @@ from .sinks import SafeEvent
 __all__ = ["Captured", "FakeClock", "capture"]
 
 
-@attrs.define
-class Captured:
-    events: list[Event] = attrs.Factory(list)
+class Captured(Struct):
+    """What `capture()` has collected so far."""
+
+    events: list[Event] = []
     """Everything that was logged, in full."""
 
     @property
@@ -52,15 +54,15 @@ def capture(
     if not packages and settings.packages == ("__test__",):
         raise InvalidOptions('capture() needs the app\'s packages, as in capture("myapp")')
     captured = Captured()
-    settings = attrs.evolve(settings, packages=packages or settings.packages, remote=False)
+    settings = replace(settings, packages=packages or settings.packages, remote=False)
     pipeline = Pipeline(settings, plugins, only_sink=_Collector(captured.events))
-    earlier = router.deliver, router.threshold
-    router.deliver, router.threshold = pipeline.dispatch, LEVELS[settings.level]
+    earlier = router.deliver, router.write_plain, router.threshold
+    router.deliver, router.write_plain, router.threshold = pipeline.dispatch, None, LEVELS[settings.level]
     try:
         with log.unit_of_work():  # no breadcrumbs from earlier tests
             yield captured
     finally:
-        router.deliver, router.threshold = earlier
+        router.deliver, router.write_plain, router.threshold = earlier
 
 
 class FakeClock(Clock):
@@ -93,8 +95,7 @@ class FakeClock(Clock):
         await super().sleep_async(0)  # other tasks, and cancellation, still get their turn
 
 
-@attrs.frozen
-class _Collector:
+class _Collector(Struct):
     events: list[Event]
 
     def write(self, event: Event) -> None:

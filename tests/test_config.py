@@ -2,8 +2,8 @@ import re
 import tomllib
 from pathlib import Path
 
-import attrs
 import pytest
+from msgspec.structs import replace
 
 from support import ROOT
 from telemetry_core import configure, log
@@ -27,12 +27,12 @@ def test_example_files_load(path, monkeypatch):
 def test_the_full_example_shows_every_key_with_its_real_default():
     text = (ROOT / "telemetry_core/_cli/template.toml").read_text()
     shown = tomllib.loads(re.sub(r"^# (?=\w+ = )", "", text, flags=re.MULTILINE))
-    assert set(shown) == set(attrs.fields_dict(Settings))
+    assert set(shown) == set(Settings.__struct_fields__)
     defaults = {key: value for key, value in shown.items() if key not in ("version", "directory")}
     with configure(defaults) as telemetry:
         stated = telemetry.config
     plain = load_config({"app": "myapp", "packages": ["myapp"]}, PROGRAM)
-    assert attrs.evolve(stated, plugins={}, session_id=plain.session_id) == plain
+    assert replace(stated, plugins={}, session_id=plain.session_id) == plain
     assert stated.options("jsonl", Options) == Options()
     assert stated.options("logging", logging_bridge.Options) == logging_bridge.Options()
 

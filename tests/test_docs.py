@@ -3,7 +3,6 @@
 import json
 import re
 
-import attrs
 import pytest
 
 from support import ROOT
@@ -63,4 +62,4 @@ def test_links_lead_somewhere(page):
 def test_every_field_of_a_safe_event_has_a_row_in_the_privacy_table():
     table = (ROOT / "docs/privacy.md").read_text().partition("## Who sees what")[2].partition("\n## ")[0]
     last_column = " ".join(row.split("|")[-2] for row in table.splitlines() if row.startswith("|"))
-    assert set(re.findall(r"`([a-z_]+)`", last_column)) == set(attrs.fields_dict(SafeEvent))
+    assert set(re.findall(r"`([a-z_]+)`", last_column)) == set(SafeEvent.__struct_fields__)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import attrs
-
 from telemetry_core.config import Config
 from telemetry_core.errors import http_failure
 from telemetry_core.hooks import hookimpl
@@ -11,9 +9,8 @@ from telemetry_core.sinks import FlushPolicy
 from telemetry_core.store import LogWriter, Retention
 
 
-@attrs.frozen(kw_only=True)
-class Options(FlushPolicy):
-    retention: Retention = attrs.Factory(Retention)
+class Options(FlushPolicy, frozen=True, kw_only=True):
+    retention: Retention = Retention()
 
 
 @hookimpl

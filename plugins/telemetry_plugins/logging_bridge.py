@@ -14,20 +14,18 @@ from threading import get_ident
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import attrs
-from attrs.validators import in_
+from msgspec import Struct
 
 from telemetry_core.bridge import forward_record
-from telemetry_core.config import Config
+from telemetry_core.config import Config, Level
 from telemetry_core.errors import raise_if_from_signal_handler
 from telemetry_core.event import LEVELS
 from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import is_sending
 
 
-@attrs.frozen(kw_only=True)
-class Options:
-    level: str = attrs.field(default="error", validator=in_(tuple(LEVELS)))
+class Options(Struct, frozen=True):
+    level: Level = "error"
     ignore: tuple[str, ...] = ()
     """Loggers to leave out, with their children."""
 

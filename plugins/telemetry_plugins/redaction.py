@@ -27,4 +27,8 @@ class Redaction:
 
     @hookimpl
     def telemetry_facts(self, exception: BaseException) -> dict[str, Safe] | None:
-        return self._safe_facts(exception) if self._safe_facts else None
+        cls = type(exception)
+        has_only_arguments = cls.__module__ == "builtins" and not (
+            issubclass(cls, OSError) or exception.__dict__
+        )
+        return self._safe_facts(exception) if self._safe_facts and not has_only_arguments else None

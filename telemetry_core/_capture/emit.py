@@ -7,10 +7,11 @@ from contextvars import ContextVar
 
 from .calls import LogCall
 from .environment import do_not_track
-from .event import LEVELS, Event
+from .event import LEVELS, Event, stamp
 from .inspection import raise_if_from_signal_handler
 from .routing import router
-from .sites import call_site
+from .sites import call_site, site_at
+from .text import SHORT
 from .values import Safe, snapshot_fields
 
 TYPE_CHECKING = False
@@ -31,7 +32,7 @@ _scope: ContextVar[Scope | None] = ContextVar("telemetry_scope", default=None)
 """The fields of the enclosing `context()` blocks, which of them are attested, the innermost block, and the
 scope outside it."""
 # A tuple, so that a task or thread that inherits it cannot add to its parent's.
-_trail: ContextVar[tuple[LogCall, ...]] = ContextVar("telemetry_trail", default=())
+_trail: ContextVar[tuple[Any, ...]] = ContextVar("telemetry_trail", default=())
 _annotate: ContextVar[Callable[[Event], None] | None] = ContextVar("telemetry_annotate", default=None)
 
 
@@ -53,14 +54,18 @@ def emit(
             return None
         if exc is not None and not issubclass(type(exc), BaseException):
             fields["exc"], exc = exc, None
-        if exc is None and type(message) is not str and issubclass(type(message), BaseException):
+        if (
+            (is_object := type(message) is not str)
+            and exc is None
+            and issubclass(type(message), BaseException)
+        ):
             exc = message  # type: ignore[assignment]
         attested = snapshot_fields(fields) if fields else ()
         event = Event(level, message, exc, fields, call_site(caller, _CALLERS if rank >= _WARNING else 1))
         call = LogCall(event, rank, not do_not_track())
         if attested:
             call.attested = tuple((key, event.site) for key in attested)
-        if type(message) is Safe:
+        if is_object and type(message) is Safe:
             call.has_attested_message = isinstance(message.value, str)
         if enclosing := _scope.get():
             event.fields = enclosing[0] | fields
@@ -68,7 +73,7 @@ def emit(
         if annotate is not None:
             annotate(event)
         if rank >= _WARNING:
-            call.trail = _trail.get()
+            call.trail = _calls_so_far()
             if (of_the_unit := _annotate.get()) is not None:
                 of_the_unit(event)
         if rank < _ERROR:
@@ -82,6 +87,51 @@ def emit(
         router.lost += 1
         return None
     return event.id
+
+
+def emit_routine(level: str, message: object, fields: dict[str, Any], caller: FrameType | None) -> str | None:
+    """The short way for a message below `warning`. If only the log will read it, it needs no `Event`.
+
+    Whatever needs masking, cutting, copying or a flush takes the usual way.
+    """
+    write = router.write_plain
+    if write and caller and type(message) is str and len(message) <= SHORT and not _scope.get():
+        for value in fields.values():
+            kind = type(value)
+            if not (
+                len(value) <= SHORT
+                if kind is str
+                else kind is bool
+                or value is None
+                or (kind is int and value.bit_length() < 64)
+                or (kind is float and value - value == 0)
+            ):
+                break
+        else:
+            try:
+                new_id, timestamp = stamp()
+                if not do_not_track() and write(new_id, timestamp, level, message, fields):
+                    note = timestamp, level, message, fields, caller.f_code, caller.f_lasti, caller.f_globals
+                    _trail.set(_trail.get()[1 - _BREADCRUMBS :] + (note,))  # noqa: RUF005
+                    return new_id
+            except (OSError, ValueError, RecursionError, MemoryError) as fault:  # the usual way copes
+                raise_if_from_signal_handler(fault)
+    return emit(level, message, None, fields, caller)
+
+
+def _calls_so_far() -> tuple[LogCall, ...]:
+    """The trail, with a `LogCall` made for each note that the short way has left."""
+    trail = _trail.get()
+    if trail and tuple in map(type, trail):
+        trail = tuple([_call_from(*entry) if type(entry) is tuple else entry for entry in trail])
+        _trail.set(trail)
+    return trail
+
+
+def _call_from(timestamp: str, level: str, message: str, fields: dict[str, Any], *place: Any) -> LogCall:
+    event = Event(level, message, None, fields, site_at(*place))
+    event.timestamp = timestamp
+    return LogCall(event, LEVELS[level], has_consent=True)
 
 
 def unhandled(event: Event) -> None:

@@ -6,7 +6,7 @@ import os
 from time import gmtime, strftime, time_ns
 
 from .exceptions import snapshot_exception
-from .text import MAX_TEXT, clean, ends_of
+from .text import clean, ends_of, is_clean
 from .values import message_text
 
 TYPE_CHECKING = False
@@ -28,33 +28,33 @@ class Event:
     Do not store its `raw_message`, which is the text before masking.
     """
 
-    exception: ExceptionInfo | None = None
-    handled = True
+    __slots__ = (
+        "boundary", "cwd", "exception", "fields", "handled", "id", "level", "logger", "message",
+        "raw_message", "request", "safe_form", "same_as", "site", "timestamp", "trace",
+    )  # fmt: skip
+
+    exception: ExceptionInfo | None
+    handled: bool
     """False if the application did not catch the exception."""
-    boundary: str | None = None
-    logger: str | None = None
-    request: Request | None = None
-    trace: tuple[str, str] | None = None
+    boundary: str | None
+    logger: str | None
+    request: Request | None
+    trace: tuple[str, str] | None
     """The trace id and span id that were current, in hex."""
-    same_as: str | None = None
+    same_as: str | None
     """The id of the event that has already reported this exception. This one is then not sent."""
-    safe_form: Any = None
+    safe_form: Any
     """What the gate has made of it: `json`, `fingerprint` and `event`."""
 
     def __init__(self, level: str, message: object, exc: Any, fields: dict[str, Any], site: Site) -> None:
         """`fields` must be plain data by now. `message` may be the exception `exc`."""
-        global _second
-        try:
-            self.id = _ids.pop()
-        except IndexError:
-            self.id = _refill_ids()
-        second, microsecond = divmod(time_ns() // 1000, 1_000_000)
-        if (latest := _second)[0] != second:
-            latest = _second = second, strftime("%Y-%m-%dT%H:%M:%S.%%06dZ", gmtime(second))
-        self.timestamp = latest[1] % microsecond
+        self.id, self.timestamp = stamp()
         self.level = level
         self.fields = fields
         self.site = site
+        self.handled = True
+        self.exception = self.boundary = self.logger = self.request = None
+        self.trace = self.same_as = self.safe_form = None
         try:
             cwd = os.getcwd()
             self.cwd = cwd if cwd.isascii() else clean(cwd)
@@ -65,9 +65,11 @@ class Event:
             if message is exc:
                 self.raw_message, self.message = info.raw_message, info.message
                 return
-        text = message if type(message) is str else message_text(message)
-        self.raw_message = text if len(text) <= MAX_TEXT else ends_of(text)
-        self.message = clean(text)
+        if type(message) is str and is_clean(message):
+            self.raw_message = self.message = message
+        else:
+            text = message_text(message)
+            self.raw_message, self.message = ends_of(text), clean(text)
 
     @property
     def safe(self) -> Any:
@@ -83,10 +85,25 @@ class Event:
         return f"<Event {self.id} {self.level} {self.message!r}>"
 
 
-_second = (-1, "")
-"""The latest second, and the format of its timestamps."""
+_dates: dict[str, str] = {}
+"""The latest second, as a date and a time."""
 _ids: list[str] = []
 """Drawn in bulk, to spare each log call a system call."""
+
+
+def stamp() -> tuple[str, str]:
+    """A new event's id and timestamp."""
+    try:
+        new_id = _ids.pop()
+    except IndexError:
+        new_id = _refill_ids()
+    now = f"{time_ns()}"
+    return new_id, f"{_dates.get(now[:-9]) or _date(now[:-9])}.{now[-9:-3]}Z"
+
+
+def _date(second: str) -> str:
+    _dates.clear()
+    return _dates.setdefault(second, strftime("%Y-%m-%dT%H:%M:%S", gmtime(int(second or 0))))
 
 
 def _refill_ids() -> str:

@@ -5,12 +5,11 @@ from __future__ import annotations
 from .inspection import peek
 from .sites import Site, Stack, raise_site
 from .taxonomy import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS
-from .text import SHORT, clean, ends_of
+from .text import SHORT, clean, ends_of, is_clean
 from .values import Copier, exception_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
     from typing import Any
 
 MAX_CHAIN = 50
@@ -25,34 +24,39 @@ _ARGS, _TRACEBACK, _CAUSE, _CONTEXT, _HIDES_CONTEXT = (
     vars(BaseException)[name].__get__
     for name in ("args", "__traceback__", "__cause__", "__context__", "__suppress_context__")
 )
+_PLAIN_STR = BaseException.__str__
 _MEMBERS = vars(BaseExceptionGroup)["exceptions"].__get__
 
 
 class ExceptionInfo:
     """One exception as it was at the log call, with its `type`, `message` and `frames`."""
 
-    message: str
-    raw_message: str
-    """The text before masking, for matching against templates. Not for storing."""
-    args: tuple[str | None, ...]
-    """The first arguments, raw, with None in place of any that is not a string."""
-    notes: tuple[str, ...] = ()
-    cause: ExceptionInfo | None = None
-    context: ExceptionInfo | None = None
-    suppressed: ExceptionInfo | None = None
-    """A context hidden by `raise ... from`. It is neither stored nor sent."""
-    members: tuple[ExceptionInfo, ...] = ()
-    links_cut = 0
-    """How many linked exceptions were left out, as part of a cycle or past a limit."""
-    facts: Mapping[str, Any] = {}
-    safe_facts: tuple[str, ...] = ()
-    """The keys of the facts that may leave."""
-    attested: tuple[str, bool, Any] | None = None
-    """What an attested error claims: the text, whether that was given apart from the full message, and the
-    code and offset at which it was made. The splitter decides whether it counts."""
+    __slots__ = (
+        "args", "attested", "cause", "context", "facts", "links_cut", "live", "members", "message", "notes",
+        "raw_message", "safe_facts", "site", "suppressed",
+    )  # fmt: skip
 
-    def __init__(self, error: BaseException, site: Site) -> None:
+    def __init__(self, error: BaseException, site: Site, message: str, raw_message: str, args: Any) -> None:
         self.site = site
+        self.message = message
+        self.raw_message = raw_message
+        """The text before masking, for matching against templates. Not for storing."""
+        self.args: tuple[str | None, ...] = args
+        """The first arguments, raw, with None in place of any that is not a string."""
+        self.notes: tuple[str, ...] = ()
+        self.cause: ExceptionInfo | None = None
+        self.context: ExceptionInfo | None = None
+        self.suppressed: ExceptionInfo | None = None
+        """A context hidden by `raise ... from`. It is neither stored nor sent."""
+        self.members: tuple[ExceptionInfo, ...] = ()
+        self.links_cut = 0
+        """How many linked exceptions were left out, as part of a cycle or past a limit."""
+        self.facts: dict[str, Any] = {}
+        self.safe_facts: tuple[str, ...] = ()
+        """The keys of the facts that may leave."""
+        self.attested: tuple[str, bool, Any] | None = None
+        """What an attested error claims: the text, whether that was given apart from the full message, and
+        the code and offset at which it was made. The splitter decides whether it counts."""
         self.live: BaseException | None = error
         """The exception itself, held only until the fact hooks have seen it."""
 
@@ -96,14 +100,12 @@ class _Snapshot(Copier):
         site = raise_site(cls, _TRACEBACK(error), MAX_FRAMES if left > MAX_FRAMES else max(left, _FEW_FRAMES))
         self._exceptions_left -= 1
         self._frames_left -= len(site.frames)
-        info = ExceptionInfo(error, site)
-        is_plain = len(args) == 1 and type(args[0]) is str and cls.__str__ is BaseException.__str__
-        if is_plain and len(args[0]) <= SHORT:
-            info.args, info.raw_message, info.message = args, args[0], clean(args[0])
+        if len(args) == 1 and type(args[0]) is str and cls.__str__ is _PLAIN_STR and is_clean(args[0]):
+            info = ExceptionInfo(error, site, args[0], args[0], args)
         else:
             longest, text = self.longest, exception_text(error, args)
-            info.args = tuple([ends_of(arg, longest) if type(arg) is str else None for arg in args[:8]])
-            info.raw_message, info.message = ends_of(text, longest), self.text(text)
+            texts = tuple([ends_of(arg, longest) if type(arg) is str else None for arg in args[:8]])
+            info = ExceptionInfo(error, site, self.text(text), ends_of(text, longest), texts)
         if (notes := peek(error, "__notes__")) is not None and type(notes) in (list, tuple):
             kept = self.texts(notes[:MAX_NOTES])
             info.notes = (*kept, *[f"<{len(notes) - len(kept)} notes cut>"] * (len(kept) < len(notes)))

@@ -58,7 +58,7 @@ def _library_of(error_class: type) -> str | None:
 
 def http_failure(error: BaseException) -> HttpFailure | None:
     """The URL, status and body behind `error`, or None if it tells of no HTTP exchange."""
-    library = http_library(error)
+    library = _library_of(type(error))  # type: ignore[arg-type]
     if library is None:
         return None
     paths = _LIBRARIES[library]

@@ -22,6 +22,8 @@ _REPLAY_PATIENCE = 5.0
 class Router:
     def __init__(self) -> None:
         self.deliver: Callable[[LogCall], None] = self.hold
+        self.write_plain: Callable[..., bool] | None = None
+        """Set while the log is all that reads routine messages. False means: use `deliver`."""
         self.threshold = 0
         """Calls below this rank return at once."""
         self.at_exit: Callable[[], None] | None = None
@@ -66,8 +68,7 @@ class Router:
             self.lost += self.backlog.take_dropped(threshold)
 
     def detach(self) -> None:
-        self.deliver = self.hold
-        self.threshold = 0
+        self.deliver, self.write_plain, self.threshold = self.hold, None, 0
 
     def _replay(self, deliver: Callable[[LogCall], None]) -> None:
         while call := self.backlog.pop():

@@ -25,6 +25,11 @@ def clean(text: str, limit: int = MAX_TEXT) -> str:
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
+def is_clean(text: str) -> bool:
+    """A quick test for the commonest texts, which `clean` would leave as they are."""
+    return len(text) <= SHORT and text.isascii() and "=" not in text and "@" not in text
+
+
 def ends_of(text: str, limit: int = MAX_TEXT) -> str:
     """`text` without its middle if it is past `limit`, and otherwise untouched."""
     return text if len(text) <= limit else text[: limit // 2] + text[-limit // 2 :]

@@ -6,7 +6,7 @@ from itertools import islice
 
 from .inspection import message_of, raise_if_from_signal_handler
 from .objects import contents, is_cheap, render, stand_in
-from .text import MAX_TEXT, SHORT, clean
+from .text import MAX_TEXT, SHORT, clean, is_clean
 from .tstrings import is_tstring, text_of
 
 TYPE_CHECKING = False
@@ -51,22 +51,21 @@ def snapshot_fields(fields: dict[str, Any], copier: Copier | None = None) -> tup
     """Turn the values of `fields` into plain data, in place. Returns the keys that were `Safe`."""
     attested: tuple[str, ...] = ()
     keys = "".join(fields)
-    if not keys.isascii() or len(keys) > SHORT:
+    if len(keys) > SHORT or not keys.isascii():
         kept = {clean(key, SHORT): value for key, value in islice(fields.items(), MAX_FIELDS)}
         if len(fields) > MAX_FIELDS:
             kept["<cut>"] = f"<{len(fields) - MAX_FIELDS} fields cut>"
         fields.clear()
         fields.update(kept)
     for key, value in fields.items():
-        # Every log call passes here, so the commonest values are let through without a call.
         kind = type(value)
         if kind is str:
-            if len(value) <= SHORT and value.isascii() and "=" not in value and "@" not in value:
+            if is_clean(value):
                 continue
         elif kind is int:
-            if -(2**63) <= value < 2**63:
+            if value.bit_length() < 64:
                 continue
-        elif (kind is float and value - value == 0) or kind is bool or value is None:
+        elif kind is bool or value is None or (kind is float and value - value == 0):  # a finite one
             continue
         elif kind is Safe:
             attested += (key,)

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import attrs
 import click
+from msgspec.structs import asdict, replace
 
 from .. import log
 from .._capture import Safe, clean, do_not_track
@@ -77,12 +77,12 @@ def _remote_sinks(config: Config, problems: list[str]) -> dict[str, str]:
 
 
 def _settings(config: Config) -> dict[str, Any]:
-    settings = {name: getattr(config, name) for name in attrs.fields_dict(Settings)}
+    settings = {name: getattr(config, name) for name in Settings.__struct_fields__}
     if not is_named(config):
         settings["app"] = None
     return settings | {
         "directory": str(config.directory),
-        "outbox": attrs.asdict(config.outbox),
+        "outbox": asdict(config.outbox),
         "plugins": _hidden("", config.plugins),
     }
 
@@ -133,7 +133,7 @@ def _send_test(config: Config, has_sinks: bool, problems: list[str]) -> dict[str
     if not has_sinks:
         problems.append("No test event was sent, because no remote sink is active.")
         return {}
-    with start(attrs.evolve(config, level="info", remote_level="error"), ()) as telemetry:
+    with start(replace(config, level="info", remote_level="error"), ()) as telemetry:
         event_id = log.error(Safe("a test event from telemetry doctor"))
         telemetry.flush(timeout=10)
         stats = telemetry.close(0).sinks

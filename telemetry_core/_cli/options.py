@@ -10,8 +10,8 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
-import attrs
 import click
+from msgspec.structs import replace
 
 from .._capture import LEVELS
 from .._config.loading import Program, load_config
@@ -56,7 +56,7 @@ def locating(command: Callable[..., Any]) -> Callable[..., Any]:
 def _config(config_file: str | None, app: str | None, directory: Path | None) -> Config:
     config = load_config(config_file, Program(app or _UNNAMED, "__main__"))
     if directory is not None:
-        return attrs.evolve(config, directory=directory.absolute())
+        return replace(config, directory=directory.absolute())
     if config.app == _UNNAMED and config.directory.name == _UNNAMED:
         raise click.UsageError(
             "the config names no app, so give --app" if config_file else "give --config, --app or --dir"

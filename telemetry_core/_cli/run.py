@@ -13,8 +13,8 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
-import attrs
 import click
+from msgspec.structs import replace
 
 from .._config.loading import Program, load_config
 from .._runtime.lifecycle import start
@@ -54,7 +54,7 @@ def run(config_file: str | None, command: tuple[str, ...]) -> Callable[[], None]
     sys.path += [root] if root else []  # for its metadata, and last so that it hides nothing from us yet
     config = load_config(config_file, program)
     crash = {"overview": True, **config.plugins.get("crash", {})}
-    config = attrs.evolve(config, plugins={**config.plugins, "crash": crash})
+    config = replace(config, plugins={**config.plugins, "crash": crash})
     if module is not None:
         if (spec := _peek_spec(module, root)) is None:
             raise click.ClickException(f"no module named '{module}' can be run")

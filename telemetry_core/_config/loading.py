@@ -10,9 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import attrs
+from msgspec.structs import asdict
 
-from .._capture import InvalidOptions
+from .._capture import InvalidOptions, clean
 from .schema import Config, Settings
 from .validation import build
 
@@ -49,9 +49,9 @@ def load_config(source: ConfigSource, program: Program) -> Config:
     directory = Path(base, settings.directory) if "directory" in table else _state_directory(settings.app)
     derived: dict[str, Any] = {
         "directory": Path(os.path.abspath(directory)),
-        "version": settings.version or _version(settings),
+        "version": clean(settings.version) if settings.version else _version(settings),
     }
-    return Config(**attrs.asdict(settings, recurse=False) | derived, source=name)
+    return Config(**asdict(settings) | derived, source=name)
 
 
 def _read(path: str) -> dict[str, Any]:

@@ -5,69 +5,71 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
-import attrs
-from attrs.validators import ge, gt, in_
+from msgspec import Struct, field
 
 from .. import log
-from .._capture import LEVELS, InvalidOptions, clean, do_not_track, notice
-from .validation import build
+from .._capture import LEVELS, InvalidOptions, do_not_track, notice
+from .validation import build, require_positive
 
 T = TypeVar("T")
 
-
-def _plain_name(_: object, field: attrs.Attribute[str], name: str | None) -> None:
-    if name is not None and (not name.strip(". ") or not name.isprintable() or "/" in name or "\\" in name):
-        raise ValueError(f"'{field.name}' must be a name without slashes or control characters")
+Level = Literal["debug", "info", "warning", "error", "critical"]
 
 
-def _module_names(_: object, field: attrs.Attribute[Any], names: tuple[str, ...]) -> None:
-    if not all(part.replace("-", "_").isidentifier() for name in names for part in name.split(".")):
-        raise ValueError(f"'{field.name}' must list the names of packages, such as \"myapp\"")
+class OutboxLimits(Struct, frozen=True, kw_only=True):
+    max_events: int = 10_000
+    max_megabytes: float = 50.0
+    max_days: float = 7.0
+
+    def __post_init__(self) -> None:
+        require_positive(self, *self.__struct_fields__)
 
 
-@attrs.frozen(kw_only=True)
-class OutboxLimits:
-    max_events: int = attrs.field(default=10_000, validator=ge(1))
-    max_megabytes: float = attrs.field(default=50.0, validator=gt(0))
-    max_days: float = attrs.field(default=7.0, validator=gt(0))
-
-
-@attrs.frozen(kw_only=True)
-class Settings:
+class Settings(Struct, frozen=True, kw_only=True):
     """The keys of a config file."""
 
-    app: str = attrs.field(validator=_plain_name)
-    packages: tuple[str, ...] = attrs.field(validator=_module_names)
+    app: str
+    packages: tuple[str, ...]
     directory: Path = Path()
-    trusted_packages: tuple[str, ...] = attrs.field(default=(), validator=_module_names)
-    version: str | None = attrs.field(default=None, converter=attrs.converters.optional(clean))
-    environment: str = attrs.field(default="production", validator=_plain_name)
-    level: str = attrs.field(default="info", validator=in_(tuple(LEVELS)))
-    remote_level: str = attrs.field(default="error", validator=in_(tuple(LEVELS)))
+    trusted_packages: tuple[str, ...] = ()
+    version: str | None = None
+    environment: str = "production"
+    level: Level = "info"
+    remote_level: Level = "error"
     remote: bool = True
     safe_fields: tuple[str, ...] = ()
-    max_repeats_per_minute: int = attrs.field(default=10, validator=ge(0))
+    max_repeats_per_minute: int = 10
     enable: tuple[str, ...] = ()
     disable: tuple[str, ...] = ()
     outbox: OutboxLimits = OutboxLimits()
-    plugins: Mapping[str, Mapping[str, Any]] = attrs.field(factory=dict, repr=False)
+    plugins: Mapping[str, Mapping[str, Any]] = {}
 
-    def __attrs_post_init__(self) -> None:
+    def __post_init__(self) -> None:
+        for key, name in ("app", self.app), ("environment", self.environment):
+            if not name.strip(". ") or not name.isprintable() or "/" in name or "\\" in name:
+                raise ValueError(f"'{key}' must be a name without slashes or control characters")
+        for key, names in ("packages", self.packages), ("trusted_packages", self.trusted_packages):
+            if not all(part.replace("-", "_").isidentifier() for name in names for part in name.split(".")):
+                raise ValueError(f"'{key}' must list the names of packages, such as \"myapp\"")
+        if self.max_repeats_per_minute < 0:
+            raise ValueError("'max_repeats_per_minute' must be >= 0")
         if LEVELS[self.remote_level] < LEVELS[self.level]:
             raise ValueError("'remote_level' is below 'level', so those events would never be logged")
         if both := sorted({*self.enable} & {*self.disable}):
             raise ValueError(f"plugin '{both[0]}' is in both 'enable' and 'disable'")
 
 
-@attrs.frozen(kw_only=True)
-class Config(Settings):
-    """The settings in force, as hooks receive them."""
+class Config(Settings, frozen=True, kw_only=True):
+    """The settings in force, as hooks receive them. Each key of the config file is an attribute."""
 
     source: str
     """The config file's path, or "config" for a mapping."""
-    session_id: str = attrs.field(factory=lambda: os.urandom(16).hex())
+    session_id: str = field(default_factory=lambda: os.urandom(16).hex())
+
+    def __repr__(self) -> str:
+        return f"<Config of {self.app}>"  # a plugin's options may hold secrets
 
     @property
     def consent(self) -> bool:
@@ -75,7 +77,7 @@ class Config(Settings):
         return self.remote and not do_not_track()
 
     def options(self, plugin: str, cls: type[T]) -> T:
-        """The table `[plugins.<plugin>]`, validated against an attrs class."""
+        """The table `[plugins.<plugin>]`, checked against a dataclass, attrs class or msgspec Struct."""
         return build(cls, self.plugins.get(plugin, {}), self.source, f"plugins.{plugin}.")
 
     def variable(self, name: str) -> str:

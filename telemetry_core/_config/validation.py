@@ -1,14 +1,13 @@
-"""Build an attrs class from a TOML table, with errors that name the file, the key and the fix."""
+"""Build a record from a TOML table, with errors that name the file, the key and the fix."""
 
 from __future__ import annotations
 
+import inspect
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
-
-import attrs
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from .._capture import InvalidOptions
 
@@ -29,12 +28,12 @@ def build(cls: type[T], table: object, source: str, prefix: str = "") -> T:
     """Values are never quoted in an error: one of them may be a key or a password."""
     table = _convert(table, Mapping[str, Any], source, prefix.rstrip(".") or "the config")
     assert isinstance(table, dict)
-    fields = {field.name: field for field in attrs.fields(cls)}  # type: ignore[arg-type]
+    fields = inspect.signature(cls).parameters
     for key in table:
         if key not in fields:
             raise InvalidOptions(f"{source}: unknown key '{prefix}{key}'. {did_you_mean(key, fields)}")
     for name, field in fields.items():
-        if field.default is attrs.NOTHING and name not in table:
+        if field.default is field.empty and name not in table:
             raise InvalidOptions(f"{source}: '{prefix}{name}' is required")
     hints = get_type_hints(cls) if table else {}
     values = {key: _convert(value, hints[key], source, prefix + key) for key, value in table.items()}
@@ -42,6 +41,12 @@ def build(cls: type[T], table: object, source: str, prefix: str = "") -> T:
         return cls(**values)
     except ValueError as error:
         raise InvalidOptions(f"{source}: {_explain(error, prefix)}") from None
+
+
+def require_positive(record: object, *names: str) -> None:
+    for name in names:
+        if not getattr(record, name) > 0:
+            raise ValueError(f"'{name}' must be > 0")
 
 
 def nearest(name: str, valid: Iterable[str], cutoff: float = 0.0) -> str | None:
@@ -60,10 +65,7 @@ def did_you_mean(name: str, valid: Iterable[str]) -> str:
 
 
 def _explain(error: ValueError, prefix: str) -> str:
-    match error.args:
-        case (_, attrs.Attribute(name=name), options, value):  # how attrs' in_() reports
-            return f"wrong value for '{prefix}{name}'. {did_you_mean(str(value), map(str, options))}"
-    text = str(error)
+    text = str(error.args[0] if error.args else error)  # attrs' validators add further arguments
     return f"'{prefix}{text[1:]}" if text.startswith("'") else f"{prefix[:-1]}: {text}".removeprefix(": ")
 
 
@@ -71,7 +73,11 @@ def _convert(value: Any, hint: Any, source: str, key: str) -> Any:
     kind, arguments = get_origin(hint) or hint, get_args(hint)
     if kind is UnionType and len(arguments) == 2 and arguments[1] is NoneType:
         return None if value is None else _convert(value, arguments[0], source, key)
-    if isinstance(kind, type) and attrs.has(kind):
+    if kind is Literal and value not in arguments:
+        raise InvalidOptions(
+            f"{source}: wrong value for '{key}'. {did_you_mean(str(value), map(str, arguments))}"
+        )
+    if any(hasattr(kind, mark) for mark in ("__struct_fields__", "__attrs_attrs__", "__dataclass_fields__")):
         return build(kind, value, source, f"{key}.")
     if kind in (tuple, list) and isinstance(value, list | tuple):
         item_hint = arguments[0] if arguments else Any

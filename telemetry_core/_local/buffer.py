@@ -4,22 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import attrs
-from attrs.validators import ge, gt, in_
+from msgspec import Struct
 
 from .._capture import LEVELS, Event
+from .._config.validation import require_positive
 
 
-@attrs.frozen(kw_only=True)
-class FlushPolicy:
+class FlushPolicy(Struct, frozen=True, kw_only=True):
     """When the pipeline calls a local sink's `flush()`. It also does so at exit and before a fork."""
 
-    flush_interval: float = attrs.field(default=1.0, validator=gt(0))
+    flush_interval: float = 1.0
     """At most this many seconds after a write, even if the program is idle."""
-    max_entries: int = attrs.field(default=50, validator=ge(1))
+    max_entries: int = 50
     """After this many writes."""
-    flush_level: str = attrs.field(default="error", validator=in_((*LEVELS, "never")))
-    """At once, after an event of this level or above."""
+    flush_level: str = "error"
+    """At once, after an event of this level or above. It may be "never"."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "flush_interval", "max_entries")
+        if self.flush_level not in (*LEVELS, "never"):
+            raise ValueError(f"'flush_level' must be one of {', '.join(LEVELS)} and never")
 
 
 class Buffer:

@@ -6,6 +6,8 @@ import os
 from functools import lru_cache
 from typing import Any
 
+from msgspec import Struct
+
 from .._capture import Event, ExceptionInfo, Site
 from .._system.encoding import Fragment, to_json
 
@@ -20,68 +22,91 @@ def day_of(line: bytes) -> str:
     return line[_DAY_OFFSET : _DAY_OFFSET + 10].decode()
 
 
+class _Exception(Struct, omit_defaults=True, gc=False):
+    type: str
+    message: str
+    frames: Fragment
+    facts: dict[str, Any] | None = None
+    notes: tuple[str, ...] = ()
+    frames_cut: int = 0
+    links_cut: int = 0
+    cause: _Exception | None = None
+    context: _Exception | None = None
+    members: list[_Exception] | None = None
+
+
+class Line(Struct, omit_defaults=True, gc=False):
+    v: int
+    id: str
+    timestamp: str
+    level: str
+    message: str
+    session_id: str
+    cwd: str
+    version: str | None
+    pid: int
+    fields: dict[str, Any] | None = None
+    logger: str | None = None
+    trace_id: str | None = None
+    span_id: str | None = None
+    request: dict[str, str | None] | None = None
+    handled: bool | None = None
+    same_as: str | None = None
+    boundary: str | None = None
+    http: Any = None
+    exception: _Exception | None = None
+    fingerprint: str | None = None
+    safe: Fragment | None = None
+
+
 class Encoder:
     def __init__(self, session_id: str, version: str | None) -> None:
-        self._session_id = session_id
-        self._version = version
-        self._pid = os.getpid()
+        self.session_id = session_id
+        self.version = version
+        self.pid = os.getpid()
 
     def line(self, event: Event) -> bytes:
-        record = {
-            "v": FORMAT_VERSION,
-            "id": event.id,
-            "timestamp": event.timestamp,
-            "level": event.level,
-            "message": event.message,
-            "session_id": self._session_id,
-            "cwd": event.cwd,
-            "version": self._version,
-            "pid": self._pid,
-        }
-        if event.fields:
-            record["fields"] = event.fields
-        if event.logger is not None:
-            record["logger"] = event.logger
+        line = Line(
+            FORMAT_VERSION,
+            event.id,
+            event.timestamp,
+            event.level,
+            event.message,
+            self.session_id,
+            event.cwd,
+            self.version,
+            self.pid,
+            event.fields or None,
+            event.logger,
+        )
         if event.trace is not None:
-            record["trace_id"], record["span_id"] = event.trace
+            line.trace_id, line.span_id = event.trace
         if (request := event.request) is not None:
-            record["request"] = {"method": request.method, "route": request.route, "path": request.path}
+            line.request = {"method": request.method, "route": request.route, "path": request.path}
         if event.exception is not None:
-            _add_exception(record, event, event.exception)
+            line.handled, line.same_as, line.boundary = event.handled, event.same_as, event.boundary
+            line.exception = _exception(event.exception, line)
         if event.safe_form is not None:
-            record["fingerprint"] = event.safe_form.fingerprint
-            record["safe"] = Fragment(event.safe_form.json)
-        return to_json(record) + b"\n"
+            line.fingerprint, line.safe = event.safe_form.fingerprint, Fragment(event.safe_form.json)
+        return to_json(line) + b"\n"
 
 
-def _add_exception(record: dict[str, Any], event: Event, exception: ExceptionInfo) -> None:
-    record["handled"] = event.handled
-    if event.same_as is not None:
-        record["same_as"] = event.same_as
-    if event.boundary is not None:
-        record["boundary"] = event.boundary
-    record["exception"] = _exception(exception, record)
-
-
-def _exception(info: ExceptionInfo, record: dict[str, Any]) -> dict[str, Any]:
-    data: dict[str, Any] = {"type": info.site.type, "message": info.message, "frames": _frames(info.site)}
-    if info.facts:
-        data["facts"] = facts = dict(info.facts)
-        if "http" in facts and "http" not in record:
-            record["http"] = facts.pop("http")
-    if info.notes:
-        data["notes"] = info.notes
-    if info.site.frames_cut:
-        data["frames_cut"] = info.site.frames_cut
-    if info.links_cut:
-        data["links_cut"] = info.links_cut
-    if info.cause is not None:
-        data["cause"] = _exception(info.cause, record)
-    if info.context is not None:
-        data["context"] = _exception(info.context, record)
-    if info.members:
-        data["members"] = [_exception(member, record) for member in info.members]
-    return data
+def _exception(info: ExceptionInfo, line: Line) -> _Exception:
+    site, facts = info.site, dict(info.facts) if info.facts else None
+    if facts and line.http is None:
+        line.http = facts.pop("http", None)
+    return _Exception(
+        site.type,
+        info.message,
+        _frames(site),
+        facts,
+        info.notes,
+        site.frames_cut,
+        info.links_cut,
+        _exception(info.cause, line) if info.cause else None,
+        _exception(info.context, line) if info.context else None,
+        [_exception(member, line) for member in info.members] if info.members else None,
+    )
 
 
 @lru_cache(maxsize=512)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 
-import attrs
+from msgspec import Struct
 
 from .._capture import (
     NOWHERE,
@@ -19,8 +19,7 @@ from .._capture import (
 OWN_LOGGER = "telemetry_core"
 
 
-@attrs.frozen(kw_only=True)
-class SinkStats:
+class SinkStats(Struct, frozen=True, kw_only=True):
     """What this process did. A remote sink's `pending` is its whole outbox, which processes share."""
 
     written: int = 0
@@ -31,8 +30,7 @@ class SinkStats:
     dropped: int = 0
 
 
-@attrs.frozen
-class CloseReport:
+class CloseReport(Struct, frozen=True):
     sinks: Mapping[str, SinkStats]
     error: LifecycleFailed | None
     """What went wrong while closing. Its `retry()` runs the failed stages again."""

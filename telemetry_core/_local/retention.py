@@ -6,9 +6,9 @@ import os
 import time
 from contextlib import suppress
 
-import attrs
-from attrs.validators import gt
+from msgspec import Struct
 
+from .._config.validation import require_positive
 from .._system.files import remove
 from .paths import LogName, log_names
 from .records import LINE_START
@@ -18,11 +18,15 @@ _DAY = 86_400
 _CLOCK_AT_START = time.time() - time.monotonic()
 
 
-@attrs.frozen(kw_only=True)
-class Retention:
-    max_days: float = attrs.field(default=30.0, validator=gt(0))
-    max_megabytes: float = attrs.field(default=256.0, validator=gt(0))
-    max_file_megabytes: float = attrs.field(default=16.0, validator=gt(0))
+class Retention(Struct, frozen=True, kw_only=True):
+    """How much of the log is kept: the table `[plugins.jsonl.retention]`."""
+
+    max_days: float = 30.0
+    max_megabytes: float = 256.0
+    max_file_megabytes: float = 16.0
+
+    def __post_init__(self) -> None:
+        require_positive(self, *self.__struct_fields__)
 
     @property
     def file_bytes(self) -> float:

@@ -8,13 +8,16 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from time import monotonic
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar
 
 from .._capture import LEVELS, Event, notice, raise_if_meant_for_the_host, release
 from .._capture.unpatched import threads
 from .._system.worker import Worker
 from .reports import OWN_LOGGER, Failed, Faults, attempt
 from .sink_state import LocalSink, SinkState
+from .writer import LogWriter
+
+T = TypeVar("T")
 
 PATIENCE = 2.0
 """How long a log call waits for a sink that another thread is in."""
@@ -47,13 +50,43 @@ class LocalSinks:
         self._timer = Worker("telemetry-flush", self._flush_due)
 
     def write(self, event: Event) -> None:
-        if not self._exclusively(self._write, event, self.states):
+        if not self._exclusively(self._write, event):
             self._defer(event)
+
+    def plain_writer(self) -> Callable[[str, str, str, str, dict[str, Any]], bool] | None:
+        """If the log is the only sink: a function that adds a message to its batch, unless a flush is due."""
+        state = self.states[0] if len(self.states) == 1 else None
+        if state is None or type(state.sink) is not LogWriter or state.flush_rank <= LEVELS["info"]:
+            return None
+        add = state.sink.add_plain
+
+        def write(new_id: str, timestamp: str, level: str, message: str, fields: dict[str, Any]) -> bool:
+            lock = self._lock
+            try:  # as in `_exclusively`, but without waiting
+                if not lock.acquire(False) or self._busy or not 0 < state.unflushed < state.max_entries - 1:
+                    return False
+                try:
+                    self._busy = True
+                    if added := add(new_id, timestamp, level, message, fields):
+                        state.unflushed += 1
+                        state.accepted += 1
+                    return added
+                finally:
+                    self._busy = False
+                    if self._deferred:
+                        self._write_deferred()
+            finally:
+                try:  # noqa: SIM105
+                    lock.release()
+                except RuntimeError:
+                    pass
+
+        return write
 
     def flush(self, timeout: float = PATIENCE) -> bool:
         """Twice, because a sink that has recovered is then told how many events it missed."""
         self._wait_for_green_threads(timeout)
-        done = all(self._exclusively(self._flush_all, timeout=timeout) for _ in range(2))
+        done = all(self._exclusively(self._flush_all, self.states, timeout) for _ in range(2))
         return done and not any(state.failing for state in self.states)
 
     def unbuffer(self) -> None:
@@ -64,8 +97,18 @@ class LocalSinks:
     def close(self, then: Callable[[Event], None], keep: Iterable[object], timeout: float) -> list[Failed]:
         """Close every sink but those in `keep`. Returns what failed."""
         failures: list[Failed] = []
+        kept = {id(sink) for sink in keep}
+
+        def close_all(states: list[Any]) -> None:
+            self._flush_all(states)
+            self.when_closed = then
+            closable = [
+                state for state in states if id(state.sink) not in kept and hasattr(state.sink, "close")
+            ]
+            failures.extend(attempt((f"closing sink '{state.name}'", state.sink.close) for state in closable))
+
         self.flush(timeout)
-        if not self._exclusively(self._close, then, [id(sink) for sink in keep], failures, timeout=0.1):
+        if not self._exclusively(close_all, self.states, 0.1):
             self.when_closed = then
             failures.append((("flushing the local sinks", self.flush), TimeoutError("a sink did not return")))
         while self._deferred:
@@ -103,7 +146,7 @@ class LocalSinks:
         self.unbuffer()
         for state in self.states:
             state.reset()
-            self._call(state, "after_fork")
+            self._call(state, getattr(state.sink, "after_fork", None))
 
     def _wait_for_green_threads(self, timeout: float) -> None:
         """Let one that is paused inside a sink finish. The lock would not wait for it."""
@@ -116,8 +159,8 @@ class LocalSinks:
                 raise_if_meant_for_the_host(error)
                 return
 
-    def _exclusively(self, action: Callable[..., None], *args: Any, timeout: float = PATIENCE) -> bool:
-        """Run `action`, then whatever was deferred meanwhile. False if the sinks are in use."""
+    def _exclusively(self, action: Callable[[T], None], subject: T, timeout: float = PATIENCE) -> bool:
+        """Run `action` on `subject`, then whatever was deferred meanwhile. False if the sinks are in use."""
         lock = self._lock
         try:
             if not lock.acquire(False) and not lock.acquire(timeout=0 if self._stuck else timeout):
@@ -127,7 +170,7 @@ class LocalSinks:
                 return False
             try:
                 self._busy = True
-                action(*args)
+                action(subject)
             finally:
                 self._busy = self._stuck = False
                 if self._deferred:
@@ -139,12 +182,12 @@ class LocalSinks:
             except RuntimeError:
                 pass
 
-    def _write(self, event: Event, states: list[SinkState]) -> None:
+    def _write(self, event: Event, only: list[SinkState] | None = None) -> None:
         if self.when_closed is not None:
             self.when_closed(event)
             return
         rank = LEVELS[event.level]
-        for state in states:
+        for state in self.states if only is None else only:
             self._running = state
             state.unflushed += 1
             try:
@@ -192,15 +235,15 @@ class LocalSinks:
     def _flush(self, state: SinkState) -> None:
         self._running = state
         state.unflushed, state.failing = 0, True  # stays so if a KeyboardInterrupt cuts the flush short
-        state.failing = not self._call(state, "flush")
+        state.failing = not self._call(state, state.flush)
         if state.failing:
             self._schedule(state)
         elif (dropped := state.dropped.total) > state.drops_recorded:
             lost, state.drops_recorded = dropped - state.drops_recorded, dropped
             self._faults.record("events were dropped", sink=state.name, count=lost)
 
-    def _flush_all(self) -> None:
-        for state in self.states if self.when_closed is None else ():
+    def _flush_all(self, states: list[SinkState]) -> None:
+        for state in states if self.when_closed is None else ():
             state.due = None
             if state.unflushed or state.failing or state.dropped.total > state.drops_recorded:
                 self._flush(state)
@@ -229,17 +272,9 @@ class LocalSinks:
         if self.when_closed is None:
             self._flush(state)
 
-    def _close(self, then: Callable[[Event], None], keep: list[int], failures: list[Failed]) -> None:
-        self._flush_all()
-        self.when_closed = then
-        closable: list[Any] = [
-            state for state in self.states if id(state.sink) not in keep and hasattr(state.sink, "close")
-        ]
-        failures += attempt((f"closing sink '{state.name}'", state.sink.close) for state in closable)
-
-    def _call(self, state: SinkState, method: str) -> bool:
+    def _call(self, state: SinkState, function: Callable[[], None] | None) -> bool:
         try:
-            if (function := getattr(state.sink, method, None)) is not None:
+            if function is not None:
                 function()
         except BaseException as error:
             raise_if_meant_for_the_host(error)

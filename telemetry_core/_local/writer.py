@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 from contextlib import closing
+from os import getcwd
+from typing import Any
 
 from .._capture import LEVELS, Event, raise_if_from_signal_handler
 from .._config.schema import Config
+from .._system.encoding import to_json
 from .appender import Appender
 from .buffer import FlushPolicy
 from .journal import CAPACITY, Journal, already_written, has_room, recover
 from .paths import LogName, journals_directory, logs_directory
-from .records import Encoder, day_of
+from .records import FORMAT_VERSION, Encoder, Line, day_of
 from .retention import Retention
+
+_A_MOMENT = 0.001
+_SHORT_LINE = 4_000
+_EQUALS, _AT = b"=@"
 
 
 class LogWriter:
@@ -29,7 +36,7 @@ class LogWriter:
         self._encoder = Encoder(config.session_id, config.version)
         self._journal: Journal | None = None
         self._lines: list[bytes] = []
-        self._size, self._day = 0, ""
+        self._size, self._end_of_day = 0, ""
         self._begun_at: tuple[LogName, int] | None = None
         """Where a write of `_lines` was begun. It stays set if a full disk or a Ctrl-C cuts that short."""
         recover(self._journals, self._logs)
@@ -39,20 +46,47 @@ class LogWriter:
         return len(self._lines)
 
     def write(self, event: Event) -> None:
-        line, day = self._encoder.line(event), event.timestamp[:10]
+        line = self._encoder.line(event)
+        if self._add(line, event.timestamp):
+            return
         if self._size + len(line) > CAPACITY:
             self.flush()  # if the disk refuses, this event is dropped
-        elif day != self._day:
+        elif self._lines:
             self._flush_if_possible()
-        if not self._lines:
-            self._day = day
-            is_urgent = LEVELS[event.level] >= self._flush_rank or len(line) > CAPACITY
-            self._begin_a_batch(line, is_urgent)
-            return
+        self._end_of_day = event.timestamp[:10] + "U"  # sorts after the day's every "T..."
+        if not self._add(line, event.timestamp):
+            self._begin_a_batch(line, event)
+
+    def add_plain(
+        self, new_id: str, timestamp: str, level: str, message: str, fields: dict[str, Any]
+    ) -> bool:
+        """Add a message to the batch that is under way. False if it needs an `Event`, or a new batch."""
+        encoder = self._encoder
+        plain = Line(
+            FORMAT_VERSION,
+            new_id,
+            timestamp,
+            level,
+            message,
+            encoder.session_id,
+            getcwd(),
+            encoder.version,
+            encoder.pid,
+            fields or None,
+        )
+        line = to_json(plain) + b"\n"
+        may_hold_credentials = _EQUALS in line or _AT in line
+        return not may_hold_credentials and len(line) < _SHORT_LINE and self._add(line, timestamp)
+
+    def _add(self, line: bytes, timestamp: str) -> bool:
+        size = self._size + len(line)
+        if not self._lines or size > CAPACITY or timestamp > self._end_of_day:
+            return False
         self._lines.append(line)
-        self._size += len(line)
+        self._size = size
         if self._journal is not None:
             self._journal.append(line)
+        return True
 
     def flush(self) -> None:
         if not self._lines:
@@ -62,7 +96,7 @@ class LogWriter:
             self._lines, self._begun_at = self._lines[done:], None
             self._size = sum(map(len, self._lines))
             self._copy_to_the_journal()
-        elif self._journal is not None and not self._journal.is_usable():
+        elif self._journal is not None and not self._journal.is_usable(within=_A_MOMENT):
             self._drop_the_journal()
         if self._lines:
             self._appender.append(day_of(self._lines[0]), b"".join(self._lines), self._begin_at)
@@ -77,6 +111,7 @@ class LogWriter:
             appender.append(day_of(line), line)
 
     def close(self) -> None:
+        self._end_of_day = ""  # nothing more is added
         self._drop_the_journal(keep=bool(self._lines))
         self._appender.close()
         recover(self._journals, self._logs)  # what this run's workers left behind
@@ -88,11 +123,11 @@ class LogWriter:
         self._appender.close()  # an inherited descriptor would share the parent's lock
         self._encoder = Encoder(self._config.session_id, self._config.version)
 
-    def _begin_a_batch(self, line: bytes, is_urgent: bool) -> None:
+    def _begin_a_batch(self, line: bytes, event: Event) -> None:
         """A line that is to be written at once needs the journal only if that fails."""
-        if is_urgent:
+        if LEVELS[event.level] >= self._flush_rank or len(line) > CAPACITY:
             try:
-                self._appender.append(self._day, line)
+                self._appender.append(event.timestamp[:10], line)
                 return
             except OSError as error:
                 raise_if_from_signal_handler(error)

@@ -16,13 +16,15 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
+from msgspec import Struct
+
 from .._capture import LEVELS, Event, ExceptionInfo, LogCall, Site, Stack, clean
 from .._config.schema import Config
-from .._system.encoding import to_json
+from .._system.encoding import Fragment, to_json
 from .fingerprint import fingerprint
 from .masks import mask_tokens
 from .program_text import ProgramText, RevealNothing, Splitter
-from .safe_event import OTHER_FRAME, SafeEvent, SafeException, SafeForm, SafeFrame, Scalar
+from .safe_event import OTHER_FRAME, Breadcrumb, SafeEvent, SafeException, SafeForm, SafeFrame, Scalar
 
 # Together these keep an event well below the 1 MB that Sentry takes.
 MAX_MESSAGE = 1_000
@@ -36,11 +38,21 @@ _SCALARS = (str, int, float, bool, type(None))
 _HEX = re.compile(r"[0-9a-f]*")
 _PYTHON = ".".join(map(str, sys.version_info[:3]))
 _OS = {"win32": "Windows", "darwin": "macOS"}.get(sys.platform, sys.platform.title())
-_PER_EVENT = ("id", "timestamp", "fields", "breadcrumbs", "trace_id", "span_id")
 
 Text = ProgramText | None
 Chosen = tuple[Site, Text, tuple[tuple[ProgramText, Any], ...], Any, Any, tuple[Any, ...]]
 """What the data has selected for one exception: site, message, facts, cause, context and members."""
+
+
+class _PerEvent(Struct):
+    """The fields of a `SafeEvent` in which the repeats of a failure differ."""
+
+    id: str
+    timestamp: str
+    fields: dict[str, Scalar]
+    breadcrumbs: Fragment
+    trace_id: str | None
+    span_id: str | None
 
 
 class Gate:
@@ -68,16 +80,11 @@ class Gate:
             self._name(event.logger, splitter.logger, stack) if event.logger else None,
             (event.request.method, self._route(event)) if event.request else None,
         )
-        trace_id, span_id = event.trace if event.trace and is_trace(event.trace) else (None, None)
-        own = {
-            "id": event.id,
-            "timestamp": event.timestamp,
-            "fields": self._scalars(self._fields(call), MAX_FIELDS) if call.attested or self._listed else {},
-            "trace_id": trace_id,
-            "span_id": span_id,
-        }
-        crumbs = b",".join(self._breadcrumbs(call)) if call.trail else b""
-        return SafeForm(event.id, digest, b'%b,"breadcrumbs":[%b],%b' % (to_json(own)[:-1], crumbs, shared))
+        fields = self._scalars(self._fields(call), MAX_FIELDS) if call.attested or self._listed else {}
+        trace = event.trace if event.trace and is_trace(event.trace) else (None, None)
+        crumbs = b"[%b]" % b",".join(self._breadcrumbs(call)) if call.trail else b"[]"
+        own = to_json(_PerEvent(event.id, event.timestamp, fields, Fragment(crumbs), *trace))
+        return SafeForm(event.id, digest, own[:-1] + shared)
 
     def _choose(self, info: ExceptionInfo, event: Event, room: list[int]) -> Chosen:
         room[0] -= 1
@@ -123,13 +130,11 @@ class Gate:
         ]
 
     def _breadcrumb(self, call: LogCall) -> bytes:
-        crumb = {
-            "timestamp": call.event.timestamp,
-            "level": call.event.level,
-            "message": self._optional(self._message(call)),
-            "fields": self._scalars(self._fields(call), MAX_CRUMB_FIELDS),
-        }
-        call.breadcrumb = self, to_json(crumb)
+        message, fields = (
+            self._optional(self._message(call)),
+            self._scalars(self._fields(call), MAX_CRUMB_FIELDS),
+        )
+        call.breadcrumb = self, to_json(Breadcrumb(call.event.timestamp, call.event.level, message, fields))
         return call.breadcrumb[1]
 
     def _compile(
@@ -167,8 +172,10 @@ class Gate:
             method=method,
             route=self._optional(route),
         )
-        data = {key: value for key, value in shared.to_dict().items() if key not in _PER_EVENT}
-        return shared.fingerprint, to_json(data)[1:]
+        data = {
+            key: value for key, value in shared.to_dict().items() if key not in _PerEvent.__struct_fields__
+        }
+        return shared.fingerprint, b"," + to_json(data)[1:]
 
     def _exception(self, chosen: Chosen) -> SafeException:
         site, message, facts, cause, context, members = chosen

@@ -5,23 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from functools import cached_property
-from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any
 
-import attrs
+from msgspec import Struct, convert
 
-from .._system.encoding import from_json
+from .._system.encoding import from_json, to_json
 
 Scalar = str | int | float | bool | None
-
-_NOTHING: Mapping[str, Scalar] = MappingProxyType({})
-
-
-def _mapping() -> Any:
-    return attrs.field(default=_NOTHING, converter=MappingProxyType)
+"""What a safe field or a fact can hold."""
 
 
-class SafeFrame(NamedTuple):
+class SafeFrame(Struct, frozen=True, omit_defaults=True):
     """A frame of trusted code. `in_app` tells the app's own from a library's."""
 
     module: str
@@ -34,15 +28,19 @@ OTHER_FRAME = SafeFrame("<other>", "<other>", 0, False)
 """Stands for one or more frames that are not trusted, or that were cut from a long stack."""
 
 
-@attrs.frozen
-class SafeException:
-    """One exception of a chain: its class, its template and its frames."""
+class _Record(Struct, frozen=True):
+    def to_dict(self) -> dict[str, Any]:
+        """A copy as plain data, ready for JSON."""
+        return dict(from_json(to_json(self)))
+
+
+class SafeException(_Record, frozen=True, omit_defaults=True):
+    """One exception of a chain: its class, its template, and its frames with the outermost first."""
 
     type: str
-    message: str | None = None
-    frames: tuple[SafeFrame, ...] = ()
-    """Outermost first."""
-    facts: Mapping[str, Scalar] = _mapping()
+    message: str | None
+    frames: tuple[SafeFrame, ...]
+    facts: Mapping[str, Scalar] = {}
     """Values from closed sets, such as an errno name or an HTTP status."""
     cause: SafeException | None = None
     context: SafeException | None = None
@@ -64,33 +62,17 @@ class SafeException:
             facts = linked.all_facts() | facts
         return facts
 
-    def to_dict(self) -> dict[str, Any]:
-        data = {"type": self.type, "message": self.message, "frames": _plain(self.frames)}
-        links = {name: getattr(self, name) for name in ("facts", "cause", "context", "members")}
-        return data | {name: _plain(value) for name, value in links.items() if value}
 
-    @classmethod
-    def from_dict(cls, data: Mapping[str, Any]) -> SafeException:
-        links = {name: cls.from_dict(data[name]) for name in ("cause", "context") if name in data}
-        members = tuple(map(cls.from_dict, data.get("members", ())))
-        return cls(**{**data, **links, "frames": _frames(data["frames"]), "members": members})
-
-
-@attrs.frozen
-class Breadcrumb:
+class Breadcrumb(_Record, frozen=True):
     """A lower-level event that came before the error, in the same thread or task."""
 
     timestamp: str
     level: str
     message: str | None
-    fields: Mapping[str, Scalar] = _mapping()
-
-    def to_dict(self) -> dict[str, Any]:
-        return _fields_of(self)
+    fields: Mapping[str, Scalar] = {}
 
 
-@attrs.frozen(kw_only=True)
-class SafeEvent:
+class SafeEvent(_Record, frozen=True, kw_only=True):
     """All that a remote sink gets. It has the same `id` as the full event in the log."""
 
     id: str
@@ -115,7 +97,7 @@ class SafeEvent:
     method: str | None = None
     route: str | None = None
     """The pattern that a web request matched, such as `/users/{id}`."""
-    fields: Mapping[str, Scalar] = _mapping()
+    fields: Mapping[str, Scalar] = {}
     breadcrumbs: tuple[Breadcrumb, ...] = ()
     trace_id: str | None = None
     span_id: str | None = None
@@ -126,18 +108,10 @@ class SafeEvent:
     def time(self) -> datetime:
         return datetime.fromisoformat(self.timestamp)
 
-    def to_dict(self) -> dict[str, Any]:
-        """The event as data that is ready for JSON."""
-        return _fields_of(self)
-
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> SafeEvent:
-        parts = {
-            "site": SafeFrame(**data["site"]),
-            "exception": data["exception"] and SafeException.from_dict(data["exception"]),
-            "breadcrumbs": tuple(Breadcrumb(**crumb) for crumb in data["breadcrumbs"]),
-        }
-        return cls(**{**data, **parts})
+        """The reverse of `to_dict()`, and so the way to read the `safe` key of a log line."""
+        return convert(data, cls)
 
 
 class SafeForm:
@@ -151,21 +125,3 @@ class SafeForm:
     @cached_property
     def event(self) -> SafeEvent:
         return SafeEvent.from_dict(from_json(self.json))
-
-
-def _fields_of(record: Any) -> dict[str, Any]:
-    return {field.name: _plain(getattr(record, field.name)) for field in attrs.fields(type(record))}
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, SafeFrame):
-        return value._asdict()
-    if isinstance(value, SafeException | Breadcrumb):
-        return value.to_dict()
-    if isinstance(value, tuple):
-        return list(map(_plain, value))
-    return dict(value) if isinstance(value, MappingProxyType) else value
-
-
-def _frames(data: list[dict[str, Any]]) -> tuple[SafeFrame, ...]:
-    return tuple(SafeFrame(**frame) for frame in data)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -37,10 +36,16 @@ def sweep(config: Config, in_use: list[str], report: Callable[..., None]) -> Non
         if not config.consent or (
             directory not in in_use and not outbox.trim() and _is_stale(directory, config)
         ):
-            shutil.rmtree(directory, ignore_errors=True)
+            _remove_tree(directory)
         for name in names_in(directory):
             if name.endswith(PARTIAL) and _is_stale(outbox.files.path(name), config):
                 outbox.files.remove(name)
+
+
+def _remove_tree(directory: str) -> None:
+    import shutil  # slow to import, and seldom needed
+
+    shutil.rmtree(directory, ignore_errors=True)
 
 
 def _hashed(text: str) -> str:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 
-import attrs
+from msgspec.structs import replace
 
 from .._capture.unpatched import sleep
 from .._config.schema import Config
@@ -128,9 +128,7 @@ class Outbox:
                 sleep(0.002)
                 return None
             return (
-                None
-                if data is None
-                else attrs.evolve(SafeEvent.from_dict(from_json(data)), folded=entry.folded)
+                None if data is None else replace(SafeEvent.from_dict(from_json(data)), folded=entry.folded)
             )
         except (ValueError, TypeError, KeyError, AttributeError):  # as after a power cut
             self.drop(entry, "dropped a damaged event from its outbox")

@@ -52,6 +52,8 @@ class Pipeline:
             raise AssemblyFailed("two remote sinks have the same destination, and would share one outbox")
         self.outlets: list[SinkState | Sender] = [*self.local.states, *self.senders]
         self.faults.write = self.local.write
+        is_routine = self._remote_rank > LEVELS["info"] and not self._enricher.sees_every_event
+        self.write_plain = self.local.plain_writer() if is_routine else None
 
     def dispatch(self, call: LogCall, on_its_thread: bool = True) -> None:
         event, is_remote = call.event, call.rank >= self._remote_rank

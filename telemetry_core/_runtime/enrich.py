@@ -62,7 +62,7 @@ class Enricher:
                         attested = snapshot_fields(facts, copier)
                         # A later plugin's local fact must not inherit an earlier one's attestation.
                         info.safe_facts = (*(key for key in info.safe_facts if key not in facts), *attested)
-                        info.facts = {**info.facts, **facts}
+                        info.facts |= facts
                 except BaseException as error:
                     self._failed(hook, error)
             info.live = None

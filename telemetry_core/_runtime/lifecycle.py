@@ -113,6 +113,7 @@ class Telemetry:
         router.at_exit = self._at_exit
         atexit.register(self._before_earlier_exit_handlers)
         router.attach(pipeline.dispatch, pipeline.replay, LEVELS[self.config.level])
+        router.write_plain = pipeline.write_plain
         self._count_lost()
         for sender in pipeline.senders:
             sender.resume()

@@ -21,4 +21,4 @@ class Counter:
 
     @property
     def total(self) -> int:
-        return sum(self._by_thread.copy().values())
+        return sum(self._by_thread.copy().values()) if self._by_thread else 0

@@ -5,10 +5,13 @@ from __future__ import annotations
 import os
 import sys
 from contextlib import suppress
+from operator import attrgetter
 
 from .._capture import raise_if_from_signal_handler
 
 _BINARY = getattr(os, "O_BINARY", 0)
+
+_identity = attrgetter("st_dev", "st_ino")
 
 
 class OwnFile:
@@ -17,12 +20,12 @@ class OwnFile:
     def __init__(self, path: str, flags: int) -> None:
         self.path = path
         self.fd = open_private(path, flags)
-        self._opened = os.fstat(self.fd)
+        self._identity = _identity(os.fstat(self.fd))
 
     def is_ours(self) -> bool:
         """Ask before writing, locking or closing."""
         try:
-            return os.path.samestat(os.fstat(self.fd), self._opened)
+            return _identity(os.fstat(self.fd)) == self._identity
         except OSError as error:
             raise_if_from_signal_handler(error)
             return False
@@ -35,7 +38,7 @@ class OwnFile:
             return None
         except PermissionError:  # the host has given up its privileges, but the descriptor still works
             status = os.fstat(self.fd)
-        return status.st_size if os.path.samestat(status, self._opened) else None
+        return status.st_size if _identity(status) == self._identity else None
 
     def close(self) -> None:
         is_ours, fd = self.is_ours(), self.fd

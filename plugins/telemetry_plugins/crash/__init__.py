@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-import attrs
+from msgspec import Struct
 
 from telemetry_core import Event, Safe, log
 from telemetry_core.config import Config
@@ -21,8 +21,7 @@ _installed: list[list[_Chained]] = []
 """The hooks of each pipeline that has started and not stopped."""
 
 
-@attrs.frozen(kw_only=True)
-class Options:
+class Options(Struct, frozen=True):
     overview: bool = False
     """Show a crash of the main thread as an overview, in place of Python's traceback."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import attrs
+from msgspec import Struct
 
 from telemetry_core import log
 from telemetry_core.config import Config
@@ -28,13 +28,12 @@ def __getattr__(name: str) -> type[SafeTransport]:
     return SafeTransport
 
 
-@attrs.frozen(kw_only=True)
-class Options:
-    dsn: str | None = attrs.field(default=None, repr=False)
+class Options(Struct, frozen=True):
+    dsn: str | None = None
     dsn_env: str | None = None
     """The variable that holds the DSN. A bare SENTRY_DSN may be a customer's, so it is never read unasked."""
 
-    def __attrs_post_init__(self) -> None:
+    def __post_init__(self) -> None:
         if (self.dsn is None) == (self.dsn_env is None):
             raise ValueError("give either 'dsn' or 'dsn_env'")
 

@@ -24,8 +24,6 @@ _SSL_REASONS = frozenset(
 
 
 def safe_facts(error: BaseException) -> dict[str, Safe] | None:
-    if type(error).__module__ == "builtins" and not isinstance(error, OSError) and not vars(error):
-        return None  # the commonest case: it has nothing but its arguments
     return {key: Safe(value) for key, value in closed_set_facts(error) if value is not None}
 
 

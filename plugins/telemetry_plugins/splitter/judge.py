@@ -1,7 +1,4 @@
-"""The splitter that the gate consults. Whatever it cannot prove to be program text, it withholds.
-
-This is the only place in the splitter that makes `ProgramText`.
-"""
+"""The splitter that the gate consults. Whatever it cannot prove to be program text, it withholds."""
 
 from __future__ import annotations
 
@@ -10,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 
 from telemetry_core.config import Config
-from telemetry_core.event import Event, ExceptionInfo, Stack
+from telemetry_core.event import Stack
 from telemetry_core.sinks import OTHER_FRAME, ProgramText, SafeFrame
 
 from .messages import Messages
@@ -27,17 +24,11 @@ class Judge:
         self._packages = config.packages
         self._trust = Trust(config, main)
         self._messages = Messages(self._trust)
+        self.exception_message = self._messages.of_exception
+        self.call_message = self._messages.of_call
         self._names = lru_cache(maxsize=1024)(self._read_names)
         self.field_keys = lru_cache(maxsize=4096)(self._field_keys)
         self.route = lru_cache(maxsize=1024)(self._route)
-
-    def exception_message(self, exception: ExceptionInfo, event: Event) -> ProgramText | None:
-        text = self._messages.of_exception(exception, event)
-        return None if text is None else ProgramText(text)
-
-    def call_message(self, event: Event) -> ProgramText | None:
-        text = self._messages.of_call(event)
-        return None if text is None else ProgramText(text)
 
     def boundary(self, name: str, stack: Stack) -> ProgramText | None:
         return _matching(self._names(stack, boundary_names), name)
@@ -56,7 +47,7 @@ class Judge:
         return tuple(frames)
 
     def class_name(self, cls: type[BaseException]) -> ProgramText:
-        bases = (base for base in cls.__mro__ if issubclass(base, BaseException))
+        bases: Iterator[type] = (base for base in cls.__mro__ if issubclass(base, BaseException))
         return ProgramText(next(filter(None, map(self._trust.class_name, bases))))
 
     def _field_keys(self, stack: Stack) -> dict[str, ProgramText]:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import errno
 import os
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from http import HTTPStatus
 from types import CodeType
 
 from telemetry_core import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS as AttestedError
 from telemetry_core.event import Event, ExceptionInfo, Frame, Site, Stack
+from telemetry_core.sinks import ProgramText
 
 from .binaries import BUILTIN_TYPES, Formats
 from .statements import bytecode
@@ -40,6 +42,20 @@ _RESOLVER_TEXTS = (
 )
 
 
+class _Place:
+    """What is known about a site. Most repeats have its `usual` template, and need one quick test."""
+
+    def __init__(self, wording: Wording, from_c: Formats | None = None, *, is_plain: bool = False) -> None:
+        self.wording = wording
+        self.from_c = from_c
+        self.usual: ProgramText | None = None
+        if is_plain and wording.whole and not wording.is_public:
+            self.remember(wording.whole[0].matcher(), wording.whole[0].render())
+
+    def remember(self, is_usual: Callable[[str], object], text: str) -> None:
+        self.is_usual, self.usual = is_usual, ProgramText(text)
+
+
 class Messages:
     def __init__(self, trust: Trust) -> None:
         self._trust = trust
@@ -51,27 +67,28 @@ class Messages:
         found = self._statement(stack)
         return found and as_call(found)
 
-    def of_call(self, event: Event) -> str | None:
-        wording, obvious = self._logged(event.site, event.logger is not None)
-        if obvious and wording.whole[0].match(event.raw_message) is not None:
-            return obvious
-        text = _choose(wording, event.raw_message)
-        return self._completed(text, wording, event.raw_message, event.exception, event)
+    def of_call(self, event: Event) -> ProgramText | None:
+        place = self._logged(event.site, event.logger is not None)
+        if place.usual and place.is_usual(event.raw_message):
+            return place.usual
+        text = _choose(place.wording, event.raw_message)
+        return _program_text(self._completed(text, place.wording, event.raw_message, event.exception, event))
 
-    def of_exception(self, info: ExceptionInfo, event: Event) -> str | None:
-        if info.attested is not None and _counts(info.site.cls, *info.attested[1:]):
-            return info.attested[0]
-        if not (message := info.raw_message) or not bytecode.UNDERSTOOD:
+    def of_exception(self, exception: ExceptionInfo, event: Event) -> ProgramText | None:
+        info, site, message = exception, exception.site, exception.raw_message
+        if info.attested is not None and _counts(site.cls, *info.attested[1:]):
+            return ProgramText(info.attested[0])
+        if not message or not bytecode.UNDERSTOOD:
             return None
-        if not info.site.frames:
-            wording, from_c = self._unraised(info, event), None
-        else:
-            wording, obvious, from_c = self._raised(info.site)
-            if obvious and wording.whole[0].match(message) is not None:
-                return obvious
+        place = self._raised(site) if site.frames else _Place(self._unraised(info, event))
+        if place.usual and place.is_usual(message):
+            return place.usual
+        wording, from_c = place.wording, place.from_c
         text = _as_a_whole(info, message, wording, from_c) or self._from_arguments(info, wording, from_c)
+        if from_c and from_c.usual and not wording.whole and site.cls.__str__ is BaseException.__str__:
+            place.remember(*from_c.usual)
         linked = info.cause or info.context or info.suppressed
-        return self._completed(text, wording, info.raw_message, linked, event) or _of_facts(info)
+        return _program_text(self._completed(text, wording, message, linked, event) or _of_facts(info))
 
     def _completed(
         self, text: str | None, wording: Wording, message: str, linked: ExceptionInfo | None, event: Event
@@ -122,17 +139,19 @@ class Messages:
     def _statement(self, stack: Stack) -> Expression | None:
         return statement([self._trust.place(frame) for frame in stack]) if bytecode.UNDERSTOOD else None
 
-    def _read_raise(self, site: Site) -> tuple[Wording, str | None, Formats | None]:
+    def _read_raise(self, site: Site) -> _Place:
         wording = raised_by(self._statement(site.frames[-_FRAMES:]), site.cls, self._trust)
         operands = None if issubclass(site.cls, _CARRY_DATA) else self._operands(site.frames[-1])
         if operands is None:
-            return wording, None if issubclass(site.cls, OSError) else _obvious(wording), None
-        return wording, None, Formats(operands, about_types=issubclass(site.cls, TypeError | AttributeError))
+            return _Place(wording, is_plain=not issubclass(site.cls, OSError))
+        return _Place(
+            wording, Formats(operands, about_types=issubclass(site.cls, TypeError | AttributeError))
+        )
 
-    def _read_log_call(self, site: Site, formats_itself: bool) -> tuple[Wording, str | None]:
+    def _read_log_call(self, site: Site, formats_itself: bool) -> _Place:
         call = self.call_at(site.frames[-_FRAMES:])
         wording = logged_by(call, formats_itself=formats_itself) if call else Wording()
-        return wording, _obvious(wording)
+        return _Place(wording, is_plain=True)
 
     def _read_keys(self, stack: Stack) -> list[str]:
         statements = filter(None, (self._statement((frame,)) for frame in stack))
@@ -160,9 +179,8 @@ def _counts(cls: type, is_separate: bool, made_at: tuple[CodeType, int] | None) 
     return bool(callee) if cls is AttestedError else callee == "__init__"
 
 
-def _obvious(wording: Wording) -> str | None:
-    """What leaves if the first template matches, where that needs no further look at the message."""
-    return wording.whole[0].render() if wording.whole and not wording.is_public else None
+def _program_text(text: str | None) -> ProgramText | None:
+    return None if text is None else ProgramText(text)
 
 
 def _as_a_whole(info: ExceptionInfo, message: str, wording: Wording, from_c: Formats | None) -> str | None:

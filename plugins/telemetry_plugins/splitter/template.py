@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from itertools import count
 from string import Formatter
@@ -79,6 +79,12 @@ class Template(NamedTuple):
             spans.append((start, found))
             start = found + len(literal)
         return [*spans, (start, end)]
+
+    def matcher(self) -> Callable[[str], object]:
+        """A quicker `match` for a site's usual template. Its result is true for a match."""
+        if len(self.holes) > 1:  # a regular expression could backtrack
+            return self.match
+        return re.compile(".*".join(map(re.escape, self.literals)), re.DOTALL).fullmatch
 
     def is_in(self, message: str) -> bool:
         return Template.join([Template.hole(), self, Template.hole()]).match(message) is not None

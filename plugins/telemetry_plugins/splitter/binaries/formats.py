@@ -6,7 +6,7 @@ import builtins
 import re
 import sys
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import pairwise
 
@@ -59,6 +59,7 @@ maximum recursion depth exceeded
 """
 
 _SPECIFIER = re.compile(r"%[-+#0]*[\d*]*(?:\.[\d*]+)?(?:ll|[lzjt])?([diuxXpcfgesSRAUVTNqQwz%])")
+_NUMERIC = ("d", "i", "u")
 _NUMBER = re.compile(r"-?\d{1,40}")
 _REPR_START = re.compile(r"[\w.]{0,80}['\"(\[{<]")
 _WORDS = re.compile(r"[A-Za-z]+")
@@ -80,23 +81,31 @@ class Formats:
             for name in (*operands, *(BUILTIN_TYPES if about_types else ()))
             for form in ("{}", "'{}'", "{}()")
         }
-        self._likely: tuple[Template, ...] = ()
-        """The format that won last time, after every one that could outrank it."""
+        self.usual: tuple[Callable[[str], object], str] | None = None
+        """The latest format that no other can outrank: a quick test for it, and the text that leaves."""
 
     def choose(self, message: str) -> str | None:
-        for template in self._likely:
-            if (spans := template.match(message)) is not None and _fits(template, message, spans):
-                if template is self._likely[-1] or message.startswith(self._likely[-1].literals[0]):
-                    return template.render_filled(message, spans, self._fillings)
-                break
         ranked = _ranked(message[:_EDGE], message[_EDGE:][-_EDGE:], len(sys.modules))
         for index, template in enumerate(ranked):
             if (spans := template.match(message)) is not None and _fits(template, message, spans):
-                if _WORDS.search(start := template.literals[0]):
-                    rivals = (t for t in ranked[:index] if start.startswith(t.literals[0][: len(start)]))
-                    self._likely = (*rivals, template)
+                if len(spans) <= 3 and _is_unrivalled(template, ranked[:index]):
+                    self.usual = self._matcher(template), template.render()
                 return template.render_filled(message, spans, self._fillings)
         return None
+
+    def _matcher(self, template: Template) -> Callable[[str], object]:
+        holes = (f"({_NUMBER.pattern})" if kind in _NUMERIC else "(.*?)" for kind in template.holes)
+        pairs = zip(("", *holes), template.literals, strict=True)
+        match = re.compile("".join(hole + re.escape(text) for hole, text in pairs), re.DOTALL).fullmatch
+        fills_no_hole = frozenset(self._fillings).isdisjoint
+        # Only on a short message, where the pattern cannot backtrack for long.
+        return lambda text: len(text) <= _EDGE and (found := match(text)) and fills_no_hole(found.groups())
+
+
+def _is_unrivalled(template: Template, better: list[Template]) -> bool:
+    start = template.literals[0]
+    rivals = (other for other in better if start.startswith(other.literals[0][: len(start)]))
+    return _WORDS.search(start) is not None and not any(rivals)
 
 
 @lru_cache(maxsize=256)
@@ -117,7 +126,7 @@ def _rank(template: Template) -> tuple[bool, int, int, Template]:
 
 def _fits(template: Template, message: str, spans: Spans) -> bool:
     for index, kind in enumerate(template.holes):
-        if kind in ("d", "i", "u") and not _NUMBER.fullmatch(message, *spans[index]):
+        if kind in _NUMERIC and not _NUMBER.fullmatch(message, *spans[index]):
             return False
     if not template.holes or _WORDS.search(template.literals[0]):
         return True
