@@ -1,7 +1,5 @@
 """The `telemetry` command. Each command has a file of its own, loaded only when it is asked for."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from typing import Any
 
@@ -38,7 +36,8 @@ def telemetry() -> None:
 
 
 def main() -> None:
-    """A command may return a function, to be run outside of click's handling of errors and Ctrl-C."""
+    """Run the `telemetry` command with the arguments in `sys.argv`."""
+    # A command may return a function, to be run outside of click's handling of errors and Ctrl-C.
     afterwards: list[Any] = []
     try:
         telemetry(prog_name="telemetry", obj=afterwards)

@@ -1,7 +1,5 @@
 """`telemetry flush`: send what waits in the outbox."""
 
-from __future__ import annotations
-
 import click
 
 from .._config.schema import Config
@@ -20,7 +18,7 @@ def flush(config: Config, timeout: float) -> None:
         raise click.UsageError("give --config, and --app if the config names no app")
     telemetry = start(config, ())
     delivered = telemetry.flush(timeout)
-    stats = telemetry.close(0).sinks
+    sinks = telemetry.close(0).sinks
     if not config.consent:
         click.echo("Sending is switched off, so nothing is kept for it.")
     elif not telemetry.remote_sinks:
@@ -28,8 +26,7 @@ def flush(config: Config, timeout: float) -> None:
             "no remote sink is set up; give the app's --config, with its DSN or endpoint"
         )
     for name in telemetry.remote_sinks:
-        click.echo(
-            f"{name}: {stats[name].sent} sent, {stats[name].pending} pending, {stats[name].dropped} dropped"
-        )
+        stats = sinks[name]
+        click.echo(f"{name}: {stats.sent} sent, {stats.pending} pending, {stats.dropped} dropped")
     if not delivered:
         raise SystemExit(1)

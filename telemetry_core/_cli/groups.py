@@ -59,9 +59,8 @@ def group_errors(reader: LogReader, level: str, since: float, *, safe_only: bool
                 beyond += not _add(groups, record, moment)
         except DAMAGE:
             damaged += 1
-    return Grouped(
-        sorted(groups.values(), key=lambda group: (-len(group.times), -group.last)), beyond, damaged
-    )
+    ranked = sorted(groups.values(), key=lambda group: (-len(group.times), -group.last))
+    return Grouped(ranked, beyond, damaged)
 
 
 def histogram(times: Iterable[int], span: tuple[float, float], bins: int) -> list[int]:
@@ -92,9 +91,8 @@ def _first_sightings(records: Iterable[Record], level: str) -> Iterator[Record]:
 
 
 def _from_safe_form(safe: dict[str, Any]) -> Record:
-    return {key: safe[key] for key in ("id", "timestamp", "level", "message", "version", "fingerprint")} | {
-        "safe": safe
-    }
+    shared = ("id", "timestamp", "level", "message", "version", "fingerprint")
+    return {key: safe[key] for key in shared} | {"safe": safe}
 
 
 def _add(groups: dict[str, Group], record: Record, moment: float) -> bool:

@@ -1,7 +1,5 @@
 """`telemetry init`: write a commented config."""
 
-from __future__ import annotations
-
 import re
 from importlib.resources import files
 from pathlib import Path

@@ -1,7 +1,5 @@
 """`telemetry issues`: errors grouped by fingerprint."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
@@ -39,22 +37,15 @@ def issues(config: Config, since: float, level: str, as_json: bool) -> None:
         print_json([_summary(group, span) for group in grouped.groups])
         return
     if not grouped.groups:
-        click.echo(
-            f"Nothing was logged at level {level} or above{f' since {utc(since)} UTC' if since else ''}."
-        )
+        period = f" since {utc(since)} UTC" if since else ""
+        click.echo(f"Nothing was logged at level {level} or above{period}.")
         return
     output = console()
     bars = _ASCII_BARS if output.options.ascii_only else _BARS
     if not output.is_terminal:  # one unwrapped line per group, for grep and cut
         for group in grouped.groups:
-            cells = [
-                len(group.times),
-                group.latest["id"],
-                utc(group.first),
-                utc(group.last),
-                ",".join(group.versions),
-            ]
-            cells += [_sparkline(group, span, bars), group.title, group.place]
+            cells = [len(group.times), group.latest["id"], utc(group.first), utc(group.last)]
+            cells += [",".join(group.versions), _sparkline(group, span, bars), group.title, group.place]
             click.echo("\t".join(one_line(str(cell)) for cell in cells))
         return
     table = Table(box=None, pad_edge=False, padding=(0, 1, 1, 1))
@@ -63,13 +54,12 @@ def issues(config: Config, since: float, level: str, as_json: bool) -> None:
     for heading in ("Trend, latest id", "First, last (UTC)"):
         table.add_column(heading, no_wrap=True)
     for group in grouped.groups:
+        trend, latest_id = _sparkline(group, span, bars), one_line(group.latest["id"][:12])
         below = f"{group.place} ({', '.join(group.versions)})".removesuffix(" ()").strip()
         table.add_row(
             f"{len(group.times):,}",
             Text.assemble(one_line(group.title), "\n", (one_line(below), "dim")),
-            Text.assemble(
-                (_sparkline(group, span, bars), "cyan"), "\n", (one_line(group.latest["id"][:12]), "dim")
-            ),
+            Text.assemble((trend, "cyan"), "\n", (latest_id, "dim")),
             f"{utc(group.first)[:16]}\n{utc(group.last)[:16]}",
         )
     output.print(table)

@@ -1,9 +1,8 @@
 """`telemetry show`: from an id in Sentry to the full local record."""
 
-from __future__ import annotations
-
 import re
 from collections import deque
+from functools import partial
 
 import click
 from rich.text import Text
@@ -42,30 +41,28 @@ def show(event_id: str, config: Config, before: int, as_json: bool) -> None:
         return
 
     output = console()
+    print_unwrapped = partial(output.print, soft_wrap=True)  # so that it can be pasted
     about = [f"{key} {record[key]}" for key in ("version", "pid", "cwd") if record.get(key)]
-    output.print(
-        Text(one_line(f"{record['level']} {record['id']} at {record['timestamp']}"), "bold"), soft_wrap=True
-    )
-    output.print(Text(one_line(", ".join(about)), "dim"), soft_wrap=True)
-    sections = {"Kept on this machine": kept_view(record)}
-    if "same_as" in record:
-        sections["Safe form"] = Text(
-            one_line(f"Not sent: event {record['same_as']} had reported this exception.")
-        )
-    else:
-        sections["Safe form"] = (
-            sent_view(record["safe"]) if "safe" in record else Text("None: it is below remote_level.")
-        )
+    print_unwrapped(Text(one_line(f"{record['level']} {record['id']} at {record['timestamp']}"), "bold"))
+    print_unwrapped(Text(one_line(", ".join(about)), "dim"))
     if earlier:
-        output.print(
-            Text.assemble(("\nBefore it\n", "underline"), Text("\n").join(map(line_view, earlier))),
-            soft_wrap=True,
-        )
+        print_unwrapped(_section("Before it", Text("\n").join(map(line_view, earlier))))
+    sections = {"Kept on this machine": kept_view(record), "Safe form": _safe_form(record)}
     if output.width >= _WIDE:
         output.print(side_by_side("", sections))
         return
-    for heading, text in sections.items():  # unwrapped, so that it can be pasted
-        output.print(Text.assemble((f"\n{heading}\n", "underline"), text), soft_wrap=True)
+    for heading, text in sections.items():
+        print_unwrapped(_section(heading, text))
+
+
+def _section(heading: str, text: Text) -> Text:
+    return Text.assemble((f"\n{heading}\n", "underline"), text)
+
+
+def _safe_form(record: Record) -> Text:
+    if "same_as" in record:
+        return Text(one_line(f"Not sent: event {record['same_as']} had reported this exception."))
+    return sent_view(record["safe"]) if "safe" in record else Text("None: it is below remote_level.")
 
 
 def _find(reader: LogReader, prefix: str) -> Record:

@@ -1,7 +1,5 @@
 """`telemetry tail`: the newest lines, and then those that follow."""
 
-from __future__ import annotations
-
 import asyncio
 
 import click

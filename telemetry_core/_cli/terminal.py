@@ -1,7 +1,5 @@
 """Reading logs for a person: the console, a progress bar, and a word about torn lines."""
 
-from __future__ import annotations
-
 import io
 import json
 import sys

@@ -1,7 +1,5 @@
 """Records as terminal text, in which no escape or markup from a log takes effect."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Iterable, Mapping
 from functools import wraps
@@ -15,7 +13,6 @@ from .._capture import printable
 from ..sinks import OTHER_FRAME, SafeEvent, SafeException
 
 _RELATIONS = {"cause": "caused by ", "context": "while handling ", "member": "including "}
-
 
 DAMAGE = (AttributeError, KeyError, OverflowError, TypeError, ValueError)
 """What reading a line raises that is JSON, but not shaped as we write it."""
@@ -94,12 +91,8 @@ def sent_view(safe: Mapping[str, Any]) -> Text:
     _values(text, {**event.fields, **facts, **{key: name for key, name in names.items() if name}})
     for (message, fields), run in groupby((c.message or "<*>", c.fields) for c in event.breadcrumbs):
         times = len(list(run))
-        parts = [
-            message,
-            *(f"{key}={value}" for key, value in fields.items()),
-            *[f"({times} times)"] * (times > 1),
-        ]
-        _line(text, f"earlier: {' '.join(parts)}", "dim")
+        said = " ".join([message, *(f"{key}={value}" for key, value in fields.items())])
+        _line(text, f"earlier: {said}" + (f" ({times} times)" if times > 1 else ""), "dim")
     text.rstrip()
     return text
 

@@ -1,6 +1,7 @@
 """The library's errors, and helpers that inspect, classify and present anyone's. Standard library only."""
 
-from __future__ import annotations
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from .._capture import (
     AbortError,
@@ -23,14 +24,12 @@ from .._capture import (
 )
 from .._capture.http_errors import http_failure
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .advice import user_message
-    from .classification import Failure, classify
-    from .codes import Action, code_of, known_code
-    from .envelope import ApiError, ContractUnavailable
-    from .formatting import format_error, short_stack
-    from .validation import format_validation_error
+    from ._classification import Failure, classify
+    from ._codes import Action, code_of, known_code
+    from ._envelope import ApiError, ContractUnavailable
+    from ._formatting import format_error, short_stack, user_message
+    from ._validation import format_validation_error
 
 __all__ = [
     "AbortError",
@@ -64,24 +63,19 @@ __all__ = [
     "user_message",
 ]
 
-# The facade imports this package, and must not pay for these.
 _LOADED_ON_DEMAND = {
-    "Action": "codes",
-    "ApiError": "envelope",
-    "ContractUnavailable": "envelope",
-    "Failure": "classification",
-    "classify": "classification",
-    "code_of": "codes",
-    "known_code": "codes",
-    "format_error": "formatting",
-    "format_validation_error": "validation",
-    "short_stack": "formatting",
-    "user_message": "advice",
+    "_classification": ("Failure", "classify"),
+    "_codes": ("Action", "code_of", "known_code"),
+    "_envelope": ("ApiError", "ContractUnavailable"),
+    "_formatting": ("format_error", "short_stack", "user_message"),
+    "_validation": ("format_validation_error",),
 }
 
 if not TYPE_CHECKING:
 
     def __getattr__(name):
-        if name not in _LOADED_ON_DEMAND:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(__import__(f"{__name__}.{_LOADED_ON_DEMAND[name]}", fromlist=[name]), name)
+        """The default plugins import this package, and `configure()` should not wait for all of it."""
+        for module, names in _LOADED_ON_DEMAND.items():
+            if name in names:
+                return getattr(import_module(f".{module}", __name__), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

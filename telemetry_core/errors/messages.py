@@ -1,13 +1,13 @@
 """Every text for end users. An app can replace any of them, by name, with `wording=`."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
 
 class Message(NamedTuple):
+    """A problem, and what to do about it. `name` is its key in a `wording`."""
+
     name: str
     problem: str
     interactive: str = ""
@@ -15,7 +15,7 @@ class Message(NamedTuple):
     headless: str = ""
     """What to do, for someone who reads a job's output later."""
 
-    def text(self, interactive: bool | None = None, wording: Wording | None = None) -> str:
+    def text(self, interactive: bool | None = None, wording: "Wording | None" = None) -> str:
         """By default, a run is interactive if its input is a terminal."""
         chosen = (wording or {}).get(self.name, self)
         if isinstance(chosen, str):
@@ -87,3 +87,5 @@ TOOL_TIMED_OUT = Message("TOOL_TIMED_OUT", "The tool ran out of time. It may hav
 TOOL_DENIED = Message("TOOL_DENIED", "Permission to run this tool was denied.")
 CONTINUE = Message("CONTINUE", "Continue from where you left off.")
 NO_RESPONSE = Message("NO_RESPONSE", "No response requested.")
+
+__all__ = ["Message", "Wording", *(value.name for value in vars().values() if isinstance(value, Message))]

@@ -1,23 +1,16 @@
 """Survive a crash in the middle of an agent's turn. These parts drop into your own loop."""
 
-from .checkpoints import Checkpoint
-from .conversation import CloseReport, Conversation
-from .events import PermissionDecided, ToolCompleted, ToolFailed, TurnAborted, TurnError, TurnView
-from .store import ConversationStore
-from .tools import ErrorResult, ToolRunner
-from .transcript import Recovery, Repair, Skill, recover
-from .turns import Turn
+from ._conversation import Conversation, ConversationStore
+from ._tools import ErrorResult, ToolRunner
+from ._transcript import Recovery, recover
+from ._turns import PermissionDecided, ToolCompleted, ToolFailed, Turn, TurnAborted, TurnError, TurnView
 
 __all__ = [
-    "Checkpoint",
-    "CloseReport",
     "Conversation",
     "ConversationStore",
     "ErrorResult",
     "PermissionDecided",
     "Recovery",
-    "Repair",
-    "Skill",
     "ToolCompleted",
     "ToolFailed",
     "ToolRunner",

@@ -1,12 +1,11 @@
 """Retries that know which failures pass. `@retrying()` needs no arguments, and imports no client library."""
 
 from .._remote.backoff import retry_delay
-from .drivers import current_attempt, retrying, with_retry
-from .passing_on import ServiceReply, platform_request, service_reply
-from .policy import RetryPolicy
-from .replay import replay, replay_async
-from .steps import Attempt, Done, Heartbeat, Switched, Waiting
-from .tokens import NotConnected, TokenSource
+from ._drivers import current_attempt, retrying, with_retry
+from ._policy import RetryPolicy
+from ._steps import Attempt, Done, Heartbeat, Switched, Waiting
+from ._tokens import NotConnected, TokenSource
+from ._upstream import platform_request, replay, replay_async, service_reply
 
 __all__ = [
     "Attempt",
@@ -14,7 +13,6 @@ __all__ = [
     "Heartbeat",
     "NotConnected",
     "RetryPolicy",
-    "ServiceReply",
     "Switched",
     "TokenSource",
     "Waiting",

@@ -1,7 +1,88 @@
 """ASGI and WSGI middleware. Standard library only."""
 
-from ._asgi import AsgiMiddleware
-from ._request import EVENT_ID
-from ._wsgi import WsgiMiddleware
+from collections.abc import Awaitable, Callable, Iterable, Iterator, MutableMapping
+from typing import Any
+
+from .._capture import peek
+from ._request import EVENT_ID, Handling, RouteFinder
 
 __all__ = ["EVENT_ID", "AsgiMiddleware", "WsgiMiddleware"]
+
+
+def _starlette_route(scope: MutableMapping[str, Any]) -> str | None:
+    with_prefix = scope.get("fastapi", {}).get("effective_route_context")  # of an included router
+    route: str | None = peek(with_prefix, "path") or peek(scope.get("route"), "path")
+    return route
+
+
+class AsgiMiddleware:
+    """Records the errors of FastAPI, Starlette or any other ASGI app, each with its request.
+
+    `route` is given the scope, and returns the matched route's pattern: never the concrete path.
+    """
+
+    def __init__(self, app: Callable[..., Awaitable[None]], route: RouteFinder = _starlette_route) -> None:
+        self.app = app
+        self._route = route
+
+    async def __call__(self, scope: MutableMapping[str, Any], receive: Any, send: Any) -> None:
+        if scope["type"] not in ("http", "websocket"):
+            await self.app(scope, receive, send)
+            return
+        with Handling(scope, scope.get("method", "GET"), scope.get("path", ""), self._route):
+            await self.app(scope, receive, send)
+
+
+def _flask_or_bottle_route(environ: dict[str, Any]) -> str | None:
+    route: str | None = peek(environ.get("werkzeug.request"), "url_rule.rule")
+    return route or peek(environ.get("bottle.route"), "rule")
+
+
+class WsgiMiddleware:
+    """Records the errors of Flask, Bottle or any other WSGI app, each with its request.
+
+    `route` is given the environ, and returns the matched route's pattern: never the concrete path.
+    """
+
+    def __init__(
+        self, app: Callable[..., Iterable[bytes]], route: RouteFinder = _flask_or_bottle_route
+    ) -> None:
+        self.app = app
+        self._route = route
+
+    def __call__(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
+        method, path = environ.get("REQUEST_METHOD", ""), environ.get("PATH_INFO", "")
+        handling = Handling(environ, method, path, self._route)
+
+        def start(*args: Any, **kwargs: Any) -> Any:
+            handling.find_route()  # Flask has forgotten the request by the time that its body is read
+            return start_response(*args, **kwargs)
+
+        with handling:
+            body = self.app(environ, start)
+        # Servers treat these two specially: they count a list, and hand a file to the kernel.
+        is_plain = isinstance(body, list | tuple) or type(body) is environ.get("wsgi.file_wrapper")
+        return body if is_plain else _Body(body, handling)
+
+
+class _Body:
+    """A streamed body runs the app's code too, piece by piece, perhaps between other requests' pieces."""
+
+    def __init__(self, body: Iterable[bytes], handling: Handling) -> None:
+        self._body = body
+        self._handling = handling
+
+    def __iter__(self) -> Iterator[bytes]:
+        with self._handling:
+            pieces = iter(self._body)
+        while True:
+            with self._handling:
+                piece = next(pieces, None)
+            if piece is None:
+                return
+            yield piece
+
+    def close(self) -> None:
+        if (close := getattr(self._body, "close", None)) is not None:
+            with self._handling:
+                close()

@@ -6,7 +6,8 @@ import pytest
 from anthropic.types import ToolUseBlock
 
 from support.transcripts import answers, assistant, calls, refusal, result, user
-from telemetry_core.recovery import Skill, recover
+from telemetry_core.recovery import recover
+from telemetry_core.recovery._transcript import Skill
 from telemetry_core.recovery.errors import SessionStoreCorrupted
 from telemetry_core.testing import capture
 

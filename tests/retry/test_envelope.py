@@ -16,7 +16,7 @@ from telemetry_core.errors import (
     classify,
     user_message,
 )
-from telemetry_core.errors.envelope import ADVICE, HEADER, STATUSES
+from telemetry_core.errors._envelope import ADVICE, HEADER, STATUSES
 from telemetry_core.retry import (
     current_attempt,
     platform_request,

@@ -1,7 +1,5 @@
 """The crash overview. Whatever comes from the program is appended as plain text, never as markup."""
 
-from __future__ import annotations
-
 import linecache
 import traceback
 from typing import NamedTuple
@@ -68,13 +66,11 @@ def _location(error: BaseException) -> Location | None:
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
         return Location(clean(message_of(error.filename)), error.lineno, error.offset or 1)
     frames = traceback.extract_tb(error.__traceback__)
-    if not frames or not frames[-1].lineno:
+    if not frames or not (line := frames[-1].lineno):
         return None
-    last = frames[-1]
-    before = linecache.getline(last.filename, last.lineno or 0).encode()[: last.colno or 0]  # it counts bytes
-    return Location(
-        clean(last.filename), last.lineno or 0, (len(before.decode(errors="ignore")) or last.colno or 0) + 1
-    )
+    path, offset = frames[-1].filename, frames[-1].colno or 0
+    before = linecache.getline(path, line).encode()[:offset].decode(errors="ignore")  # it counts bytes
+    return Location(clean(path), line, (len(before) or offset) + 1)
 
 
 def _excerpt(text: Text, location: Location) -> None:

@@ -1,7 +1,5 @@
 """Send safe events as OpenTelemetry log records, and put the current trace's ids on every event."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from urllib.parse import unquote

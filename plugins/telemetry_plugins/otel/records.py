@@ -1,7 +1,5 @@
 """A `SafeEvent` as a log record under the semantic conventions for exceptions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -4,8 +4,6 @@ The SDK's exporter is not used. It reports success for redirects and for rejecte
 the host's OTEL_EXPORTER_OTLP_HEADERS to every request.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -36,9 +34,7 @@ class OtlpSink:
         # One endpoint can serve many tenants, told apart by a header.
         self.destination = repr((url, sorted(headers.items())))
         self._poster = Poster(url, {**headers, "Content-Type": "application/x-protobuf"})
-
-    def prepare(self) -> None:
-        self._poster.prepare()
+        self.prepare = self._poster.prepare
 
     def send(self, events: Sequence[SafeEvent]) -> None:
         # Resource(), unlike Resource.create(), takes nothing from the environment.

@@ -1,7 +1,5 @@
 """How the transport tells what `before_send` built from what other code put there."""
 
-from __future__ import annotations
-
 from copy import deepcopy
 from typing import Any
 

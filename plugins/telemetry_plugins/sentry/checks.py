@@ -1,7 +1,5 @@
 """Checks for the single values that we take from sentry-sdk. Each gives None for a value that fails."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 from datetime import datetime

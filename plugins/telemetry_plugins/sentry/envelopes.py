@@ -1,7 +1,5 @@
 """Build a new envelope from the parts of sentry-sdk's envelope that may leave."""
 
-from __future__ import annotations
-
 import time
 from collections import Counter
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Name and count what the transport drops, and say so in the local log."""
 
-from __future__ import annotations
-
 import atexit
 import os
 from collections import Counter
@@ -14,19 +12,15 @@ from telemetry_core import log
 from . import checks
 
 # The words of Sentry's client reports, which tell the server how much was not sent and why.
-_CATEGORIES = frozenset(
-    {
-        "attachment", "default", "error", "internal", "log_byte", "log_item", "monitor", "profile",
-        "profile_chunk", "session", "span", "trace_metric", "trace_metric_byte", "transaction",
-    }
-)  # fmt: skip
-_REASONS = frozenset(
-    {
-        "backpressure", "before_send", "buffer_overflow", "callback_error", "event_processor", "ignored",
-        "insufficient_data", "internal_sdk_error", "network_error", "no_parent_span", "queue_overflow",
-        "ratelimit_backoff", "sample_rate", "send_error",
-    }
-)  # fmt: skip
+_CATEGORIES = frozenset({
+    "attachment", "default", "error", "internal", "log_byte", "log_item", "monitor", "profile",
+    "profile_chunk", "session", "span", "trace_metric", "trace_metric_byte", "transaction",
+})  # fmt: skip
+_REASONS = frozenset({
+    "backpressure", "before_send", "buffer_overflow", "callback_error", "event_processor", "ignored",
+    "insufficient_data", "internal_sdk_error", "network_error", "no_parent_span", "queue_overflow",
+    "ratelimit_backoff", "sample_rate", "send_error",
+})  # fmt: skip
 
 
 def category(value: object) -> str:

@@ -1,7 +1,5 @@
 """Sentry's event format, built from a `SafeEvent` and nothing else."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

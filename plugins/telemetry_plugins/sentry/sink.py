@@ -5,8 +5,6 @@ an event was accepted. Nor is sentry-sdk imported for its types: it loads urllib
 gevent patches afterwards, and it can fail to load in an exit handler.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Sequence

@@ -4,8 +4,6 @@ Spans come in two formats. sentry-sdk 2 sends a transaction, which holds the spa
 task. sentry-sdk 3, and 2 when it streams, sends batches of spans that each stand alone.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,13 +15,11 @@ from .payload import NO_ADDRESS, SDK
 # An app can pass any text as an operation, so only those that the SDK itself defines are kept.
 _OPERATIONS = frozenset(value for name, value in vars(OP).items() if name.isupper())
 _OTHER_OPERATION = "default"
-_TRANSACTION_STATUSES = frozenset(
-    {
-        "aborted", "already_exists", "cancelled", "data_loss", "deadline_exceeded", "failed_precondition",
-        "internal_error", "invalid_argument", "not_found", "ok", "out_of_range", "permission_denied",
-        "resource_exhausted", "unauthenticated", "unavailable", "unimplemented", "unknown_error",
-    }
-)  # fmt: skip
+_TRANSACTION_STATUSES = frozenset({
+    "aborted", "already_exists", "cancelled", "data_loss", "deadline_exceeded", "failed_precondition",
+    "internal_error", "invalid_argument", "not_found", "ok", "out_of_range", "permission_denied",
+    "resource_exhausted", "unauthenticated", "unavailable", "unimplemented", "unknown_error",
+})  # fmt: skip
 
 Json = dict[str, Any]
 

@@ -1,7 +1,5 @@
 """The last stop between an app's own sentry-sdk and the network."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from sentry_sdk.envelope import Envelope, Item

@@ -1,11 +1,13 @@
 """`telemetry demo`: real failures through the real Sentry sink, shown as kept and as received."""
 
-from __future__ import annotations
-
 import json
 import os
 import tempfile
-from contextlib import ExitStack
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from http.server import BaseHTTPRequestHandler
+from socketserver import TCPServer
 from typing import Any
 
 import click
@@ -16,7 +18,6 @@ from ...store import LogReader
 from ..terminal import console
 from ..views import kept_view, sent_view, side_by_side
 from . import failures
-from .receiver import receiver
 
 
 @click.command()
@@ -28,7 +29,7 @@ def demo(dsn: str | None) -> None:
         os.environ.pop("DO_NOT_TRACK", None)
         os.environ["no_proxy"] = "127.0.0.1"
     with ExitStack() as stack:
-        target, received = (dsn, []) if dsn else stack.enter_context(receiver())
+        target, received = (dsn, []) if dsn else stack.enter_context(_receiver())
         records, delivered = _run(target, stack.enter_context(tempfile.TemporaryDirectory()))
     events = {event["event_id"]: event for event in (json.loads(r.splitlines()[-1]) for r in received)}
 
@@ -54,6 +55,29 @@ def demo(dsn: str | None) -> None:
     )
     if leaked:
         raise SystemExit(1)
+
+
+@contextmanager
+def _receiver() -> Iterator[tuple[str, list[bytes]]]:
+    """A loopback server. Yields its DSN, and the list in which each request's headers and body arrive."""
+    received: list[bytes] = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            received.append(bytes(self.headers) + self.rfile.read(int(self.headers["Content-Length"])))
+            self.send_response(200)
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+        def log_message(self, format: str, *args: object) -> None:
+            """The demo prints its own account."""
+
+    with TCPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield f"http://demo@127.0.0.1:{server.server_address[1]}/1", received
+        finally:
+            server.shutdown()
 
 
 def _run(dsn: str, directory: str) -> tuple[list[dict[str, Any]], bool]:

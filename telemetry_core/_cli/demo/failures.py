@@ -1,7 +1,5 @@
 """The demo's app: ordinary code that fails on private data. Nothing in it is annotated but one field."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """`telemetry report`: one self-contained HTML page."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import click

@@ -1,7 +1,5 @@
 """The report's HTML. All text from a log is escaped, and the page's policy lets only its own script run."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import html
@@ -66,12 +64,8 @@ def _group(group: Group, span: tuple[float, float], safe: bool) -> str:
     panes = "".join(
         f"<section><h2>{name}</h2><pre>{_text(_cut(text))}</pre></section>" for name, text in views.items()
     )
-    about = [
-        record["level"],
-        group.place,
-        f"{utc(group.first)} to {utc(group.last)}",
-        ", ".join(group.versions),
-    ]
+    period = f"{utc(group.first)} to {utc(group.last)}"
+    about = [record["level"], group.place, period, ", ".join(group.versions)]
     return f"""<details>
 <summary><b class="count">{len(group.times):,}</b>
 <span class="what"><span class="title">{_text(group.title)}</span>
@@ -101,11 +95,8 @@ def _text(value: object) -> str:
 
 
 def _cut(text: str) -> str:
-    return (
-        text
-        if len(text) <= _MAX_DETAIL
-        else f"{text[:_MAX_DETAIL]}\n<{len(text) - _MAX_DETAIL} characters cut>"
-    )
+    excess = len(text) - _MAX_DETAIL
+    return f"{text[:_MAX_DETAIL]}\n<{excess} characters cut>" if excess > 0 else text
 
 
 def _plural(count: int, noun: str) -> str:

@@ -1,7 +1,5 @@
 """A token that is replaced when a server says that it has expired."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Awaitable, Callable
 
@@ -16,7 +14,10 @@ class NotConnected(TelemetryError):
 
 
 class TokenSource:
-    """Share one between all the calls that use the token. `fetch` asks for a new one, and may be async."""
+    """Supplies `current_attempt().token`, and calls `fetch`, which may be async, when a new one is needed.
+
+    Share one between all the calls that use the token: `@retrying(tokens=source)`.
+    """
 
     def __init__(self, fetch: Callable[[], str | Awaitable[str]], token: str | None = None) -> None:
         self.fetch = fetch

@@ -1,7 +1,5 @@
 """The error codes that we know, as one table. A code that is not in it counts as data."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 from enum import StrEnum, auto
@@ -92,7 +90,7 @@ def code_of(value: object) -> str | None:
 
 
 def known_code(value: object) -> str | None:
-    """The same, but only if it is in the table, and so may leave the machine."""
+    """Like `code_of`, but only a code from this library's table, which is safe to send off the machine."""
     return table_name(code_of(value))
 
 

@@ -1,7 +1,5 @@
 """Turn whatever a crash left of a transcript into one that the model's API accepts."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
@@ -13,21 +11,24 @@ import attrs
 from .. import log
 from .._capture import Safe
 from ..errors import messages as texts
-from .errors import SessionStoreCorrupted
-from .pairing import pair_tools
-from .shapes import (
+from ._shapes import (
     Entry,
+    ToolCall,
+    as_entry,
     as_plain,
+    blocks,
     has_thinking,
     id_of,
     is_message,
     is_usable,
     only_results,
     request_form,
+    result_entry,
     tool_calls,
     tool_results,
     why_invalid,
 )
+from .errors import SessionStoreCorrupted
 
 
 class Skill(NamedTuple):
@@ -43,6 +44,8 @@ class Repair(NamedTuple):
 
 @attrs.frozen
 class Recovery:
+    """A repaired transcript, and what an agent needs to carry on from it."""
+
     messages: list[Entry]
     """The form to store."""
     pending_prompt: Entry | None
@@ -62,7 +65,13 @@ def recover(
     turn_ending_tools: Collection[str] = (),
     wording: texts.Wording | None = None,
 ) -> Recovery:
-    """Takes entries, SDK messages or JSON lines, and alters none. Recovering the result changes nothing."""
+    """Repair the transcript of an agent that was killed, so that the model's API accepts it again.
+
+        reply = ask_model(recover(saved_lines).for_request())
+
+    Takes entries, SDK messages or JSON lines, and alters none. Recovering the result changes nothing.
+    After the result of a tool in `turn_ending_tools`, the model is not asked to continue.
+    """
     repairs: Counter[str] = Counter()
 
     def repaired(kind: str) -> None:
@@ -83,12 +92,10 @@ def recover(
             pending = {"role": "user", "content": texts.CONTINUE.text(False, wording), "is_meta": True}
             entries.append(pending)
             repaired("interrupted_turn")
-        if not next(
-            entry for entry in reversed(entries) if is_message(entry) or entry.get("is_sentinel")
-        ).get("is_sentinel"):
-            entries.append(
-                {"role": "assistant", "content": texts.NO_RESPONSE.text(False, wording), "is_sentinel": True}
-            )
+        last = next(entry for entry in reversed(entries) if is_message(entry) or entry.get("is_sentinel"))
+        if not last.get("is_sentinel"):
+            no_response = texts.NO_RESPONSE.text(False, wording)
+            entries.append({"role": "assistant", "content": no_response, "is_sentinel": True})
             repaired("sentinel_added")
 
     for kind, times in repairs.items():
@@ -139,7 +146,65 @@ def make_valid(
         else:
             kept.append(entry)
             seen.add(entry_id)
-    return pair_tools(kept, texts.TOOL_INTERRUPTED.text(False, wording), repaired)
+    return _pair_tools(kept, texts.TOOL_INTERRUPTED.text(False, wording), repaired)
+
+
+class _Turn:
+    """The calls of one assistant message, and the place at which their missing results belong."""
+
+    def __init__(self) -> None:
+        self.unanswered: dict[str, ToolCall] = {}
+        self.late: list[Entry] = []
+
+
+def _pair_tools(entries: Iterable[Entry], interrupted: str, repaired: Callable[[str], None]) -> list[Entry]:
+    """Give every tool call exactly one result, right after it. Takes linear time."""
+    placed: list[Entry | _Turn] = []
+    askers: dict[str, _Turn] = {}
+    current: _Turn | None = None
+    continues = False
+    """Whether another assistant entry would belong to the same message, as in a stream saved by block."""
+
+    for entry in entries:
+        if not is_message(entry):
+            placed.append(entry)
+            continue
+        misplaced = set()
+        for call_id, result in tool_results(entry):
+            asker = askers.pop(call_id, None)
+            if asker is not None:
+                del asker.unanswered[call_id]
+            if asker is None or asker is not current:
+                misplaced.add(id(result))
+                repaired("result_without_call" if asker is None else "late_result")
+                if asker is not None:
+                    asker.late.append(as_entry(result))
+        if misplaced:
+            entry = {**entry, "content": [block for block in blocks(entry) if id(block) not in misplaced]}
+            if entry["role"] == "tool" or not is_usable(entry):
+                continue
+
+        calls = tool_calls(entry)
+        is_same_turn = only_results(entry) or (continues and entry["role"] == "assistant")
+        if current is not None and not is_same_turn:
+            placed.append(current)
+            current = None
+        for call in calls:
+            current = askers[call.id] = current or _Turn()
+            current.unanswered[call.id] = call
+        continues = entry["role"] == "assistant" and not entry.get("tool_calls")
+        placed.append(entry)
+
+    paired: list[Entry] = []
+    for item in (*placed, current or _Turn()):
+        if not isinstance(item, _Turn):
+            paired.append(item)
+            continue
+        paired += item.late
+        for call in item.unanswered.values():
+            repaired("call_without_result")
+            paired.append(result_entry(call, interrupted, is_error=True) | {"is_meta": True})
+    return paired
 
 
 def _leads_into(entry: Entry, provider_ids: set[str]) -> bool:
@@ -159,9 +224,8 @@ def _ends_the_turn(dialogue: list[Entry], turn_ending_tools: Collection[str]) ->
 def _attachment(entry: Entry) -> Entry | None:
     if "attachment" not in (entry.get("role"), entry.get("type")):
         return None
-    return next(
-        (found for found in (entry.get("attachment"), entry.get("content")) if isinstance(found, dict)), None
-    )
+    places = entry.get("attachment"), entry.get("content")
+    return next((found for found in places if isinstance(found, dict)), None)
 
 
 def _skills(attachment: Entry) -> list[Skill]:

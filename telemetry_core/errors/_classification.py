@@ -1,7 +1,5 @@
 """Classify a failure once. The result decides whether to retry, what to report and what to show."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -10,9 +8,9 @@ from typing import Any, NamedTuple
 from .._capture import PlatformRequestFailed, is_abort, message_of, peek
 from .._capture.http_errors import error_body, http_failure, http_library, response_headers
 from .._remote.waits import from_milliseconds, retry_after
-from .codes import CODES, DEFAULT_WAITS, Action, code_of, table_name
-from .envelope import HEADER, ApiError, ContractUnavailable
-from .network import is_repeatable, network_failure, timed_out
+from ._codes import CODES, DEFAULT_WAITS, Action, code_of, table_name
+from ._envelope import HEADER, ApiError, ContractUnavailable
+from ._network import is_repeatable, network_failure, timed_out
 
 _MAX_TEXT = 4_000
 _OVERFLOW = re.compile(r"max_tokens.{0,80}?(\d{1,9}) ?\+ ?(\d{1,9}) ?> ?(\d{1,9})", re.DOTALL)
@@ -30,6 +28,8 @@ TRANSIENT = (Action.WAIT, Action.BACK_OFF, Action.OVERLOADED)
 
 
 class Failure(NamedTuple):
+    """What `classify` found: the `action` that is called for, and what the server said."""
+
     action: Action
     status: int | None = None
     code: str | None = None
@@ -51,7 +51,13 @@ class Failure(NamedTuple):
 
 
 def classify(error: BaseException, now: float | None = None) -> Failure:
-    """`now`, in seconds since the epoch, is for a Retry-After that gives a date."""
+    """Say what a failure calls for, whichever HTTP client or LLM SDK raised it.
+
+        if classify(error).action is Action.LOG_IN:
+            show_login()
+
+    `now`, in seconds since the epoch, is for a Retry-After that gives a date.
+    """
     if is_abort(error):
         return Failure(Action.ABORT)
     if isinstance(error, PlatformRequestFailed) and (error.__cause__ or error.outcome_unknown):
@@ -134,8 +140,6 @@ def _from_envelope(error: ApiError, header_wait: float | None) -> Failure:
     if error.retry_action in ("query-status", "rebind"):
         return failure._replace(action=Action.CHECK_OUTCOME)
     known = CODES.get(error.code)
-    return (
-        failure._replace(action=known.action)
-        if known and known.action and known.action not in TRANSIENT
-        else failure
-    )
+    if known and known.action and known.action not in TRANSIENT:
+        return failure._replace(action=known.action)
+    return failure

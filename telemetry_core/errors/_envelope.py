@@ -1,7 +1,5 @@
 """The unified error envelope, `unified-v1`: encode and decode."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -37,7 +35,10 @@ _DETAIL_KEYS = ("domainCode", "domainStatus", "reason", "retryAfterMs", "closure
 
 
 class ApiError(TelemetryError):
-    """An error in the unified envelope. `detail` has the envelope's own keys, such as `domainCode`."""
+    """An error in the unified envelope. A service calls `encode()`, and its client `ApiError.decode()`.
+
+    `retry_action` says what the client may do next. `detail` has the envelope's keys, such as `domainCode`.
+    """
 
     def __init__(
         self,
@@ -91,18 +92,17 @@ class ApiError(TelemetryError):
     @classmethod
     def decode(
         cls, status: int, headers: Mapping[str, str], body: bytes | str, header: str = HEADER
-    ) -> ApiError:
+    ) -> "ApiError":
         """Never raises. What is not this contract gives `ContractUnavailable`."""
         if not any(name.lower() == header.lower() for name in headers):
             return ContractUnavailable(f"the reply lacks the header {header}", status)
         if len(body) > MAX_BYTES:
             return ContractUnavailable(f"the reply is larger than {MAX_BYTES} bytes", status)
-        return cls.from_object(json_object(body), status) or ContractUnavailable(
-            "the reply is no envelope", status
-        )
+        error = cls.from_object(json_object(body), status)
+        return error or ContractUnavailable("the reply is no envelope", status)
 
     @staticmethod
-    def from_object(data: Mapping[str, Any], status: int | None) -> ApiError | None:
+    def from_object(data: Mapping[str, Any], status: int | None) -> "ApiError | None":
         def of_type(key: str, kind: type) -> Any:
             return data.get(key) if type(data.get(key)) is kind else None
 

@@ -1,7 +1,5 @@
 """The tool runner: every call gets a result, saved as soon as it is there."""
 
-from __future__ import annotations
-
 import asyncio
 import inspect
 import json
@@ -21,9 +19,8 @@ from ..errors import (
     message_of,
     messages,
 )
-from .events import PermissionDecided, ToolCompleted, ToolFailed
-from .shapes import ToolCall, as_plain, result_entry, tool_calls
-from .turns import Turn
+from ._shapes import ToolCall, as_plain, result_entry, tool_calls
+from ._turns import PermissionDecided, ToolCompleted, ToolFailed, Turn
 
 
 class ErrorResult(NamedTuple):
@@ -39,9 +36,12 @@ class _Failed(Exception):
 
 
 class ToolRunner:
-    """Tools are functions, sync or async, that take the call's arguments as keywords.
+    """Runs a model's tool calls, and saves a result for each one even if the tool fails.
 
-    Its entry in `validators`, such as a pydantic model's `model_validate`, sees them first and may raise.
+        await ToolRunner({"add": lambda a, b: a + b}).run(turn, reply)
+
+    Tools are functions, sync or async, that take the call's arguments as keywords.
+    A tool's entry in `validators`, such as a pydantic `model_validate`, sees them first and may raise.
     A mapping that it returns replaces the arguments. A model converts those that were given.
     A tool in `needs_permission` runs only if `ask(name, arguments)` returns True. Without `ask` it is denied.
     A sync tool runs in a thread, which a timeout cannot stop.
@@ -132,11 +132,8 @@ async def _invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
             raise RuntimeError(f"the tool raised {error!r}") from error
 
     try:
-        result = (
-            function(*args, **kwargs)
-            if inspect.iscoroutinefunction(function)
-            else await asyncio.to_thread(in_a_thread)
-        )
+        is_async = inspect.iscoroutinefunction(function)
+        result = function(*args, **kwargs) if is_async else await asyncio.to_thread(in_a_thread)
         return await result if inspect.isawaitable(result) else result
     except (SystemExit, asyncio.CancelledError) as error:
         if (task := asyncio.current_task()) is not None and task.cancelling():
@@ -163,9 +160,8 @@ def _converted(arguments: Mapping[str, Any], validated: Any) -> Mapping[str, Any
     """Or "false" would pass as a boolean, and reach the tool as a string that is true."""
     if not hasattr(validated, "model_dump"):
         return validated if isinstance(validated, Mapping) else arguments
-    values = validated.model_dump(exclude_unset=True) | validated.model_dump(
-        exclude_unset=True, by_alias=True
-    )
+    values = validated.model_dump(exclude_unset=True)
+    values |= validated.model_dump(exclude_unset=True, by_alias=True)
     return {name: values.get(name, given) for name, given in arguments.items()}
 
 

@@ -1,29 +1,118 @@
-"""The turn guard: failures during a turn become events, while misuse is still raised."""
-
-from __future__ import annotations
+"""The events of a turn, the view that a UI draws from them, and the guard that emits them."""
 
 import asyncio
 import inspect
-from collections.abc import Callable
-from types import TracebackType
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Self
+
+import attrs
 
 from .. import log
 from .._capture import Safe, sighting_of
 from ..errors import AbortError, Action, AssemblyFailed, InvalidOptions, classify, is_abort, user_message
+from ._history import History
 from .errors import SessionError
-from .events import TurnAborted, TurnError, TurnEvent, TurnStarted
-
-if TYPE_CHECKING:
-    from .conversation import Conversation
 
 _REASONS = ("aborted_by_user", "aborted_by_caller", "max_turns", "budget_exceeded", "client_gone")
+_MISUSE = (InvalidOptions, AssemblyFailed, SessionError)
+_MAX_NOTICES = 100
+
+
+@attrs.frozen
+class TurnStarted:
+    type: ClassVar[str] = "turn.started"
+
+
+@attrs.frozen
+class TurnError:
+    """Something failed during the turn. Unless it is `recoverable`, the turn has ended."""
+
+    type: ClassVar[str] = "turn.error"
+    scope: str
+    """`model` if a request failed, else `turn`."""
+    message: str
+    """For end users. It starts with the gateway code, if there is one that they may see."""
+    recoverable: bool
+    kind: str
+    detail: Mapping[str, Any]
+
+
+@attrs.frozen
+class TurnAborted:
+    """The turn was stopped, as by the user or by its budget."""
+
+    type: ClassVar[str] = "turn.aborted"
+    reason: str
+
+
+@attrs.frozen
+class ToolFailed:
+    """A tool could not run, raised or timed out. The model gets `message` in its result."""
+
+    type: ClassVar[str] = "tool.failed"
+    call_id: str
+    name: str
+    error_type: str
+    message: str
+
+
+@attrs.frozen
+class ToolCompleted:
+    """A tool ran to its end. With `is_error`, its answer was an error."""
+
+    type: ClassVar[str] = "tool.completed"
+    call_id: str
+    name: str
+    is_error: bool
+    code: str | None = None
+
+
+@attrs.frozen
+class PermissionDecided:
+    """A guarded tool was allowed or denied. `source` is `user`, or `policy` if there is nobody to ask."""
+
+    type: ClassVar[str] = "tool.permission.decided"
+    call_id: str
+    name: str
+    allow: bool
+    source: str
+
+
+TurnEvent = TurnStarted | TurnError | TurnAborted | ToolFailed | ToolCompleted | PermissionDecided
+
+
+@attrs.define
+class TurnView:
+    """Pass `view.apply` to `conversation.turn()`. Each turn starts with a clean view."""
+
+    notices: list[str] = attrs.Factory(list)
+    last_error: TurnError | None = None
+    aborted: str | None = None
+
+    def apply(self, event: TurnEvent) -> None:
+        match event:
+            case TurnStarted():
+                self.notices, self.last_error, self.aborted = [], None, None
+            case TurnError(recoverable=False):
+                self.last_error = event
+            case TurnError():
+                self.notices.append(event.message)
+            case ToolFailed():
+                self.notices.append(f"{event.name}: {event.message}")
+            case TurnAborted():
+                self.aborted = event.reason
+        del self.notices[:-_MAX_NOTICES]
 
 
 class Turn:
+    """Guards one turn, from `async with conversation.turn() as turn`.
+
+    A failure inside the block is logged and becomes an event. Errors of set-up and misuse are still raised.
+    """
+
     def __init__(
         self,
-        conversation: Conversation,
+        conversation: History,
         on_event: Callable[[Any], object] | None,
         max_turns: int | None,
         budget: float | None,
@@ -56,6 +145,7 @@ class Turn:
             raise AbortError(self._reason)
 
     def spend(self, amount: float) -> None:
+        """Count a cost against the turn's `budget`, in any unit."""
         self._budget -= amount
 
     def abort(self, reason: str = "aborted_by_user") -> None:
@@ -85,15 +175,13 @@ class Turn:
         except Exception:
             log.exception("a turn's event handler failed")
 
-    async def __aenter__(self) -> Turn:
+    async def __aenter__(self) -> Self:
         self.conversation.begin_turn()
         self._task = asyncio.current_task()
         self.emit(TurnStarted())
         return self
 
-    async def __aexit__(
-        self, cls: object, error: BaseException | None, traceback: TracebackType | None
-    ) -> bool:
+    async def __aexit__(self, cls: object, error: BaseException | None, traceback: object) -> bool:
         task, self._task = self._task, None
         self.conversation.end_turn(self.result)
         only_we_cancelled = self._cancelled and task is not None and task.uncancel() == 0
@@ -104,9 +192,7 @@ class Turn:
             log.info("turn aborted", reason=Safe(reason if reason in _REASONS else "other"))
             self.emit(TurnAborted(reason))
             return isinstance(error, Exception) or (only_we_cancelled and cls is asyncio.CancelledError)
-        if not isinstance(error, Exception) or isinstance(
-            error, InvalidOptions | AssemblyFailed | SessionError
-        ):
+        if not isinstance(error, Exception) or isinstance(error, _MISUSE):
             return False
         self._report(error, recoverable=False)
         return True
@@ -121,11 +207,7 @@ class Turn:
         message = user_message(error, wording=self.conversation.wording)
         if failure.known_code and failure.action is not Action.DEVELOPER:
             message = f"{failure.code}: {message}"
-        detail = {
-            "code": failure.code,
-            "status": failure.status,
-            "retry_after": failure.retry_after,
-            "event_id": event_id,
-        }
+        facts = {"code": failure.code, "status": failure.status, "retry_after": failure.retry_after}
+        detail = {**failure.detail, **facts, "event_id": event_id}
         scope = "turn" if failure.action is Action.NONE else "model"
-        return TurnError(scope, message, recoverable, failure.action.value, {**failure.detail, **detail})
+        return TurnError(scope, message, recoverable, failure.action.value, detail)

@@ -1,12 +1,10 @@
 """Files of the conversation store: private, versioned and never left half-replaced."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +12,13 @@ import aiofiles
 import aiofiles.os
 
 from .._capture.http_errors import json_object
-from .._system.files import open_private
-from ..errors import InvalidOptions
-from .shapes import Entry, as_plain, why_invalid
+from .._system.files import open_private, try_lock, unlock
+from ..errors import AssemblyFailed, InvalidOptions
+from ._shapes import Entry, as_plain, why_invalid
+from .errors import SessionLocked, SessionStoreCorrupted
 
 FORMAT_VERSION = 1
+FILE_NAME = "conversation.jsonl"
 
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,127}")
 _fsync = aiofiles.os.wrap(os.fsync)
@@ -88,17 +88,62 @@ async def replace(path: Path, data: bytes) -> None:
             await aiofiles.os.unlink(partial)
 
 
-async def append(path: Path, data: bytes, size: int) -> None:
-    """Raises OSError, and adds nothing, if the write fails or the file is not `size` bytes long."""
-    async with aiofiles.open(path, "r+b", buffering=0) as file:
-        if await file.seek(0, os.SEEK_END) != size:
-            raise OSError("something else has changed the file")
+class ConversationFile:
+    """One conversation's file. Making this takes the lock that makes it the only writer."""
+
+    def __init__(self, directory: Path, conversation_id: str) -> None:
+        self.id = conversation_id
+        self.path = directory / conversation_id / FILE_NAME
+        self.size = 0
         try:
-            while data:
-                data = data[await file.write(data) :]
-        except OSError:
-            await file.truncate(size)  # or the next entry would follow a torn one
+            self._lock = open_private(str(self.path.with_name("lock")), os.O_RDWR | os.O_CREAT)
+        except OSError as error:
+            raise AssemblyFailed(f"cannot write to {directory}: {error.strerror}") from error
+        if not try_lock(self._lock):
+            os.close(self._lock)
+            raise SessionLocked(f"conversation '{conversation_id}' is open elsewhere; close it there first")
+
+    async def append(self, entry: Entry) -> None:
+        """Adds nothing if the write fails, or if the file is not as long as we left it."""
+        line = unwritten = encode([entry])
+        with self._saving():
+            async with aiofiles.open(self.path, "r+b", buffering=0) as file:
+                if await file.seek(0, os.SEEK_END) != self.size:
+                    raise OSError("something else has changed the file")
+                try:
+                    while unwritten:
+                        unwritten = unwritten[await file.write(unwritten) :]
+                except OSError:
+                    await file.truncate(self.size)  # or the next entry would follow a torn one
+                    raise
+        self.size += len(line)
+
+    async def replace(self, entries: Iterable[Entry]) -> None:
+        data = header("conversation") + encode(entries)
+        with self._saving():
+            await replace(self.path, data)
+        self.size = len(data)
+
+    def release(self) -> None:
+        lock, self._lock = self._lock, -1
+        if lock >= 0:
+            unlock(lock)
+            os.close(lock)
+
+    @contextmanager
+    def released_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.release()
             raise
+
+    @contextmanager
+    def _saving(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise SessionStoreCorrupted(f"cannot save {self.path}: {error}") from error
 
 
 def _plain(value: Any) -> Any:

@@ -1,14 +1,17 @@
-"""What to tell an end user about a failure. It quotes nothing that the server said."""
-
-from __future__ import annotations
+"""Errors as short text, for an end user, a terminal or a model's tool result."""
 
 import math
 import re
+import traceback
+from subprocess import CalledProcessError
 
+from .._capture import ShellError, is_abort, message_of, to_exception
 from . import messages
-from .classification import Failure, classify
-from .codes import Action
+from ._classification import Failure, classify
+from ._codes import Action
 from .messages import Message, Wording
+
+MAX_LENGTH = 10_000
 
 _BY_ACTION = {
     Action.ABORT: messages.INTERRUPTED,
@@ -36,6 +39,11 @@ _PLAIN_URL = re.compile(r"https://[!-~]{1,300}")
 def user_message(
     error: BaseException, interactive: bool | None = None, wording: Wording | None = None
 ) -> str:
+    """What went wrong and what to do, for an end user. Of the server's words it quotes only an upgrade link.
+
+    `interactive` picks advice for a prompt or for a headless job; by default, whether stdin is a terminal.
+    `wording` replaces texts of `errors.messages` by name, as in `{"NOT_LOGGED_IN": "Run myapp login."}`.
+    """
     failure = classify(error)
     parts = [_message(failure).text(interactive, wording)]
     if failure.action is Action.PLAN_LIMIT:
@@ -59,3 +67,35 @@ def _message(failure: Failure) -> Message:
     if failure.action is Action.WAIT and failure.status != 429:
         return messages.UNAVAILABLE
     return _BY_ACTION.get(failure.action, messages.UNEXPECTED)
+
+
+def format_error(error: object, wording: Wording | None = None) -> str:
+    """The message, or a failed command's exit code and output. Past 10,000 characters the middle is cut."""
+    if is_abort(error):
+        said = "" if isinstance(error, BaseExceptionGroup) else message_of(error)
+        return shorten(said or messages.INTERRUPTED.text(wording=wording))
+    parts = [message_of(error)]
+    if isinstance(error, ShellError | CalledProcessError):
+        parts = [f"Exit code {error.returncode}", _text(error.stderr), _text(error.stdout)]
+    text = "\n".join(part.rstrip() for part in parts if part.strip())
+    return shorten(text or messages.NO_OUTPUT.text(wording=wording))
+
+
+def short_stack(error: object, max_frames: int = 5) -> str:
+    """The type and message, then the innermost frames, innermost first."""
+    error = to_exception(error)
+    frames = list(traceback.walk_tb(error.__traceback__))[::-1][: max(max_frames, 0)]
+    lines = [f"  at {f.f_code.co_filename}:{line} in {f.f_code.co_qualname}" for f, line in frames]
+    header = f"{type(error).__name__}: {message_of(error)}".removesuffix(": ")
+    return "\n".join([shorten(header), *lines])
+
+
+def shorten(text: str) -> str:
+    if len(text) <= MAX_LENGTH:
+        return text
+    half = MAX_LENGTH // 2
+    return f"{text[:half]}\n\n... [{len(text) - MAX_LENGTH} characters left out] ...\n\n{text[-half:]}"
+
+
+def _text(output: str | bytes | None) -> str:
+    return output.decode(errors="replace") if isinstance(output, bytes) else output or ""

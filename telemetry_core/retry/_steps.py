@@ -1,7 +1,5 @@
 """One retried call as a series of steps, free of I/O, so that the sync and async drivers share it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Generator
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -11,9 +9,9 @@ import attrs
 from .. import log
 from .._capture import Safe
 from ..errors import Action, Failure, FallbackTriggered, classify
-from .clock import clock
-from .policy import MAX_NEW_TOKENS, Progress, Retry, RetryPolicy, decide, next_target
-from .tokens import NotConnected, TokenSource
+from ._clock import clock
+from ._policy import MAX_NEW_TOKENS, Progress, Retry, RetryPolicy, decide, next_target
+from ._tokens import NotConnected, TokenSource
 
 HEARTBEAT = 30.0
 
@@ -24,6 +22,8 @@ T = TypeVar("T")
 
 @attrs.frozen
 class Attempt:
+    """What a retried function should use this time. `number` counts from 1, over all targets."""
+
     number: int
     target: Any
     """The entry of the policy's `targets` to use, or None."""
@@ -36,6 +36,8 @@ class Attempt:
 
 @attrs.frozen
 class Waiting:
+    """Attempt number `attempt` has failed, and the next one follows in `seconds`."""
+
     attempt: int
     seconds: float
     failure: Failure
@@ -44,11 +46,15 @@ class Waiting:
 
 @attrs.frozen
 class Heartbeat:
+    """An unattended call is still waiting. One comes every 30 seconds."""
+
     seconds_left: float
 
 
 @attrs.frozen
 class Switched:
+    """The call has given up on `source`, and goes on with `target`."""
+
     source: Any
     target: Any
     reason: str
@@ -57,6 +63,8 @@ class Switched:
 
 @attrs.frozen
 class Done(Generic[T]):
+    """The last item of `with_retry`, with what the operation returned."""
+
     value: T
 
 
@@ -74,18 +82,16 @@ Outcome = tuple[Any, Exception | None]
 
 def steps(policy: RetryPolicy, function: Callable[[], Any]) -> Generator[Step, Any, Outcome]:
     if policy.unattended is None:
-        policy = attrs.evolve(
-            policy, unattended=os.environ.get("TELEMETRY_UNATTENDED_RETRY") in ("1", "true")
-        )
+        unattended = os.environ.get("TELEMETRY_UNATTENDED_RETRY") in ("1", "true")
+        policy = attrs.evolve(policy, unattended=unattended)
     progress, reasons, asked = Progress(key=os.urandom(16).hex()), list[str](), [0]
     while True:
         token, error = (yield from _token(policy.tokens, asked)) if policy.tokens else (None, None)
         if error is not None:
             return _give_up(error, classify(error), progress)
         target = _plain(policy.targets[progress.target]) if policy.targets else None
-        value, error = yield Call(
-            function, Attempt(progress.number, target, progress.max_tokens, progress.key, token)
-        )
+        attempt = Attempt(progress.number, target, progress.max_tokens, progress.key, token)
+        value, error = yield Call(function, attempt)
         if error is None:
             return value, None
 
@@ -94,11 +100,10 @@ def steps(policy: RetryPolicy, function: Callable[[], Any]) -> Generator[Step, A
             policy.tokens.invalidate(token)
             policy.tokens.failed = asked[0] >= MAX_NEW_TOKENS
         forced = isinstance(error, FallbackTriggered)
-        retry = (
-            next_target(policy, progress)
-            if forced
-            else decide(policy, progress, failure, clock.get().chance())
-        )
+        if forced:
+            retry = next_target(policy, progress)
+        else:
+            retry = decide(policy, progress, failure, clock.get().chance())
         if retry is None or (policy.tokens and policy.tokens.failed):
             return _give_up(error, failure, progress)
         reasons = [*reasons[-9:], "requested" if forced else failure.known_code or failure.action.value]
@@ -132,25 +137,16 @@ def _token(tokens: TokenSource, asked: list[int]) -> Generator[Step, Any, Outcom
             tokens.failed = tokens.token is None and (asked[0] >= MAX_NEW_TOKENS or not tokens.has_expired)
         finally:
             tokens.fetching.release()
-    return (
-        (None, NotConnected("new tokens were refused; call reconnect()"))
-        if tokens.failed
-        else (tokens.token, None)
-    )
+    if tokens.failed:
+        return None, NotConnected("new tokens were refused; call reconnect()")
+    return tokens.token, None
 
 
 def _wait(
     retry: Retry, failure: Failure, error: Exception, attempt: int, beats: bool
 ) -> Generator[Step, Any, None]:
-    status, code = Safe(failure.status), Safe(failure.known_code)
-    log.warning(
-        "retrying",
-        exc=error,
-        attempt=Safe(attempt),
-        wait=Safe(round(retry.wait, 3)),
-        status=status,
-        code=code,
-    )
+    wait, status, code = Safe(round(retry.wait, 3)), Safe(failure.status), Safe(failure.known_code)
+    log.warning("retrying", exc=error, attempt=Safe(attempt), wait=wait, status=status, code=code)
     yield Waiting(attempt, retry.wait, failure, error)
     left = retry.wait
     while beats and left >= HEARTBEAT:

@@ -7,14 +7,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial, wraps
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import attrs
 
 from ..errors import InvalidOptions
-from .clock import clock
-from .policy import RetryPolicy
-from .steps import Attempt, Call, Done, Heartbeat, Outcome, Step, Switched, Waiting, steps
+from ._clock import clock
+from ._policy import RetryPolicy
+from ._steps import Attempt, Call, Done, Heartbeat, Step, Switched, Waiting, steps
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -23,13 +23,21 @@ _attempt: ContextVar[Attempt | None] = ContextVar("telemetry_attempt", default=N
 
 
 def current_attempt() -> Attempt:
+    """Inside a retried call, the attempt that is being made. Elsewhere it raises `InvalidOptions`."""
     if (attempt := _attempt.get()) is None:
         raise InvalidOptions("current_attempt() works only inside a call that is being retried")
     return attempt
 
 
 def retrying(policy: RetryPolicy | None = None, **changes: Any) -> Callable[[F], F]:
-    """Retry a sync or async function. Keywords change the policy. Giving up re-raises the last error."""
+    """Retry a sync or async function after failures that pass. Giving up re-raises the last error.
+
+        @retrying(attempts=5, targets=["large-model", "small-model"])
+        def ask(prompt):
+            return client.complete(prompt, model=current_attempt().target)
+
+    Keywords are fields of `RetryPolicy`, and override those of `policy`.
+    """
     if policy is not None and not isinstance(policy, RetryPolicy):
         raise InvalidOptions("write @retrying(), with the parentheses")
     if unknown := sorted(changes.keys() - (valid := attrs.fields_dict(RetryPolicy))):
@@ -46,8 +54,7 @@ def retrying(policy: RetryPolicy | None = None, **changes: Any) -> Callable[[F],
         async def retried_async(*args: Any, **kwargs: Any) -> Any:
             return await _run_async(_Course(chosen, partial(function, *args, **kwargs)))
 
-        wrapper: Any = wraps(function)(retried_async if inspect.iscoroutinefunction(function) else retried)
-        return wrapper  # type: ignore[no-any-return]
+        return cast(F, wraps(function)(retried_async if inspect.iscoroutinefunction(function) else retried))
 
     return decorate
 
@@ -55,7 +62,7 @@ def retrying(policy: RetryPolicy | None = None, **changes: Any) -> Callable[[F],
 def with_retry(
     operation: Callable[[], Awaitable[T]], policy: RetryPolicy | None = None
 ) -> AsyncIterator[Waiting | Heartbeat | Switched | Done[T]]:
-    """An async generator. It yields each wait, heartbeat and switch, for a UI, and then `Done`."""
+    """Retry `operation`, and yield for a UI each `Waiting`, `Heartbeat` and `Switched`, then `Done`."""
     return _drive_async(_Course(policy or RetryPolicy(), operation))
 
 
@@ -138,8 +145,7 @@ class _Course:
             raise
 
     def result(self) -> Any:
-        outcome: Outcome = self.answer
-        value, error = outcome
+        value, error = self.answer
         if error is not None:
             raise error
         return value

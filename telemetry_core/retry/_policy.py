@@ -1,7 +1,5 @@
 """The policy, and the one pure function that applies it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,8 +7,8 @@ import attrs
 
 from .._remote.backoff import retry_delay
 from ..errors import Action, Failure, InvalidOptions
-from ..errors.classification import TRANSIENT
-from .tokens import TokenSource
+from ..errors._classification import TRANSIENT
+from ._tokens import TokenSource
 
 MAX_NEW_TOKENS = 2
 OVERLOADS_BEFORE_FALLBACK = 3
@@ -31,6 +29,8 @@ def _as_tuple(targets: Any) -> tuple[Any, ...]:
 
 @attrs.frozen(kw_only=True)
 class RetryPolicy:
+    """How long to keep trying, and what to try instead. One policy can serve many calls."""
+
     attempts: int = 3
     """In all, or for each target of a chain."""
     deadline: float = 120.0
@@ -134,9 +134,8 @@ def _outlasting(following: Progress, failure: Failure, chance: float) -> Retry |
     wait = max(wait, retry_delay(1, chance=lambda: 0))  # or "Retry-After: 0" would never use up the time
     if following.waited + following.outlasted + wait > _UNATTENDED_DEADLINE:
         return None
-    return Retry(
-        following._replace(counted=following.counted - 1, outlasted=following.outlasted + wait), wait
-    )
+    uncounted = following._replace(counted=following.counted - 1, outlasted=following.outlasted + wait)
+    return Retry(uncounted, wait)
 
 
 def _is_last_target(policy: RetryPolicy, so_far: Progress) -> bool:

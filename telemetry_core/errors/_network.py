@@ -1,7 +1,5 @@
 """Did a request that got no answer reach the server? Told from class names, so no client is imported."""
 
-from __future__ import annotations
-
 import traceback
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
@@ -9,14 +7,10 @@ from typing import Any, Literal, NamedTuple
 from .._capture import peek
 from .._capture.http_errors import http_library
 
-_NEVER_WORKS = frozenset(
-    {
-        "SSLCertVerificationError",
-        "ClientConnectorCertificateError",
-        "UnsupportedProtocol",
-        "LocalProtocolError",
-    }
-)
+_NEVER_WORKS = frozenset({
+    "ClientConnectorCertificateError", "FileNotFoundError", "LocalProtocolError", "SSLCertVerificationError",
+    "UnsupportedProtocol",
+})  # fmt: skip
 _NOT_SENT = frozenset({
     "ClientConnectorError", "ConnectError", "ConnectionRefusedError", "ConnectionTimeoutError",
     "ConnectTimeout", "ConnectTimeoutError", "gaierror", "NewConnectionError", "PoolTimeout",
@@ -36,7 +30,7 @@ def network_failure(error: BaseException) -> Literal["not sent", "maybe sent"] |
     if own.isdisjoint(_NOT_SENT | _MAYBE_SENT) and not is_url_error:
         return None
     names = own | wrapped
-    if names & _NEVER_WORKS or "FileNotFoundError" in names:
+    if names & _NEVER_WORKS:
         return None
     if _first_request(error).redirected:  # the first request has been answered
         return "maybe sent"
@@ -53,9 +47,8 @@ def is_repeatable(error: BaseException) -> bool:
     if http_library(error) in ("anthropic", "openai"):
         return True
     method, headers, _ = _first_request(error)
-    return method in _IDEMPOTENT_METHODS or any(
-        str(name).lower() == "idempotency-key" for name in headers or ()
-    )
+    has_key = any(str(name).lower() == "idempotency-key" for name in headers or ())
+    return has_key or method in _IDEMPOTENT_METHODS
 
 
 class _Request(NamedTuple):
@@ -75,11 +68,8 @@ def _first_request(error: BaseException) -> _Request:
             history = variables.get("history")
             redirected |= bool(history) or function in ("resolve_redirects", "http_error_302")
             if (module, function) == ("aiohttp.client", "_request"):
-                first = (
-                    history[0].request_info
-                    if history
-                    else _Request(variables.get("method"), variables.get("headers"), False)
-                )
+                current = _Request(variables.get("method"), variables.get("headers"), False)
+                first = history[0].request_info if history else current
             elif function in ("send", "open") and first is None:
                 first = variables.get("request") or variables.get("req")
         elif (module, function) == ("aiohttp.client_reqrep", "read") and first is None:  # the body broke off

@@ -1,17 +1,19 @@
 """Named copies of a conversation. A checkpoint's file is also its exported form."""
 
-from __future__ import annotations
-
 import hashlib
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import aiofiles.os
 
 from .._capture.http_errors import json_object
 from .._system.files import names_in
-from . import disk
+from . import _disk as disk
+from ._history import History
+from ._shapes import Entry
+from ._transcript import Recovery, decode
 from .errors import (
     CapabilityDisabled,
     CheckpointImportInvalid,
@@ -20,12 +22,9 @@ from .errors import (
     CheckpointStoreCorrupted,
     SessionStoreCorrupted,
 )
-from .shapes import Entry
-from .transcript import decode
 
-if TYPE_CHECKING:
-    from .conversation import Conversation
-    from .store import ConversationFile
+Entries = list[Entry]
+Recover = Callable[[Entries], Recovery]
 
 _SUFFIX = ".jsonl"
 _names_in = aiofiles.os.wrap(names_in)
@@ -39,35 +38,36 @@ class Checkpoint(NamedTuple):
 
 
 class Checkpoints:
-    def __init__(self, conversation: Conversation, file: ConversationFile | None) -> None:
-        self._conversation = conversation
-        self._wired = file
+    def __init__(
+        self, history: History, file: disk.ConversationFile | None, recover: Recover, *, enabled: bool
+    ) -> None:
+        self._history, self._file, self._recover, self._enabled = history, file, recover, enabled
 
     async def create(self, label: str = "") -> Checkpoint:
-        self._require_wired()
-        self._conversation.require_idle()
+        self._require_directory()
+        self._history.require_idle()
         about = {"label": label, "created": datetime.now(UTC).isoformat()}
-        body = disk.encode([about, *self._conversation.messages])
+        body = disk.encode([about, *self._history.messages])
         return await self.import_(disk.header("checkpoint", sha256=_checksum(body)) + body)
 
     async def list(self) -> tuple[Checkpoint, ...]:
         """Oldest first. A damaged one raises, naming itself; deleting it lets work go on."""
-        ids = (name.removesuffix(_SUFFIX) for name in await _names_in(str(self._directory())))
+        ids = (name.removesuffix(_SUFFIX) for name in await _names_in(str(self._require_directory())))
         found = [(await self._load(checkpoint_id))[0] for checkpoint_id in ids if disk.is_id(checkpoint_id)]
         return tuple(sorted(found, key=lambda checkpoint: checkpoint.created))
 
     async def restore(self, checkpoint_id: str) -> None:
         """Replace the conversation's entries with the checkpoint's."""
-        file = self._require_wired()
-        self._conversation.begin_turn()  # so that none begins while the checkpoint is being read
+        self._require_directory()
+        self._history.begin_turn()  # so that none begins while the checkpoint is being read
         try:
-            await self._conversation.reset_to(file.store.recover((await self._load(checkpoint_id))[1]))
+            await self._history.reset_to(self._recover((await self._load(checkpoint_id))[1]))
         finally:
-            self._conversation.end_turn(None)
+            self._history.end_turn(None)
 
     async def delete(self, checkpoint_id: str) -> None:
         path = self._path(checkpoint_id)
-        self._conversation.require_open()
+        self._history.require_open()
         try:
             await aiofiles.os.unlink(path)
         except FileNotFoundError:
@@ -84,7 +84,7 @@ class Checkpoints:
         except ValueError as error:
             raise CheckpointImportInvalid(f"this is not an exported checkpoint: {error}") from error
         try:
-            await self._conversation.change(lambda: disk.replace(path, data))
+            await self._history.change(lambda: disk.replace(path, data))
         except OSError as error:
             raise CheckpointStoreCorrupted(f"cannot save {path}: {error}") from error
         return checkpoint
@@ -100,24 +100,18 @@ class Checkpoints:
             raise CheckpointStoreCorrupted(f"checkpoint '{checkpoint_id}' is damaged: {error}") from error
 
     def _path(self, checkpoint_id: str) -> Path:
-        return self._directory() / (disk.checked_id(checkpoint_id or "") + _SUFFIX)
+        return self._require_directory() / (disk.checked_id(checkpoint_id or "") + _SUFFIX)
 
-    def _directory(self) -> Path:
-        return self._require_wired().path.with_name("checkpoints")
-
-    def _require_wired(self) -> ConversationFile:
-        if self._wired is None:
+    def _require_directory(self) -> Path:
+        if self._file is None:
             raise CheckpointsNotWired(
                 "this conversation has no store; get one from ConversationStore.create()"
             )
-        if not self._wired.store.checkpoints_enabled:
+        if not self._enabled:
             raise CapabilityDisabled(
                 "checkpoints are switched off; pass checkpoints=True to ConversationStore"
             )
-        return self._wired
-
-
-Entries = list[Entry]
+        return self._file.path.with_name("checkpoints")
 
 
 def _parse(checkpoint_id: str, data: bytes) -> tuple[Checkpoint, Entries]:
@@ -130,9 +124,8 @@ def _parse(checkpoint_id: str, data: bytes) -> tuple[Checkpoint, Entries]:
         entries = decode(lines, lambda kind: None)
     except SessionStoreCorrupted as error:
         raise ValueError(str(error)) from error
-    return Checkpoint(
-        checkpoint_id, str(about.get("label")), str(about.get("created")), len(entries)
-    ), entries
+    label, created = str(about.get("label")), str(about.get("created"))
+    return Checkpoint(checkpoint_id, label, created, len(entries)), entries
 
 
 def _checksum(body: bytes) -> str:

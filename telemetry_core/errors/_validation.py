@@ -1,14 +1,12 @@
 """Tell a model what was wrong with its tool call, from a pydantic or jsonschema error. Imports neither."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
 from .._capture import message_of
-from .formatting import shorten
+from ._formatting import shorten
 
 _JSON_TYPES = {
     "NoneType": "null", "none": "null", "bool": "boolean", "int": "integer", "float": "number",
@@ -21,7 +19,7 @@ _MISTYPED = re.compile(r"([a-z]+)_(?:attributes_)?(?:type|parsing|from_float)|(n
 
 
 def format_validation_error(tool: str, error: BaseException | Iterable[BaseException]) -> str:
-    """Also takes several errors, as jsonschema's `iter_errors` gives them."""
+    """A line for each bad argument, from one pydantic or jsonschema error or from all of `iter_errors`."""
     errors = [error] if isinstance(error, BaseException) else error
     problems = dict.fromkeys(line for each in errors for line in _problems(each))
     return shorten("\n- ".join([f"The call to {tool} has invalid arguments:", *problems]))

@@ -1,7 +1,5 @@
 """The Anthropic Messages and OpenAI chat shapes. No other module knows how they differ."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -50,11 +48,9 @@ def why_invalid(entry: object) -> str | None:
     if not all(isinstance(item, dict) for item in (*blocks(entry), *calls)):
         return "has a block that is not an object"
     ids = [call.id for call in tool_calls(entry)] + [call_id for call_id, _ in tool_results(entry)]
-    return (
-        None
-        if all(isinstance(call_id, str) for call_id in ids)
-        else "has a tool call or result without an id"
-    )
+    if not all(isinstance(call_id, str) for call_id in ids):
+        return "has a tool call or result without an id"
+    return None
 
 
 def is_message(entry: Entry) -> bool:
@@ -135,9 +131,8 @@ def request_form(entries: Iterable[Entry]) -> list[Entry]:
             blocks(message).sort(key=lambda block: block.get("type") != "tool_result")  # results must lead
         while blocks(message)[1:] and blocks(message)[-1].get("type") in _THINKING:  # thinking may not trail
             blocks(message).pop()
-    if any(
-        block.get("type") in ("tool_use", *_THINKING) for message in messages for block in blocks(message)
-    ):
+    kinds = (block.get("type") for message in messages for block in blocks(message))
+    if any(kind in ("tool_use", *_THINKING) for kind in kinds):
         return [message for message in messages if message["role"] != "system"]  # that API takes it apart
     return messages
 
