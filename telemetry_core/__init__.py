@@ -23,6 +23,7 @@ __all__ = [
     "Event",
     "Safe",
     "TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS",
+    "__version__",
     "boundary",
     "configure",
     "log",

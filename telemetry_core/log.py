@@ -32,24 +32,18 @@ def debug(message: object, /, *, exc: BaseException | None = None, **fields: obj
     """Log a detail. It is kept only with `level = "debug"`."""
     if router.threshold > 10:
         return None
-    caller = sys._getframe().f_back
-    return (
-        emit_routine("debug", message, fields, caller)
-        if exc is None
-        else emit("debug", message, exc, fields, caller)
-    )
+    if exc is None:
+        return emit_routine("debug", message, fields)
+    return emit("debug", message, exc, fields, sys._getframe().f_back)
 
 
 def info(message: object, /, *, exc: BaseException | None = None, **fields: object) -> str | None:
     """Log a step. Its template may leave later, as a breadcrumb of an error."""
     if router.threshold > 20:
         return None
-    caller = sys._getframe().f_back
-    return (
-        emit_routine("info", message, fields, caller)
-        if exc is None
-        else emit("info", message, exc, fields, caller)
-    )
+    if exc is None:
+        return emit_routine("info", message, fields)
+    return emit("info", message, exc, fields, sys._getframe().f_back)
 
 
 def warning(message: object, /, *, exc: BaseException | None = None, **fields: object) -> str | None:

@@ -14,7 +14,7 @@ from . import log
 from ._capture import LEVELS, Event, InvalidOptions, router
 from ._config.loading import ConfigSource, Program, load_config
 from ._runtime.dispatch import Pipeline
-from .retry.clock import Clock, clock
+from .retry._clock import Clock, clock
 from .sinks import SafeEvent
 
 __all__ = ["Captured", "FakeClock", "capture"]

@@ -3,7 +3,6 @@
 Standard library only, and cheap to import.
 """
 
-from .calls import LogCall
 from .duplicates import earlier_sighting, note_sighting, sighting_of
 from .emit import emit, unhandled
 from .environment import do_not_track
@@ -37,5 +36,6 @@ from .taxonomy import (
     TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS,
 )
 from .text import clean, printable
+from .trail import LogCall
 from .tstrings import is_tstring, text_of
 from .values import Copier, Rendered, Safe, snapshot_fields

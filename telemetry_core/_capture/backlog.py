@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from itertools import count
 
-from .calls import LogCall
 from .event import LEVELS, Event
 from .exceptions import ExceptionInfo
+from .trail import LogCall
 
 CAPACITY = 10_000
 LIVE_EXCEPTIONS = 100

@@ -37,8 +37,8 @@ class Sighting:
     def is_of(self, error: BaseException) -> bool:
         if isinstance(self.proof, ref):
             return self.proof() is error
-        parts = peek(error, "__dict__"), peek(error, "args")
-        return self.proof is not None and (self.proof is parts[0] or self.proof is parts[1])
+        part = peek(error, "args" if type(self.proof) is tuple else "__dict__")
+        return part is not None and part is self.proof
 
 
 _notes: dict[int, Sighting] = {}

@@ -5,14 +5,14 @@ from __future__ import annotations
 import sys
 from contextvars import ContextVar
 
-from .calls import LogCall
 from .environment import do_not_track
 from .event import LEVELS, Event, stamp
 from .inspection import raise_if_from_signal_handler
 from .routing import router
-from .sites import call_site, site_at
+from .sites import call_site
 from .text import SHORT
-from .values import Safe, snapshot_fields
+from .trail import EMPTY, LogCall, add_to_the_trail, calls_so_far, trail
+from .values import Safe, are_plain, snapshot_fields
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,19 +20,16 @@ if TYPE_CHECKING:
     from types import FrameType, TracebackType
     from typing import Any
 
-    from .calls import Attested
+    from .trail import Attested
 
     Scope = tuple[dict[str, Any], Attested, object, Any]
 
 _WARNING, _ERROR = LEVELS["warning"], LEVELS["error"]
-_BREADCRUMBS = 20
 _CALLERS = 3
 
 _scope: ContextVar[Scope | None] = ContextVar("telemetry_scope", default=None)
 """The fields of the enclosing `context()` blocks, which of them are attested, the innermost block, and the
 scope outside it."""
-# A tuple, so that a task or thread that inherits it cannot add to its parent's.
-_trail: ContextVar[tuple[Any, ...]] = ContextVar("telemetry_trail", default=())
 _annotate: ContextVar[Callable[[Event], None] | None] = ContextVar("telemetry_annotate", default=None)
 
 
@@ -73,11 +70,11 @@ def emit(
         if annotate is not None:
             annotate(event)
         if rank >= _WARNING:
-            call.trail = _calls_so_far()
+            call.trail = calls_so_far()
             if (of_the_unit := _annotate.get()) is not None:
                 of_the_unit(event)
         if rank < _ERROR:
-            _trail.set(_trail.get()[1 - _BREADCRUMBS :] + (call,))  # noqa: RUF005
+            add_to_the_trail(call)
         router.deliver(call)
     except (RecursionError, MemoryError):  # even reporting has to wait
         router.lost += 1
@@ -89,49 +86,41 @@ def emit(
     return event.id
 
 
-def emit_routine(level: str, message: object, fields: dict[str, Any], caller: FrameType | None) -> str | None:
+def emit_routine(level: str, message: object, fields: dict[str, Any]) -> str | None:
     """The short way for a message below `warning`. If only the log will read it, it needs no `Event`.
 
     Whatever needs masking, cutting, copying or a flush takes the usual way.
     """
-    write = router.write_plain
-    if write and caller and type(message) is str and len(message) <= SHORT and not _scope.get():
-        for value in fields.values():
-            kind = type(value)
-            if not (
-                len(value) <= SHORT
-                if kind is str
-                else kind is bool
-                or value is None
-                or (kind is int and value.bit_length() < 64)
-                or (kind is float and value - value == 0)
-            ):
-                break
-        else:
-            try:
-                new_id, timestamp = stamp()
-                if not do_not_track() and write(new_id, timestamp, level, message, fields):
-                    note = timestamp, level, message, fields, caller.f_code, caller.f_lasti, caller.f_globals
-                    _trail.set(_trail.get()[1 - _BREADCRUMBS :] + (note,))  # noqa: RUF005
-                    return new_id
-            except (OSError, ValueError, RecursionError, MemoryError) as fault:  # the usual way copes
-                raise_if_from_signal_handler(fault)
+    caller = None
+    try:
+        caller, write, scope = sys._getframe(2), router.write_plain, _scope.get()
+        if (
+            write
+            and type(message) is str
+            and len(message) <= SHORT
+            and are_plain(fields)
+            and not (scope and scope[1])
+        ):
+            new_id, timestamp = stamp()
+            whole = scope[0] | fields if scope else fields
+            if write(new_id, timestamp, level, message, whole):
+                consent = router.is_remote and not do_not_track()
+                add_to_the_trail(
+                    (
+                        timestamp,
+                        level,
+                        message,
+                        whole,
+                        consent,
+                        caller.f_code,
+                        caller.f_lasti,
+                        caller.f_globals,
+                    )
+                )
+                return new_id
+    except (OSError, ValueError, RecursionError, MemoryError) as fault:  # the usual way copes with these
+        raise_if_from_signal_handler(fault)
     return emit(level, message, None, fields, caller)
-
-
-def _calls_so_far() -> tuple[LogCall, ...]:
-    """The trail, with a `LogCall` made for each note that the short way has left."""
-    trail = _trail.get()
-    if trail and tuple in map(type, trail):
-        trail = tuple([_call_from(*entry) if type(entry) is tuple else entry for entry in trail])
-        _trail.set(trail)
-    return trail
-
-
-def _call_from(timestamp: str, level: str, message: str, fields: dict[str, Any], *place: Any) -> LogCall:
-    event = Event(level, message, None, fields, site_at(*place))
-    event.timestamp = timestamp
-    return LogCall(event, LEVELS[level], has_consent=True)
 
 
 def unhandled(event: Event) -> None:
@@ -177,18 +166,18 @@ class unit_of_work:
 
     def __init__(self, annotate: Callable[[Event], None] | None = None) -> None:
         self._annotate_events = annotate
-        self._trail: tuple[LogCall, ...] = ()
+        self._trail = EMPTY
         self._scope = _scope.get()
 
     def __enter__(self) -> None:
-        self._outer = _trail.get(), _scope.get(), _annotate.get()
-        _trail.set(self._trail)
+        self._outer = trail.get(), _scope.get(), _annotate.get()
+        trail.set(self._trail)
         _scope.set(self._scope)
         _annotate.set(self._annotate_events)
 
     def __exit__(self, cls: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        self._trail, self._scope = _trail.get(), _scope.get()
-        trail, fields, annotate = self._outer
-        _trail.set(trail)
+        self._trail, self._scope = trail.get(), _scope.get()
+        outer_trail, fields, annotate = self._outer
+        trail.set(outer_trail)
         _scope.set(fields)
         _annotate.set(annotate)

@@ -57,6 +57,7 @@ def to_exception(value: object) -> BaseException:
 
 
 def errno_of(error: object) -> int | None:
+    """The `errno` of an error that has one, or else None."""
     number = peek(error, "errno")
     return number if type(number) is int else None
 

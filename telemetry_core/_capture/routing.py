@@ -14,7 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from .calls import LogCall
+    from .trail import LogCall
 
 _REPLAY_PATIENCE = 5.0
 
@@ -24,6 +24,8 @@ class Router:
         self.deliver: Callable[[LogCall], None] = self.hold
         self.write_plain: Callable[..., bool] | None = None
         """Set while the log is all that reads routine messages. False means: use `deliver`."""
+        self.is_remote = True
+        """Whether the pipeline behind `write_plain` may send anything."""
         self.threshold = 0
         """Calls below this rank return at once."""
         self.at_exit: Callable[[], None] | None = None

@@ -87,10 +87,10 @@ def raise_site(cls: type, traceback: TracebackType | None, limit: int) -> Site:
     """The frames of a traceback. Past `limit`, those in the middle are left out."""
     ids, entry = [id(cls)], traceback
     while entry is not None:
-        ids += id(entry.tb_frame.f_code), entry.tb_lasti
+        ids.append(id(entry.tb_frame.f_code) + entry.tb_lasti)  # an address inside the code object
         entry = entry.tb_next
     key = tuple(ids)
-    if len(key) > 2 * limit or (site := _sites.get(key)) is None:
+    if len(key) > limit + 1 or (site := _sites.get(key)) is None:
         places = []
         while traceback is not None:
             places.append((traceback.tb_frame, traceback.tb_lasti))

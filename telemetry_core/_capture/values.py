@@ -57,21 +57,30 @@ def snapshot_fields(fields: dict[str, Any], copier: Copier | None = None) -> tup
             kept["<cut>"] = f"<{len(fields) - MAX_FIELDS} fields cut>"
         fields.clear()
         fields.update(kept)
+    plain = are_plain(fields)
     for key, value in fields.items():
-        kind = type(value)
-        if kind is str:
-            if is_clean(value):
-                continue
-        elif kind is int:
-            if value.bit_length() < 64:
-                continue
-        elif kind is bool or value is None or (kind is float and value - value == 0):  # a finite one
-            continue
-        elif kind is Safe:
+        if type(value) is Safe:
             attested += (key,)
+        elif is_clean(value) if type(value) is str else plain:
+            continue
         copier = copier or Copier()
         fields[key] = copier.field(value)
     return attested
+
+
+def are_plain(fields: dict[str, Any]) -> bool:
+    """Whether JSON can hold the values as they are, and at little cost. Their texts may still need masking."""
+    for value in fields.values():
+        kind = type(value)
+        if kind is str:
+            if len(value) > SHORT:
+                return False
+        elif kind is int:
+            if value.bit_length() >= 64:
+                return False
+        elif not (kind is bool or value is None or (kind is float and value - value == 0)):  # a finite one
+            return False
+    return True
 
 
 def message_text(message: object) -> str:

@@ -22,6 +22,8 @@ _OTHER_FORMATS = (
 
 
 class UnreadableLog(TelemetryError):
+    """A file is not a log that this release can read. The message names the cause."""
+
     code = "unreadable_log"
 
 

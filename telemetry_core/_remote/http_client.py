@@ -19,7 +19,7 @@ from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 import certifi
 
-from ..sinks.http import Reply, ServerFailed
+from .reply import Reply, ServerFailed
 from .streams import DescriptorLost, Reader, Tcp, Tls
 
 _MAX_REPLY = 65_536

@@ -1,12 +1,10 @@
 """Send safe events as OpenTelemetry log records, and put the current trace's ids on every event."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from urllib.parse import unquote
 
-import attrs
+from msgspec import Struct
 
 from telemetry_core.config import Config
 from telemetry_core.errors import AssemblyFailed
@@ -26,16 +24,15 @@ except ImportError as error:
 _HEADER_NAME = re.compile(r"[\w!#$%&*+.^`|~-]+", re.ASCII)
 
 
-@attrs.frozen(kw_only=True)
-class Options:
+class Options(Struct, frozen=True):
     endpoint: str | None = None
-    headers: Mapping[str, str] = attrs.field(factory=dict, repr=False)
+    headers: Mapping[str, str] = {}
     headers_env: str | None = None
     """A variable that holds `name=value,name=value`. No OTEL_* variable is read unasked."""
     app_provider: bool = False
     trace_ids_only: bool = False
 
-    def __attrs_post_init__(self) -> None:
+    def __post_init__(self) -> None:
         if (self.endpoint is not None) + self.app_provider + self.trace_ids_only != 1:
             raise ValueError("give one of 'endpoint', 'app_provider = true' and 'trace_ids_only = true'")
 

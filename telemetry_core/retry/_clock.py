@@ -1,7 +1,5 @@
 """Time, sleep and chance, in one place that tests can replace."""
 
-from __future__ import annotations
-
 import random
 import time
 from contextvars import ContextVar

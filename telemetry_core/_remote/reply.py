@@ -1,0 +1,39 @@
+"""A server's answer, and what its status means for the events that were sent."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from .._capture import TelemetryError
+from .protocol import Rejected, RetryLater
+from .waits import retry_after
+
+# These speak of the endpoint or of the moment, not of the events, which therefore stay queued.
+_NOT_THE_EVENTS_FAULT = frozenset({404, 405, 407, 408, 421, 425})
+
+
+class ServerFailed(TelemetryError):
+    """The server answered, and neither took the events nor refused them for good."""
+
+    code = "server_failed"
+
+
+class Reply(NamedTuple):
+    """What `Poster.post` returns. `body` is cut at 64 KB."""
+
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+
+    def raise_unless_accepted(self, default_pause: float | None = 60.0) -> None:
+        """Raise what `RemoteSink.send` should raise for this status. `default_pause` is for a bare 429."""
+        said = f"the server answered {self.status}"
+        after = retry_after(self.headers)
+        if 200 <= self.status < 300:
+            return
+        if self.status in (401, 403):
+            raise PermissionError(said)
+        if self.status == 429 or (self.status == 503 and after is not None):
+            raise RetryLater(default_pause if after is None else after)
+        if 400 <= self.status < 500 and self.status not in _NOT_THE_EVENTS_FAULT:
+            raise Rejected(said)
+        raise ServerFailed(said + (", a redirect, which is never followed" if self.status < 400 else ""))
