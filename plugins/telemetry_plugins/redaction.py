@@ -5,10 +5,17 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 
+from msgspec import Struct
+
 from telemetry_core import Safe
 from telemetry_core.config import Config
 from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import Splitter
+
+
+class Options(Struct, frozen=True):
+    source: bool = True
+    """Whether the app's failing statements leave."""
 
 
 class Redaction:
@@ -19,11 +26,15 @@ class Redaction:
         self._safe_facts: Callable[[BaseException], dict[str, Safe] | None] | None = None
 
     @hookimpl
+    def telemetry_start(self, config: Config) -> None:
+        config.options("splitter", Options)  # a wrong option is refused now, not at the first error
+
+    @hookimpl
     def telemetry_splitter(self, config: Config) -> Splitter:
         from .splitter import Judge, safe_facts
 
         self._safe_facts = safe_facts
-        return Judge(config, self._main)
+        return Judge(config, self._main, source=config.options("splitter", Options).source)
 
     @hookimpl
     def telemetry_facts(self, exception: BaseException) -> dict[str, Safe] | None:

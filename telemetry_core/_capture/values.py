@@ -69,7 +69,7 @@ def snapshot_fields(fields: dict[str, Any], copier: Copier | None = None) -> tup
 
 
 def are_plain(fields: dict[str, Any]) -> bool:
-    """Whether JSON can hold the values as they are, and at little cost. Their texts may still need masking."""
+    """Whether JSON can hold the values as they are, at little cost. Their texts may still need masking."""
     for value in fields.values():
         kind = type(value)
         if kind is str:

@@ -36,7 +36,7 @@ class LogWriter:
         self._encoder = Encoder(config.session_id, config.version)
         self._journal: Journal | None = None
         self._lines: list[bytes] = []
-        self._size, self._end_of_day = 0, ""
+        self._size, self._day = 0, ""
         self._begun_at: tuple[LogName, int] | None = None
         """Where a write of `_lines` was begun. It stays set if a full disk or a Ctrl-C cuts that short."""
         recover(self._journals, self._logs)
@@ -53,7 +53,7 @@ class LogWriter:
             self.flush()  # if the disk refuses, this event is dropped
         elif self._lines:
             self._flush_if_possible()
-        self._end_of_day = event.timestamp[:10] + "U"  # sorts after the day's every "T..."
+        self._day = event.timestamp[:10]
         if not self._add(line, event.timestamp):
             self._begin_a_batch(line, event)
 
@@ -80,7 +80,7 @@ class LogWriter:
 
     def _add(self, line: bytes, timestamp: str) -> bool:
         size = self._size + len(line)
-        if not self._lines or size > CAPACITY or timestamp > self._end_of_day:
+        if not self._lines or size > CAPACITY or timestamp[:10] != self._day:
             return False
         self._lines.append(line)
         self._size = size
@@ -111,7 +111,7 @@ class LogWriter:
             appender.append(day_of(line), line)
 
     def close(self) -> None:
-        self._end_of_day = ""  # nothing more is added
+        self._day = ""  # nothing more is added
         self._drop_the_journal(keep=bool(self._lines))
         self._appender.close()
         recover(self._journals, self._logs)  # what this run's workers left behind

@@ -171,6 +171,7 @@ class Gate:
             logger=self._optional(logger),
             method=method,
             route=self._optional(route),
+            libraries=self._libraries(site.frames + _all_frames(chosen)),
         )
         data = {
             key: value for key, value in shared.to_dict().items() if key not in _PerEvent.__struct_fields__
@@ -197,7 +198,12 @@ class Gate:
 
     def _frame(self, frame: SafeFrame) -> SafeFrame:
         names = self._let_out(frame.module), self._let_out(frame.function)
-        return SafeFrame(*names, int(frame.line), bool(frame.in_app))
+        source = self._optional(frame.filename), self._optional(frame.statement)
+        return SafeFrame(*names, int(frame.line), bool(frame.in_app), *source)
+
+    def _libraries(self, stack: Stack) -> dict[str, str]:
+        versions = islice(self._splitter.libraries(stack).items(), MAX_FIELDS)
+        return {self._let_out(name): self._let_out(version) for name, version in versions}
 
     def _scalars(self, attested: Iterable[tuple[ProgramText, Any]], limit: int) -> dict[str, Scalar]:
         # By exact type: text that stands in for an object is a subclass of str.
@@ -207,7 +213,7 @@ class Gate:
             for key, value in islice(scalars, limit)
         }
 
-    def _optional(self, text: Text) -> str | None:
+    def _optional(self, text: str | None) -> str | None:
         return None if text is None else self._let_out(text)
 
     def _let_out(self, text: object, limit: int = MAX_MESSAGE) -> str:
@@ -216,6 +222,13 @@ class Gate:
             raise TypeError(f"only ProgramText may leave, not {type(text).__name__}")
         plain = clean(str(text), 4 * limit)  # the masks see more than will leave, so no cut hides a token
         return clean(mask_tokens(self._mask(plain) if self._mask else plain), limit)
+
+
+def _all_frames(chosen: Chosen | None) -> Stack:
+    if chosen is None:
+        return ()
+    site, _, _, cause, context, members = chosen
+    return sum(map(_all_frames, (cause, context, *members)), site.frames)
 
 
 def _attested_scalars(facts: Any, keys: tuple[str, ...]) -> Iterator[tuple[ProgramText, Any]]:

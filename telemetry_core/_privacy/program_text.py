@@ -26,6 +26,9 @@ class Splitter(Protocol):
     def frames(self, stack: Stack) -> tuple[SafeFrame, ...]:
         """Each frame with its module and function as `ProgramText`, or `OTHER_FRAME`."""
 
+    def libraries(self, stack: Stack) -> Mapping[ProgramText, ProgramText]:
+        """The version of each public distribution that has a frame in the stack."""
+
     def class_name(self, cls: type[BaseException]) -> ProgramText:
         """The dotted name of `cls`, or of its nearest base whose name may leave."""
 
@@ -54,6 +57,9 @@ class RevealNothing:
         return ProgramText(next(base.__name__ for base in static if base.__module__ == "builtins"))
 
     def field_keys(self, stack: Stack) -> Mapping[str, ProgramText]:
+        return {}
+
+    def libraries(self, stack: Stack) -> Mapping[ProgramText, ProgramText]:
         return {}
 
     def _withhold(self, *asked: object, **by_name: object) -> None:

@@ -22,6 +22,10 @@ class SafeFrame(Struct, frozen=True, omit_defaults=True):
     function: str
     line: int
     in_app: bool
+    filename: str | None = None
+    """Relative to the package's parent, such as `shop/orders.py`."""
+    statement: str | None = None
+    """The app's source of the statement, without comments, texts and large numbers."""
 
 
 OTHER_FRAME = SafeFrame("<other>", "<other>", 0, False)
@@ -98,6 +102,8 @@ class SafeEvent(_Record, frozen=True, kw_only=True):
     route: str | None = None
     """The pattern that a web request matched, such as `/users/{id}`."""
     fields: Mapping[str, Scalar] = {}
+    libraries: Mapping[str, str] = {}
+    """The versions of the public distributions that appear in the stack."""
     breadcrumbs: tuple[Breadcrumb, ...] = ()
     trace_id: str | None = None
     span_id: str | None = None

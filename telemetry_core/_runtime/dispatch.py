@@ -29,7 +29,7 @@ class Pipeline:
     """Building one starts nothing, so a failure leaves the running pipeline as it was."""
 
     def __init__(self, config: Config, objects: Iterable[object], only_sink: LocalSink | None = None) -> None:
-        """`only_sink`, for tests, takes the place of the plugins' local sinks."""
+        """`only_sink`, for tests, takes the place of all the plugins' sinks."""
         self.config = config
         self.faults = Faults()
         self.plugins = Plugins(config, objects)
@@ -46,7 +46,9 @@ class Pipeline:
         local = {"test": only_sink} if only_sink else self._sinks("telemetry_local_sinks", ("write",), names)
         self.local = LocalSinks(local, self.faults)
         needed = ("send", "name", "destination")
-        remote = self._sinks("telemetry_remote_sinks", needed, names) if config.consent else {}
+        remote = (
+            self._sinks("telemetry_remote_sinks", needed, names) if config.consent and not only_sink else {}
+        )
         self.senders = [Sender(name, sink, config, self.faults) for name, sink in remote.items()]
         if len({sender.directory for sender in self.senders}) < len(self.senders):
             raise AssemblyFailed("two remote sinks have the same destination, and would share one outbox")

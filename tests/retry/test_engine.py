@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from telemetry_core import Safe
+from telemetry_core import Safe, log
 from telemetry_core._remote.waits import retry_after
 from telemetry_core.errors import AbortError, FallbackTriggered, InvalidOptions, PlatformRequestFailed
 from telemetry_core.retry import (
@@ -155,6 +155,11 @@ def test_retries_are_warnings_and_giving_up_is_one_error_with_safe_fields_and_no
     assert "hunter2" not in repr([event.fields for event in seen.events])
 
 
+def trail_of(seen):
+    log.error("the end")
+    return seen.safe_events[-1].breadcrumbs
+
+
 def test_a_switch_is_reported_and_the_call_learns_its_target(seen):
     function = failing(*[status(529)] * 3, status(402), FallbackTriggered())
     steps = drain(function, RetryPolicy(targets=[Safe("large"), "customer-model", "small", "last"]))
@@ -171,7 +176,8 @@ def test_a_switch_is_reported_and_the_call_learns_its_target(seen):
         "attempts": 3,
         "failures": "overloaded, overloaded, overloaded",
     }
-    assert {key for key, _ in event.attested} == {"from", "reason", "attempts", "failures"}
+    leaving = next(crumb for crumb in trail_of(seen) if crumb.message == "cost.provider.switched")
+    assert set(leaving.fields) == {"from", "reason", "attempts", "failures"}
 
 
 def test_a_chains_backoff_stops_at_thirty_seconds(clock):

@@ -37,6 +37,8 @@ def sentry_event(event: SafeEvent) -> dict[str, Any]:
     }
     if event.version:
         payload["release"] = re.sub(r"[/\\]", "-", _one_line(f"{event.app}@{event.version}"))
+    if event.libraries:
+        payload["modules"] = dict(event.libraries)
     if event.logger:
         payload["logger"] = event.logger
     if event.route:
@@ -90,11 +92,11 @@ def _frame(frame: SafeFrame) -> dict[str, Any]:
         return {"function": frame.function, "filename": frame.module, "in_app": False}
     return {
         "module": frame.module,
-        "filename": frame.module,  # what the issue page shows in front of the function
+        "filename": frame.filename or frame.module,
         "function": frame.function,
         "lineno": frame.line,
         "in_app": frame.in_app,
-    }
+    } | ({"context_line": frame.statement} if frame.statement else {})
 
 
 def _breadcrumb(crumb: Breadcrumb) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from .trust import Module, Origin, Trust
 
 
 class Judge:
-    def __init__(self, config: Config, main: Mapping[str, object]) -> None:
+    def __init__(self, config: Config, main: Mapping[str, object], *, source: bool = True) -> None:
         self._packages = config.packages
         self._trust = Trust(config, main)
         self._messages = Messages(self._trust)
@@ -45,6 +45,9 @@ class Judge:
             elif frames[-1:] != [OTHER_FRAME]:  # even their number says something about foreign code
                 frames.append(OTHER_FRAME)
         return tuple(frames)
+
+    def libraries(self, stack: Stack) -> dict[ProgramText, ProgramText]:
+        return {}
 
     def class_name(self, cls: type[BaseException]) -> ProgramText:
         bases: Iterator[type] = (base for base in cls.__mro__ if issubclass(base, BaseException))

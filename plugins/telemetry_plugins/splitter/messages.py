@@ -7,7 +7,6 @@ import os
 import re
 from collections.abc import Callable
 from functools import lru_cache
-from http import HTTPStatus
 from types import CodeType
 
 from telemetry_core import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS as AttestedError
@@ -15,6 +14,7 @@ from telemetry_core.event import Event, ExceptionInfo, Frame, Site, Stack
 from telemetry_core.sinks import ProgramText
 
 from .binaries import BUILTIN_TYPES, Formats
+from .facts.titles import titled
 from .statements import bytecode
 from .statements.expressions import Call, Expression, as_call, statement
 from .statements.logged import exception_given_to, logged_by
@@ -31,7 +31,6 @@ _NOTHING = Template.text("")
 _CARRY_DATA = (KeyError, StopIteration, StopAsyncIteration, SystemExit, Warning)
 _RAISE_WHAT_THEY_HOLD = ("result", "throw")
 _ERRNO = re.compile(r"\[Errno (-?\d{1,9})\] ")
-_STATUS_PHRASES = {str(status.value): status.phrase for status in HTTPStatus}
 # socket.gaierror has codes of its own, whose texts Python does not offer.
 _RESOLVER_TEXTS = (
     "Name or service not known",
@@ -79,16 +78,16 @@ class Messages:
         if info.attested is not None and _counts(site.cls, *info.attested[1:]):
             return ProgramText(info.attested[0])
         if not message or not bytecode.UNDERSTOOD:
-            return None
+            return _program_text(titled(None, info))
         place = self._raised(site) if site.frames else _Place(self._unraised(info, event))
-        if place.usual and place.is_usual(message):
+        if place.usual and not info.safe_facts and place.is_usual(message):
             return place.usual
         wording, from_c = place.wording, place.from_c
         text = _as_a_whole(info, message, wording, from_c) or self._from_arguments(info, wording, from_c)
         if from_c and from_c.usual and not wording.whole and site.cls.__str__ is BaseException.__str__:
             place.remember(*from_c.usual)
         linked = info.cause or info.context or info.suppressed
-        return _program_text(self._completed(text, wording, message, linked, event) or _of_facts(info))
+        return _program_text(titled(self._completed(text, wording, message, linked, event), info))
 
     def _completed(
         self, text: str | None, wording: Wording, message: str, linked: ExceptionInfo | None, event: Event
@@ -202,14 +201,6 @@ def _choose(wording: Wording, message: str) -> str | None:
             names_a_type = wording.is_public and any(name.endswith("__name__") for name in template.holes)
             return template.render_filled(message, spans, BUILTIN_TYPES if names_a_type else {})
     return None
-
-
-def _of_facts(info: ExceptionInfo) -> str | None:
-    """With no template, the facts are the best title that there is."""
-    facts = {key: str(info.facts[key]) for key in info.safe_facts}
-    if phrase := _STATUS_PHRASES.get(facts.get("http_status", "")):
-        facts["http_status"] += f" {phrase}"
-    return ", ".join(facts.values()) or None
 
 
 def _tells_of_the_system(info: ExceptionInfo, wording: Wording) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, get_args
 from telemetry_core import Safe
 from telemetry_core.errors import errno_of, http_failure, known_code, peek
 
-from .trust import namespace_of
+from ..trust import namespace_of
 
 _SIGNALS = {-member.value: member.name for member in signal.Signals}
 _SSL_REASONS = frozenset(
