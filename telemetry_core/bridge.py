@@ -5,11 +5,12 @@ from __future__ import annotations
 import logging
 import sys
 from collections.abc import Callable, Mapping
+from functools import partial
 from types import FrameType
 from weakref import WeakKeyDictionary
 
 from . import log
-from ._capture import LEVELS, Event, clean, is_tstring, text_of
+from ._capture import LEVELS, Event, call_site, clean, is_tstring, text_of
 from ._runtime.lifecycle import current
 from .errors import message_of
 
@@ -31,6 +32,7 @@ _LAST_RESORTS = frozenset(
         "werkzeug",
     }
 )
+_WHOLE_STACK = 100
 _WRAPPERS = ("sentry_sdk", "telemetry_plugins")  # which stand between two frames of `logging`
 _forwarded: WeakKeyDictionary[logging.LogRecord, Event | None] = WeakKeyDictionary()
 
@@ -75,7 +77,12 @@ def forward_record(record: logging.LogRecord) -> Event | None:
         if exc is None and isinstance(record.msg, BaseException):
             exc = record.msg
         fields = {key: value for key, value in vars(record).items() if key not in _RECORD_ATTRIBUTES}
-        _forwarded[record] = forward(record.levelno, message, exc, fields, via="logging", logger=record.name)
+        if record.stack_info:
+            fields["stack_info"] = record.stack_info
+        annotate = partial(_report_as_asked, record)
+        _forwarded[record] = forward(
+            record.levelno, message, exc, fields, via="logging", logger=record.name, annotate=annotate
+        )
     return _forwarded[record]
 
 
@@ -87,6 +94,15 @@ def may_send() -> bool:
     """
     telemetry = current()
     return telemetry is not None and telemetry.config.consent
+
+
+def _report_as_asked(record: logging.LogRecord, event: Event) -> None:
+    """With `stacklevel`, the record names a frame further out than the call. `stack_info` asks for all."""
+    frame = caller = _caller_of("logging")
+    while frame and (frame.f_code.co_filename, frame.f_lineno) != (record.pathname, record.lineno):
+        frame = frame.f_back
+    if frame and (record.stack_info or frame is not caller):
+        event.reported_site = call_site(frame, _WHOLE_STACK if record.stack_info else 1)
 
 
 def _caller_of(package: str) -> FrameType | None:

@@ -14,6 +14,7 @@ import pluggy
 from ._config.schema import Config
 from ._local.sink_state import LocalSink
 from ._privacy.program_text import Splitter
+from ._privacy.safe_event import SafeEvent
 from ._remote.protocol import RemoteSink
 
 __all__ = ["hookimpl"]
@@ -50,6 +51,11 @@ def telemetry_trace() -> tuple[str, str] | None:
 @hookspec
 def telemetry_facts(exception: BaseException) -> Mapping[str, object] | None:
     """Facts about one exception of a chain. They stay local, except values wrapped in `Safe`."""
+
+
+@hookspec
+def telemetry_before_send(event: SafeEvent) -> SafeEvent | None:
+    """Return the event, perhaps `tagged()` or `grouped_by()`, or None to keep it on this machine."""
 
 
 @hookspec

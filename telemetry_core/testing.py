@@ -54,7 +54,7 @@ def capture(
     if not packages and settings.packages == ("__test__",):
         raise InvalidOptions('capture() needs the app\'s packages, as in capture("myapp")')
     captured = Captured()
-    settings = replace(settings, packages=packages or settings.packages, remote=True)
+    settings = replace(settings, packages=packages or settings.packages, remote=True, installation_id=False)
     pipeline = Pipeline(settings, plugins, only_sink=_Collector(captured.events))
     earlier = router.deliver, router.write_plain, router.threshold
     router.deliver, router.write_plain, router.threshold = pipeline.dispatch, None, LEVELS[settings.level]

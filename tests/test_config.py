@@ -28,7 +28,11 @@ def test_the_full_example_shows_every_key_with_its_real_default():
     text = (ROOT / "telemetry_core/_cli/template.toml").read_text()
     shown = tomllib.loads(re.sub(r"^# (?=\w+ = )", "", text, flags=re.MULTILINE))
     assert set(shown) == set(Settings.__struct_fields__)
-    defaults = {key: value for key, value in shown.items() if key not in ("version", "directory")}
+    defaults = {
+        key: value
+        for key, value in shown.items()
+        if key not in ("version", "directory", "user_field", "tags")
+    }
     with configure(defaults) as telemetry:
         stated = telemetry.config
     plain = load_config({"app": "myapp", "packages": ["myapp"]}, PROGRAM)
@@ -55,7 +59,7 @@ def test_the_full_example_shows_every_key_with_its_real_default():
         ("[plugins.jsonl]\nmax_entrys = 1", "'plugins.jsonl.max_entrys'. Did you mean 'max_entries'?"),
         ("[plugins.jsonl]\nflush_interval = 0", "'plugins.jsonl.flush_interval' must be > 0"),
         ("[plugins.splitter]\nx = 1", "unknown key 'plugins.splitter.x'"),
-        ('enable = ["sentry"]', "plugins.sentry: give either 'dsn' or 'dsn_env'"),
+        ('enable = ["sentry"]', "'plugins.sentry' needs either 'dsn' or 'dsn_env'"),
         ('enable = ["sentry"]\nplugins.sentry.dsn = "ftp://hunter2@h"', "'plugins.sentry.dsn' does not give"),
         ('directory = "C:\\Users\\me"', "Write a Windows path in single quotes"),
         ("level = ", "not valid TOML"),

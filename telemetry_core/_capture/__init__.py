@@ -23,7 +23,7 @@ from .notices import notice, say
 from .process import at_worker_exit, in_worker
 from .request import Request
 from .routing import release, router
-from .sites import NOWHERE, Site, Stack
+from .sites import NOWHERE, Frame, Site, Stack, call_site
 from .taxonomy import (
     AbortError,
     AssemblyFailed,

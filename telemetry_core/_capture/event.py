@@ -30,7 +30,7 @@ class Event:
 
     __slots__ = (
         "boundary", "cwd", "exception", "fields", "handled", "id", "level", "logger", "message",
-        "raw_message", "request", "safe_form", "same_as", "site", "timestamp", "trace",
+        "raw_message", "reported_site", "request", "safe_form", "same_as", "site", "timestamp", "trace",
     )  # fmt: skip
 
     exception: ExceptionInfo | None
@@ -39,6 +39,8 @@ class Event:
     boundary: str | None
     logger: str | None
     request: Request | None
+    reported_site: Site | None
+    """The stack that stands for the call in place of `site`, as `stacklevel` and `stack_info` ask."""
     trace: tuple[str, str] | None
     """The trace id and span id that were current, in hex."""
     same_as: str | None
@@ -53,7 +55,7 @@ class Event:
         self.fields = fields
         self.site = site
         self.handled = True
-        self.exception = self.boundary = self.logger = self.request = None
+        self.exception = self.boundary = self.logger = self.request = self.reported_site = None
         self.trace = self.same_as = self.safe_form = None
         try:
             cwd = os.getcwd()

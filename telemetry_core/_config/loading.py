@@ -45,8 +45,8 @@ def load_config(source: ConfigSource, program: Program) -> Config:
     else:
         raise InvalidOptions(f"the config must be a path or a mapping, not {type(source).__name__}")
 
-    settings = build(Settings, {"app": program.name, "packages": [program.package], **table}, name)
-    directory = Path(base, settings.directory) if "directory" in table else _state_directory(settings.app)
+    settings = build(Settings, table, name, app=program.name, packages=(program.package,), directory=None)
+    directory = Path(base, settings.directory) if settings.directory else _state_directory(settings.app)
     derived: dict[str, Any] = {
         "directory": Path(os.path.abspath(directory)),
         "version": clean(settings.version) if settings.version else _version(settings),

@@ -11,7 +11,7 @@ from msgspec import Struct, field
 
 from .. import log
 from .._capture import LEVELS, InvalidOptions, do_not_track, notice
-from .validation import build, require_positive
+from .validation import build, require_positive, variable
 
 T = TypeVar("T")
 
@@ -40,6 +40,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     remote_level: Level = "error"
     remote: bool = True
     safe_fields: tuple[str, ...] = ()
+    ignore_errors: tuple[str, ...] = ()
+    tags: Mapping[str, str] = {}
+    user_field: str | None = None
+    installation_id: bool = False
     max_repeats_per_minute: int = 10
     enable: tuple[str, ...] = ()
     disable: tuple[str, ...] = ()
@@ -53,6 +57,8 @@ class Settings(Struct, frozen=True, kw_only=True):
         for key, names in ("packages", self.packages), ("trusted_packages", self.trusted_packages):
             if not all(part.replace("-", "_").isidentifier() for name in names for part in name.split(".")):
                 raise ValueError(f"'{key}' must list the names of packages, such as \"myapp\"")
+        if not all(part.isidentifier() for name in self.ignore_errors for part in name.split(".")):
+            raise ValueError("'ignore_errors' must list the names of exception classes")
         if self.max_repeats_per_minute < 0:
             raise ValueError("'max_repeats_per_minute' must be >= 0")
         if LEVELS[self.remote_level] < LEVELS[self.level]:
@@ -82,8 +88,7 @@ class Config(Settings, frozen=True, kw_only=True):
 
     def variable(self, name: str) -> str:
         """An environment variable without the spaces and quotes that env files leave. Empty if unset."""
-        value = os.environ.get(name, "").strip()
-        return value[1:-1].strip() if value.startswith(("'", '"')) and value[1:].endswith(value[0]) else value
+        return variable(name)
 
     def warn(self, text: str) -> None:
         """Tell of a fault of the machine that must not stop the app: once on stderr, and in the log.

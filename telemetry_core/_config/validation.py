@@ -13,6 +13,7 @@ from .._capture import InvalidOptions
 
 T = TypeVar("T")
 
+_UNSET = object()  # a setting that names an empty variable counts as left out
 _WORDS: dict[object, str] = {
     bool: "true or false",
     int: "a whole number",
@@ -24,7 +25,7 @@ _WORDS: dict[object, str] = {
 }
 
 
-def build(cls: type[T], table: object, source: str, prefix: str = "") -> T:
+def build(cls: type[T], table: object, source: str, prefix: str = "", /, **defaults: Any) -> T:
     """Values are never quoted in an error: one of them may be a key or a password."""
     table = _convert(table, Mapping[str, Any], source, prefix.rstrip(".") or "the config")
     assert isinstance(table, dict)
@@ -32,15 +33,22 @@ def build(cls: type[T], table: object, source: str, prefix: str = "") -> T:
     for key in table:
         if key not in fields:
             raise InvalidOptions(f"{source}: unknown key '{prefix}{key}'. {did_you_mean(key, fields)}")
-    for name, field in fields.items():
-        if field.default is field.empty and name not in table:
-            raise InvalidOptions(f"{source}: '{prefix}{name}' is required")
     hints = get_type_hints(cls) if table else {}
-    values = {key: _convert(value, hints[key], source, prefix + key) for key, value in table.items()}
+    values = defaults | _set_only(
+        {key: _convert(value, hints[key], source, prefix + key) for key, value in table.items()}
+    )
+    for name, field in fields.items():
+        if field.default is field.empty and name not in values:
+            raise InvalidOptions(f"{source}: '{prefix}{name}' is required")
     try:
         return cls(**values)
     except ValueError as error:
         raise InvalidOptions(f"{source}: {_explain(error, prefix)}") from None
+
+
+def variable(name: str) -> str:
+    value = os.environ.get(name, "").strip()
+    return value[1:-1].strip() if value.startswith(("'", '"')) and value[1:].endswith(value[0]) else value
 
 
 def require_positive(record: object, *names: str) -> None:
@@ -69,10 +77,19 @@ def _explain(error: ValueError, prefix: str) -> str:
     return f"'{prefix}{text[1:]}" if text.startswith("'") else f"{prefix[:-1]}: {text}".removeprefix(": ")
 
 
+def _set_only(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not _UNSET}
+
+
 def _convert(value: Any, hint: Any, source: str, key: str) -> Any:
     kind, arguments = get_origin(hint) or hint, get_args(hint)
     if kind is UnionType and len(arguments) == 2 and arguments[1] is NoneType:
         return None if value is None else _convert(value, arguments[0], source, key)
+    if kind in (str, Path, Literal) and isinstance(value, Mapping):
+        if value.keys() != {"env"} or not isinstance(value["env"], str):
+            raise InvalidOptions(f"{source}: '{key}' must be a string, or {{ env = \"NAME\" }}")
+        if not (value := variable(value["env"])):
+            return _UNSET
     if kind is Literal and value not in arguments:
         raise InvalidOptions(
             f"{source}: wrong value for '{key}'. {did_you_mean(str(value), map(str, arguments))}"
@@ -81,10 +98,13 @@ def _convert(value: Any, hint: Any, source: str, key: str) -> Any:
         return build(kind, value, source, f"{key}.")
     if kind in (tuple, list) and isinstance(value, list | tuple):
         item_hint = arguments[0] if arguments else Any
-        return kind(_convert(item, item_hint, source, f"{key}[{i}]") for i, item in enumerate(value))
+        items = (_convert(item, item_hint, source, f"{key}[{i}]") for i, item in enumerate(value))
+        return kind(item for item in items if item is not _UNSET)
     if kind in (Mapping, dict) and isinstance(value, Mapping):
         item_hint = arguments[1] if arguments else Any
-        return {str(name): _convert(item, item_hint, source, f"{key}.{name}") for name, item in value.items()}
+        return _set_only(
+            {str(k): _convert(item, item_hint, source, f"{key}.{k}") for k, item in value.items()}
+        )
     if kind is Path and isinstance(value, str | os.PathLike):
         return Path(os.path.expanduser(value))
     if kind is float and type(value) is int:

@@ -4,5 +4,6 @@ safe_event    the only form in which an event leaves
 program_text  `ProgramText`, and the questions that the gate asks about the program
 gate          builds every `SafeEvent`
 masks         applied last, to every text
-fingerprint   which events are the same bug
+fingerprint   which events are the same bug; statement tells a function's statements apart
+users         the installation's id
 """

@@ -1,26 +1,61 @@
-"""Which events are the same bug."""
+"""Which events are the same bug. Lines and data play no part. When in doubt, two events are two bugs."""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
 from hashlib import blake2b
 
+from .._capture import Frame, Stack
+from .program_text import Splitter
 from .safe_event import OTHER_FRAME, SafeException, SafeFrame
+from .statement import statement_key
+
+_COMPREHENSION = re.compile(r"(<locals>\.)?<(listcomp|setcomp|dictcomp|genexpr)>\.?")
 
 
-def fingerprint(exception: SafeException | None, message: str | None, site: SafeFrame) -> str:
-    """Leaves out line numbers and data, so that it survives edits and differing input."""
-    if exception is None:
-        return _digest("", message, site.module, site.function)
-    place = _innermost(exception.frames) or site
-    return _digest(exception.type, exception.message, place.module, place.function)
+class Fingerprinter:
+    def __init__(self, splitter: Splitter) -> None:
+        self._splitter = splitter
+
+    def of_exception(self, chain: list[tuple[SafeException, Stack]], call: Stack, *unit: str | None) -> str:
+        """`chain` starts with the outermost exception. `unit` names the route or job that was running."""
+        outermost, *linked = (self._failure(exception, stack) for exception, stack in chain)
+        # As a set, so that five timeouts in a group, or in a row, are the same bug as three.
+        parts = outermost, sorted(set(linked))
+        if any(frame.in_app for frame in self._splitter.frames(chain[0][1])):
+            return digest(parts)
+        return digest(parts, unit, self._place(call[-1:], None))
+
+    def of_message(self, message: str | None, stack: Stack, *unit: str | None) -> str:
+        is_apps = any(frame.in_app for frame in self._splitter.frames(stack))
+        return digest(message, self._place(stack, message), () if is_apps else unit)
+
+    def _failure(self, exception: SafeException, stack: Stack) -> str:
+        if exception.type == "RecursionError":  # where the stack runs out is chance; the cycle is the bug
+            cycle = (frame for frame in dict.fromkeys(stack) if stack.count(frame) > 2)
+            return digest(exception.type, sorted({_function(safe) for _, safe in self._trusted((*cycle,))}))
+        facts = sorted(exception.facts.items())
+        return digest(exception.type, exception.message, facts, self._place(stack, exception.message))
+
+    def _place(self, stack: Stack, message: str | None) -> object:
+        """The app's functions and its failing statement. Failing that, the innermost library function."""
+        trusted = list(self._trusted(stack))
+        if not (of_the_app := [(frame, safe) for frame, safe in trusted if safe.in_app]):
+            return trusted and _function(trusted[-1][1])
+        functions = dict.fromkeys(_function(safe) for _, safe in of_the_app)  # recursion counts once
+        innermost, safe = of_the_app[-1]
+        return list(functions), _function(safe), statement_key(innermost, message or "")
+
+    def _trusted(self, stack: Stack) -> Iterator[tuple[Frame, SafeFrame]]:
+        for frame in stack:
+            yield from ((frame, safe) for safe in self._splitter.frames((frame,)) if safe != OTHER_FRAME)
 
 
-def _innermost(frames: tuple[SafeFrame, ...]) -> SafeFrame | None:
-    for frame in reversed(frames):
-        if frame.in_app:
-            return frame
-    return next((frame for frame in reversed(frames) if frame != OTHER_FRAME), None)
+def digest(*parts: object) -> str:
+    return blake2b(ascii(parts).encode(), digest_size=16).hexdigest()
 
 
-def _digest(*parts: str | None) -> str:
-    return blake2b("\0".join(part or "" for part in parts).encode(), digest_size=16).hexdigest()
+def _function(frame: SafeFrame) -> tuple[str, str]:
+    """A comprehension has a frame of its own in some versions of Python. It counts as its function."""
+    return str(frame.module), _COMPREHENSION.sub("", frame.function).rstrip(".") or "<module>"

@@ -11,20 +11,22 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property, lru_cache
 from itertools import islice
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from .._capture import LEVELS, Event, ExceptionInfo, LogCall, Site, Stack, clean
 from .._config.schema import Config
 from .._system.encoding import Fragment, to_json
-from .fingerprint import fingerprint
+from .fingerprint import Fingerprinter, digest
 from .masks import mask_tokens
 from .program_text import ProgramText, RevealNothing, Splitter
 from .safe_event import OTHER_FRAME, Breadcrumb, SafeEvent, SafeException, SafeForm, SafeFrame, Scalar
+from .users import installation_id
 
 # Together these keep an event well below the 1 MB that Sentry takes.
 MAX_MESSAGE = 1_000
@@ -35,6 +37,7 @@ MAX_EXCEPTIONS = 25
 MAX_FRAMES = 100
 
 _SCALARS = (str, int, float, bool, type(None))
+_HOLE = re.compile(r"<[^<>]*>")
 _HEX = re.compile(r"[0-9a-f]*")
 _PYTHON = ".".join(map(str, sys.version_info[:3]))
 _OS = {"win32": "Windows", "darwin": "macOS"}.get(sys.platform, sys.platform.title())
@@ -53,6 +56,7 @@ class _PerEvent(Struct):
     breadcrumbs: Fragment
     trace_id: str | None
     span_id: str | None
+    user: str | None
 
 
 class Gate:
@@ -61,7 +65,9 @@ class Gate:
         self._config = config
         self._splitter = splitter
         self._mask = mask
+        self._fingerprinter = Fingerprinter(splitter)
         self._lowest_rank = LEVELS[config.level]
+        self._counts_users = bool(config.user_field or config.installation_id)
         self._listed = {name: ProgramText(name) for name in config.safe_fields}
         # A plugin's mask may change its mind, so with one, nothing is remembered.
         self._compiled = self._compile if mask else lru_cache(maxsize=512)(self._compile)
@@ -70,8 +76,9 @@ class Gate:
         event, splitter = call.event, self._splitter
         info, stack = event.exception, event.site.frames
         chosen = self._choose(info, event, [MAX_EXCEPTIONS]) if info else None
-        digest, shared = self._compiled(
+        fingerprint, shared = self._compiled(
             event.site,
+            event.reported_site,
             event.level,
             chosen[1] if chosen and info and event.raw_message is info.raw_message else self._message(call),
             chosen,
@@ -83,18 +90,46 @@ class Gate:
         fields = self._scalars(self._fields(call), MAX_FIELDS) if call.attested or self._listed else {}
         trace = event.trace if event.trace and is_trace(event.trace) else (None, None)
         crumbs = b"[%b]" % b",".join(self._breadcrumbs(call)) if call.trail else b"[]"
-        own = to_json(_PerEvent(event.id, event.timestamp, fields, Fragment(crumbs), *trace))
-        return SafeForm(event.id, digest, own[:-1] + shared)
+        user = self._user(call) if self._counts_users else None
+        own = to_json(
+            _PerEvent(event.id, event.timestamp, fields, Fragment(crumbs), trace[0], trace[1], user)
+        )
+        return SafeForm(event.id, fingerprint, own[:-1] + shared)
+
+    def amend(self, form: SafeForm, tags: Mapping[str, str], fingerprint: str) -> SafeForm:
+        """Take a hook's tags and grouping. It saw only the safe event, and its author attests the rest."""
+        event = form.event
+        kept = {key: value for key, value in event.tags.items() if tags.get(key) == value}
+        added = ((ProgramText(key), str(value)) for key, value in tags.items() if key not in kept)
+        if fingerprint != event.fingerprint:
+            fingerprint = digest(fingerprint)
+        event = replace(event, tags=kept | self._scalars(added, MAX_FIELDS), fingerprint=fingerprint)
+        return SafeForm(event.id, fingerprint, to_json(event))
+
+    def _user(self, call: LogCall) -> str | None:
+        value = next((value for key, value in self._fields(call) if key == self._config.user_field), None)
+        if type(value) not in (str, int):
+            return self._installation if call.has_consent else None
+        # The masks would make one user of all whose ids look like tokens, as UUIDs do.
+        text = self._let_out(ProgramText(value), MAX_VALUE)
+        return text if text == str(value) else digest(self._config.app, value)
+
+    @cached_property
+    def _installation(self) -> str | None:
+        return installation_id(self._config.directory) if self._config.installation_id else None
 
     def _choose(self, info: ExceptionInfo, event: Event, room: list[int]) -> Chosen:
         room[0] -= 1
+        members = (
+            _each_kind_first(info.members) if info.members and len(info.walk()) > room[0] else info.members
+        )
         return (
             info.site,
             self._splitter.exception_message(info, event),
             tuple(_attested_scalars(info.facts, info.safe_facts)) if info.safe_facts else (),
             self._choose(info.cause, event, room) if info.cause and room[0] else None,
             self._choose(info.context, event, room) if info.context and room[0] else None,
-            info.members and tuple([self._choose(m, event, room) for m in info.members if room[0]]),
+            members and tuple([self._choose(m, event, room) for m in members if room[0]]),
         )
 
     def _message(self, call: LogCall) -> Text:
@@ -140,6 +175,7 @@ class Gate:
     def _compile(
         self,
         site: Site,
+        reported: Site | None,
         level: str,
         message: Text,
         chosen: Chosen | None,
@@ -150,8 +186,17 @@ class Gate:
     ) -> tuple[str, bytes]:
         """The fingerprint, and the end of the JSON object: all that the repeats of a failure share."""
         config, (method, route) = self._config, request or (None, None)
-        frame, *_ = self._frames(site.frames[-1:]) or (OTHER_FRAME,)
-        exception, text = chosen and self._exception(chosen), self._optional(message)
+        text = self._optional(message)
+        # A message with no words of its own may be a helper's, which only its callers tell apart.
+        has_words = text is not None and any(map(str.isalpha, _HOLE.sub("", text)))
+        stack = reported.frames if reported else site.frames[-1:] if chosen or has_words else site.frames
+        *callers, frame = self._frames(stack) or (OTHER_FRAME,)
+        chain: list[tuple[SafeException, Stack]] = []
+        exception, unit = chosen and self._exception(chosen, chain), (route, boundary)
+        if exception:
+            fingerprint = self._fingerprinter.of_exception(chain[::-1], stack, *unit)
+        else:
+            fingerprint = self._fingerprinter.of_message(text, stack, *unit)
         shared = SafeEvent(
             id="",
             timestamp="",
@@ -162,33 +207,38 @@ class Gate:
             environment=config.environment,
             python=_PYTHON,
             os=_OS,
-            fingerprint=fingerprint(exception, text, frame),
+            fingerprint=fingerprint,
             message=text,
             site=frame,
+            callers=tuple(callers),
             exception=exception,
             handled=handled,
             boundary=self._optional(boundary),
             logger=self._optional(logger),
             method=method,
             route=self._optional(route),
-            libraries=self._libraries(site.frames + _all_frames(chosen)),
+            libraries=self._libraries(sum((frames for _, frames in chain), stack)),
+            tags={clean(key): clean(value, MAX_VALUE) for key, value in config.tags.items()},
         )
         data = {
             key: value for key, value in shared.to_dict().items() if key not in _PerEvent.__struct_fields__
         }
-        return shared.fingerprint, b"," + to_json(data)[1:]
+        return fingerprint, b"," + to_json(data)[1:]
 
-    def _exception(self, chosen: Chosen) -> SafeException:
+    def _exception(self, chosen: Chosen, chain: list[tuple[SafeException, Stack]]) -> SafeException:
+        """Each exception is also added to `chain` with its whole stack, the outermost last."""
         site, message, facts, cause, context, members = chosen
-        return SafeException(
+        exception = SafeException(
             self._let_out(self._splitter.class_name(site.cls)),
             self._optional(message),
             self._frames(site.frames),
             self._scalars(facts, MAX_CRUMB_FIELDS),
-            cause and self._exception(cause),
-            context and self._exception(context),
-            tuple(map(self._exception, members)),
+            cause and self._exception(cause, chain),
+            context and self._exception(context, chain),
+            tuple(self._exception(member, chain) for member in members),
         )
+        chain.append((exception, site.frames))
+        return exception
 
     def _frames(self, stack: Stack) -> tuple[SafeFrame, ...]:
         frames = self._splitter.frames(stack)
@@ -224,11 +274,12 @@ class Gate:
         return clean(mask_tokens(self._mask(plain) if self._mask else plain), limit)
 
 
-def _all_frames(chosen: Chosen | None) -> Stack:
-    if chosen is None:
-        return ()
-    site, _, _, cause, context, members = chosen
-    return sum(map(_all_frames, (cause, context, *members)), site.frames)
+def _each_kind_first(members: tuple[ExceptionInfo, ...]) -> tuple[ExceptionInfo, ...]:
+    """For a group that will be cut: a crowd of one failure must not push out another."""
+    kinds: dict[object, ExceptionInfo] = {}
+    for member in members:
+        kinds.setdefault(frozenset(info.site for info in member.walk()), member)
+    return tuple(dict.fromkeys((*kinds.values(), *members)))
 
 
 def _attested_scalars(facts: Any, keys: tuple[str, ...]) -> Iterator[tuple[ProgramText, Any]]:

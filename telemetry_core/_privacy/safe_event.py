@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from msgspec import Struct, convert
+from msgspec.structs import replace
 
 from .._system.encoding import from_json, to_json
 
@@ -93,7 +94,9 @@ class SafeEvent(_Record, frozen=True, kw_only=True):
     message: str | None = None
     """The attested text or the template of the log call's message."""
     site: SafeFrame = OTHER_FRAME
-    """Where the log call stands."""
+    """Where the log call stands, or the caller that its `stacklevel` names."""
+    callers: tuple[SafeFrame, ...] = ()
+    """What led to `site`, the outermost first: with `stack_info`, or for a message with no words."""
     exception: SafeException | None = None
     handled: bool = True
     boundary: str | None = None
@@ -102,6 +105,9 @@ class SafeEvent(_Record, frozen=True, kw_only=True):
     route: str | None = None
     """The pattern that a web request matched, such as `/users/{id}`."""
     fields: Mapping[str, Scalar] = {}
+    tags: Mapping[str, str] = {}
+    user: str | None = None
+    """With `user_field` or `installation_id` in the config: who was affected."""
     libraries: Mapping[str, str] = {}
     """The versions of the public distributions that appear in the stack."""
     breadcrumbs: tuple[Breadcrumb, ...] = ()
@@ -113,6 +119,14 @@ class SafeEvent(_Record, frozen=True, kw_only=True):
     @property
     def time(self) -> datetime:
         return datetime.fromisoformat(self.timestamp)
+
+    def tagged(self, /, **tags: str) -> SafeEvent:
+        """For `telemetry_before_send`: this event, with more tags."""
+        return replace(self, tags={**self.tags, **tags})
+
+    def grouped_by(self, *parts: object) -> SafeEvent:
+        """For `telemetry_before_send`: this event, in one issue with all that are given the same `parts`."""
+        return replace(self, fingerprint="\0".join(map(str, parts)))
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> SafeEvent:

@@ -19,6 +19,7 @@ from .._remote.sending import is_sending
 from .._system.preparation import Preparation
 from .enrich import Enricher
 from .plugins import Plugins, is_async, unique
+from .review import is_ignored, review
 
 _MAX_NESTING = 4
 _LOADING_PATIENCE = 2.0
@@ -34,6 +35,7 @@ class Pipeline:
         self.faults = Faults()
         self.plugins = Plugins(config, objects)
         self._enricher = Enricher(self.plugins, self.faults)
+        self._reviewers = self.plugins.implementations("telemetry_before_send")
         self._remote_rank = LEVELS[config.remote_level]
         mask = self._enricher.mask
         self._gate = self._gate_without_splitter = Gate(config, RevealNothing(), mask)
@@ -67,6 +69,12 @@ class Pipeline:
                 call.trail = ()
             self.local.write(event)
             return
+        if (
+            (ignored := self.config.ignore_errors)
+            and event.exception
+            and is_ignored(event.exception, ignored)
+        ):
+            is_remote = False
         if is_remote and event.exception and not note_sighting(event, is_sent=call.has_consent):
             return  # a server is logging what the middleware has just recorded, and adds nothing
         self._prepare(call, is_remote, on_its_thread)
@@ -103,7 +111,9 @@ class Pipeline:
         try:
             if nesting >= _MAX_NESTING:
                 self._enricher.withhold_unmasked(call)
-                event.safe_form = self._gate_without_plugins.build(call) if is_remote else None
+                event.safe_form = (
+                    self._gate_without_plugins.build(call) if is_remote and not self._reviewers else None
+                )
                 return
             if is_remote and self._gate is self._gate_without_splitter:
                 self.preparation.ensure(_LOADING_PATIENCE)
@@ -114,6 +124,8 @@ class Pipeline:
                 raise_if_meant_for_the_host(error)
                 self.faults.report("the splitter failed, so only the error's type is sent", error)
                 event.safe_form = self._gate_without_splitter.build(call)
+            if self._reviewers and event.safe_form:
+                event.safe_form = review(event.safe_form, self._reviewers, self._gate, self.faults)
         except Exception as error:  # the local sinks still get what there is
             self.faults.report("an event could not be prepared for sending", error)
             self._enricher.withhold_unmasked(call)

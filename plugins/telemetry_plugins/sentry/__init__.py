@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -33,25 +34,25 @@ class Options(Struct, frozen=True):
     dsn_env: str | None = None
     """The variable that holds the DSN. A bare SENTRY_DSN may be a customer's, so it is never read unasked."""
 
-    def __post_init__(self) -> None:
-        if (self.dsn is None) == (self.dsn_env is None):
-            raise ValueError("give either 'dsn' or 'dsn_env'")
-
 
 @hookimpl
 def telemetry_remote_sinks(config: Config) -> list[RemoteSink]:
     from .sink import SentrySink
 
     options = config.options("sentry", Options)
-    dsn = config.variable(options.dsn_env) if options.dsn_env else (options.dsn or "").strip()
+    table = config.plugins.get("sentry", {})
+    if (table.get("dsn") is None) == (table.get("dsn_env") is None):
+        raise config.invalid("plugins.sentry", "needs either 'dsn' or 'dsn_env'")
+    variable = table["dsn"]["env"] if isinstance(table.get("dsn"), Mapping) else options.dsn_env
+    dsn = config.variable(variable) if variable else (options.dsn or "").strip()
     if not dsn:
-        log.warning("the sentry plugin has no DSN, so nothing is sent", dsn_env=options.dsn_env)
+        log.warning("the sentry plugin has no DSN, so nothing is sent", dsn_env=variable)
         return []
     try:
         return [SentrySink(dsn)]
     except ValueError:
         problem = "does not give a DSN of the form https://KEY@HOST/PROJECT"
-        if not options.dsn_env:
+        if not variable:
             raise config.invalid("plugins.sentry.dsn", problem) from None
-    config.warn(f"the variable {options.dsn_env} {problem}, so nothing is sent to Sentry")
+    config.warn(f"the variable {variable} {problem}, so nothing is sent to Sentry")
     return []

@@ -11,21 +11,24 @@ SDK = {"name": "telemetry-core", "version": __version__}
 NO_ADDRESS = "0.0.0.0"
 
 _TAG_KEY = re.compile(r"[a-zA-Z0-9_.:-]{1,32}")
+_SET_BY_THE_SERVER = ("dist", "environment", "level", "logger", "release", "transaction", "user")
 _MAX_TAG = 200
 _MAX_ENVIRONMENT = 64
 
 
 def sentry_event(event: SafeEvent) -> dict[str, Any]:
     facts = event.exception.all_facts() if event.exception else {}
-    tags = {**facts, "app": event.app, "session_id": event.session_id, "boundary": event.boundary}
-    tags["http.method"] = event.method
+    ours = {"app": event.app, "session_id": event.session_id, "boundary": event.boundary}
+    ours["http.method"] = event.method
+    tags = {key: value for key, value in event.fields.items() if key not in _SET_BY_THE_SERVER}
+    tags |= {**facts, **event.tags, **{key: value for key, value in ours.items() if value}}
     payload: dict[str, Any] = {
         "event_id": event.id,
         "timestamp": event.timestamp,
         "level": _level(event.level),
         "platform": "python",
         "sdk": dict(SDK),
-        "user": {"ip_address": NO_ADDRESS},
+        "user": {"ip_address": NO_ADDRESS} | ({"id": event.user} if event.user else {}),
         "environment": event.environment[:_MAX_ENVIRONMENT],
         "fingerprint": [event.fingerprint],
         "tags": {
@@ -53,9 +56,11 @@ def sentry_event(event: SafeEvent) -> dict[str, Any]:
         payload["contexts"]["trace"] = {"trace_id": event.trace_id, "span_id": event.span_id}
     if event.breadcrumbs:
         payload["breadcrumbs"] = {"values": [_breadcrumb(crumb) for crumb in event.breadcrumbs]}
+    if event.exception is None or event.callers:
+        frames = [_frame(frame) for frame in (*event.callers, event.site)]
+        payload["threads"] = {"values": [{"current": True, "stacktrace": {"frames": frames}}]}
     if event.exception is None:
         payload["logentry"] = {"formatted": event.message or "<*>"}
-        payload["threads"] = {"values": [{"current": True, "stacktrace": {"frames": [_frame(event.site)]}}]}
         return payload
     if event.message and event.message != event.exception.message:
         payload["logentry"] = {"formatted": event.message}

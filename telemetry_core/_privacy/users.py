@@ -1,0 +1,24 @@
+"""The random id that lets a server count installations. It is made from nothing on this machine."""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from .._system.files import open_private
+
+_ID = re.compile(rb"[0-9a-f]{32}")
+
+
+def installation_id(directory: Path) -> str | None:
+    """None if the directory cannot keep one. Processes that race all append, and the first id counts."""
+    path, flags = str(directory / "installation.v1"), os.O_RDWR | os.O_CREAT | os.O_APPEND
+    with suppress(OSError), open(open_private(path, flags), "a+b", buffering=0) as file:
+        for _ in range(2):
+            file.seek(0)
+            if found := _ID.search(file.read(4096)):
+                return found[0].decode()
+            file.write(os.urandom(16).hex().encode() + b"\n")
+    return None
