@@ -1,4 +1,4 @@
-"""Slow imports, put off until they are needed, and run on one of the host's threads: ours import nothing."""
+"""Slow imports, put off until they are needed, and run under a lock that a fork waits for."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from .._capture import raise_if_meant_for_the_host, release
 from .._capture.unpatched import threads
-from .worker import is_our_thread
+from .worker import Worker, is_our_thread
 
 _FRAMES_FOR_IMPORTS = 250
 
@@ -24,21 +24,33 @@ class Preparation:
         return self._prepare is None
 
     def ensure(self, patience: float = 0) -> bool:
-        """Whether it is done. If it is not, a later call tries again."""
-        if self.is_done or sys.is_finalizing() or _is_stack_nearly_full() or is_our_thread():
+        """Whether it is done. If it is not, a later call tries again.
+
+        It runs on the calling thread. If that has little stack left, a caller with `patience` waits while
+        a new thread runs it.
+        """
+        if self.is_done or sys.is_finalizing() or is_our_thread():
             return self.is_done
-        try:
-            # It is under way on this very thread if a signal handler, or a module being imported, logs.
-            if self._lock.acquire(timeout=patience) and not self._under_way:
-                self._run()
-        finally:
-            release(self._lock)
+        if not _is_stack_nearly_full():
+            self._run_in_turn(patience)
+        elif patience and not self._under_way:
+            helper = Worker("telemetry-prepare", lambda: self._run_in_turn(patience))
+            if helper.wake():
+                helper.join(patience)
         return self.is_done
 
     def wait(self, timeout: float) -> None:
         """For a fork, which would hang its child if another thread were in the middle of an import."""
         try:
             self._lock.acquire(timeout=timeout)
+        finally:
+            release(self._lock)
+
+    def _run_in_turn(self, patience: float) -> None:
+        try:
+            # It is under way on this very thread if a signal handler, or a module being imported, logs.
+            if self._lock.acquire(timeout=patience) and not self._under_way:
+                self._run()
         finally:
             release(self._lock)
 

@@ -1,0 +1,145 @@
+"""A run pays for the splitter and for HTTP only at its first error, and routine messages take a short way."""
+
+import json
+
+import pytest
+
+SLOW = ["importlib.metadata", "sentry_sdk", "ssl", "telemetry_plugins.splitter", "urllib3"]
+TEMPLATE = "no account for <*>"
+
+
+@pytest.mark.parametrize("with_sentry", [False, True])
+def test_a_run_without_an_error_loads_nothing_that_only_errors_need(app, server, with_sentry):
+    app.config["packages"] = ["__main__", "app"]  # a package, so that its version is looked up
+    if with_sentry:
+        app.send_to(server.dsn)
+    program = f"""
+        with configure(CONFIG) as telemetry:
+            for n in range(3):
+                log.info("step", n=n)
+            log.warning("odd", exc=KeyError("k"))
+            if sys.argv[1:]:
+                log.error("failed")
+            assert telemetry.flush(30)
+        print(*(name for name in {SLOW} if name in sys.modules))
+    """
+    assert app.run(program).stdout.split() == []
+    assert app.messages == ["step", "step", "step", "odd"]
+
+    loaded = app.run(program, "fail").stdout.split()
+    assert "telemetry_plugins.splitter" in loaded
+    assert ("ssl" in loaded) == with_sentry
+    assert len(server.events) == with_sentry
+
+
+FAIL = """
+import atexit
+
+def fail(*_):
+    assert "telemetry_plugins.splitter" not in sys.modules
+    try:
+        raise LookupError(f"no account for {sys.argv[1]}")
+    except LookupError as error:
+        log.error(error)
+
+def descend(depth):
+    return descend(depth - 1) if depth else fail()
+"""
+FIRST_ERRORS = {
+    "exit handler": "configure(CONFIG); atexit.register(fail)",
+    "exit handler from before configure": "atexit.register(fail); configure(CONFIG)",
+    "signal handler": "configure(CONFIG); signal.signal(signal.SIGTERM, fail); signal.raise_signal(15)",
+    "forked child": "configure(CONFIG); os.wait() if os.fork() else (fail(), os._exit(0))",
+    "nearly full stack": "configure(CONFIG); descend(sys.getrecursionlimit() - 60)",
+}
+
+
+@pytest.mark.parametrize("place", FIRST_ERRORS)
+def test_the_first_error_gets_its_template_wherever_it_comes_from(app, server, place):
+    app.send_to(server.dsn)
+    assert app.run(FAIL + FIRST_ERRORS[place], "jane").stderr == ""
+    (record,) = app.records
+    assert (record["message"], record["safe"]["exception"]["message"]) == ("no account for jane", TEMPLATE)
+    assert {event["exception"]["values"][0]["value"] for event in server.events} == {TEMPLATE}
+    assert b"jane" not in server.received
+
+
+def test_after_prepare_the_first_error_imports_nothing(app, server):
+    app.send_to(server.dsn)
+    done = app.run("""
+        telemetry = configure(CONFIG)
+        telemetry.prepare()
+        loaded = set(sys.modules)
+        try:
+            int("jane")
+        except ValueError as error:
+            log.error(error)
+        assert telemetry.flush(30)
+        print(*set(sys.modules) - loaded)
+    """)
+    assert (done.stdout.split(), len(server.events)) == ([], 1)
+
+
+ROUTINE = r"""
+    from telemetry_core._capture import router
+
+    slowly = {"jsonl": {"flush_interval": 600}}
+    configure(CONFIG | {"level": "debug", "version": "1.0", "safe_fields": ["plan"], "plugins": slowly})
+    write_plain, short = router.write_plain, []
+
+    def watched(new_id, *rest):
+        if taken := write_plain(new_id, *rest):
+            short.append(new_id)
+        return taken
+
+    router.write_plain = watched if sys.argv[1] == "short" else None
+    user = sys.argv[2]
+    log.info("the first line begins a batch")
+    ids = [
+        log.info("no fields"),
+        log.debug("a detail", n=1),
+        log.info(f"hello {user}", user=user, ratio=0.5, ok=True, nothing=None),
+        log.info("a listed field", plan="pro"),
+        log.info('naïve "quotes"\n', text="日本\t"),
+    ]
+    with log.context(user="outer", plan="free"):
+        ids.append(log.info("in a context", user=user))
+    os.environ["DO_NOT_TRACK"] = "1"
+    ids.append(log.info("without consent"))
+    del os.environ["DO_NOT_TRACK"]
+
+    # Each of these needs work that only the usual way does.
+    log.info(f"fetching https://{user}:hunter2@example.com/")
+    log.info("a query", url="https://example.com/?token=hunter2")
+    log.info("an attested field", attempt=Safe(2))
+    log.info("odd values", nan=float("nan"), huge=10**30)
+    log.info("a lone surrogate", text="\udc80")
+    log.info("a long value", text="x" * 100_000)
+    items = [1]
+    log.info("a list that changes", items=items)
+    items.append(2)
+    with log.context(tier=Safe("gold")):
+        log.info("in an attested context")
+    log.error("failed")
+    print(sum(each in short for each in ids))
+"""
+
+
+def without_what_differs_between_runs(pairs):
+    return [(key, value) for key, value in pairs if key not in ("id", "timestamp", "session_id", "pid")]
+
+
+def test_the_short_way_gives_the_same_lines_and_breadcrumbs_as_the_usual_way(app):
+    assert [app.run(ROUTINE, way, "jane").stdout for way in ("short", "usual")] == ["7\n", "0\n"]
+    lines = [json.loads(line, object_pairs_hook=without_what_differs_between_runs) for line in app.lines]
+    assert len(lines) == 2 * 17
+    assert lines[:17] == lines[17:]
+
+    *earlier, error = app.records[:17]
+    crumbs = error["safe"]["breadcrumbs"]
+    consented = [record for record in earlier if record["message"] != "without consent"]
+    assert [crumb["timestamp"] for crumb in crumbs] == [record["timestamp"] for record in consented]
+    assert [(crumb["message"], crumb["fields"]) for crumb in crumbs[3:5]] == [
+        ("hello <*>", {}),
+        ("a listed field", {"plan": "pro"}),
+    ]
