@@ -64,6 +64,14 @@ def test_the_first_error_gets_its_template_wherever_it_comes_from(app, server, p
     assert b"jane" not in server.received
 
 
+def test_close_counts_a_first_error_that_had_no_stack_left(app):
+    source = "t = configure(CONFIG); descend(sys.getrecursionlimit() - 10); print(t.close().ok)"
+    done = app.run(FAIL + source, "jane")
+    assert done.stdout == "False\n"
+    assert "1 events did not reach sink 'jsonl'" in done.stderr
+    assert app.messages == ["events were dropped before they reached a sink"]
+
+
 def test_after_prepare_the_first_error_imports_nothing(app, server):
     app.send_to(server.dsn)
     done = app.run("""

@@ -87,6 +87,7 @@ class Telemetry:
             self._try_once_more(deadline)
             failures += self._close_remote(())
             with router.gate:
+                self._count_lost()
                 self._detach()
                 failures += self._close_local(_hand_on, (), deadline)
             self._conclude(failures)
