@@ -1,6 +1,6 @@
 """CPU time of telemetry-core and its peers, interleaved in one run, under default settings.
 
-    python benchmarks/speed.py
+    PYTHONPATH=tests python benchmarks/speed.py
 
 Each measurement is a fresh process, and each tool's fastest round counts, since noise only adds time.
 A round is valid only if every event reached the file or the server.
@@ -38,10 +38,11 @@ def measure(work, tool, count, dsn=""):
         env = os.environ | {"SENTRY_AGENT_HINTS": "0", "no_proxy": "127.0.0.1"}
         env.pop("PYTHONDONTWRITEBYTECODE", None)  # the peers were compiled when they were installed
         result = json.loads(subprocess.check_output(command, env=env))
-        if work in ("message", "exception"):
+        if work in ("message", "exception", "breadcrumbs"):
             files = [file for file in Path(directory).rglob("*") if file.suffix in (".log", ".jsonl")]
             written = sum(b"order failed" in line for f in files for line in f.open("rb"))
-            assert written == count + 1, f"{tool} wrote {written} of {count + 1}"
+            logged = count + 1 + 20 * (work == "breadcrumbs")
+            assert written == logged, f"{tool} wrote {written} of {logged}"
     return result
 
 
@@ -68,6 +69,12 @@ def scaling():
     print(f"{large['peak_kb'] / small['peak_kb']:.2f}x the peak memory ({large['peak_kb'] / 1000:.0f} MB)")
 
 
+def distinct_sites():
+    """The smaller run is long enough to fill every cache."""
+    small, large = (measure("sites", OURS, count)["peak_kb"] / 1000 for count in (20_000, 100_000))
+    print(f"100,000 distinct sites against 20,000: {large / small:.2f}x the peak memory ({large:.0f} MB)")
+
+
 def draining(server):
     for sink in ("sentry", "otel"):
         server.answer = Reply(401)
@@ -90,15 +97,17 @@ def draining(server):
 
 def main():
     with Server() as server:
-        compare("exception, 10 frames and a cause, to disk", "exception", LOGGERS, 1000, 5)
+        compare("exception, 10 frames, a cause raised in C, 3 fields", "exception", LOGGERS, 1000, 3)
+        compare("the same with 20 breadcrumbs", "breadcrumbs", LOGGERS, 1000, 2)
         compare("message with 3 fields, to disk", "message", LOGGERS, 30_000, 1.5)
         compare("caller's cost of an error with Sentry on", "capture", ["sentry-sdk"], 90, 10, server)
         compare("disabled level", "disabled", ["logging"], 1_000_000, 1)
         compare("import", "import", ["logging"], 1, 2)
-        compare("import and configure", "start", ["sentry-sdk"], 1, 1 / 0.6, server)
-        compare("import and configure with Sentry on", "start-sentry", ["sentry-sdk"], 1, 1 / 1.25, server)
+        compare("import and configure", "start", ["sentry-sdk"], 1, 2, server)
+        compare("import and configure with Sentry on", "start-sentry", ["sentry-sdk"], 1, 2, server)
         draining(server)
     scaling()
+    distinct_sites()
 
 
 if __name__ == "__main__":

@@ -7,11 +7,15 @@ WORK, TOOL, COUNT, DIRECTORY, DSN = sys.argv[1:]
 COUNT = int(COUNT)
 
 
+def parse(text):
+    return int(text)  # raises in C, so no statement spells the message
+
+
 def bill(order):
     try:
-        raise LookupError(f"no price for order {order}")
-    except LookupError as error:
-        raise ValueError(f"cannot bill order {order}") from error
+        parse(f"x{order}")
+    except ValueError as error:
+        raise RuntimeError(f"cannot bill order {order}") from error
 
 
 # A line each: in place of a recursion's frames, the peers would write "Previous line repeated".
@@ -30,7 +34,15 @@ LAYERS = [
 def failure(order):
     try:
         LAYERS[0](order)
-    except ValueError as error:
+    except RuntimeError as error:
+        return error
+
+
+def failure_at_a_new_site(order):
+    """Each copy of the code is a site of its own, as in a program that generates code."""
+    try:
+        type(bill)(bill.__code__.replace(), globals())(order)
+    except RuntimeError as error:
         return error
 
 
@@ -41,8 +53,8 @@ def ours(sentry=False):
     telemetry = configure({"directory": DIRECTORY} | (remote if sentry else {}))
     return {
         "message": lambda n: log.info("order failed", user="jane", order=n, total=9.5),
-        "exception": lambda error: log.error("order failed", exc=error),
-        "capture": lambda error: log.error(error),
+        "exception": lambda error: log.error("order failed", exc=error, user="jane", order=7, total=9.5),
+        "capture": lambda error: log.error("order failed", exc=error),
         "disabled": lambda n: log.debug("order failed"),
         "flush": lambda: telemetry.flush(60),
     }
@@ -54,10 +66,11 @@ def standard(name):
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(process)d %(message)s"))
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
+    template = "order failed user=%s order=%s total=%s"
     return {
-        "message": lambda n: logger.info("order failed user=%s order=%s total=%s", "jane", n, 9.5),
+        "message": lambda n: logger.info(template, "jane", n, 9.5),
         "exception": lambda error: logger.error(
-            "order failed", exc_info=(ValueError, error, error.__traceback__)
+            template, "jane", 7, 9.5, exc_info=(RuntimeError, error, error.__traceback__)
         ),
         "disabled": lambda n: logger.debug("order failed"),
         "flush": handler.flush,
@@ -73,7 +86,9 @@ def loguru():
     )
     return {
         "message": lambda n: logger.info("order failed", user="jane", order=n, total=9.5),
-        "exception": lambda error: logger.opt(exception=error).error("order failed"),
+        "exception": lambda error: logger.opt(exception=error).error(
+            "order failed", user="jane", order=7, total=9.5
+        ),
         "flush": logger.complete,
     }
 
@@ -99,7 +114,9 @@ def structlog():
     logger = structlog.get_logger().bind()
     return {
         "message": lambda n: logger.info("order failed", user="jane", order=n, total=9.5),
-        "exception": lambda error: logger.error("order failed", exc_info=error),
+        "exception": lambda error: logger.error(
+            "order failed", exc_info=error, user="jane", order=7, total=9.5
+        ),
         "flush": file.flush,
     }
 
@@ -130,8 +147,14 @@ def run():
         for n in range(COUNT):
             tool["message"](n) if n % 100 else tool["exception"](failure(n))
         return time.process_time() - start
-    call = tool[WORK]
-    first, *rest = map(failure if WORK in ("exception", "capture") else int, range(COUNT + 1))
+    if WORK == "sites":
+        for n in range(COUNT):
+            tool["exception"](failure_at_a_new_site(n))
+        return time.process_time() - start
+    for n in range(20 if WORK == "breadcrumbs" else 0):
+        tool["message"](n)
+    call = tool["exception" if WORK == "breadcrumbs" else WORK]
+    first, *rest = map(int if WORK in ("message", "disabled") else failure, range(COUNT + 1))
     call(first)
     tool["flush"]()
     clock = time.thread_time if WORK == "capture" else time.process_time
