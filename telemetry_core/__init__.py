@@ -31,10 +31,22 @@ __all__ = [
 
 
 def configure(config: ConfigSource = None, *, plugins: Iterable[object] = ()) -> Telemetry:
-    """Attach the sinks and replay what was logged so far. A second call replaces the first.
+    """Start writing the log, and sending errors if the config names a remote sink.
 
-    `config` is the path of a TOML file, or a mapping of the same shape. Objects in `plugins`
-    are enabled. Raises `InvalidOptions` or `AssemblyFailed`, and then changes nothing.
+    Call it once, early, in the application. A library only logs, and never calls this.
+
+        configure("telemetry.toml")
+        configure({"app": "myapp", "enable": ["sentry"], "plugins": {"sentry": {"dsn_env": "MYAPP_DSN"}}})
+
+    `config` is the path of a TOML file, or a mapping of the same shape. Without it, the app is named after
+    the calling package or script, the log goes to the user's state directory, and nothing is sent.
+    `plugins` are modules or objects with `@hookimpl` methods, enabled besides those that the config names.
+
+    What was logged before the call is written now. The returned `Telemetry` closes itself at exit, so keep
+    it only to flush or to read its counts. A second call replaces the first.
+
+    Raises `InvalidOptions` for a wrong setting and `AssemblyFailed` for a plugin that cannot be set up.
+    In both cases an earlier configuration stays in force.
     """
     from ._config.loading import Program, load_config
     from ._runtime.lifecycle import start

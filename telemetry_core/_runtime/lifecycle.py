@@ -31,7 +31,15 @@ _current: Telemetry | None = None
 
 
 class Telemetry:
-    """The running pipeline, as `configure()` returns it. As a context manager, it closes on leaving."""
+    """The running pipeline, as `configure()` returns it. It closes itself at exit.
+
+        with configure("telemetry.toml") as telemetry:
+            run_job()
+            if not telemetry.flush(timeout=30):
+                print(telemetry.stats())
+
+    Leaving the `with` block records an exception that escapes it, closes, and lets the exception go on.
+    """
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
@@ -42,6 +50,7 @@ class Telemetry:
 
     @property
     def config(self) -> Config:
+        """The settings in force, with the defaults filled in."""
         return self._pipeline.config
 
     @property
@@ -50,13 +59,19 @@ class Telemetry:
         return [sender.name for sender in self._pipeline.senders]
 
     def prepare(self) -> None:
-        """Load now what the first error would load. Call it before `chroot` or before giving up root."""
+        """Import now what the first error would import: the splitter, HTTP and TLS. Connects to nothing.
+
+        Call it before `chroot` or before giving up root, if Python's own files cannot be read afterwards.
+        """
         self._pipeline.preparation.ensure()
         for sender in self._pipeline.senders:
             sender.preparation.ensure()
 
     def flush(self, timeout: float = 2.0) -> bool:
-        """Whether, within `timeout` seconds, all since the last flush was written and delivered."""
+        """Write what is buffered, and wait at most `timeout` seconds for delivery.
+
+        False if an event still waits, or if one has been dropped since the last flush.
+        """
         if self._report is not None:
             return self._report.ok
         deadline = time.monotonic() + timeout
@@ -72,7 +87,7 @@ class Telemetry:
         return written and all(delivered) and dropped <= earlier
 
     def stats(self) -> dict[str, SinkStats]:
-        """Counts per sink, by name."""
+        """How many events each sink has written, sent, folded, pending and dropped, by the sink's name."""
         self._count_lost()
         return {part.name: part.stats() for part in self._pipeline.outlets}
 
