@@ -47,7 +47,7 @@ class LocalSinks:
         self._echo = 0
         """How many times in a row the event being written was provoked by writing another."""
         self._deferred: deque[tuple[Event, int, list[SinkState]]] = deque()
-        self._timer = Worker("telemetry-flush", self._flush_due)
+        self._timer = Worker(self._flush_due)
 
     def write(self, event: Event) -> None:
         if not self._exclusively(self._write, event):

@@ -29,7 +29,6 @@ class LogWriter:
     def __init__(self, config: Config, policy: FlushPolicy, retention: Retention) -> None:
         self.flush_policy = policy
         self._flush_rank = LEVELS.get(policy.flush_level, 100)
-        self._config = config
         self._logs = logs_directory(config.directory)
         self._journals = journals_directory(config.directory)
         self._appender = Appender(self._logs, retention)
@@ -121,7 +120,7 @@ class LogWriter:
         self._lines, self._size, self._begun_at = [], 0, None
         self._flush_rank = 0  # a child may end without its exit handlers
         self._appender.close()  # an inherited descriptor would share the parent's lock
-        self._encoder = Encoder(self._config.session_id, self._config.version)
+        self._encoder = Encoder(self._encoder.session_id, self._encoder.version)
 
     def _begin_a_batch(self, line: bytes, event: Event) -> None:
         """A line that is to be written at once needs the journal only if that fails."""

@@ -36,16 +36,12 @@ def sweep(config: Config, in_use: list[str], report: Callable[..., None]) -> Non
         if not config.consent or (
             directory not in in_use and not outbox.trim() and _is_stale(directory, config)
         ):
-            _remove_tree(directory)
+            import shutil  # slow to import, and seldom needed
+
+            shutil.rmtree(directory, ignore_errors=True)
         for name in names_in(directory):
             if name.endswith(PARTIAL) and _is_stale(outbox.files.path(name), config):
                 outbox.files.remove(name)
-
-
-def _remove_tree(directory: str) -> None:
-    import shutil  # slow to import, and seldom needed
-
-    shutil.rmtree(directory, ignore_errors=True)
 
 
 def _hashed(text: str) -> str:

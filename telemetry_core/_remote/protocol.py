@@ -15,7 +15,7 @@ class RemoteSink(Protocol):
     It may also have:
 
     - `max_batch`, the most events that one `send` takes (default 1);
-    - `prepare()`, called on the program's own thread before the first `send`. Slow imports belong there:
+    - `prepare()`, called before the first `send`, and never on the sender thread. Slow imports belong there:
       `configure()` should not pay for them, and a fork during an import on the sender thread hangs the child.
       It must not wait for the network;
     - `close()`.

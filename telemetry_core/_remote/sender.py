@@ -50,7 +50,7 @@ class Sender:
         self.outbox = Outbox(self._config, self.directory, self._report)
         self._storms = Storms(self.outbox, self._config.max_repeats_per_minute)
         self._delivery = Delivery(self.sink, self.outbox, self._report)
-        self.worker = Worker(f"telemetry-send-{self.name}", self._step)
+        self.worker = Worker(self._step)
         self._late_worker = LateWorker(self._step)
         self._schedule = Schedule()
         self._locked_out = self._parked = self._awake = False

@@ -34,7 +34,7 @@ class Preparation:
         if not _is_stack_nearly_full():
             self._run_in_turn(patience)
         elif patience and not self._under_way:
-            helper = Worker("telemetry-prepare", lambda: self._run_in_turn(patience))
+            helper = Worker(lambda: self._run_in_turn(patience))
             if helper.wake():
                 helper.join(patience)
         return self.is_done

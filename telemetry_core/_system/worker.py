@@ -24,8 +24,7 @@ class Worker:
     The thread is not a `threading.Thread`, which gevent and eventlet change even while it runs.
     """
 
-    def __init__(self, name: str, step: Callable[[], float | None]) -> None:
-        self.name = name
+    def __init__(self, step: Callable[[], float | None]) -> None:
         self._step = step
         self._running = threads.allocate_lock()
         self._bell = threads.allocate_lock()  # unlocked means rung
