@@ -16,6 +16,7 @@ from itertools import takewhile
 from stat import S_ISREG
 from time import monotonic
 
+from .._capture import raise_if_from_signal_handler
 from .._system.files import OwnFile, names_in, remove, try_lock, write_all
 from .appender import Appender
 from .paths import LogName
@@ -91,7 +92,8 @@ def has_room(path: str) -> bool:
         return True
     try:
         disk = os.statvfs(path)
-    except OSError:  # nothing has been written yet
+    except OSError as error:  # nothing has been written yet
+        raise_if_from_signal_handler(error)
         return True
     return disk.f_bavail * disk.f_frsize >= 2 * SIZE or not disk.f_blocks  # some file systems tell no size
 
