@@ -80,7 +80,8 @@ def read_at(fd: int, offset: int, size: int) -> bytes:
 def names_in(directory: str) -> list[str]:
     try:
         return os.listdir(directory)
-    except OSError:
+    except OSError as error:
+        raise_if_from_signal_handler(error)
         return []
 
 
