@@ -30,7 +30,7 @@ def telemetry_local_sinks(config: Config) -> Iterable[LocalSink]:
 
 @hookspec
 def telemetry_remote_sinks(config: Config) -> Iterable[RemoteSink]:
-    """Sinks that get safe events. Not called when consent is withheld."""
+    """Sinks that get safe events. Not called with `remote = false` or `DO_NOT_TRACK`."""
 
 
 @hookspec

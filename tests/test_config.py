@@ -47,7 +47,7 @@ def test_the_full_example_shows_every_key_with_its_real_default():
         ('levle = "info"', "unknown key 'levle'. Did you mean 'level'?"),
         ('level = "INFO"', "wrong value for 'level'. Did you mean 'info'?"),
         ('level = "warn"', "wrong value for 'level'. Did you mean 'warning'?"),
-        ('remote = "false"', "'remote' must be true or false, not str"),
+        ('remote = "false"', "'remote' must be true, false or \"ask\""),
         ('packages = "myapp"', "'packages' must be a list, not str"),
         ("version = 1.4", "'version' must be a string, not float"),
         ("max_repeats_per_minute = -1", "'max_repeats_per_minute' must be >= 0"),

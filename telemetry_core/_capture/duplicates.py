@@ -74,5 +74,10 @@ def note_sighting(event: Event, *, is_sent: bool) -> bool:
     return True
 
 
+def forget_sightings() -> None:
+    """For when the reports so far will never be sent."""
+    _notes.clear()
+
+
 def _route(event: Event) -> object:
     return (event.site.frames[-1], event.logger) if event.site.frames else event.message

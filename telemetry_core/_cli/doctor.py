@@ -103,6 +103,8 @@ def _hidden(key: str, value: Any) -> Any:
 def _consent(config: Config) -> str:
     if do_not_track():
         return "off: DO_NOT_TRACK is set"
+    if config.remote == "ask":
+        return f'{config.consent_state}: remote = "ask"'
     return "allowed" if config.remote else "off: remote = false"
 
 

@@ -19,7 +19,9 @@ def flush(config: Config, timeout: float) -> None:
     telemetry = start(config, ())
     delivered = telemetry.flush(timeout)
     sinks = telemetry.close(0).sinks
-    if not config.consent:
+    if config.consent_state == "undecided":
+        click.echo("Nothing is sent until the user has agreed; see the `consent` command.")
+    elif not config.consent:
         click.echo("Sending is switched off, so nothing is kept for it.")
     elif not telemetry.remote_sinks:
         raise click.ClickException(

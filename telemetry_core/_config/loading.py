@@ -29,7 +29,7 @@ class Program(NamedTuple):
     def of(cls, module_globals: Mapping[str, Any]) -> Program:
         spec = module_globals.get("__spec__")
         package = (spec.name if spec else module_globals.get("__name__", "__main__")).partition(".")[0]
-        if package not in ("__main__", "__mp_main__"):
+        if package not in ("__main__", "__mp_main__", "<run_path>"):
             return cls(package, package)
         script = Path(os.path.abspath(module_globals.get("__file__") or "python"))
         name = script.parent.stem if script.stem == "__main__" else script.stem

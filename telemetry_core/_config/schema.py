@@ -11,6 +11,7 @@ from msgspec import Struct, field
 
 from .. import log
 from .._capture import LEVELS, InvalidOptions, do_not_track, notice
+from .answer import State, read_answer
 from .validation import build, require_positive, variable
 
 T = TypeVar("T")
@@ -38,7 +39,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     environment: str = "production"
     level: Level = "info"
     remote_level: Level = "error"
-    remote: bool = True
+    remote: bool | Literal["ask"] = True
     safe_fields: tuple[str, ...] = ()
     ignore_errors: tuple[str, ...] = ()
     tags: Mapping[str, str] = {}
@@ -59,6 +60,8 @@ class Settings(Struct, frozen=True, kw_only=True):
                 raise ValueError(f"'{key}' must list the names of packages, such as \"myapp\"")
         if not all(part.isidentifier() for name in self.ignore_errors for part in name.split(".")):
             raise ValueError("'ignore_errors' must list the names of exception classes")
+        if type(self.remote) is not bool and self.remote != "ask":
+            raise ValueError("'remote' must be true, false or \"ask\"")
         if self.max_repeats_per_minute < 0:
             raise ValueError("'max_repeats_per_minute' must be >= 0")
         if LEVELS[self.remote_level] < LEVELS[self.level]:
@@ -79,8 +82,15 @@ class Config(Settings, frozen=True, kw_only=True):
 
     @property
     def consent(self) -> bool:
-        """Whether anything may be sent, or kept for sending."""
-        return self.remote and not do_not_track()
+        """Whether anything may be sent at this moment."""
+        return self.consent_state == "granted"
+
+    @property
+    def consent_state(self) -> State:
+        """While it is "undecided", events are kept for sending, and none is sent."""
+        if not self.remote or do_not_track():
+            return "denied"
+        return "granted" if self.remote is True else read_answer(self.directory, self.app)
 
     def options(self, plugin: str, cls: type[T]) -> T:
         """The table `[plugins.<plugin>]`, checked against a dataclass, attrs class or msgspec Struct."""

@@ -7,14 +7,15 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from .._system.files import open_private
+from .._system.files import open_private, remove
 
+_NAME = "installation.v1"
 _ID = re.compile(rb"[0-9a-f]{32}")
 
 
 def installation_id(directory: Path) -> str | None:
     """None if the directory cannot keep one. Processes that race all append, and the first id counts."""
-    path, flags = str(directory / "installation.v1"), os.O_RDWR | os.O_CREAT | os.O_APPEND
+    path, flags = str(directory / _NAME), os.O_RDWR | os.O_CREAT | os.O_APPEND
     with suppress(OSError), open(open_private(path, flags), "a+b", buffering=0) as file:
         for _ in range(2):
             file.seek(0)
@@ -22,3 +23,7 @@ def installation_id(directory: Path) -> str | None:
                 return found[0].decode()
             file.write(os.urandom(16).hex().encode() + b"\n")
     return None
+
+
+def forget_installation(directory: Path) -> None:
+    remove(str(directory / _NAME))

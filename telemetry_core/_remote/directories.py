@@ -28,20 +28,31 @@ def outboxes(directory: os.PathLike[str]) -> list[str]:
     ]
 
 
+def discard_others(config: Config, in_use: list[str]) -> None:
+    """Delete what waits for former destinations."""
+    root = _app_directory(config)
+    for directory in {os.path.join(root, name) for name in names_in(root)} - {*in_use}:
+        _remove_tree(directory)
+
+
 def sweep(config: Config, in_use: list[str], report: Callable[..., None]) -> None:
     """Without consent, delete all that waits. With it, expire what waits for former destinations."""
     root = _app_directory(config)
     for directory in (os.path.join(root, name) for name in names_in(root)):
         outbox = Outbox(config, directory, report)
-        if not config.consent or (
+        if config.consent_state == "denied" or (
             directory not in in_use and not outbox.trim() and _is_stale(directory, config)
         ):
-            import shutil  # slow to import, and seldom needed
-
-            shutil.rmtree(directory, ignore_errors=True)
+            _remove_tree(directory)
         for name in names_in(directory):
             if name.endswith(PARTIAL) and _is_stale(outbox.files.path(name), config):
                 outbox.files.remove(name)
+
+
+def _remove_tree(directory: str) -> None:
+    import shutil  # slow to import, and seldom needed
+
+    shutil.rmtree(directory, ignore_errors=True)
 
 
 def _hashed(text: str) -> str:

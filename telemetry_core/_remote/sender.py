@@ -9,7 +9,7 @@ from functools import partial
 
 from .._config.schema import Config
 from .._local.reports import Faults, SinkStats
-from .._privacy.safe_event import SafeForm
+from .._privacy.safe_event import SafeEvent, SafeForm
 from .._system.preparation import Preparation
 from .._system.worker import Worker
 from . import policy
@@ -93,6 +93,18 @@ class Sender:
         self._not_before = 0
         self._storms.seal()
         return not self._is_idle() and self._hurry(at_once=True)
+
+    def waiting(self) -> list[SafeEvent]:
+        self._storms.seal()
+        return list(filter(None, map(self.outbox.load, self.outbox.entries())))
+
+    def discard(self) -> None:
+        """Delete what waits. The user has asked for that, so it is no loss."""
+        self._storms.seal()
+        self.outbox.ledger.open(create=False)
+        for entry in self.outbox.entries():
+            self.outbox.ledger.note_gone(entry.id)
+            self.outbox.files.remove(entry.name)
 
     def wait_until_sent(self, deadline: float) -> bool:
         while not self._is_idle():
@@ -185,7 +197,9 @@ class Sender:
 
     def _wake(self, patience: float = 0) -> bool:
         """`patience` is how long to wait for another thread that is preparing the sink."""
-        if self._closed or not self.preparation.ensure(min(max(patience, 0), _IMPORT_PATIENCE)):
+        if self._closed or not self._config.consent:
+            return False
+        if not self.preparation.ensure(min(max(patience, 0), _IMPORT_PATIENCE)):
             return False
         self._awake = True
         if self.worker.wake():

@@ -7,7 +7,14 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
-from .._capture import LEVELS, AssemblyFailed, LogCall, note_sighting, raise_if_meant_for_the_host
+from .._capture import (
+    LEVELS,
+    AssemblyFailed,
+    LogCall,
+    do_not_track,
+    note_sighting,
+    raise_if_meant_for_the_host,
+)
 from .._config.schema import Config
 from .._local.reports import Faults
 from .._local.sink_state import LocalSink, SinkState
@@ -47,9 +54,10 @@ class Pipeline:
         names: dict[str, Any] = {}
         local = {"test": only_sink} if only_sink else self._sinks("telemetry_local_sinks", ("write",), names)
         self.local = LocalSinks(local, self.faults)
+        may_ever_send = config.remote and not do_not_track()  # a user who has said no may yet say yes
         needed = ("send", "name", "destination")
         remote = (
-            self._sinks("telemetry_remote_sinks", needed, names) if config.consent and not only_sink else {}
+            self._sinks("telemetry_remote_sinks", needed, names) if may_ever_send and not only_sink else {}
         )
         self.senders = [Sender(name, sink, config, self.faults) for name, sink in remote.items()]
         if len({sender.directory for sender in self.senders}) < len(self.senders):
@@ -57,11 +65,11 @@ class Pipeline:
         self.outlets: list[SinkState | Sender] = [*self.local.states, *self.senders]
         self.faults.write = self.local.write
         is_routine = self._remote_rank > LEVELS["info"] and not self._enricher.sees_every_event
-        self.write_plain = self.local.plain_writer() if is_routine else None
+        self.write_plain = self.local.plain_writer() if is_routine and config.remote != "ask" else None
 
     def dispatch(self, call: LogCall, on_its_thread: bool = True) -> None:
         event, is_remote = call.event, call.rank >= self._remote_rank
-        if not self.config.remote:
+        if self.config.remote is not True and self.config.consent_state == "denied":
             call.has_consent = False
         # An event that already has its safe form was handed on by a pipeline that was closing.
         if not (is_remote or event.exception or self._enricher.sees_every_event) or event.safe_form:

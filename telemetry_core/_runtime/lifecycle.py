@@ -15,6 +15,7 @@ from .._capture import (
     Safe,
     at_worker_exit,
     emit,
+    forget_sightings,
     in_worker,
     is_abort,
     notice,
@@ -25,9 +26,12 @@ from .._config.schema import Config
 from .._local.reports import CloseReport, Failed, SinkStats, attempt, close_report
 from .._remote.children import on_spawn
 from .._remote.directories import sweep
+from .consent import Consent
 from .dispatch import Pipeline
 
 _current: Telemetry | None = None
+_last: Telemetry | None = None
+"""The latest one, even if it is closed."""
 
 
 class Telemetry:
@@ -52,6 +56,11 @@ class Telemetry:
     def config(self) -> Config:
         """The settings in force, with the defaults filled in."""
         return self._pipeline.config
+
+    @property
+    def consent(self) -> Consent:
+        """The user's answer to `remote = "ask"`, and the events that wait for it."""
+        return Consent(self.config, self._pipeline.senders)
 
     @property
     def remote_sinks(self) -> list[str]:
@@ -119,17 +128,17 @@ class Telemetry:
         self.close()
 
     def _start(self) -> None:
-        global _current
+        global _current, _last
         pipeline = self._pipeline
         if in_worker():
             pipeline.local.unbuffer()
         pipeline.faults.on_first = self._see_a_worker_out
         sweep(self.config, [sender.directory for sender in pipeline.senders], self._report_sweep)
-        _current = self
+        _current = _last = self
         router.at_exit = self._at_exit
         atexit.register(self._before_earlier_exit_handlers)
         router.attach(pipeline.dispatch, pipeline.replay, LEVELS[self.config.level])
-        router.is_remote, router.write_plain = self.config.remote, pipeline.write_plain
+        router.is_remote, router.write_plain = bool(self.config.remote), pipeline.write_plain
         self._count_lost()
         for sender in pipeline.senders:
             sender.resume()
@@ -250,6 +259,8 @@ def start(config: Config, plugins: Iterable[object]) -> Telemetry:
         if old is not None:
             old._detach()
             failures += old._close_local(_hand_on, keep, time.monotonic() + 2)
+        if _last is not None and not _last._pipeline.senders:
+            forget_sightings()  # nothing was sent, so nothing is a repeat
         telemetry._start()
     if old is not None:
         old._conclude(failures)

@@ -1,0 +1,46 @@
+"""The user's remembered answer to `remote = "ask"`, shared by every process of the app.
+
+It is the name of an empty file, so it is cheap to look up before each event, and can be given on a full disk.
+"""
+
+from __future__ import annotations
+
+import os
+from hashlib import blake2b
+from pathlib import Path
+from typing import Literal
+
+from .._capture import notice
+from .._system.files import open_private
+
+State = Literal["undecided", "granted", "denied"]
+
+_unstored: dict[str, State] = {}
+"""Answers that the disk refused. They hold for this process."""
+
+
+def read_answer(directory: Path, app: str) -> State:
+    stem = _stem(directory, app)
+    if stem in _unstored:
+        return _unstored[stem]
+    if os.path.exists(f"{stem}.denied.v1"):  # while an answer is being changed, a no outranks a yes
+        return "denied"
+    return "granted" if os.path.exists(f"{stem}.granted.v1") else "undecided"
+
+
+def store_answer(directory: Path, app: str, *, granted: bool) -> None:
+    stem = _stem(directory, app)
+    new: State = "granted" if granted else "denied"
+    try:
+        os.close(open_private(f"{stem}.{new}.v1", os.O_WRONLY | os.O_CREAT))
+        Path(f"{stem}.{'denied' if granted else 'granted'}.v1").unlink(missing_ok=True)
+        _unstored.pop(stem, None)
+    except OSError as error:
+        _unstored[stem] = new
+        notice(
+            (stem, new), f"the answer holds only for this run, because it cannot be stored: {error.strerror}"
+        )
+
+
+def _stem(directory: Path, app: str) -> str:
+    return f"{directory}{os.sep}consent-{blake2b(app.encode(), digest_size=8).hexdigest()}"
