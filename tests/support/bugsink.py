@@ -4,11 +4,12 @@ import contextlib
 import json
 import shutil
 import subprocess
+import urllib.error
 import urllib.request
 
 from . import wait_for
 from .app import clean_environment
-from .server import free_port
+from .server import Reply, free_port
 from .tools import tool
 
 SETTINGS = """
@@ -34,16 +35,45 @@ from projects.models import Project
 print(Project.objects.create(name="tests").sentry_key.hex, AuthToken.create_full_access().token)
 """
 
+CREATE_USER = """
+from django.contrib.auth import get_user_model
+get_user_model().objects.create_superuser("on-call@example.com", password="only-for-tests")
+"""
+
+_open = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
+
 
 class Bugsink:
-    def __init__(self, port, key, token):
+    def __init__(self, venv, site, port):
+        self._venv, self._site = venv, site
+        key, token = (site / "credentials").read_text().split()
         self.url, self._token = f"http://127.0.0.1:{port}", token
         self.dsn = f"http://{key}@127.0.0.1:{port}/1"
 
     def get(self, path):
         request = urllib.request.Request(self.url + path, headers={"Authorization": f"Bearer {self._token}"})
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=30) as reply:
+        with _open(request, timeout=30) as reply:
             return reply.read()
+
+    def relay(self, request):
+        """The `answer` of a `Server` that stands in front of this one, to keep the bytes."""
+        headers = {name: value for name, value in request.headers.items() if name.lower() == "x-sentry-auth"}
+        try:
+            with _open(
+                urllib.request.Request(self.url + request.path, request.body, headers), timeout=60
+            ) as reply:
+                return Reply(reply.status, body=reply.read())
+        except urllib.error.HTTPError as refusal:
+            return Reply(refusal.code, body=refusal.read())
+
+    def log_in(self, page):
+        """Make a user, and log a playwright page in."""
+        _manage(self._venv, self._site, "shell", "-c", CREATE_USER)
+        page.goto(f"{self.url}/accounts/login/")
+        page.fill("[name=username]", "on-call@example.com")
+        page.fill("[name=password]", "only-for-tests")
+        with page.expect_navigation():
+            page.press("[name=password]", "Enter")
 
     def stored(self):
         """{event id: (issue id, the event as stored)}"""
@@ -72,7 +102,7 @@ def bugsink(directory):
             command, cwd=site, env=_environment(site, port), stdout=output, stderr=output
         )
     try:
-        server = Bugsink(port, *(site / "credentials").read_text().split())
+        server = Bugsink(venv, site, port)
         wait_for(server.is_ready, 90)
         yield server
     finally:
@@ -84,13 +114,13 @@ def _make_site(venv):
     site = venv / "site"
     site.mkdir()
     (site / "test_settings.py").write_text(SETTINGS)
+    _manage(venv, site, "migrate")
+    (site / "credentials").write_text(_manage(venv, site, "shell", "-c", CREATE).splitlines()[-1])
 
-    def manage(*args):
-        command = [venv / "bin/bugsink-manage", *args, "-v0"]
-        return subprocess.check_output(command, cwd=site, env=_environment(site, 1), text=True)
 
-    manage("migrate")
-    (site / "credentials").write_text(manage("shell", "-c", CREATE).splitlines()[-1])
+def _manage(venv, site, *args):
+    command = [venv / "bin/bugsink-manage", *args, "-v0"]
+    return subprocess.check_output(command, cwd=site, env=_environment(site, 1), text=True)
 
 
 def _environment(site, port):
