@@ -160,6 +160,7 @@ def test_thirty_failures_are_thirty_issues(shift):
     issues = defaultdict(list)
     for event_id, (issue, _) in shift.sentry.stored().items():
         issues[issue].append(names[event_id])
+    assert [set(held) for held in issues.values() if len(set(held)) > 1] == []
     assert sorted(issues.values()) == sorted([name, name] for name in shift.records)
     assert len(issues) == 30
 
@@ -188,6 +189,9 @@ def test_the_pages_in_a_browser(shift):
             page.screenshot(path=picture, full_page=True)
         assert "card <*> was declined" in page.inner_text("body")
         page.goto(f"{shift.sentry.url}/issues/issue/{issue}/event/last/")
+        page.evaluate("showInAppFrames()")
         if picture:
-            page.screenshot(path=picture.removesuffix(".png") + "-issue.png", full_page=True)
+            page.screenshot(
+                path=picture.removesuffix(".png") + "-issue.png", full_page=True, animations="disabled"
+            )
         assert "register" in page.inner_text("body")
