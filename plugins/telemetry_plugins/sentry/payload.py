@@ -76,8 +76,8 @@ def _add_exception(values: list[dict[str, Any]], exception: SafeException, mecha
     value: dict[str, Any] = {"type": name, "mechanism": {**mechanism, "exception_id": number}}
     if module:
         value["module"] = module
-    if exception.message:
-        value["value"] = exception.message
+    if title := _title(exception):
+        value["value"] = title
     if exception.frames:
         value["stacktrace"] = {"frames": [_frame(frame) for frame in exception.frames]}
     if exception.members:
@@ -90,6 +90,16 @@ def _add_exception(values: list[dict[str, Any]], exception: SafeException, mecha
         _add_exception(
             values, linked, {**mechanism, "type": "chained", "source": source, "parent_id": number}
         )
+
+
+def _title(exception: SafeException) -> str | None:
+    """A list of issues shows nothing else, so it should tell one group, or one `assert`, from another."""
+    if exception.members:
+        kinds = ", ".join(sorted({member.type.rpartition(".")[2] for member in exception.members}))
+        return f"{exception.message or '<*>'} ({kinds})"
+    if exception.type == "AssertionError" and not exception.message and exception.frames:
+        return exception.frames[-1].statement
+    return exception.message
 
 
 def _frame(frame: SafeFrame) -> dict[str, Any]:
