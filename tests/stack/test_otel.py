@@ -2,6 +2,7 @@ import platform
 import subprocess
 import sys
 import sysconfig
+from importlib.metadata import version
 
 import pytest
 from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as otlp
@@ -95,10 +96,32 @@ def test_records_pass_through_a_real_collector(app, server, rotel):
         "LookupError",
         "no card for <*>",
     )
-    assert 'File "__main__", line' in attributes["exception.stacktrace"]
+    assert 'File "main.py", line' in attributes["exception.stacktrace"]
     assert "FileNotFoundError: [Errno 2]" in attributes["exception.stacktrace"]
     assert (attributes["app.attempt"], attributes["telemetry_core.errno"]) == (2, "ENOENT")
     assert [(r.severity_number, r.trace_id) for _, r, _ in records if not r.event_name] == [(21, b"")]
+
+
+def test_records_have_files_statements_and_versions(app, server):
+    use_otel(app, endpoint=server.url)
+    app.run(f"""
+        import click
+        configure(CONFIG)
+        try:
+            click.INT.convert("{SECRET}", None, None)
+        except Exception as error:
+            log.error(error)
+        log.error("no exception", note="{SECRET}")
+    """)
+    failed, logged = (attributes for _, _, attributes in received(server))
+    assert failed["code.file.path"] == "main.py"
+    assert ', in <module>\n    click.INT.convert("<*>", None, None)\n' in failed["exception.stacktrace"]
+    assert 'File "click/types.py", line' in failed["exception.stacktrace"]
+    assert [v.string_value for v in failed["telemetry_core.libraries"].values] == [
+        f"click=={version('click')}"
+    ]
+    assert logged["code.stacktrace"].endswith(', in <module>\n    log.error("<*>", note="<*>")')
+    assert SECRET.encode() not in server.received
 
 
 def test_trace_ids_reach_the_log_and_sentry(app, server):

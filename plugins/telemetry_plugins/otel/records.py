@@ -7,7 +7,7 @@ from opentelemetry.context import Context
 from opentelemetry.logs import LogRecord, SeverityNumber
 from opentelemetry.trace import INVALID_SPAN, NonRecordingSpan, SpanContext, set_span_in_context
 
-from telemetry_core.sinks import OTHER_FRAME, SafeEvent, SafeException
+from telemetry_core.sinks import OTHER_FRAME, SafeEvent, SafeException, SafeFrame
 
 _SEVERITIES = {
     "debug": SeverityNumber.DEBUG,
@@ -34,11 +34,15 @@ def log_record(event: SafeEvent) -> LogRecord:
         "telemetry_core.boundary": event.boundary,
         "telemetry_core.logger": event.logger,
         "telemetry_core.folded": event.folded or None,
+        "telemetry_core.libraries": [f"{name}=={v}" for name, v in event.libraries.items()] or None,
         "telemetry_core.breadcrumbs": [crumb.to_dict() for crumb in event.breadcrumbs] or None,
     }
     if event.site != OTHER_FRAME:
         attributes["code.function.name"] = f"{event.site.module}.{event.site.function}"
         attributes["code.line.number"] = event.site.line
+        attributes["code.file.path"] = event.site.filename
+        if exception is None and event.site.statement:
+            attributes["code.stacktrace"] = "\n".join(_frame(event.site))
     if exception is not None:
         attributes["exception.type"] = exception.type
         attributes["exception.message"] = exception.message
@@ -83,7 +87,14 @@ def _traceback(exception: SafeException) -> Iterator[str]:
         yield from _traceback(exception.context)
         yield "\nDuring handling of the above exception, another exception occurred:\n"
     yield "Traceback (most recent call last):"
-    yield from (f'  File "{f.module}", line {f.line}, in {f.function}' for f in exception.frames)
+    for frame in exception.frames:
+        yield from _frame(frame)
     yield f"{exception.type}: {exception.message}" if exception.message else exception.type
     for member in exception.members:
         yield from (f"  | {line}" for line in _traceback(member))
+
+
+def _frame(frame: SafeFrame) -> Iterator[str]:
+    yield f'  File "{frame.filename or frame.module}", line {frame.line}, in {frame.function}'
+    if frame.statement:
+        yield f"    {frame.statement}"

@@ -7,6 +7,7 @@ Read in this order:
     binaries/     the same for errors raised in compiled code
     messages      which template accounts for a message
     facts         values from closed sets
+    frames        a frame's names and file, and its statement as `code_line` writes it
     judge         the answers that the gate gets
 """
 

@@ -10,19 +10,21 @@ from telemetry_core.config import Config
 from telemetry_core.event import Stack
 from telemetry_core.sinks import OTHER_FRAME, ProgramText, SafeFrame
 
+from .frames import Frames
 from .messages import Messages
 from .statements import bytecode
 from .statements.expressions import Call
 from .statements.names import boundary_names, field_keys, logger_names
 from .statements.routes import spelled_route
 from .template import Template
-from .trust import Module, Origin, Trust
+from .trust import Module, Trust
 
 
 class Judge:
     def __init__(self, config: Config, main: Mapping[str, object], *, source: bool = True) -> None:
         self._packages = config.packages
         self._trust = Trust(config, main)
+        self._frames = Frames(self._trust, source=source)
         self._messages = Messages(self._trust)
         self.exception_message = self._messages.of_exception
         self.call_message = self._messages.of_call
@@ -38,16 +40,19 @@ class Judge:
 
     def frames(self, stack: Stack) -> tuple[SafeFrame, ...]:
         frames: list[SafeFrame] = []
-        for frame in stack:
-            if (place := self._trust.place(frame)) is not None:
-                names = ProgramText(place.module.name), ProgramText(place.code.co_qualname)
-                frames.append(SafeFrame(*names, frame.line, place.module.origin is Origin.APP))
-            elif frames[-1:] != [OTHER_FRAME]:  # even their number says something about foreign code
-                frames.append(OTHER_FRAME)
+        for frame in map(self._frames.safe, stack):
+            # Even their number says something about foreign code.
+            if frame is not OTHER_FRAME or frames[-1:] != [OTHER_FRAME]:
+                frames.append(frame)
         return tuple(frames)
 
     def libraries(self, stack: Stack) -> dict[ProgramText, ProgramText]:
-        return {}
+        releases = {
+            release
+            for frame in stack
+            if (release := self._trust.release(frame.module)) and self._frames.safe(frame) is not OTHER_FRAME
+        }
+        return {ProgramText(name): ProgramText(version) for name, version in sorted(releases)}
 
     def class_name(self, cls: type[BaseException]) -> ProgramText:
         bases: Iterator[type] = (base for base in cls.__mro__ if issubclass(base, BaseException))

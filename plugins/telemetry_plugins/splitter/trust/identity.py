@@ -7,7 +7,6 @@ one that the module's loader gives, and from then on only the loader's copy is r
 from __future__ import annotations
 
 import sys
-import warnings
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, SourceFileLoader
@@ -17,11 +16,11 @@ from typing import Any, NamedTuple
 from telemetry_core.config import Config
 from telemetry_core.event import Frame
 
-from .origins import Origin, Origins, is_shortage, namespace_of
+from .compiling import nested_in, quiet_compiler
+from .origins import Origin, Origins, is_shortage, namespace_of, public_release
 
 HEAP_TYPE = 1 << 9  # the flag of a class that was made at run time
 _EXTENSIONS = tuple(EXTENSION_SUFFIXES)
-_QUIET_COMPILER = ("ignore", None, SyntaxWarning, None, 0)
 
 
 class Module:
@@ -29,12 +28,14 @@ class Module:
 
     def __init__(self, spec: ModuleSpec, code: CodeType, origin: Origin, trust: Trust) -> None:
         self.name = spec.name
+        self.spec = spec
+        self.code = code
         self.origin = origin
         self.is_public = origin is Origin.PUBLIC
         self._package = spec.parent or ""
         self._trust = trust
         self.by_qualname: dict[str, list[CodeType]] = {}
-        for nested in _walk(code):
+        for nested in nested_in(code):
             self.by_qualname.setdefault(nested.co_qualname, []).append(nested)
 
     def imported(self, name: str, level: int) -> Module | None:
@@ -62,6 +63,8 @@ class Trust:
         self.class_name = lru_cache(maxsize=1024)(self._class_name)
         self.module = lru_cache(maxsize=256)(self._load)
         self.origin = lru_cache(maxsize=1024)(self._origin_of)
+        self.release = lru_cache(maxsize=1024)(self._release)
+        self.spec = self._origins.spec
 
     def _place(self, frame: Frame) -> Place | None:
         found = self.twin(frame.code, frame.module)
@@ -120,6 +123,11 @@ class Trust:
         spec = self._origins.spec(name)
         return self._origins.origin(spec) if spec else None
 
+    def _release(self, name: str) -> tuple[str, str] | None:
+        """The name and version of the public distribution that a module came with."""
+        spec = self._origins.spec(name)
+        return public_release(spec) if spec and self.origin(name) is Origin.PUBLIC else None
+
     def _load(self, name: str) -> Module | None:
         spec, origin = self._origins.spec(name), self._origin_of(name)
         if spec is None or origin is None or (code := _code_of(spec)) is None:
@@ -138,20 +146,16 @@ def extension_modules() -> Iterator[tuple[str, dict[str, object]]]:
 
 def _code_of(spec: ModuleSpec) -> CodeType | None:
     loader: Any = spec.loader
-    filters: Any = warnings.filters
-    filters.insert(0, _QUIET_COMPILER)  # catch_warnings() would race with the host's threads
     try:
-        if spec.name == "__main__" and isinstance(loader, SourceFileLoader):
-            # get_code() would leave a __pycache__ beside the script.
-            return loader.source_to_code(loader.get_data(loader.path), loader.path)
-        code: CodeType | None = loader.get_code(spec.name)
+        with quiet_compiler():
+            if spec.name == "__main__" and isinstance(loader, SourceFileLoader):
+                # get_code() would leave a __pycache__ beside the script.
+                return loader.source_to_code(loader.get_data(loader.path), loader.path)
+            code: CodeType | None = loader.get_code(spec.name)
     except Exception as error:
         if is_shortage(error):
             raise
         return None
-    finally:
-        if _QUIET_COMPILER in filters:
-            filters.remove(_QUIET_COMPILER)
     return code
 
 
@@ -164,10 +168,3 @@ def _is_bound_to_its_name(cls: type) -> bool:
     for name in outer:
         scope = getattr(scope.get(name), "__dict__", {})
     return scope.get(last) is cls
-
-
-def _walk(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _walk(constant)

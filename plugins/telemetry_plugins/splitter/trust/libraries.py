@@ -13,6 +13,8 @@ from pathlib import Path
 _NAME = re.compile(r"\s*([A-Za-z0-9][A-Za-z0-9._-]*)")
 # A regular expression, because the email parser behind `Distribution.requires` takes milliseconds a package.
 _REQUIRES = re.compile(r"^Requires-Dist:(.*)$", re.MULTILINE)
+# Without the local part, as in "2.1+acme", which whoever built it is free to choose.
+_VERSION = re.compile(r"^Version: *(\d[\d.!]*(?:(?:a|b|rc|\.?post|\.?dev)\d+)*)", re.MULTILINE)
 _FOR_AN_EXTRA = re.compile(r";.*\bextra\s*==")
 
 
@@ -21,16 +23,16 @@ class Libraries:
 
     def __init__(self, names: Iterable[str]) -> None:
         self._seeds = set(map(_normal, names))
-        self._closure: set[str] | None = None
+        self._closure: list[str] | None = None
 
-    def own(self, root: str, file: str) -> bool:
-        """Whether one of them installed `file`, a path below the import root `root`."""
+    def owner(self, root: str, file: str) -> str | None:
+        """Which of them installed `file`, a path below the import root `root`."""
         guess = _normal(file.partition("/")[0].removesuffix(".py"))
         if guess in self._seeds and _installed(guess, root, file):
-            return True
+            return guess
         if self._closure is None:
-            self._closure = _with_dependencies(self._seeds)
-        return any(_installed(name, root, file) for name in self._closure)
+            self._closure = sorted(_with_dependencies(self._seeds))
+        return next((name for name in self._closure if _installed(name, root, file)), None)
 
 
 @cache
@@ -38,6 +40,16 @@ def owner_of(root: str, file: str) -> Distribution | None:
     """The distribution that installed `file` below `root`, whatever its name."""
     by_name = distributions(name=file.partition("/")[0], path=[root])
     return next((d for found in (by_name, distributions(path=[root])) for d in found if lists(d, file)), None)
+
+
+@cache
+def version_of(name: str, root: str) -> str | None:
+    for distribution in distributions(name=name, path=[root]):
+        if found := _VERSION.search(
+            distribution.read_text("METADATA") or distribution.read_text("PKG-INFO") or ""
+        ):
+            return found[1]
+    return None
 
 
 def lists(distribution: Distribution, file: str) -> bool:

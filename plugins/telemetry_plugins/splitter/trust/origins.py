@@ -19,7 +19,7 @@ from telemetry_core.config import Config
 from telemetry_core.errors import peek
 from telemetry_core.event import STARTED
 
-from .libraries import PUBLIC, Libraries, lists, owner_of, project_requirements, requirements
+from .libraries import PUBLIC, Libraries, lists, owner_of, project_requirements, requirements, version_of
 
 _OURS = ("telemetry_core", "telemetry_plugins")
 _STDLIB = os.path.dirname(os.__file__)
@@ -57,13 +57,13 @@ class Origins:
         in_stdlib = spec.origin in ("built-in", "frozen") or root in _STDLIB_ROOTS
         if in_stdlib and spec.name.partition(".")[0] in sys.stdlib_module_names:
             return Origin.PUBLIC
-        if any(_belongs_to(spec, package) for package in _OURS) or (root and PUBLIC.own(root, file)):
+        if any(_belongs_to(spec, package) for package in _OURS) or (root and PUBLIC.owner(root, file)):
             return Origin.PUBLIC
         if any(_belongs_to(spec, package) for package in self._config.trusted_packages):
             return Origin.PRIVATE
         if self._libraries is None:
             self._libraries = Libraries(self._declared())
-        return Origin.PRIVATE if root and self._libraries.own(root, file) else None
+        return Origin.PRIVATE if root and self._libraries.owner(root, file) else None
 
     def _declared(self) -> Iterator[str]:
         yield from self._config.trusted_packages
@@ -90,6 +90,13 @@ def spec_of(name: str) -> ModuleSpec | None:
         return PathFinder.find_spec(name, list(locations)) if locations and last else None
     except (ImportError, ValueError, KeyError):
         return None
+
+
+def public_release(spec: ModuleSpec) -> tuple[str, str] | None:
+    """The standard library has none."""
+    root, file = _split(spec)
+    name = PUBLIC.owner(root, file) if root and root not in _STDLIB_ROOTS else None
+    return (name, version) if name and (version := version_of(name, root)) else None
 
 
 def is_shortage(error: Exception) -> bool:
