@@ -106,6 +106,7 @@ def test_the_gate_refuses_a_plain_string_from_a_splitter(app, server):
         from telemetry_core.sinks import ProgramText
         class Careless:
             frames = lambda self, stack: ()
+            libraries = lambda self, stack: {}
             boundary = logger = None
             def call_message(self, event):
                 return ProgramText(event.message) if event.message == "ours" else event.message

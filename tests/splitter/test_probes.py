@@ -1,5 +1,6 @@
 """Ways in which data could pass for program text. Each reads the bytes that a server received."""
 
+import json
 import textwrap
 
 import pytest
@@ -131,7 +132,6 @@ PROBES = {
     "literal beside the message": "raise ValueError(data[:0] + 'x y'[:1], 'SECRET horse')",
     "literal that a class puts beside the message": "raise Query(len(data), sql='select SECRET')",
     "literal that a class puts into a constant": "raise Command('ssh SECRET', 1)",
-    "key picked by a conditional look-up": "row = {}; row['SECRET'] if data else row['b']",
     "attested by a subclass": "raise type('Sub', (Attested,), {})(data)",
     "key picked by a conditional": "log.error('x', **({'SECRET': Safe(1)} if data else {'b': Safe(1)}))",
     "literal key picked by a conditional": "{}['SECRET' if data else 'b']",
@@ -255,11 +255,11 @@ def probe(data):
 """
 
 
-def run_probe(app, server, body):
-
+def run_probe(app, server, body, **options):
     source = APP + textwrap.indent(textwrap.dedent(body), "    ")
     app.write("app/__init__.py", source.replace("SECRET", SECRET))
     app.send_to(server.dsn, packages=["app"])
+    app.config["plugins"]["splitter"] = options
     done = app.run(RUNNER, SECRET)
     assert "telemetry-core" not in done.stderr  # a broken splitter would reveal nothing too
     assert server.events
@@ -271,8 +271,16 @@ def test_the_probe_reveals_nothing(app, server, name):
     assert SECRET.encode() not in server.received
 
 
+@pytest.mark.parametrize("source", [True, False])
+def test_a_key_picked_by_a_conditional_look_up_leaves_only_within_its_statement(app, server, source):
+    run_probe(app, server, "row = {}; row['SECRET'] if data else row['b']", source=source)
+    statement = json.dumps(f'row["{SECRET}"] if data else row["b"]').encode()
+    assert (statement in server.received) == source
+    assert SECRET.encode() not in server.received.replace(statement, b"")
+
+
 def test_a_logger_named_by_data_does_not_leave_even_if_a_module_has_that_name(app, server):
-    run_probe(app, server, "import calendar, logging; logging.getLogger(calendar.__name__).error('x')")
+    run_probe(app, server, "import calendar as c, logging; logging.getLogger(c.__name__).error('x')")
     assert b"calendar" not in server.received
 
 

@@ -105,7 +105,9 @@ class Source:
 
     @cached_property
     def _imported(self) -> set[str]:
-        return set(_imported_by(self._module.code))
+        """With `super`, whose calls are also compiled differently if the module's top level names it."""
+        code = self._module.code
+        return set(_imported_by(code)) | {"super"}.intersection(code.co_names)
 
 
 def _names_in(code: CodeType) -> tuple[str, ...]:
