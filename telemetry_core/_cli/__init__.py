@@ -1,5 +1,6 @@
 """The `telemetry` command. Each command has a file of its own, loaded only when it is asked for."""
 
+from copy import copy
 from importlib import import_module
 from typing import Any
 
@@ -9,15 +10,28 @@ from .. import __version__
 from .._capture import printable
 from ..errors import TelemetryError
 
-_COMMANDS = ("init", "run", "demo", "show", "issues", "tail", "report", "doctor", "flush")
+OF_THE_APP = "telemetry_core.mounted"
 
 
 class _Commands(click.Group):
+    names: tuple[str, ...] = (
+        "init",
+        "run",
+        "demo",
+        "show",
+        "issues",
+        "tail",
+        "report",
+        "doctor",
+        "flush",
+        "consent",
+    )
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return list(self.names)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name) if cmd_name in _COMMANDS else None
+        return getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name) if cmd_name in self.names else None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -27,6 +41,18 @@ class _Commands(click.Group):
             raise SystemExit(130) from None
         except TelemetryError as error:
             raise click.ClickException(printable(str(error))) from error
+
+
+class OwnCommands(_Commands):
+    """Those that an app mounts. They take its running config, and have no options for finding one."""
+
+    names = ("show", "issues", "report", "doctor", "consent")
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        ctx.meta[OF_THE_APP] = True
+        if (command := copy(super().get_command(ctx, cmd_name))) is not None:
+            command.params = [p for p in command.params if p.name not in ("config_file", "app", "directory")]
+        return command
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

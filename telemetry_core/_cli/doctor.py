@@ -27,7 +27,7 @@ from .._runtime.plugins import enabled_names, installed_plugins
 from ..errors import TelemetryError
 from ..store import LogReader
 from .groups import utc
-from .options import is_named, json_option, locating
+from .options import is_named, json_option, locating, plugin_objects
 from .terminal import console, print_json
 from .views import one_line
 
@@ -67,7 +67,7 @@ def doctor(config: Config, send_test: bool, as_json: bool) -> None:
 def _remote_sinks(config: Config, problems: list[str]) -> dict[str, str]:
     """Each outbox's directory, with its sink's name. The pipeline is built, but not started."""
     try:
-        sinks = {sender.directory: sender.name for sender in Pipeline(config, ()).senders}
+        sinks = {sender.directory: sender.name for sender in Pipeline(config, plugin_objects()).senders}
     except TelemetryError as error:
         problems.append(clean(str(error)))
         return {}
@@ -135,7 +135,10 @@ def _send_test(config: Config, has_sinks: bool, problems: list[str]) -> dict[str
     if not has_sinks:
         problems.append("No test event was sent, because no remote sink is active.")
         return {}
-    with start(replace(config, level="info", remote_level="error"), ()) as telemetry:
+    if not config.consent:
+        problems.append("No test event was sent, because the user has not agreed to that.")
+        return {}
+    with start(replace(config, level="info", remote_level="error"), plugin_objects()) as telemetry:
         event_id = log.error(Safe("a test event from telemetry doctor"))
         telemetry.flush(timeout=10)
         stats = telemetry.close(0).sinks

@@ -16,6 +16,8 @@ from msgspec.structs import replace
 from .._capture import LEVELS
 from .._config.loading import Program, load_config
 from .._config.schema import Config
+from .._runtime.lifecycle import Telemetry, current
+from . import OF_THE_APP
 
 _UNNAMED = "unnamed app"
 _AGO = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw])")
@@ -44,13 +46,37 @@ def locating(command: Callable[..., Any]) -> Callable[..., Any]:
         help="Its directory, or log files.",
     )
     @wraps(command)
-    def located(config_file: str | None, app: str | None, directory: Path | None, **others: Any) -> Any:
+    def located(
+        config_file: str | None = None, app: str | None = None, directory: Path | None = None, **others: Any
+    ) -> Any:
+        if (running := _mounting_app()) is not None:
+            return command(config=running.config, **others)
         source = click.get_current_context().get_parameter_source("config_file")
         if source is click.core.ParameterSource.ENVIRONMENT and (app or directory):
             config_file = None  # what was typed outranks what was inherited
         return command(config=_config(config_file, app, directory), **others)
 
     return located
+
+
+def plugin_objects() -> tuple[object, ...]:
+    """What the app that has mounted the command gave to `configure()`."""
+    running = _mounting_app()
+    return running._pipeline.plugins.objects if running else ()
+
+
+def program_name() -> str:
+    """What is typed in front of a command. Only the last part of a path, which may hold a user's name."""
+    group = click.get_current_context().parent
+    return Path(group.command_path).name if group and _mounting_app() else "telemetry"
+
+
+def _mounting_app() -> Telemetry | None:
+    if not click.get_current_context().meta.get(OF_THE_APP):
+        return None
+    if (running := current()) is None:
+        raise click.ClickException("the app has not called configure() before running this command")
+    return running
 
 
 def _config(config_file: str | None, app: str | None, directory: Path | None) -> Config:

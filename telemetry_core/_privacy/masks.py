@@ -14,7 +14,7 @@ _PREFIXED = re.compile(
     r"(?:^|[=/])(?:eyJ|AKIA|ASIA|AIza|(?:[sprg]k|gh[opsur]|github_pat|glpat|xox.|hf|npm|pypi|whsec)[-_])"
 )
 _SECRET = r"(?:api[_-]?key|pass(?:phrase|w(?:or)?d)|\b(?:pass|pwd?)|secret(?:_key)?|token)"
-_ASSIGNED = re.compile(rf"(?i)({_SECRET}=)(?![\"'])[^\s&;,<]+")
+_ASSIGNED = re.compile(rf"(?i)({_SECRET}=)(?![\"'])[^\s&;,<]*[^\s&;,<)]")
 # As in password="two words" and {'password': 'two words'}. Without a closing quote, it runs to the end.
 _QUOTED = re.compile(rf"""(?is)({_SECRET}(?:\s*=|["']\s*:)\s*|passw(?:or)?d:?\s+)(["'])(?:\\.|(?!\2).)*+""")
 _WORDS = re.compile(r"[A-Z]?[a-z]{1,14}(?:_[a-z]{1,12})*")

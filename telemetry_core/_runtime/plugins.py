@@ -40,6 +40,7 @@ class Implementation(NamedTuple):
 class Plugins:
     def __init__(self, config: Config, objects: Iterable[object]) -> None:
         self._config = config
+        self.objects = objects = tuple(objects)
         self._manager = pluggy.PluginManager(GROUP)
         self._manager.add_hookspecs(hooks)
         given = [

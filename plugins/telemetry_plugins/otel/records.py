@@ -25,6 +25,8 @@ def log_record(event: SafeEvent) -> LogRecord:
     attributes: dict[str, Any] = {
         **{f"app.{key}": value for key, value in event.fields.items()},
         **{_CONVENTIONAL.get(key, f"telemetry_core.{key}"): value for key, value in facts.items()},
+        **{f"app.{key}": value for key, value in event.tags.items()},
+        "user.id": event.user,
         "log.record.uid": event.id,
         "session.id": event.session_id,
         "http.request.method": event.method,
@@ -41,8 +43,10 @@ def log_record(event: SafeEvent) -> LogRecord:
         attributes["code.function.name"] = f"{event.site.module}.{event.site.function}"
         attributes["code.line.number"] = event.site.line
         attributes["code.file.path"] = event.site.filename
-        if exception is None and event.site.statement:
-            attributes["code.stacktrace"] = "\n".join(_frame(event.site))
+        if event.callers or (exception is None and event.site.statement):
+            attributes["code.stacktrace"] = "\n".join(
+                line for f in (*event.callers, event.site) for line in _frame(f)
+            )
     if exception is not None:
         attributes["exception.type"] = exception.type
         attributes["exception.message"] = exception.message

@@ -8,6 +8,7 @@ from itertools import chain
 
 from ..._capture import printable
 from ..groups import MAX_GROUPS, Group, Grouped, histogram, utc
+from ..options import program_name
 from ..views import kept_view, sent_view
 
 _BINS = 60
@@ -71,7 +72,7 @@ def _group(group: Group, span: tuple[float, float], safe: bool) -> str:
 <span class="what"><span class="title">{_text(group.title)}</span>
 <small>{" · ".join(_text(part) for part in about if part)}</small></span>
 {_bars(histogram(group.times, span, _SPARK_BINS), "spark", [""] * _SPARK_BINS)}</summary>
-<p><code>telemetry show {_text(record["id"])}</code></p>
+<p><code>{_text(program_name())} show {_text(record["id"])}</code></p>
 <div class="panes">{panes}</div>
 </details>
 """
