@@ -2,7 +2,7 @@
 
 from ._capture.environment import STARTED
 from ._capture.event import LEVELS, Event
-from ._capture.exceptions import ExceptionInfo
+from ._capture.exceptions import ExceptionInfo, Variable
 from ._capture.request import Request
 from ._capture.sites import Frame, Site, Stack, module_name
 from ._capture.text import clean, printable
@@ -16,6 +16,7 @@ __all__ = [
     "Request",
     "Site",
     "Stack",
+    "Variable",
     "clean",
     "module_name",
     "printable",

@@ -7,7 +7,7 @@ from .duplicates import earlier_sighting, forget_sightings, note_sighting, sight
 from .emit import emit, unhandled
 from .environment import do_not_track
 from .event import LEVELS, Event
-from .exceptions import ExceptionInfo
+from .exceptions import ExceptionInfo, Variable
 from .inspection import (
     errno_of,
     is_abort,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from _weakref import ref
+
 from .inspection import peek
 from .sites import Site, Stack, raise_site
 from .taxonomy import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS
@@ -28,12 +30,36 @@ _PLAIN_STR = BaseException.__str__
 _MEMBERS = vars(BaseExceptionGroup)["exceptions"].__get__
 
 
+class Variable:
+    """What a failing statement names: a `name` such as `order.total`, and its `value` as a masked text.
+
+    `frame` is an index into the exception's `frames`.
+    """
+
+    __slots__ = ("_cls", "frame", "name", "value")
+
+    def __init__(self, frame: int, name: str, value: str, cls: type) -> None:
+        self.frame = frame
+        self.name = name
+        self.value = value
+        self._cls = ref(cls)
+
+    @property
+    def cls(self) -> type:
+        """The value's class. It is not kept alive, and is `object` once it has gone."""
+        cls = self._cls()
+        return object if cls is None else cls
+
+    def __repr__(self) -> str:
+        return f"<Variable {self.name} = {self.value}>"
+
+
 class ExceptionInfo:
     """One exception as it was at the log call, with its `type`, `message` and `frames`."""
 
     __slots__ = (
         "args", "attested", "cause", "context", "facts", "links_cut", "live", "members", "message", "notes",
-        "raw_message", "safe_facts", "site", "suppressed",
+        "raw_message", "safe_facts", "site", "suppressed", "variables",
     )  # fmt: skip
 
     def __init__(self, error: BaseException, site: Site, message: str, raw_message: str, args: Any) -> None:
@@ -54,6 +80,8 @@ class ExceptionInfo:
         self.facts: dict[str, Any] = {}
         self.safe_facts: tuple[str, ...] = ()
         """The keys of the facts that may leave."""
+        self.variables: tuple[Variable, ...] = ()
+        """Empty unless the config's `variables` asks for them."""
         self.attested: tuple[str, bool, Any] | None = None
         """What an attested error claims: the text, whether that was given apart from the full message, and
         the code and offset at which it was made. The splitter decides whether it counts."""

@@ -103,6 +103,8 @@ def _kept_exception(text: Text, exception: Mapping[str, Any], relation: str) -> 
         _line(text, f"  note: {note}")
     for frame in reversed(exception["frames"]):
         _line(text, f"  at {frame['path']}:{frame['line']} in {frame['function']}", "dim")
+        for name, value in frame.get("variables", {}).items():
+            _line(text, one_line(f"      {name} = {value}"))
     links = [(link, exception[link]) for link in ("cause", "context") if link in exception]
     for link, linked in links + [("member", member) for member in exception.get("members", ())]:
         _kept_exception(text, linked, _RELATIONS[link])

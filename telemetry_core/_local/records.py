@@ -98,7 +98,7 @@ def _exception(info: ExceptionInfo, line: Line) -> _Exception:
     return _Exception(
         site.type,
         info.message,
-        _frames(site),
+        _frames_with_variables(info) if info.variables else _frames(site),
         facts,
         info.notes,
         site.frames_cut,
@@ -111,4 +111,15 @@ def _exception(info: ExceptionInfo, line: Line) -> _Exception:
 
 @lru_cache(maxsize=512)
 def _frames(site: Site) -> Fragment:
-    return Fragment(to_json([{"path": f.path, "function": f.function, "line": f.line} for f in site.frames]))
+    return Fragment(to_json(_places(site)))
+
+
+def _frames_with_variables(info: ExceptionInfo) -> Fragment:
+    frames = _places(info.site)
+    for variable in info.variables:
+        frames[variable.frame].setdefault("variables", {})[variable.name] = variable.value
+    return Fragment(to_json(frames))
+
+
+def _places(site: Site) -> list[dict[str, Any]]:
+    return [{"path": frame.path, "function": frame.function, "line": frame.line} for frame in site.frames]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from .._capture import (
@@ -19,18 +20,27 @@ from .plugins import Implementation, Plugins
 
 
 class Enricher:
-    def __init__(self, plugins: Plugins, faults: Faults) -> None:
+    def __init__(self, plugins: Plugins, faults: Faults, variables_of: tuple[str, ...] | None = None) -> None:
+        """`variables_of` has the app's packages, if variables are to be kept."""
         self._faults = faults
         self._traces = plugins.implementations("telemetry_trace")
         self._facts = plugins.implementations("telemetry_facts")
         self._masks = plugins.implementations("telemetry_mask")
         self.sees_every_event = bool(self._traces or self._masks)
         self.mask = self._mask if self._masks else None
+        self._variables = None
+        if variables_of is not None:
+            from .variables import VariableReader
+
+            self._variables = VariableReader(variables_of, self.mask)
 
     def enrich(self, event: Event, on_its_thread: bool) -> None:
         if on_its_thread and self._traces:
             self._add_trace(event)
         if event.exception is not None:
+            # The frames of an event that waited for configure() have moved on since.
+            if self._variables is not None and on_its_thread:
+                self._add_variables(self._variables.read, event.exception)
             self._add_facts(event.exception)
         if self._masks:
             self._mask_event(event)
@@ -51,6 +61,13 @@ class Enricher:
                     event.trace = ids[0], ids[1]
             except BaseException as error:
                 self._failed(hook, error)
+
+    def _add_variables(self, read: Callable[[ExceptionInfo], None], outermost: ExceptionInfo) -> None:
+        try:
+            read(outermost)
+        except Exception as error:
+            raise_if_meant_for_the_host(error)
+            self._faults.report(f"variables could not be read: {type(error).__name__}")
 
     def _add_facts(self, outermost: ExceptionInfo) -> None:
         copier = Copier()  # one budget for the facts of the whole chain

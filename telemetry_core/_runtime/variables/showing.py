@@ -1,0 +1,163 @@
+"""A value as a short, masked text. A subclass is read through the methods of its built-in base."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import date, datetime, time, timedelta, timezone
+from decimal import Decimal
+from enum import Enum
+from itertools import islice, pairwise
+from pathlib import PosixPath, PurePosixPath, PureWindowsPath, WindowsPath
+from types import FunctionType, NoneType
+from typing import Any
+from uuid import UUID
+
+from ..._capture import clean
+from ..._capture.credentials import MASK
+from .attributes import attribute, declared_by, fields, name_of
+from .secrets import is_secret_name, mask_shapes
+
+MAX_VALUE = 500
+MAX_STRING = 200
+MAX_ITEMS = 10
+MAX_PARTS = 50
+MAX_DEPTH = 3
+
+_MASKED_LENGTH = 1_000
+"""The masks read further than is kept, so that they know a credential that the cut runs through."""
+_SHORTEST_SECRET = 4
+_PATHS = (PosixPath, PurePosixPath, PureWindowsPath, WindowsPath)
+_BRACKETS: dict[Any, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}", deque: "[]", dict: "{}"}
+_ARGS = vars(BaseException)["args"].__get__
+
+
+class Display:
+    """Shows the variables of one event."""
+
+    def __init__(self, variables: Iterable[tuple[str, object]], mask: Callable[[str], str] | None) -> None:
+        """A text that one of `variables` holds under a credential's name is masked under every name."""
+        self._plugins_mask: Callable[[str], str] = mask or str
+        secrets = (value for name, value in variables if type(value) is str and is_secret_name(name))
+        self._secrets = [secret[:_MASKED_LENGTH] for secret in secrets if len(secret) >= _SHORTEST_SECRET]
+        self._characters = self._parts = 0
+
+    def show(self, name: str, value: object) -> str:
+        self._characters, self._parts = MAX_VALUE, MAX_PARTS
+        text = self._named(name, value, MAX_DEPTH)
+        return clean(text if len(text) <= MAX_VALUE else f"{text[: MAX_VALUE - 3]}...")
+
+    def _named(self, name: str, value: object, depth: int) -> str:
+        self._parts -= 1
+        # That a credential is absent is no secret, and is often the bug.
+        is_absent = value is None or type(value) is bool or (type(value) is str and not value)
+        is_count = type(value) is int and name.lower().endswith("tokens")
+        return (
+            MASK if name and not (is_absent or is_count) and is_secret_name(name) else self._any(value, depth)
+        )
+
+    def _any(self, value: Any, depth: int) -> str:
+        cls = type(value)
+        if cls is NoneType or cls is bool:
+            return repr(value)
+        if issubclass(cls, Enum) and type(member := attribute(value, "_name_")) is str:
+            return f"{name_of(cls)}.{self._masked(member)[:MAX_STRING]}"
+        if issubclass(cls, type):
+            return f"<class {name_of(value)}>"
+        if cls is FunctionType:
+            return f"<function {str.__str__(value.__name__)[:MAX_STRING]}>"
+        if issubclass(cls, BaseException):
+            args = _ARGS(value)
+            return f"{name_of(cls)}({self._join(self._items(args[:MAX_ITEMS], depth), len(args), depth)})"
+        if is_secret_name(name_of(cls)):
+            return f"{name_of(cls)}({MASK})"
+        if issubclass(cls, str | bytes | bytearray):
+            return self._string(value)
+        if (number := _number(value)) is not None:
+            return self._plugins_mask(number)
+        if (standard := self._standard(value)) is not None:
+            return f"{name_of(cls)}({standard})"
+        if base := next((base for base in _BRACKETS if issubclass(cls, base)), None):
+            return self._collection(value, base, depth)
+        public = list(fields(value))
+        shown = self._join(self._fields(public, depth), len(public), depth)
+        return f"<{name_of(cls)} {shown}>" if shown else f"<{name_of(cls)}>"
+
+    def _standard(self, value: Any) -> str | None:
+        """For the standard library's own classes, whose `str()` runs nothing else."""
+        cls = type(value)
+        if any(cls is path for path in _PATHS):
+            return self._string(str(value))
+        if cls is datetime or cls is time:
+            if value.tzinfo is not None and type(value.tzinfo) is not timezone:
+                return self._plugins_mask(f"{value.replace(tzinfo=None)} in {name_of(type(value.tzinfo))}")
+            return self._plugins_mask(str(value))
+        if cls is date or cls is timedelta or cls is UUID or (cls is Decimal and value.__sizeof__() < 300):
+            return self._plugins_mask(str(value))
+        return None
+
+    def _string(self, value: object) -> str:
+        start, size = _start_of(value)
+        text = self._masked(start)
+        is_cut = size > len(start) or len(text) > MAX_STRING
+        shown = repr(text[:MAX_STRING]) if issubclass(type(value), str) else f"b{text[:MAX_STRING]!a}"
+        self._characters -= len(shown)
+        return f"{shown}... ({size} in all)" if is_cut else shown
+
+    def _masked(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, MASK)
+        return mask_shapes(self._plugins_mask(text[:_MASKED_LENGTH]))
+
+    def _collection(self, value: Any, base: Any, depth: int) -> str:
+        cls, size = type(value), base.__len__(value)
+        items = list(islice(dict.items(value) if base is dict else base.__iter__(value), MAX_ITEMS))
+        if base is tuple and type(names := declared_by(cls, "_fields")) is tuple:
+            pairs = ((name, item) for name, item in zip(names, items, strict=False) if type(name) is str)
+            return f"{name_of(cls)}({self._join(self._fields(pairs, depth), size, depth)})"
+        parts = self._entries(items, depth) if base is dict else self._items(items, depth)
+        text = _BRACKETS[base][0] + self._join(parts, size, depth) + _BRACKETS[base][1]
+        is_literal = cls is list or cls is tuple or cls is dict or (cls is set and size)
+        return text if is_literal else f"{name_of(cls)}({text if size else ''})"
+
+    def _items(self, items: Sequence[object], depth: int) -> Iterator[str]:
+        """An item may name the next, as in a header's pair or in `["--password", "..."]`."""
+        for before, item in pairwise((None, *items)):
+            yield self._named(_label(before), item, depth - 1)
+
+    def _entries(self, entries: Iterable[tuple[object, object]], depth: int) -> Iterator[str]:
+        for key, item in entries:
+            yield f"{self._named('', key, depth - 1)}: {self._named(_label(key), item, depth - 1)}"
+
+    def _fields(self, named: Iterable[tuple[str, object]], depth: int) -> Iterator[str]:
+        for name, item in named:
+            yield f"{self._masked(name)[:MAX_STRING]}={self._named(name, item, depth - 1)}"
+
+    def _join(self, parts: Iterator[str], size: int, depth: int) -> str:
+        """As many of `size` parts as there is room for. Each is worked out only when it is taken."""
+        shown: list[str] = []
+        while depth > 0 and self._characters > 0 and self._parts > 0 and len(shown) < MAX_ITEMS:
+            if (part := next(parts, None)) is None:
+                break
+            shown.append(part)
+        return ", ".join(shown if len(shown) >= size else [*shown, f"... ({size} in all)"])
+
+
+def _number(value: Any) -> str | None:
+    if issubclass(type(value), int):
+        bits = int.bit_length(value)
+        return int.__repr__(value) if bits <= 256 else f"<int of {bits} bits>"
+    if issubclass(type(value), float):
+        return float.__repr__(value)
+    return repr(value) if type(value) is complex else None
+
+
+def _start_of(value: object) -> tuple[str, int]:
+    """The part of a string or of bytes that the masks read, and the length of the whole."""
+    base: Any = next(base for base in (str, bytes, bytearray) if issubclass(type(value), base))
+    start = base.__getitem__(value, slice(_MASKED_LENGTH))
+    return start if base is str else start.decode("latin-1"), base.__len__(value)
+
+
+def _label(value: object) -> str:
+    return _start_of(value)[0] if issubclass(type(value), str | bytes | bytearray) else ""
