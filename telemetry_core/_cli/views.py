@@ -115,6 +115,8 @@ def _sent_exception(text: Text, exception: SafeException, relation: str) -> None
     for frame in reversed(exception.frames):
         place = frame.module if frame == OTHER_FRAME else f"{frame.module}:{frame.line} in {frame.function}"
         _line(text, f"  at {place}", "dim")
+        for name, type_name in (frame.variables or {}).items():
+            _line(text, one_line(f"      {name}: {type_name}"))
     for link, linked in exception.links():
         _sent_exception(text, linked, _RELATIONS[link])
 

@@ -13,7 +13,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, lru_cache
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any
 
 from msgspec import Struct
@@ -43,8 +43,10 @@ _PYTHON = ".".join(map(str, sys.version_info[:3]))
 _OS = {"win32": "Windows", "darwin": "macOS"}.get(sys.platform, sys.platform.title())
 
 Text = ProgramText | None
-Chosen = tuple[Site, Text, tuple[tuple[ProgramText, Any], ...], Any, Any, tuple[Any, ...]]
-"""What the data has selected for one exception: site, message, facts, cause, context and members."""
+Types = tuple[tuple[int, ProgramText, ProgramText], ...]
+"""For each variable: the index of its frame, its name, and its type's name."""
+Chosen = tuple[Site, Text, tuple[tuple[ProgramText, Any], ...], Any, Any, tuple[Any, ...], Types]
+"""What the data has selected for one exception: site, message, facts, cause, context, members, types."""
 
 
 class _PerEvent(Struct):
@@ -130,6 +132,15 @@ class Gate:
             self._choose(info.cause, event, room) if info.cause and room[0] else None,
             self._choose(info.context, event, room) if info.context and room[0] else None,
             members and tuple([self._choose(m, event, room) for m in members if room[0]]),
+            self._types(info) if info.variables and self._config.variables == "types" else (),
+        )
+
+    def _types(self, info: ExceptionInfo) -> Types:
+        """A variable's name comes from its frame's code, so it is program text if that code is the app's."""
+        return tuple(
+            (variable.frame, ProgramText(variable.name), self._splitter.class_name(variable.cls))
+            for variable in info.variables
+            if any(frame.in_app for frame in self._splitter.frames((info.frames[variable.frame],)))
         )
 
     def _message(self, call: LogCall) -> Text:
@@ -227,11 +238,11 @@ class Gate:
 
     def _exception(self, chosen: Chosen, chain: list[tuple[SafeException, Stack]]) -> SafeException:
         """Each exception is also added to `chain` with its whole stack, the outermost last."""
-        site, message, facts, cause, context, members = chosen
+        site, message, facts, cause, context, members, types = chosen
         exception = SafeException(
             self._let_out(self._splitter.class_name(site.cls)),
             self._optional(message),
-            self._frames(site.frames),
+            self._frames(site.frames, types),
             self._scalars(facts, MAX_CRUMB_FIELDS),
             cause and self._exception(cause, chain),
             context and self._exception(context, chain),
@@ -240,8 +251,12 @@ class Gate:
         chain.append((exception, site.frames))
         return exception
 
-    def _frames(self, stack: Stack) -> tuple[SafeFrame, ...]:
+    def _frames(self, stack: Stack, types: Types = ()) -> tuple[SafeFrame, ...]:
         frames = self._splitter.frames(stack)
+        for index, named in groupby(types, key=lambda variable: variable[0]):
+            at = len(self._splitter.frames(stack[: index + 1])) - 1  # a run of untrusted frames counts as one
+            typed = replace(frames[at], variables={name: cls for _, name, cls in named})
+            frames = (*frames[:at], typed, *frames[at + 1 :])
         if len(frames) > MAX_FRAMES:
             frames = (*frames[: MAX_FRAMES // 4], OTHER_FRAME, *frames[1 - MAX_FRAMES * 3 // 4 :])
         return tuple(OTHER_FRAME if frame == OTHER_FRAME else self._frame(frame) for frame in frames)
@@ -249,7 +264,8 @@ class Gate:
     def _frame(self, frame: SafeFrame) -> SafeFrame:
         names = self._let_out(frame.module), self._let_out(frame.function)
         source = self._optional(frame.filename), self._optional(frame.statement)
-        return SafeFrame(*names, int(frame.line), bool(frame.in_app), *source)
+        types = {self._let_out(name): self._let_out(cls) for name, cls in (frame.variables or {}).items()}
+        return SafeFrame(*names, int(frame.line), bool(frame.in_app), *source, types or None)
 
     def _libraries(self, stack: Stack) -> dict[str, str]:
         versions = islice(self._splitter.libraries(stack).items(), MAX_FIELDS)

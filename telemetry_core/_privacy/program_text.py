@@ -29,7 +29,7 @@ class Splitter(Protocol):
     def libraries(self, stack: Stack) -> Mapping[ProgramText, ProgramText]:
         """The version of each public distribution that has a frame in the stack."""
 
-    def class_name(self, cls: type[BaseException]) -> ProgramText:
+    def class_name(self, cls: type) -> ProgramText:
         """The dotted name of `cls`, or of its nearest base whose name may leave."""
 
     def exception_message(self, exception: ExceptionInfo, event: Event) -> ProgramText | None: ...
@@ -52,7 +52,7 @@ class RevealNothing:
     def frames(self, stack: Stack) -> tuple[SafeFrame, ...]:
         return ()
 
-    def class_name(self, cls: type[BaseException]) -> ProgramText:
+    def class_name(self, cls: type) -> ProgramText:
         static = (base for base in cls.__mro__ if not base.__flags__ & _HEAP_TYPE)
         return ProgramText(next(base.__name__ for base in static if base.__module__ == "builtins"))
 

@@ -27,6 +27,8 @@ class SafeFrame(Struct, frozen=True, omit_defaults=True):
     """Relative to the package's parent, such as `shop/orders.py`."""
     statement: str | None = None
     """The app's source of the statement, without comments, texts and large numbers."""
+    variables: Mapping[str, str] | None = None
+    """With `variables = "types"`: what the app's statement names, each with the name of its type."""
 
 
 OTHER_FRAME = SafeFrame("<other>", "<other>", 0, False)

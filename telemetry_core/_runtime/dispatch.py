@@ -41,7 +41,8 @@ class Pipeline:
         self.config = config
         self.faults = Faults()
         self.plugins = Plugins(config, objects)
-        self._enricher = Enricher(self.plugins, self.faults)
+        variables_of = None if config.variables == "off" else config.packages
+        self._enricher = Enricher(self.plugins, self.faults, variables_of)
         self._reviewers = self.plugins.implementations("telemetry_before_send")
         self._remote_rank = LEVELS[config.remote_level]
         mask = self._enricher.mask

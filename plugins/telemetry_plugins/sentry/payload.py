@@ -111,6 +111,7 @@ def _frame(frame: SafeFrame) -> dict[str, Any]:
         "function": frame.function,
         "lineno": frame.line,
         "in_app": frame.in_app,
+        **({"vars": dict(frame.variables)} if frame.variables else {}),
     } | ({"context_line": frame.statement} if frame.statement else {})
 
 

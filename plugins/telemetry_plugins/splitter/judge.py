@@ -54,8 +54,9 @@ class Judge:
         }
         return {ProgramText(name): ProgramText(version) for name, version in sorted(releases)}
 
-    def class_name(self, cls: type[BaseException]) -> ProgramText:
-        bases: Iterator[type] = (base for base in cls.__mro__ if issubclass(base, BaseException))
+    def class_name(self, cls: type) -> ProgramText:
+        root = BaseException if issubclass(cls, BaseException) else object
+        bases: Iterator[type] = (base for base in cls.__mro__ if issubclass(base, root))
         return ProgramText(next(filter(None, map(self._trust.class_name, bases))))
 
     def _field_keys(self, stack: Stack) -> dict[str, ProgramText]:
