@@ -12,6 +12,8 @@ from telemetry_core.config import Config
 from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import Splitter
 
+_HAVE_FACTS = (OSError, ImportError)
+
 
 class Options(Struct, frozen=True):
     source: bool = True
@@ -31,15 +33,16 @@ class Redaction:
 
     @hookimpl
     def telemetry_splitter(self, config: Config) -> Splitter:
-        from .splitter import Judge, safe_facts
+        from .splitter import Facts, Judge
 
-        self._safe_facts = safe_facts
-        return Judge(config, self._main, source=config.options("splitter", Options).source)
+        judge = Judge(config, self._main, source=config.options("splitter", Options).source)
+        self._safe_facts = Facts(judge._trust, config.packages).of
+        return judge
 
     @hookimpl
     def telemetry_facts(self, exception: BaseException) -> dict[str, Safe] | None:
         cls = type(exception)
         has_only_arguments = cls.__module__ == "builtins" and not (
-            issubclass(cls, OSError) or exception.__dict__
+            issubclass(cls, _HAVE_FACTS) or exception.__dict__
         )
         return self._safe_facts(exception) if self._safe_facts and not has_only_arguments else None

@@ -306,7 +306,7 @@ def bad_json(data):
     json.loads(f'["{data}" 1]')
 
 
-@leaves("Command {0}<*>{0} returned non-zero exit status <*>.".format("'" * (sys.version_info < (3, 15))))
+@leaves("Command {0}<*>{0} returned non-zero exit status 3.".format("'" * (sys.version_info < (3, 15))))
 def failed_process(data):
     subprocess.run(["sh", "-c", "exit 3", data], check=True)
 

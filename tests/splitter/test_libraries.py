@@ -40,12 +40,12 @@ def test_requests(server):
     server.answer = Reply(503, body=DATA)
     assert sent(lambda: requests.get(f"{server.url}/{DATA}").raise_for_status()) == (
         "requests.exceptions.HTTPError",
-        "<*> Server Error: <*> for url: <*>",
+        "503 Server Error: <*> for url: <*>",
         {"http_status": 503},
     )
     assert sent(lambda: requests.get(f"http://127.0.0.1:{free_port()}/{DATA}")) == (
         "requests.exceptions.ConnectionError",
-        "<*>: Max retries exceeded with url: <*> (Caused by <*>)",
+        "<*>: Max retries exceeded with url: <*> (Caused by <*>) ([Errno 111] Connection refused)",
         {"errno": "ECONNREFUSED"},
     )
 
@@ -61,7 +61,7 @@ def test_pydantic():
             raise PydanticCustomError(value, "no")
 
     assert sent(lambda: User(age=DATA, note=DATA))[1:] == (
-        "<*> validation error<*> for <*>",
+        "invalid input: custom, int_parsing, missing",
         {"validation_errors": "custom, int_parsing, missing"},
     )
 
@@ -76,7 +76,8 @@ def test_openai(server, code, known):
     server.answer = Reply(429, body={"error": {"message": DATA, "type": code, "code": code}})
     client = openai.OpenAI(api_key=DATA, base_url=server.url, max_retries=0)
     name, message, facts = sent(lambda: client.chat.completions.create(**ASK))
-    assert (name, message) == ("openai.RateLimitError", "Error code: <*>")
+    told = "429 Too Many Requests" + (f", {known}" if known else "")
+    assert (name, message) == ("openai.RateLimitError", f"Error code: <*> ({told})")
     assert (facts["http_status"], facts.get("error_code")) == (429, known)
 
 

@@ -10,7 +10,7 @@ Read in this order:
     judge         the answers that the gate gets
 """
 
-from .facts import safe_facts
+from .facts import Facts
 from .judge import Judge
 
-__all__ = ["Judge", "safe_facts"]
+__all__ = ["Facts", "Judge"]

@@ -1,56 +1,94 @@
-"""Facts that come from closed sets, and so cannot carry data. A value outside its set is left out."""
+"""Facts that come from closed sets, and so cannot carry data. A value outside its set is left out.
+
+    reading      how to look at an object without running the host's code
+    declared     the names that trusted code spells out
+    tables       which of a database's names a model declares
+    validation   what the validation libraries have in common
+    titles       the facts in a message
+
+Each other module knows one library, and does not import it.
+"""
 
 from __future__ import annotations
 
-import errno
-import signal
-from collections.abc import Iterator
-from typing import Any, get_args
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 
 from telemetry_core import Safe
-from telemetry_core.errors import errno_of, http_failure, known_code, peek
 
-from ..trust import namespace_of
-
-_SIGNALS = {-member.value: member.name for member in signal.Signals}
-_SSL_REASONS = frozenset(
-    {
-        "CERTIFICATE_VERIFY_FAILED",
-        "UNEXPECTED_EOF_WHILE_READING",
-        "UNSUPPORTED_PROTOCOL",
-        "WRONG_VERSION_NUMBER",
-    }
+from ..trust import Trust
+from . import (
+    aws,
+    django,
+    grpc,
+    http,
+    imports,
+    jsonschema,
+    marshmallow,
+    mysql,
+    postgres,
+    pydantic,
+    redis,
+    rest_framework,
+    sqlite,
+    system,
 )
+from .declared import Declared
+from .reading import Found, derives, stored
+
+Reader = Callable[[BaseException, Declared], Found]
+
+_READERS: dict[str, Reader] = {
+    "builtins.OSError": system.os_error,
+    "builtins.ImportError": imports.facts,
+    "sqlite3.Error": sqlite.facts,
+    "psycopg.Error": postgres.psycopg,
+    "psycopg2.Error": postgres.psycopg2,
+    "asyncpg.PostgresError": postgres.asyncpg,
+    "pymysql.err.MySQLError": mysql.facts,
+    "MySQLdb.MySQLError": mysql.facts,
+    "mysql.connector.errors.Error": mysql.facts,
+    "botocore.exceptions.ClientError": aws.facts,
+    "grpc.RpcError": grpc.facts,
+    "redis.exceptions.RedisError": redis.facts,
+    "pydantic_core.ValidationError": pydantic.facts,
+    "fastapi.exceptions.ValidationException": pydantic.under_fastapi,
+    "django.core.exceptions.ValidationError": django.invalid,
+    "django.core.exceptions.ObjectDoesNotExist": django.looked_up,
+    "django.core.exceptions.MultipleObjectsReturned": django.looked_up,
+    "rest_framework.exceptions.ValidationError": rest_framework.facts,
+    "marshmallow.exceptions.ValidationError": marshmallow.facts,
+    "jsonschema.exceptions.ValidationError": jsonschema.facts,
+}
+_WRAPPERS = {
+    "django.db.utils.Error": "__cause__",
+    "sqlalchemy.exc.DBAPIError": "orig",
+    "sqlalchemy.dialects.postgresql.asyncpg.AsyncAdapt_asyncpg_dbapi.Error": "__cause__",
+}
+"""These have the facts of the driver's error, which they keep in that attribute."""
+_MAX_WRAPPERS = 3
 
 
-def safe_facts(error: BaseException) -> dict[str, Safe] | None:
-    return {key: Safe(value) for key, value in closed_set_facts(error) if value is not None}
+class Facts:
+    def __init__(self, trust: Trust, packages: tuple[str, ...]) -> None:
+        self._declared = Declared(trust, packages)
+        self._readers = lru_cache(maxsize=1024)(self._readers_of)
 
+    def of(self, error: BaseException) -> dict[str, Safe]:
+        return {key: Safe(value) for key, value in self._found(error, _MAX_WRAPPERS) if value is not None}
 
-def closed_set_facts(error: BaseException) -> Iterator[tuple[str, str | int | None]]:
-    if (failure := http_failure(error)) is not None:
-        yield "http_status", failure.status
-    yield "error_code", known_code(error)
-    package = str(type(error).__module__).partition(".")[0]
-    if package == "ssl":  # whose errno is no errno
-        yield "ssl_reason", _member(peek(error, "reason"), _SSL_REASONS)
-    elif isinstance(error, OSError):
-        yield "errno", errno.errorcode.get(errno_of(error) or 0)
-    elif type(status := peek(error, "returncode")) is int:
-        yield ("exit_status", status) if 0 <= status <= 255 else ("signal", _SIGNALS.get(status))
-    elif package == "sqlite3":
-        yield "sqlite_error", _member(peek(error, "sqlite_errorname"), namespace_of("_sqlite3"))
-    elif package == "pydantic_core":
-        yield "validation_errors", _validation_kinds(error)
+    def _found(self, error: BaseException, depth: int) -> Found:
+        readers, link = self._readers(type(error))  # type: ignore[arg-type]
+        for reader in readers:
+            yield from reader(error, self._declared)
+        if link and depth and issubclass(type(wrapped := stored(error, link)), BaseException):
+            yield from self._found(wrapped, depth - 1)
 
+    def _readers_of(self, cls: type) -> tuple[list[Reader], str | None]:
+        readers = [*self._for_any(cls), *(reader for base, reader in _READERS.items() if derives(cls, base))]
+        return readers, next((link for base, link in _WRAPPERS.items() if derives(cls, base)), None)
 
-def _member(value: object, members: Any) -> str | None:
-    return value if type(value) is str and value in members else None
-
-
-def _validation_kinds(error: Any) -> str | None:
-    known = get_args(namespace_of("pydantic_core.core_schema").get("ErrorType"))
-    if not hasattr(error, "errors"):
-        return None
-    details = error.errors(include_url=False, include_context=False, include_input=False)
-    return ", ".join(sorted({_member(kind, known) or "custom" for kind in {d["type"] for d in details}}))
+    def _for_any(self, cls: type) -> Iterator[Reader]:
+        if not self._declared.computes(cls, http.ATTRIBUTES):
+            yield http.facts
+        yield system.process

@@ -1,17 +1,77 @@
-"""Facts in an exception's message."""
+"""Facts in an exception's message. A title holds nothing but its template and the facts."""
 
-from http import HTTPStatus
+from __future__ import annotations
+
+import re
+from typing import Any
 
 from telemetry_core.event import ExceptionInfo
 
-_STATUS_PHRASES = {str(status.value): status.phrase for status in HTTPStatus}
+from ..template import HOLE, Template, count_words
+from .phrases import phrase, system_text
+from .reading import derives
+
+_SAY_IT_ALL = ("sqlstate", "mysql_error", "grpc_status", "redis_error", "winerror")
+"""The complaint is in the server's or the system's words, which no template holds."""
+_HAVE_ONLY_A_FRAME = (
+    "pydantic_core.ValidationError",
+    "fastapi.exceptions.ValidationException",
+    "jsonschema.exceptions.ValidationError",
+)
+"""Their templates are the same whatever went wrong."""
+_IN_THE_TEMPLATE = ("errno", "sqlite_error")
+"""A template with words says the same."""
+_QUOTE_THE_SYSTEM = frozenset({"django", "pymysql", "redis", "requests", "sqlalchemy", "urllib3"})
+_DRIVERS = ("psycopg.Error", "psycopg2.Error", "django.db.utils.Error", "sqlalchemy.exc.DBAPIError")
 
 
 def titled(template: str | None, info: ExceptionInfo) -> str | None:
-    """With no template, the facts are the best title that there is."""
-    if template:
+    facts = {key: info.facts[key] for key in info.safe_facts if type(info.facts[key]) in (str, int)}
+    quoted = _quoted_errno(info)
+    if not facts and not quoted:
         return template
-    facts = {key: str(info.facts[key]) for key in info.safe_facts}
-    if phrase := _STATUS_PHRASES.get(facts.get("http_status", "")):
-        facts["http_status"] += f" {phrase}"
-    return ", ".join(facts.values()) or None
+    if not template or _adds_nothing(template, facts, info.site.cls):
+        return phrase(facts | quoted) or template
+    text = _filled(template, facts, info.raw_message)
+    left = {key: value for key, value in facts.items() if key not in _IN_THE_TEMPLATE} | quoted
+    # The template may be the title of another error, which this one repeats.
+    untold = {key: value for key, value in left.items() if not _tells(text, key, value)}
+    return f"{text} ({phrase(untold)})" if untold else text
+
+
+def _adds_nothing(template: str, facts: dict[str, Any], cls: type) -> bool:
+    return (
+        not count_words(template)
+        or any(key in facts for key in _SAY_IT_ALL)
+        or any(derives(cls, base) for base in (*_HAVE_ONLY_A_FRAME, *(_DRIVERS if "errno" in facts else ())))
+    )
+
+
+def _filled(template: str, facts: dict[str, Any], message: str) -> str:
+    """Each fact shows in the first hole whose whole text it is. What is written is the fact, not the hole."""
+    first, *literals = template.split(HOLE)
+    spans = Template((first, *literals), ("",) * len(literals)).match(message)
+    if spans is None:
+        return template
+    waiting = [(str(value), f"'{value}'") for value in facts.values()]
+    for (start, end), literal in zip(spans, literals, strict=True):
+        found = [(forms, form) for forms in waiting for form in forms if form == message[start:end]]
+        if found:
+            waiting.remove(found[0][0])
+        first += (found[0][1] if found else HOLE) + literal
+    return first
+
+
+def _tells(text: str, key: str, value: Any) -> bool:
+    said = system_text(value) if key == "errno" else str(value)
+    return re.search(rf"(?<!\w){re.escape(said or '')}(?!\w)", text) is not None
+
+
+def _quoted_errno(info: ExceptionInfo) -> dict[str, Any]:
+    """These libraries put the text of the system's error into their own, where it ends up in a hole."""
+    if str(info.site.cls.__module__).partition(".")[0] in _QUOTE_THE_SYSTEM:
+        for linked in info.walk()[1:]:
+            name = linked.facts["errno"] if "errno" in linked.safe_facts else None
+            if type(name) is str and (text := system_text(name)) and text in info.raw_message:
+                return {"errno": name}
+    return {}

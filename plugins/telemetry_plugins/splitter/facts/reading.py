@@ -1,0 +1,93 @@
+"""Look at a library's objects without importing the library, and without running the host's code."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator
+from inspect import getattr_static
+from types import FrameType, GetSetDescriptorType, MemberDescriptorType
+from typing import Any
+
+from ..trust import namespace_of
+
+Found = Iterator[tuple[str, str | int | None]]
+"""Facts by name. None stands for a value that is not in its closed set."""
+
+_SLOTS = (GetSetDescriptorType, MemberDescriptorType)
+
+
+def stored(value: object, *path: str) -> Any:
+    """The attribute at `path` as it is stored, or None. A property is not run."""
+    for name in path:
+        owner, value = value, getattr_static(value, name, None)
+        if type(value) in _SLOTS and not issubclass(type(owner), type):
+            try:
+                value = value.__get__(owner)
+            except (AttributeError, TypeError):
+                return None
+    return value
+
+
+def text(value: Any) -> str:
+    """A string as a plain one. Anything else is empty."""
+    return str.__str__(value) if issubclass(type(value), str) else ""
+
+
+def member(value: object, members: Container[str]) -> str | None:
+    return name if (name := text(value)) and name in members else None
+
+
+def entries(value: Any) -> dict[str, Any]:
+    """A dict's entries that have strings for keys."""
+    return {text(key): item for key, item in pairs(value) if text(key)}
+
+
+def pairs(value: Any) -> list[tuple[Any, Any]]:
+    return list(dict.items(value)) if issubclass(type(value), dict) else []
+
+
+def items(value: Any) -> list[Any]:
+    kind = next((kind for kind in (list, tuple, set) if issubclass(type(value), kind)), None)
+    return list(kind.__iter__(value)) if kind else []
+
+
+def argument(error: BaseException, position: int) -> Any:
+    return next(iter(items(stored(error, "args"))[position:]), None)
+
+
+def loaded(path: str) -> Any:
+    """What a dotted name stands for, if its module has been imported."""
+    module, _, name = path.rpartition(".")
+    if variables := namespace_of(module):
+        return variables.get(name)
+    outer = loaded(module) if "." in module else None
+    return stored(outer, name) if issubclass(type(outer), type) else None
+
+
+def derives(cls: type, path: str) -> bool:
+    wanted = loaded(path)
+    return any(base is wanted for base in cls.__mro__)
+
+
+def frames(error: BaseException) -> Iterator[tuple[FrameType, int]]:
+    """With the offset at which each failed, the outermost first."""
+    traceback = vars(BaseException)["__traceback__"].__get__(error)
+    while traceback is not None:
+        yield traceback.tb_frame, traceback.tb_lasti
+        traceback = traceback.tb_next
+
+
+def variables(error: BaseException, packages: tuple[str, ...], *names: str) -> list[Any]:
+    """What the frames of these packages hold under those names, the innermost first."""
+    return [
+        frame.f_locals[name]
+        for frame, _ in reversed(list(frames(error)))
+        if text(dict.get(frame.f_globals, "__name__")).partition(".")[0] in packages
+        for name in names
+        if name in frame.f_locals
+    ]
+
+
+def receiver(error: BaseException, base: str, *packages: str) -> Any:
+    """The instance of `base` whose method raised `error`, or None."""
+    candidates = variables(error, packages or (base.partition(".")[0],), "self")
+    return next((candidate for candidate in candidates if derives(type(candidate), base)), None)

@@ -1,0 +1,87 @@
+"""The operating system's codes, TLS failures, and how a process ended."""
+
+import errno
+import signal
+
+from .declared import Declared
+from .reading import Found, derives, member, stored
+
+_SIGNALS = {-each.value: each.name for each in signal.Signals}
+_SSL_REASONS = (
+    "CERTIFICATE_VERIFY_FAILED",
+    "UNEXPECTED_EOF_WHILE_READING",
+    "UNSUPPORTED_PROTOCOL",
+    "WRONG_VERSION_NUMBER",
+)
+# Windows words its messages in the user's language, so these stand in for them.
+WINDOWS_ERRORS = {
+    1: "Incorrect function",
+    2: "File not found",
+    3: "Path not found",
+    4: "Too many open files",
+    5: "Access is denied",
+    6: "Invalid handle",
+    8: "Not enough memory",
+    17: "Not the same drive",
+    21: "Device not ready",
+    32: "File is in use by another process",
+    33: "Part of the file is locked",
+    50: "Not supported",
+    53: "Network path not found",
+    64: "Network name no longer available",
+    67: "Network name not found",
+    80: "File exists",
+    87: "Invalid parameter",
+    109: "Broken pipe",
+    112: "Disk is full",
+    121: "Semaphore timed out",
+    123: "Invalid file name",
+    126: "Module not found",
+    127: "Procedure not found",
+    145: "Directory is not empty",
+    183: "File already exists",
+    193: "Not a valid Win32 application",
+    206: "File name is too long",
+    225: "File was blocked as a virus",
+    231: "All pipe instances are busy",
+    232: "Pipe is being closed",
+    267: "Invalid directory name",
+    740: "Elevation required",
+    995: "Operation aborted",
+    1114: "DLL initialization failed",
+    1224: "File is mapped into memory",
+    1225: "Connection refused",
+    1314: "Privilege not held",
+    1450: "Not enough system resources",
+    1455: "Paging file is too small",
+    1920: "File cannot be accessed",
+    10013: "Socket access is denied",
+    10022: "Invalid argument",
+    10035: "Operation would block",
+    10038: "Not a socket",
+    10048: "Address already in use",
+    10049: "Address not available",
+    10051: "Network is unreachable",
+    10053: "Connection aborted",
+    10054: "Connection reset by peer",
+    10055: "No buffer space",
+    10057: "Socket is not connected",
+    10060: "Connection timed out",
+    10061: "Connection refused",
+    10065: "No route to host",
+}
+
+
+def os_error(error: BaseException, declared: Declared) -> Found:
+    if derives(type(error), "ssl.SSLError"):  # whose errno is no errno
+        yield "ssl_reason", member(stored(error, "reason"), _SSL_REASONS)
+        return
+    if type(number := stored(error, "errno")) is int:
+        yield "errno", errno.errorcode.get(number)
+    if type(number := stored(error, "winerror")) is int and number in WINDOWS_ERRORS:
+        yield "winerror", number
+
+
+def process(error: BaseException, declared: Declared) -> Found:
+    if type(status := stored(error, "returncode")) is int:
+        yield ("exit_status", status) if 0 <= status <= 255 else ("signal", _SIGNALS.get(status))

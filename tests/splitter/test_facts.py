@@ -1,0 +1,97 @@
+"""Facts that need no library, and how they get into a title."""
+
+import errno
+import subprocess
+import sys
+
+import pytest
+
+from samples.declared import imports
+from support.facts import DATA, sent, throw
+
+
+@pytest.mark.parametrize(
+    ("function", "module", "title"),
+    [
+        (imports.missing, "no_such_package", "No module named 'no_such_package'"),
+        (
+            imports.missing_sibling,
+            "samples.declared.no_such_sibling",
+            "No module named 'samples.declared.no_such_sibling'",
+        ),
+        (imports.missing_name, "json", "cannot import name "),
+    ],
+)
+def test_the_module_of_an_import_statement_leaves(function, module, title):
+    message, facts = sent(function)
+    assert facts == {"module": module}
+    assert message.startswith(title) and module in message
+
+
+@pytest.mark.parametrize("function", [imports.by_name, imports.by_builtin, imports.by_exec, imports.by_raise])
+def test_a_module_that_data_names_does_not(function):
+    assert sent(function, DATA)[1] == {}
+
+
+class WindowsError(OSError):
+    """As Windows makes it, on any system."""
+
+    winerror = None
+
+    def __str__(self):
+        return f"[WinError {self.winerror}] {self.strerror}: {self.filename!r}"
+
+
+@pytest.mark.parametrize(
+    ("number", "title", "facts"),
+    [
+        (32, "[WinError 32] File is in use by another process", {"winerror": 32}),
+        (48151623, "[Errno 13] Permission denied", {}),
+    ],
+)
+def test_a_windows_error(number, title, facts):
+    error = WindowsError(errno.EACCES, DATA, DATA)
+    error.winerror = number
+    assert sent(throw, error) == (title, {"errno": "EACCES"} | facts)
+
+
+def test_a_hole_shows_a_fact():
+    command = [sys.executable, "-c", "raise SystemExit(3)", DATA]
+    title, _ = sent(subprocess.check_call, command)
+    assert title == "Command '<*>' returned non-zero exit status 3."
+
+
+def test_a_hole_that_only_contains_a_fact_stays_a_hole():
+    title, _ = sent(subprocess.CompletedProcess(f"3 {DATA}", 3).check_returncode)
+    assert title == "Command '<*>' returned non-zero exit status 3."
+
+
+def test_a_fact_that_fits_no_hole_follows_the_template():
+    title, _ = sent(subprocess.CompletedProcess(DATA, -15).check_returncode)
+    assert title == "Command '<*>' died with <*>. (killed by SIGTERM)"
+
+
+def test_no_property_of_the_app_is_run():
+    asked = []
+
+    class Stored(OSError):
+        code, returncode = "rate_limited", 3
+
+    class Computed(OSError):
+        code = errno = winerror = returncode = property(asked.append)
+
+    assert sent(throw, Stored())[1] == {"error_code": "rate_limited", "exit_status": 3}
+    assert sent(throw, Computed())[1] == {}
+    assert not asked
+
+
+def test_no_library_is_imported(app):
+    libraries = "asyncpg botocore django grpc jsonschema marshmallow psycopg pydantic redis sqlalchemy"
+    result = app.run(f"""
+        import sqlite3
+        from telemetry_core.testing import capture
+        with capture("__main__") as seen, boundary("job"):
+            sqlite3.connect(":memory:").execute("SELECT * FROM users")
+        print(*seen.safe_events[0].exception.facts, *sys.modules.keys() & {libraries!r}.split())
+    """)
+    assert result.stdout.split() == ["sqlite_error"]
