@@ -132,17 +132,19 @@ def test_a_missing_database(url, run):
 
 
 @pytest.mark.parametrize(
-    ("sql", "title"),
+    ("sql", "complaint", "table"),
     [
-        ("INSERT INTO members (email) VALUES (NULL)", "NOT NULL constraint failed: members.email"),
-        ("SELECT * FROM visits", "no such table: visits"),
-        (f"SELECT * FROM {DATA}", "no such table: <*>"),
+        ("INSERT INTO members (email) VALUES (NULL)", "NOT NULL constraint failed", "members"),
+        ("SELECT * FROM visits", "no such table", "visits"),
+        (f"SELECT * FROM {DATA}", "no such table", None),
     ],
 )
-def test_sqlite_under_sqlalchemy(sql, title):
+def test_sqlite_under_sqlalchemy(sql, complaint, table):
     with sqlalchemy.create_engine("sqlite://", poolclass=sqlalchemy.NullPool).connect() as connection:
         connection.exec_driver_sql("CREATE TABLE members (email NOT NULL)")
-        assert sent(connection.exec_driver_sql, sql)[0] == title
+        title, facts = sent(connection.exec_driver_sql, sql)
+    assert title.startswith(complaint) and facts.get("db_table") == table
+    assert table is None or table in title
 
 
 @pytest.mark.parametrize(

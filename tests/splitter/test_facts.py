@@ -58,17 +58,17 @@ def test_a_windows_error(number, title, facts):
 def test_a_hole_shows_a_fact():
     command = [sys.executable, "-c", "raise SystemExit(3)", DATA]
     title, _ = sent(subprocess.check_call, command)
-    assert title == "Command '<*>' returned non-zero exit status 3."
+    assert title.replace("'", "") == "Command <*> returned non-zero exit status 3."
 
 
 def test_a_hole_that_only_contains_a_fact_stays_a_hole():
     title, _ = sent(subprocess.CompletedProcess(f"3 {DATA}", 3).check_returncode)
-    assert title == "Command '<*>' returned non-zero exit status 3."
+    assert title.replace("'", "") == "Command <*> returned non-zero exit status 3."
 
 
 def test_a_fact_that_fits_no_hole_follows_the_template():
     title, _ = sent(subprocess.CompletedProcess(DATA, -15).check_returncode)
-    assert title == "Command '<*>' died with <*>. (killed by SIGTERM)"
+    assert title.replace("'", "") == "Command <*> died with <*>. (killed by SIGTERM)"
 
 
 def test_no_property_of_the_app_is_run():

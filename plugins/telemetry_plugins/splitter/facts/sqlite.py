@@ -12,6 +12,23 @@ _IN_MESSAGE = (
     r"no such column: (?:(?P<table>\w+)\.)?(?P<column>\w+)\Z",
     r"table (?P<table>\w+) has no column named (?P<column>\w+)\Z",
 )
+_OPENINGS = (
+    "CHECK constraint failed",
+    "FOREIGN KEY constraint failed",
+    "NOT NULL constraint failed",
+    "UNIQUE constraint failed",
+    "ambiguous column name",
+    "database is locked",
+    "no such column",
+    "no such function",
+    "no such table",
+    "unable to open database file",
+)
+
+
+def opening(message: str) -> str | None:
+    """For a wrapper that has no template: `SQLITE_ERROR` alone would cover most of these."""
+    return next((known for known in _OPENINGS if message.startswith(known)), None)
 
 
 def facts(error: BaseException, declared: Declared) -> Found:

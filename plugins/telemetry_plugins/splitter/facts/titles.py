@@ -8,6 +8,7 @@ from typing import Any
 from telemetry_core.event import ExceptionInfo
 
 from ..template import HOLE, Template, count_words
+from . import sqlite
 from .phrases import phrase, system_text
 from .reading import derives
 
@@ -30,6 +31,8 @@ def titled(template: str | None, info: ExceptionInfo) -> str | None:
     quoted = _quoted_errno(info)
     if not facts and not quoted:
         return template
+    if not template and "sqlite_error" in facts:
+        template = sqlite.opening((info.cause or info).raw_message)
     if not template or _adds_nothing(template, facts, info.site.cls):
         return phrase(facts | quoted) or template
     text = _filled(template, facts, info.raw_message)
