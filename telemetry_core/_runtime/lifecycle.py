@@ -15,6 +15,7 @@ from .._capture import (
     Safe,
     at_worker_exit,
     emit,
+    forget_sightings,
     in_worker,
     is_abort,
     notice,
@@ -25,13 +26,24 @@ from .._config.schema import Config
 from .._local.reports import CloseReport, Failed, SinkStats, attempt, close_report
 from .._remote.children import on_spawn
 from .._remote.directories import sweep
+from .consent import Consent
 from .dispatch import Pipeline
 
 _current: Telemetry | None = None
+_last: Telemetry | None = None
+"""The latest one, even if it is closed."""
 
 
 class Telemetry:
-    """The running pipeline, as `configure()` returns it. As a context manager, it closes on leaving."""
+    """The running pipeline, as `configure()` returns it. It closes itself at exit.
+
+        with configure("telemetry.toml") as telemetry:
+            run_job()
+            if not telemetry.flush(timeout=30):
+                print(telemetry.stats())
+
+    Leaving the `with` block records an exception that escapes it, closes, and lets the exception go on.
+    """
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
@@ -42,7 +54,13 @@ class Telemetry:
 
     @property
     def config(self) -> Config:
+        """The settings in force, with the defaults filled in."""
         return self._pipeline.config
+
+    @property
+    def consent(self) -> Consent:
+        """The user's answer to `remote = "ask"`, and the events that wait for it."""
+        return Consent(self.config, self._pipeline.senders)
 
     @property
     def remote_sinks(self) -> list[str]:
@@ -50,13 +68,19 @@ class Telemetry:
         return [sender.name for sender in self._pipeline.senders]
 
     def prepare(self) -> None:
-        """Load now what the first error would load. Call it before `chroot` or before giving up root."""
+        """Import now what the first error would import: the splitter, HTTP and TLS. Connects to nothing.
+
+        Call it before `chroot` or before giving up root, if Python's own files cannot be read afterwards.
+        """
         self._pipeline.preparation.ensure()
         for sender in self._pipeline.senders:
             sender.preparation.ensure()
 
     def flush(self, timeout: float = 2.0) -> bool:
-        """Whether, within `timeout` seconds, all since the last flush was written and delivered."""
+        """Write what is buffered, and wait at most `timeout` seconds for delivery.
+
+        False if an event still waits, or if one has been dropped since the last flush.
+        """
         if self._report is not None:
             return self._report.ok
         deadline = time.monotonic() + timeout
@@ -72,7 +96,7 @@ class Telemetry:
         return written and all(delivered) and dropped <= earlier
 
     def stats(self) -> dict[str, SinkStats]:
-        """Counts per sink, by name."""
+        """How many events each sink has written, sent, folded, pending and dropped, by the sink's name."""
         self._count_lost()
         return {part.name: part.stats() for part in self._pipeline.outlets}
 
@@ -87,6 +111,7 @@ class Telemetry:
             self._try_once_more(deadline)
             failures += self._close_remote(())
             with router.gate:
+                self._count_lost()
                 self._detach()
                 failures += self._close_local(_hand_on, (), deadline)
             self._conclude(failures)
@@ -103,17 +128,17 @@ class Telemetry:
         self.close()
 
     def _start(self) -> None:
-        global _current
+        global _current, _last
         pipeline = self._pipeline
         if in_worker():
             pipeline.local.unbuffer()
         pipeline.faults.on_first = self._see_a_worker_out
         sweep(self.config, [sender.directory for sender in pipeline.senders], self._report_sweep)
-        _current = self
+        _current = _last = self
         router.at_exit = self._at_exit
         atexit.register(self._before_earlier_exit_handlers)
         router.attach(pipeline.dispatch, pipeline.replay, LEVELS[self.config.level])
-        router.is_remote, router.write_plain = self.config.remote, pipeline.write_plain
+        router.is_remote, router.write_plain = bool(self.config.remote), pipeline.write_plain
         self._count_lost()
         for sender in pipeline.senders:
             sender.resume()
@@ -234,6 +259,8 @@ def start(config: Config, plugins: Iterable[object]) -> Telemetry:
         if old is not None:
             old._detach()
             failures += old._close_local(_hand_on, keep, time.monotonic() + 2)
+        if _last is not None and not _last._pipeline.senders:
+            forget_sightings()  # nothing was sent, so nothing is a repeat
         telemetry._start()
     if old is not None:
         old._conclude(failures)
