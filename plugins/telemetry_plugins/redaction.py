@@ -36,7 +36,7 @@ class Redaction:
         from .splitter import Facts, Judge
 
         judge = Judge(config, self._main, source=config.options("splitter", Options).source)
-        self._safe_facts = Facts(judge._trust, config.packages).of
+        self._safe_facts = Facts(judge.trust, config.packages).of
         return judge
 
     @hookimpl

@@ -23,9 +23,9 @@ from .trust import Module, Trust
 class Judge:
     def __init__(self, config: Config, main: Mapping[str, object], *, source: bool = True) -> None:
         self._packages = config.packages
-        self._trust = Trust(config, main)
-        self._frames = Frames(self._trust, source=source)
-        self._messages = Messages(self._trust)
+        self.trust = Trust(config, main)
+        self._frames = Frames(self.trust, source=source)
+        self._messages = Messages(self.trust)
         self.exception_message = self._messages.of_exception
         self.call_message = self._messages.of_call
         self._names = lru_cache(maxsize=1024)(self._read_names)
@@ -50,14 +50,14 @@ class Judge:
         releases = {
             release
             for frame in stack
-            if (release := self._trust.release(frame.module)) and self._frames.safe(frame) is not OTHER_FRAME
+            if (release := self.trust.release(frame.module)) and self._frames.safe(frame) is not OTHER_FRAME
         }
         return {ProgramText(name): ProgramText(version) for name, version in sorted(releases)}
 
     def class_name(self, cls: type) -> ProgramText:
         root = BaseException if issubclass(cls, BaseException) else object
         bases: Iterator[type] = (base for base in cls.__mro__ if issubclass(base, root))
-        return ProgramText(next(filter(None, map(self._trust.class_name, bases))))
+        return ProgramText(next(filter(None, map(self.trust.class_name, bases))))
 
     def _field_keys(self, stack: Stack) -> dict[str, ProgramText]:
         call = self._messages.call_at(stack)
@@ -68,10 +68,10 @@ class Judge:
 
     def _modules(self, stack: Stack) -> Iterator[Module]:
         """Where a route may be declared, the likeliest first."""
-        on_the_stack = [place.module.name for place in map(self._trust.place, reversed(stack)) if place]
+        on_the_stack = [place.module.name for place in map(self.trust.place, reversed(stack)) if place]
         prefixes = tuple(f"{package}." for package in self._packages)
         of_the_app = sorted(name for name in list(sys.modules) if f"{name}.".startswith(prefixes))
-        return filter(None, map(self._trust.module, dict.fromkeys(on_the_stack + of_the_app)))
+        return filter(None, map(self.trust.module, dict.fromkeys(on_the_stack + of_the_app)))
 
     def _read_names(self, stack: Stack, read: Callable[[Call], list[Template]]) -> list[Template]:
         call = self._messages.call_at(stack)
