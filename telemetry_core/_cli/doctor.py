@@ -29,8 +29,11 @@ from ..store import LogReader
 from .groups import utc
 from .options import is_named, json_option, locating, plugin_objects
 from .terminal import console, print_json
+from .untrusted import untrusted_packages
 from .views import one_line
 
+# A server may answer with success before it has checked the key, the project or the quota.
+_TAKEN = "taken without an error; to be sure that it was stored, search for the id there"
 _LOW_SPACE_MB = 50
 
 
@@ -53,6 +56,8 @@ def doctor(config: Config, send_test: bool, as_json: bool) -> None:
     }
     if config.source == "config" and not found["directory"]["log files"]:
         problems.append(f"There are no logs in {config.directory}.")
+    if hidden := untrusted_packages(config):
+        found["untrusted code"] = hidden
     if send_test:
         found["test event"] = _send_test(config, bool(sinks), problems)
     found["outbox"] = _outboxes(config, sinks, problems)
@@ -142,9 +147,12 @@ def _send_test(config: Config, has_sinks: bool, problems: list[str]) -> dict[str
         event_id = log.error(Safe("a test event from telemetry doctor"))
         telemetry.flush(timeout=10)
         stats = telemetry.close(0).sinks
-    results = {name: not (stats[name].pending or stats[name].dropped) for name in telemetry.remote_sinks}
+    results = {
+        name: stats[name].sent and not (stats[name].pending or stats[name].dropped)
+        for name in telemetry.remote_sinks
+    }
     problems += [f"Sink '{name}' did not deliver the test event." for name, ok in results.items() if not ok]
-    return {"id": event_id} | {name: "accepted" if ok else "not delivered" for name, ok in results.items()}
+    return {"id": event_id} | {name: _TAKEN if ok else "not delivered" for name, ok in results.items()}
 
 
 def _outboxes(config: Config, sinks: dict[str, str], problems: list[str]) -> dict[str, Any]:

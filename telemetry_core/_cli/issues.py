@@ -1,15 +1,15 @@
 """`telemetry issues`: errors grouped by fingerprint."""
 
 import math
+from pathlib import Path
 from typing import Any
 
 import click
 from rich.table import Table
 from rich.text import Text
 
-from .._config.schema import Config
 from .groups import MAX_GROUPS, Group, group_errors, histogram, utc
-from .options import json_option, level_option, locating, since_option
+from .options import json_option, level_option, locating_logs, since_option
 from .terminal import console, print_json, reading, report_skipped
 from .views import one_line
 
@@ -19,13 +19,13 @@ _ASCII_BARS = " .:-=+*#@"
 
 
 @click.command()
-@locating
+@locating_logs
 @since_option
 @level_option
 @json_option
-def issues(config: Config, since: float, level: str, as_json: bool) -> None:
+def issues(logs: list[Path], since: float, level: str, as_json: bool) -> None:
     """List errors by fingerprint, the most frequent first."""
-    with reading(config.directory) as reader:
+    with reading(logs) as reader:
         grouped = group_errors(reader, level, since)
     report_skipped(grouped.damaged)
     if grouped.beyond_the_limit:

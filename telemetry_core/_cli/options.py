@@ -18,6 +18,7 @@ from .._config.loading import Program, load_config
 from .._config.schema import Config
 from .._runtime.lifecycle import Telemetry, current
 from . import OF_THE_APP
+from .piped import STDIN
 
 _UNNAMED = "unnamed app"
 _AGO = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw])")
@@ -37,26 +38,43 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 def locating(command: Callable[..., Any]) -> Callable[..., Any]:
     """Adds --config, --app and --dir, and passes the command the `config` that they amount to."""
 
-    @config_option
-    @click.option("--app", help="The app's name, if it keeps its logs in the default place.")
-    @click.option(
-        "--dir",
-        "directory",
-        type=click.Path(exists=True, path_type=Path),
-        help="Its directory, or log files.",
-    )
+    @_with_places("Its directory, or log files.")
     @wraps(command)
     def located(
-        config_file: str | None = None, app: str | None = None, directory: Path | None = None, **others: Any
+        config_file: str | None = None,
+        app: str | None = None,
+        directory: tuple[Path, ...] = (),
+        **others: Any,
     ) -> Any:
-        if (running := _mounting_app()) is not None:
-            return command(config=running.config, **others)
-        source = click.get_current_context().get_parameter_source("config_file")
-        if source is click.core.ParameterSource.ENVIRONMENT and (app or directory):
-            config_file = None  # what was typed outranks what was inherited
-        return command(config=_config(config_file, app, directory), **others)
+        if len(directory) > 1 or STDIN in directory:
+            raise click.UsageError("this command works on one directory")
+        return command(config=_config(config_file, app, *directory), **others)
 
     return located
+
+
+def locating_logs(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The same for a command that only reads. It gets `logs`, a list of places."""
+
+    @_with_places("Its directory, a parent of several, log files, or - for standard input. May be repeated.")
+    @wraps(command)
+    def located(
+        config_file: str | None = None,
+        app: str | None = None,
+        directory: tuple[Path, ...] = (),
+        **others: Any,
+    ) -> Any:
+        config = _config(config_file, app, *directory[:1])
+        return command(logs=list(dict.fromkeys(directory)) or [config.directory], **others)
+
+    return located
+
+
+def _with_places(about_dir: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    app = click.option("--app", help="The app's name, if it keeps its logs in the default place.")
+    kind = click.Path(exists=True, allow_dash=True, path_type=Path)
+    directory = click.option("--dir", "directory", type=kind, multiple=True, help=about_dir)
+    return lambda command: config_option(app(directory(command)))
 
 
 def plugin_objects() -> tuple[object, ...]:
@@ -79,7 +97,12 @@ def _mounting_app() -> Telemetry | None:
     return running
 
 
-def _config(config_file: str | None, app: str | None, directory: Path | None) -> Config:
+def _config(config_file: str | None, app: str | None, directory: Path | None = None) -> Config:
+    if (running := _mounting_app()) is not None:
+        return running.config
+    source = click.get_current_context().get_parameter_source("config_file")
+    if source is click.core.ParameterSource.ENVIRONMENT and (app or directory):
+        config_file = None  # what was typed outranks what was inherited
     config = load_config(config_file, Program(app or _UNNAMED, "__main__"))
     if directory is not None:
         return replace(config, directory=directory.absolute())

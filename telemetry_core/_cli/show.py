@@ -3,14 +3,15 @@
 import re
 from collections import deque
 from functools import partial
+from pathlib import Path
 
 import click
 from rich.text import Text
 
-from .._config.schema import Config
 from .._local.parser import Record
 from ..store import LogReader
-from .options import json_option, locating
+from .options import json_option, locating_logs
+from .piped import STDIN
 from .terminal import console, print_json, reading
 from .views import kept_view, line_view, one_line, sent_view, side_by_side
 
@@ -20,12 +21,12 @@ _MAX_CANDIDATES = 10
 
 @click.command()
 @click.argument("event_id", metavar="ID")
-@locating
+@locating_logs
 @click.option(
     "-n", "--before", type=click.IntRange(0), default=10, show_default=True, help="Earlier lines to show."
 )
 @json_option
-def show(event_id: str, config: Config, before: int, as_json: bool) -> None:
+def show(event_id: str, logs: list[Path], before: int, as_json: bool) -> None:
     """Show an event in full, beside its safe form, after the lines that its process logged before it.
 
     A unique prefix of the id will do.
@@ -33,8 +34,8 @@ def show(event_id: str, config: Config, before: int, as_json: bool) -> None:
     prefix = event_id.strip().lower().replace("-", "")
     if not re.fullmatch(r"[0-9a-f]{1,32}", prefix):
         raise click.BadParameter("an id is up to 32 hex digits", param_hint="ID")
-    with reading(config.directory, passes=2) as reader:
-        record = _find(reader, prefix)
+    with reading(logs, passes=2) as reader:
+        record = _find(reader, prefix, logs)
         earlier = _lines_before(reader, record, before)
     if as_json:
         print_json({"record": record, "before": earlier})
@@ -62,10 +63,14 @@ def _section(heading: str, text: Text) -> Text:
 def _safe_form(record: Record) -> Text:
     if "same_as" in record:
         return Text(one_line(f"Not sent: event {record['same_as']} had reported this exception."))
-    return sent_view(record["safe"]) if "safe" in record else Text("None: it is below remote_level.")
+    return (
+        sent_view(record["safe"])
+        if "safe" in record
+        else Text("None: it is below remote_level, or was kept back.")
+    )
 
 
-def _find(reader: LogReader, prefix: str) -> Record:
+def _find(reader: LogReader, prefix: str, logs: list[Path]) -> Record:
     found: dict[str, Record] = {}
     for record in reader.records(containing=f'"{prefix}'):
         if record["id"].startswith(prefix):
@@ -73,9 +78,8 @@ def _find(reader: LogReader, prefix: str) -> Record:
             if len(found) == _MAX_CANDIDATES:
                 break
     if not found:
-        raise click.ClickException(
-            one_line(f"no event in {reader.source} has an id that starts with {prefix}")
-        )
+        places = ", ".join("standard input" if log == STDIN else str(log) for log in logs)
+        raise click.ClickException(one_line(f"no event in {places} has an id that starts with {prefix}"))
     if len(found) > 1:
         choices = "".join(f"\n  {one_line(i)}  {one_line(r['message'][:60])}" for i, r in found.items())
         raise click.ClickException(f"several ids start with {prefix}:{choices}")

@@ -13,6 +13,7 @@ from rich.progress import Progress
 
 from .._capture import printable
 from ..store import LogReader
+from .piped import STDIN, saved_input
 
 
 def console() -> Console:
@@ -26,16 +27,17 @@ def print_json(data: object, indent: int | None = 2) -> None:
     click.echo(json.dumps(data, indent=indent))
 
 
-def open_logs(source: Path) -> LogReader:
-    reader = LogReader(source)
-    if not reader.files():
-        raise click.ClickException(printable(f"there are no logs in {source}"))
-    return reader
+def open_logs(logs: list[Path]) -> LogReader:
+    sources = [saved_input() if source == STDIN else source for source in logs]
+    for source in sources:
+        if not LogReader(source).files():
+            raise click.ClickException(printable(f"there are no logs in {source}"))
+    return LogReader(sources)
 
 
 @contextmanager
-def reading(source: Path, passes: int = 1) -> Iterator[LogReader]:
-    reader, errors = open_logs(source), Console(stderr=True)
+def reading(logs: list[Path], passes: int = 1) -> Iterator[LogReader]:
+    reader, errors = open_logs(logs), Console(stderr=True)
     with Progress(
         console=errors, transient=True, disable=not errors.is_terminal, redirect_stdout=False
     ) as bar:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,9 @@ _OTHER_FORMATS = (
     ((b"\x1f\x8b",), "is packed with gzip; give it the ending .gz"),
     ((b"PK\x03\x04", b"7z\xbc\xaf", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"), "is an archive; unpack it"),
 )
+_START = re.compile(rb'\{"v": ?\d')
+_ARRAY = re.compile(rb'\s*\[\s*\{\s*"')
+_PRETTY = re.compile(rb'\s*\{\r?\n(?:[ \t][^\n]*\n)*?[ \t]+"v": ')
 
 
 class UnreadableLog(TelemetryError):
@@ -35,12 +39,13 @@ class Parser:
         self._path = path
         self._containing = containing
         self._unfinished = bytearray()
+        self._is_mixed = ".jsonl" not in path.name.lower()
+        """Captured output, where other programs' lines are to be expected, and ours may have a prefix."""
 
     def feed(self, chunk: bytes) -> list[Record]:
         """The records of the lines that `chunk` completes."""
-        for signature, cause in () if self.offset else _OTHER_FORMATS:
-            if chunk.startswith(signature):
-                raise UnreadableLog(f"{self._path} {cause}")
+        if not self.offset and (cause := _other_format(chunk)):
+            raise UnreadableLog(f"{self._path} {cause}")
         self.offset += len(chunk)
         first, *lines = chunk.split(b"\n")
         if len(self._unfinished) < MAX_LINE:  # past that, the line will count as torn
@@ -60,6 +65,10 @@ class Parser:
         return []
 
     def _parse(self, line: bytes) -> Record | None:
+        if self._is_mixed:
+            if (start := _START.search(line)) is None:
+                return None
+            line = line[start.start() :]
         try:
             record: Record = from_json(line.removeprefix(BOM_UTF8))
             version = record["v"]
@@ -80,3 +89,12 @@ class Parser:
             pass
         self.torn += bool(line.removeprefix(BOM_UTF8).strip())
         return None
+
+
+def _other_format(start: bytes) -> str | None:
+    text = start.removeprefix(BOM_UTF8)
+    if _ARRAY.match(text) and b'"session_id"' in text:
+        return "has been saved as a JSON array; `jq -c '.[]'` makes it one event a line again"
+    if _PRETTY.match(text):
+        return "has been pretty-printed; `jq -c .` makes it one event a line again"
+    return next((cause for signature, cause in _OTHER_FORMATS if start.startswith(signature)), None)

@@ -7,8 +7,10 @@ import gzip
 import os
 import zlib
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import suppress
+from heapq import merge
+from operator import itemgetter
 from pathlib import Path
 
 import aiofiles
@@ -21,20 +23,25 @@ from .paths import LogName, journals_directory, logs_directory
 
 __all__ = ["LogReader", "UnreadableLog"]
 
+Source = str | os.PathLike[str]
+
 _CHUNK = 1 << 18
+_PARENT_LEVELS = 3
 
 
 class LogReader:
-    """`source` is an app's directory, a directory of logs, or one file, which may end in `.gz`.
+    """`source` is an app's directory, a directory of logs, a parent of several of those, or one file,
+    which may end in `.gz`. It may also be a list of these.
 
     Iterate it, with `for` or `async for`, to get each line as a dict, oldest file first. Torn lines
     are skipped and counted in `torn`. `progress` is told how many bytes each read took from the disk.
     """
 
     def __init__(
-        self, source: str | os.PathLike[str], progress: Callable[[int], object] | None = None
+        self, source: Source | Sequence[Source], progress: Callable[[int], object] | None = None
     ) -> None:
-        self.source = Path(source)
+        self.sources = [Path(one) for one in ([source] if isinstance(source, str | os.PathLike) else source)]
+        self.source = self.sources[0]
         self.progress = progress
         self._parsers: dict[Path, tuple[int, Parser]] = {}
         """Each file's inode, and how far it has been read."""
@@ -45,19 +52,8 @@ class LogReader:
 
     def files(self) -> list[Path]:
         """Oldest first. Lines that killed processes left in their journals are put back first."""
-        if self.source.is_file():
-            return [self.source]
-        if self.source.is_fifo() or self.source.is_char_device():
-            raise UnreadableLog(f"{self.source} is a pipe or a device; save the log to a file")
-        logs = logs_directory(self.source)
-        recover(journals_directory(self.source), logs)
-        directory = Path(logs) if os.path.isdir(logs) else self.source
-        names = {name for name in names_in(str(directory)) if name.lower().endswith((".jsonl", ".jsonl.gz"))}
-        names -= {f"{name}.gz" for name in names}  # someone has unpacked it
-        return [
-            directory / name
-            for name in sorted(names, key=lambda name: (_log_name(name) or LogName("~"), name))
-        ]
+        found = {os.path.realpath(file): file for source in self.sources for file in _files_of(source)}
+        return sorted(found.values(), key=lambda file: (_log_name(file.name) or LogName("~"), file))
 
     def records(self, *, containing: str = "", first_day: str = "") -> Iterator[Record]:
         """The arguments spare work: lines without that text, and earlier days' files, are passed over."""
@@ -66,14 +62,15 @@ class LogReader:
 
     def last(self, count: int) -> list[Record]:
         """The newest records. `follow()` then goes on from exactly there."""
-        found: list[Record] = []
+        places: dict[Path, list[Record]] = {}
         self._parsers = {}
         for path in reversed(self.files()):
+            found = places.setdefault(path if path in self.sources else path.parent, [])
             if len(found) < count:
                 found[:0] = deque((r for batch in self._read(path) for r in batch), maxlen=count - len(found))
             else:
                 self._skip(path)
-        return found
+        return list(deque(merge(*places.values(), key=itemgetter("timestamp")), maxlen=count))
 
     def __iter__(self) -> Iterator[Record]:
         return self.records()
@@ -137,6 +134,25 @@ class LogReader:
                 while chunk := await file.read(_CHUNK):
                     for record in parser.feed(chunk):
                         yield record
+
+
+def _files_of(source: Path, levels: int = _PARENT_LEVELS) -> list[Path]:
+    if source.is_file():
+        return [source]
+    if source.is_fifo() or source.is_char_device():
+        raise UnreadableLog(f"{source} is a pipe or a device; save the log to a file")
+    logs = logs_directory(source)
+    recover(journals_directory(source), logs)
+    directory = Path(logs) if os.path.isdir(logs) else source
+    entries = names_in(str(directory))
+    names = {name for name in entries if name.lower().endswith((".jsonl", ".jsonl.gz"))}
+    names -= {f"{name}.gz" for name in names}  # someone has unpacked it
+    if levels < _PARENT_LEVELS:  # this far down, only our own names are taken for logs
+        names = set(filter(_log_name, names))
+    if names or not levels:
+        return [directory / name for name in names]
+    below = (directory / name for name in entries if os.path.isdir(directory / name))
+    return [file for child in below for file in _files_of(child, levels - 1)]
 
 
 def _is_packed(path: Path) -> bool:

@@ -20,6 +20,7 @@ from urllib.parse import SplitResult, quote, unquote, urlsplit
 import certifi
 
 from .reply import Reply, ServerFailed
+from .socks_proxy import SCHEMES, socks_dialler
 from .streams import DescriptorLost, Reader, Tcp, Tls
 
 _MAX_REPLY = 65_536
@@ -30,6 +31,9 @@ class Client:
     def __init__(self, url: SplitResult, headers: Mapping[str, str], *, forked: bool) -> None:
         self._url = url
         self._proxy = _proxy_for(url, forked)
+        self._dial = None
+        if self._proxy and self._proxy.scheme in SCHEMES:  # beneath HTTP, which need not know of it
+            self._dial, self._proxy = socks_dialler(self._proxy), None
         self._idle: list[tuple[Tcp, Tcp | Tls]] = []
         self._context: ssl.SSLContext | None = None
         self._certifi = certifi.where()
@@ -82,8 +86,9 @@ class Client:
         first, tcp = self._proxy or self._url, None
         try:
             if first.scheme not in _PORTS:
-                raise ValueError("a proxy must speak http or https")
-            tcp = Tcp.open(first.hostname or "", first.port or _PORTS[first.scheme])
+                raise ValueError("a proxy must speak http, https or SOCKS")
+            address = first.hostname or "", first.port or _PORTS[first.scheme]
+            tcp = Tcp.adopt(self._dial(*address)) if self._dial else Tcp.open(*address)
             stream = self._secured(tcp, first)
             if self._proxy and self._url.scheme == "https":
                 target = _authority(self._url)
@@ -116,7 +121,7 @@ def _proxy_for(url: SplitResult, forked: bool) -> SplitResult | None:
     proxies, bypass = settings.getproxies, settings.proxy_bypass
     if forked:  # asking macOS for the system's settings can crash a forked child
         proxies, bypass = settings.getproxies_environment, settings.proxy_bypass_environment
-    proxy = proxies().get(url.scheme)
+    proxy = (found := proxies()).get(url.scheme) or found.get("all")
     if not proxy or bypass(url.netloc.rpartition("@")[2]):
         return None
     return urlsplit(proxy if "://" in proxy else f"http://{proxy}")

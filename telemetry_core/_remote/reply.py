@@ -32,7 +32,7 @@ class Reply(NamedTuple):
             return
         if self.status in (401, 403):
             raise PermissionError(said)
-        if self.status == 429 or (self.status == 503 and after is not None):
+        if self.status == 429 or (self.status in (502, 503, 504) and after is not None):
             raise RetryLater(default_pause if after is None else after)
         if 400 <= self.status < 500 and self.status not in _NOT_THE_EVENTS_FAULT:
             raise Rejected(said)

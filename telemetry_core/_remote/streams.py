@@ -53,6 +53,11 @@ class Tcp(_socket.socket):
                 failure = error
         raise failure
 
+    @classmethod
+    def adopt(cls, number: int) -> Tcp:
+        """Take over a descriptor that is connected already."""
+        return cls(fileno=_out_of_the_way(number))._connect(None)
+
     def write(self, data: bytes) -> None:
         left = memoryview(data)
         while left:
@@ -84,7 +89,8 @@ class Tcp(_socket.socket):
             self.setblocking(False)
             self.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
             with suppress(BlockingIOError):
-                self.connect(address)
+                if address is not None:
+                    self.connect(address)
             self._wait_until(monotonic() + _CONNECT_TIMEOUT, writing=True)
             if code := self.getsockopt(_socket.SOL_SOCKET, _socket.SO_ERROR):
                 raise OSError(code, os.strerror(code))

@@ -22,7 +22,8 @@ def test_a_healthy_set_up_proves_delivery_and_prints_no_secret(app, server):
     found = doctor(app, "--send-test")
     assert (found["problems"], found["consent"]) == ([], {"sending": "allowed"})
     assert found["plugins"]["sentry"] == found["plugins"]["jsonl"] == "enabled"
-    assert found["test event"] == {"id": app.records[0]["id"], "sentry": "accepted", "otel": "accepted"}
+    assert found["test event"].pop("id") == app.records[0]["id"]
+    assert [answer.split(";")[0] for answer in found["test event"].values()] == ["taken without an error"] * 2
     assert len(server.requests) == 2
     assert server.received.count(found["test event"]["id"].encode()) >= 2
 
@@ -65,3 +66,22 @@ def test_init_writes_a_config_that_works_for_a_script_or_a_package(app):
     app.write("src/shop/__init__.py", "")
     app.cli("init", "--app", "shop", "--force")
     assert 'packages = ["shop"]' in (app.root / "telemetry.toml").read_text()
+
+
+def test_untrusted_packages_are_named_with_the_setting_that_trusts_them(app):
+    app.write("site-packages/acme_sdk/__init__.py", "def call(then): then()")
+    app.write("billing/__init__.py", "import json\ndef charge(): json.loads('')")
+    app.env["PYTHONPATH"] = str(app.root / "site-packages")
+    app.config["packages"] = ["shop"]
+    source = (
+        "import acme_sdk, billing\nconfigure(CONFIG)\nwith boundary('job'): acme_sdk.call(billing.charge)"
+    )
+    app.run(source)
+    found = json.loads(app.cli("doctor", "--config", app.write_config(), "--json").stdout)["untrusted code"]
+    advice = {name: text.rpartition(" to ")[2] for name, text in found.items()}
+    assert advice == {"__main__": "packages", "billing": "packages", "acme_sdk": "trusted_packages"}
+
+    app.config |= {"packages": ["__main__", "billing"], "trusted_packages": ["acme_sdk"]}
+    app.run(source)
+    assert ["<other>" in json.dumps(record["safe"]["exception"]) for record in app.records] == [True, False]
+    assert "Untrusted" not in app.cli("doctor", "--config", app.write_config()).stdout

@@ -147,6 +147,17 @@ def test_the_hosts_otel_variables_are_not_read_unasked(app, server):
     assert SECRET.encode() not in server.received
 
 
+@pytest.mark.parametrize("path", ["", "/", "/v1/logs"])
+def test_an_endpoint_keeps_its_query(app, server, path):
+    use_otel(app, endpoint=f"{server.url}{path}?tenant=a")
+    with configure(
+        app.config | {"tags": {"region": "eu"}, "user_field": "account", "safe_fields": ["account"]}
+    ):
+        log.error("failed", account=7)
+    assert [request.path for request in server.requests] == ["/v1/logs?tenant=a"]
+    assert {"app.region": "eu", "user.id": "7"}.items() <= received(server)[0][2].items()
+
+
 PARTIAL = otlp.ExportLogsServiceResponse(partial_success={"rejected_log_records": 2}).SerializeToString()
 
 
@@ -156,7 +167,10 @@ PARTIAL = otlp.ExportLogsServiceResponse(partial_success={"rejected_log_records"
         (Reply(200, body={"partialSuccess": None}), 1, 5, 0),
         (Reply(200, body=PARTIAL), 1, 3, 2),
         (Reply(200, body={"partialSuccess": {"rejectedLogRecords": "5"}}), 1, 0, 5),
-        (Reply(400), 3, 5, 0),  # offered again in halves
+        (Reply(200, body="<html>Please log in</html>"), 6, 5, 0),
+        (Reply(413), 3, 5, 0),  # offered again in halves
+        *((Reply(status), 1, 0, 5) for status in (400, 401, 404, 500)),
+        (Reply(502, {"Retry-After": "0"}), 2, 5, 0),
         (Reply(429), 2, 5, 0),
         (Reply(503, {"Retry-After": "0"}), 2, 5, 0),
         (Reply(502), 6, 5, 0),
@@ -167,11 +181,9 @@ PARTIAL = otlp.ExportLogsServiceResponse(partial_success={"rejected_log_records"
 def test_the_delivery_status_is_true(app, reply, requests, sent, dropped):
     with Server() as server:
         use_otel(app, endpoint=server.url)
-        server.answer = Reply(401)
-        with configure(app.config):
+        with configure(app.config | {"remote": "ask"}):  # so that they wait, and go as one batch
             [log.error("failed") for _ in range(5)]
-        server.requests.clear()
-        server.script, server.answer = [reply], Reply()
+        server.script = [reply]
         telemetry = configure(app.config)
         assert telemetry.flush(30) == (dropped == 0)
     stats = telemetry.stats()["otel"]

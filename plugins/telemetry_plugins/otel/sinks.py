@@ -18,10 +18,12 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from telemetry_core import __version__
 from telemetry_core.sinks import Rejected, RetryLater, SafeEvent
-from telemetry_core.sinks.http import Poster, Reply
+from telemetry_core.sinks.http import Poster, Reply, ServerFailed
 
 from .records import log_record, resource_attributes
 
+# What OTLP lets a client retry; a batch that is too large, which is halved; and a proxy's call for a login.
+_MAY_COME_AGAIN = (429, 502, 503, 504, 413, 407)
 _SCOPE = InstrumentationScope("telemetry_core", __version__)
 
 
@@ -30,7 +32,8 @@ class OtlpSink:
     max_batch = 100
 
     def __init__(self, endpoint: str, headers: Mapping[str, str]) -> None:
-        url = endpoint.rstrip("/").removesuffix("/v1/logs") + "/v1/logs"
+        address, mark, query = endpoint.partition("?")
+        url = address.rstrip("/").removesuffix("/v1/logs") + "/v1/logs" + mark + query
         # One endpoint can serve many tenants, told apart by a header.
         self.destination = repr((url, sorted(headers.items())))
         self._poster = Poster(url, {**headers, "Content-Type": "application/x-protobuf"})
@@ -40,7 +43,13 @@ class OtlpSink:
         # Resource(), unlike Resource.create(), takes nothing from the environment.
         records = [ReadableLogRecord(log_record(e), Resource(resource_attributes(e)), _SCOPE) for e in events]
         reply = self._poster.post(encode_logs(records).SerializeToString())
+        if reply.status >= 400 and reply.status not in _MAY_COME_AGAIN:
+            raise Rejected(
+                f"the collector answered {reply.status}, after which OTLP allows no retry", len(events)
+            )
         reply.raise_unless_accepted(default_pause=None)
+        if reply.body.lstrip().startswith(b"<"):  # a hotel's login page, perhaps
+            raise ServerFailed("the answer is a web page, and not a collector's")
         if rejected := _rejected(reply):
             raise Rejected(f"the collector rejected {rejected} of {len(events)} records", rejected)
 

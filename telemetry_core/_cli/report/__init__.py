@@ -5,15 +5,14 @@ from pathlib import Path
 import click
 
 from ..._capture import printable
-from ..._config.schema import Config
 from ..groups import group_errors
-from ..options import level_option, locating, since_option
+from ..options import level_option, locating_logs, since_option
 from ..terminal import reading, report_skipped
 from .page import page
 
 
 @click.command()
-@locating
+@locating_logs
 @click.option(
     "-o",
     "--output",
@@ -24,9 +23,9 @@ from .page import page
 @click.option("--safe", is_flag=True, help="Use the stored safe forms alone, for a public bug report.")
 @since_option
 @level_option
-def report(config: Config, output: Path, safe: bool, since: float, level: str) -> None:
+def report(logs: list[Path], output: Path, safe: bool, since: float, level: str) -> None:
     """Write a page with a timeline, the groups of errors and their stacks."""
-    with reading(config.directory) as reader:
+    with reading(logs) as reader:
         if output.exists() and any(map(output.samefile, reader.files())):
             raise click.BadParameter("that file is one of the logs", param_hint="-o")
         grouped = group_errors(reader, level, since, safe_only=safe)

@@ -1,0 +1,57 @@
+"""For `doctor`: whose frames have lately left as `<other>`. It opens no path that the log names."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import PureWindowsPath
+from typing import Any
+
+from .._config.schema import Config
+from .._local.parser import UnreadableLog
+from ..sinks import OTHER_FRAME
+from ..store import LogReader
+
+_DAYS = 7
+_MOST = 20
+_INSTALLED = ("site-packages", "dist-packages")
+
+
+def untrusted_packages(config: Config) -> dict[str, str]:
+    """Each package's name, with how often it was hidden and the setting that would show it."""
+    first_day = time.strftime("%Y-%m-%d", time.gmtime(time.time() - _DAYS * 86_400))
+    errors: Counter[tuple[str, str]] = Counter()
+    with suppress(UnreadableLog):
+        for record in LogReader(config.directory).records(containing=OTHER_FRAME.module, first_day=first_day):
+            with suppress(KeyError, TypeError, AttributeError):  # a damaged line
+                errors.update(set(_hidden(record["exception"], record["safe"]["exception"], record["cwd"])))
+    return {
+        name: f'<other> in {count} of the last {_DAYS} days\' errors; to show it, add "{name}" to {setting}'
+        for (name, setting), count in errors.most_common(_MOST)
+        if name not in (*config.packages, *config.trusted_packages)
+    }
+
+
+def _hidden(kept: Any, sent: Any, cwd: str) -> Iterator[tuple[str, str]]:
+    shown = {(frame["function"], frame["line"]) for frame in sent["frames"]}
+    if len(sent["frames"]) < 100:  # a longer stack is cut, whoever owns it
+        for index, frame in enumerate(kept.get("frames", ())):
+            if (frame["function"], frame["line"]) not in shown and frame["path"].endswith(".py"):
+                is_script = index == 0 and frame["function"] == "<module>"
+                yield _owner(frame["path"], cwd, is_script)
+    for link in "cause", "context":
+        if kept.get(link) and sent.get(link):
+            yield from _hidden(kept[link], sent[link], cwd)
+    for pair in zip(kept.get("members", ()), sent.get("members", ()), strict=False):
+        yield from _hidden(*pair, cwd)
+
+
+def _owner(file: str, cwd: str, is_script: bool) -> tuple[str, str]:
+    path = PureWindowsPath(file).with_suffix("")  # which takes either kind of slash
+    for index, part in enumerate(path.parts[:-1]):
+        if part in _INSTALLED:
+            return path.parts[index + 1], "trusted_packages"
+    if is_script and path.name != "__main__":
+        return "__main__", "packages"
+    parts = path.relative_to(cwd).parts if cwd and path.is_relative_to(cwd) else path.parts[-2:]
+    return parts[parts[0] == "src" and len(parts) > 1], "packages"
