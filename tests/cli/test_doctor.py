@@ -22,8 +22,10 @@ def test_a_healthy_set_up_proves_delivery_and_prints_no_secret(app, server):
     found = doctor(app, "--send-test")
     assert (found["problems"], found["consent"]) == ([], {"sending": "allowed"})
     assert found["plugins"]["sentry"] == found["plugins"]["jsonl"] == "enabled"
-    assert found["test event"].pop("id") == app.records[0]["id"]
-    assert [answer.split(";")[0] for answer in found["test event"].values()] == ["taken without an error"] * 2
+    assert found["test event"]["id"] == app.records[0]["id"]
+    assert [found["test event"][sink].split(";")[0] for sink in ("sentry", "otel")] == [
+        "taken without an error"
+    ] * 2
     assert len(server.requests) == 2
     assert server.received.count(found["test event"]["id"].encode()) >= 2
 
