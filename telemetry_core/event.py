@@ -5,6 +5,7 @@ from ._capture.event import LEVELS, Event
 from ._capture.exceptions import ExceptionInfo, Variable
 from ._capture.request import Request
 from ._capture.sites import Frame, Site, Stack, module_name
+from ._capture.task import Task
 from ._capture.text import clean, printable
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "Request",
     "Site",
     "Stack",
+    "Task",
     "Variable",
     "clean",
     "module_name",

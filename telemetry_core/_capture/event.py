@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .exceptions import ExceptionInfo
     from .request import Request
     from .sites import Site
+    from .task import Task
 
 LEVELS = {"debug": 10, "info": 20, "warning": 30, "error": 40, "critical": 50}
 """The rank of each level, on the scale of the `logging` module."""
@@ -30,7 +31,8 @@ class Event:
 
     __slots__ = (
         "boundary", "cwd", "exception", "fields", "handled", "id", "level", "logger", "message",
-        "raw_message", "reported_site", "request", "safe_form", "same_as", "site", "timestamp", "trace",
+        "raw_message", "reported_site", "request", "safe_form", "same_as", "site", "task", "timestamp",
+        "trace",
     )  # fmt: skip
 
     exception: ExceptionInfo | None
@@ -39,6 +41,7 @@ class Event:
     boundary: str | None
     logger: str | None
     request: Request | None
+    task: Task | None
     reported_site: Site | None
     """The stack that stands for the call in place of `site`, as `stacklevel` and `stack_info` ask."""
     trace: tuple[str, str] | None
@@ -56,7 +59,7 @@ class Event:
         self.site = site
         self.handled = True
         self.exception = self.boundary = self.logger = self.request = self.reported_site = None
-        self.trace = self.same_as = self.safe_form = None
+        self.task = self.trace = self.same_as = self.safe_form = None
         try:
             cwd = os.getcwd()
             self.cwd = cwd if cwd.isascii() else clean(cwd)

@@ -68,7 +68,7 @@ def kept_view(record: Mapping[str, Any], highlight: Iterable[str] = ()) -> Text:
     if exception:
         _kept_exception(text, exception, "")
     extras = {
-        key: record[key] for key in ("boundary", "logger", "request", "http", "trace_id") if key in record
+        key: record[key] for key in ("boundary", "logger", "request", "task", "http", "trace_id") if key in record
     }
     _values(text, record.get("fields", {}) | extras)
     if highlight:
@@ -86,7 +86,8 @@ def sent_view(safe: Mapping[str, Any]) -> Text:
     if exception is not None:
         _sent_exception(text, exception, "")
     names = {"boundary": event.boundary, "logger": event.logger, "trace_id": event.trace_id}
-    names |= {"method": event.method, "route": event.route}
+    names |= {"method": event.method, "route": event.route, "task": event.task}
+    names["retries"] = str(event.retries or "")
     facts = exception.all_facts() if exception else {}
     _values(text, {**event.fields, **facts, **{key: name for key, name in names.items() if name}})
     for (message, fields), run in groupby((c.message or "<*>", c.fields) for c in event.breadcrumbs):

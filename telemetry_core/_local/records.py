@@ -50,6 +50,7 @@ class Line(Struct, omit_defaults=True, gc=False):
     trace_id: str | None = None
     span_id: str | None = None
     request: dict[str, str | None] | None = None
+    task: dict[str, str | int | None] | None = None
     handled: bool | None = None
     same_as: str | None = None
     boundary: str | None = None
@@ -83,6 +84,8 @@ class Encoder:
             line.trace_id, line.span_id = event.trace
         if (request := event.request) is not None:
             line.request = {"method": request.method, "route": request.route, "path": request.path}
+        if (task := event.task) is not None:
+            line.task = {"name": task.name, "id": task.id, "retries": task.retries}
         if event.exception is not None:
             line.handled, line.same_as, line.boundary = event.handled, event.same_as, event.boundary
             line.exception = _exception(event.exception, line)

@@ -88,6 +88,7 @@ class Gate:
             self._name(event.boundary, splitter.boundary, stack) if event.boundary else None,
             self._name(event.logger, splitter.logger, stack) if event.logger else None,
             (event.request.method, self._route(event)) if event.request else None,
+            (self._task(event), event.task.retries) if event.task else (None, None),
         )
         fields = self._scalars(self._fields(call), MAX_FIELDS) if call.attested or self._listed else {}
         trace = event.trace if event.trace and is_trace(event.trace) else (None, None)
@@ -158,6 +159,11 @@ class Gate:
             return ProgramText(request.route)
         return self._name(request.route, self._splitter.route, (event.exception or event.site).frames)
 
+    def _task(self, event: Event) -> Text:
+        if (task := event.task) is None:
+            return None
+        return self._listed.get(task.name or "") or self._splitter.task(task.name, task.function or "")
+
     def _fields(self, call: LogCall) -> Iterator[tuple[ProgramText, Any]]:
         """The values that are attested, under the keys that are program text."""
         fields = call.event.fields
@@ -194,6 +200,7 @@ class Gate:
         boundary: Text,
         logger: Text,
         request: tuple[str, Text] | None,
+        job: tuple[Text, int | None],
     ) -> tuple[str, bytes]:
         """The fingerprint, and the end of the JSON object: all that the repeats of a failure share."""
         config, (method, route) = self._config, request or (None, None)
@@ -203,7 +210,8 @@ class Gate:
         stack = reported.frames if reported else site.frames[-1:] if chosen or has_words else site.frames
         *callers, frame = self._frames(stack) or (OTHER_FRAME,)
         chain: list[tuple[SafeException, Stack]] = []
-        exception, unit = chosen and self._exception(chosen, chain), (route, boundary)
+        exception, (task, retries) = chosen and self._exception(chosen, chain), job
+        unit = (route, boundary, task) if task else (route, boundary)
         if exception:
             fingerprint = self._fingerprinter.of_exception(chain[::-1], stack, *unit)
         else:
@@ -228,6 +236,8 @@ class Gate:
             logger=self._optional(logger),
             method=method,
             route=self._optional(route),
+            task=self._optional(task),
+            retries=retries,
             libraries=self._libraries(sum((frames for _, frames in chain), stack)),
             tags={clean(key): clean(value, MAX_VALUE) for key, value in config.tags.items()},
         )

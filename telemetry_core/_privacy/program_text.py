@@ -45,6 +45,9 @@ class Splitter(Protocol):
 
     def route(self, route: str, stack: Stack) -> ProgramText | None: ...
 
+    def task(self, name: str | None, function: str) -> ProgramText | None:
+        """What the program calls the task that runs `function`, a dotted name. Both may be data."""
+
 
 class RevealNothing:
     """Stands in for a splitter that is missing or has failed."""
@@ -65,4 +68,4 @@ class RevealNothing:
     def _withhold(self, *asked: object, **by_name: object) -> None:
         return None
 
-    exception_message = call_message = boundary = logger = route = _withhold
+    exception_message = call_message = boundary = logger = route = task = _withhold

@@ -106,6 +106,10 @@ class SafeEvent(_Record, frozen=True, kw_only=True):
     method: str | None = None
     route: str | None = None
     """The pattern that a web request matched, such as `/users/{id}`."""
+    task: str | None = None
+    """The background task that was running, as the program names it."""
+    retries: int | None = None
+    """How often that task had been tried before."""
     fields: Mapping[str, Scalar] = {}
     tags: Mapping[str, str] = {}
     user: str | None = None

@@ -89,6 +89,8 @@ class Enricher:
         event.fields = self._mask(event.fields)
         if event.request is not None:
             event.request.path = self._mask(event.request.path)
+        if event.task is not None:
+            event.task.name, event.task.id = self._mask(event.task.name), self._mask(event.task.id)
         for info in event.exception.walk() if event.exception else ():
             info.message = self._mask(info.message)
             info.notes = self._mask(info.notes)

@@ -34,6 +34,8 @@ def log_record(event: SafeEvent) -> LogRecord:
         "telemetry_core.fingerprint": event.fingerprint,
         "telemetry_core.handled": event.handled,
         "telemetry_core.boundary": event.boundary,
+        "telemetry_core.task": event.task,
+        "telemetry_core.task.retries": event.retries,
         "telemetry_core.logger": event.logger,
         "telemetry_core.folded": event.folded or None,
         "telemetry_core.libraries": [f"{name}=={v}" for name, v in event.libraries.items()] or None,

@@ -47,6 +47,11 @@ def sentry_event(event: SafeEvent) -> dict[str, Any]:
     if event.route:
         payload["transaction"] = _one_line(event.route)
         payload["transaction_info"] = {"source": "route"}
+    elif event.task:
+        payload["transaction"] = _one_line(event.task)
+        payload["transaction_info"] = {"source": "task"}
+    if event.retries is not None:
+        payload["tags"]["task.retries"] = str(event.retries)
     if event.fields:
         payload["extra"] = dict(event.fields)
     if event.folded:

@@ -16,6 +16,7 @@ from .statements import bytecode
 from .statements.expressions import Call
 from .statements.names import boundary_names, field_keys, logger_names
 from .statements.routes import spelled_route
+from .statements.tasks import spelled_task
 from .template import Template
 from .trust import Module, Trust
 
@@ -31,6 +32,7 @@ class Judge:
         self._names = lru_cache(maxsize=1024)(self._read_names)
         self.field_keys = lru_cache(maxsize=4096)(self._field_keys)
         self.route = lru_cache(maxsize=1024)(self._route)
+        self.task = lru_cache(maxsize=1024)(self._task)
 
     def boundary(self, name: str, stack: Stack) -> ProgramText | None:
         return _matching(self._names(stack, boundary_names), name)
@@ -65,6 +67,10 @@ class Judge:
 
     def _route(self, route: str, stack: Stack) -> ProgramText | None:
         return ProgramText(spelled_route(route, self._modules(stack))) if bytecode.UNDERSTOOD else None
+
+    def _task(self, name: str | None, function: str) -> ProgramText | None:
+        spelled = spelled_task(name, function, self.trust) if bytecode.UNDERSTOOD else None
+        return ProgramText(spelled) if spelled else None
 
     def _modules(self, stack: Stack) -> Iterator[Module]:
         """Where a route may be declared, the likeliest first."""

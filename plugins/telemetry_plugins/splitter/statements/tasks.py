@@ -1,0 +1,32 @@
+"""The name that the program gives to a background task."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..trust import Module, Trust
+from .expressions import Scope
+from .sources import keywords_of
+from .texts import Reader
+
+_DECLARE = frozenset({"shared_task", "task"})
+
+
+def spelled_task(name: str | None, function: str, trust: Trust) -> str | None:
+    """`name` if the module of `function` declares a task with that literal, else `function` if it exists."""
+    parts = function.split(".")
+    for cut in range(len(parts) - 1, 0, -1):
+        module, qualname = trust.module(".".join(parts[:cut])), ".".join(parts[cut:])
+        if module is not None and qualname in module.by_qualname:
+            return name if name != function and name in _declared_in(module) else function
+    return None
+
+
+def _declared_in(module: Module) -> Iterator[str]:
+    for code in (code for found in module.by_qualname.values() for code in found):
+        if _DECLARE.isdisjoint((*code.co_names, *code.co_varnames)):
+            continue
+        for call in Scope(module, code).calls():
+            if call.name in _DECLARE:
+                texts = (text.render() for text in Reader().messages(keywords_of(call).get("name", ())))
+                yield from (text for text in texts if text in code.co_consts)
