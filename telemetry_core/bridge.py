@@ -14,7 +14,7 @@ from ._capture import LEVELS, Event, call_site, clean, is_tstring, text_of
 from ._runtime.lifecycle import current
 from .errors import message_of
 
-__all__ = ["forward", "forward_record", "may_send"]
+__all__ = ["forward", "forward_record", "may_send", "pass_over"]
 
 _RECORD_ATTRIBUTES = frozenset({*vars(logging.makeLogRecord({})), "asctime", "color_message", "message"})
 # When one of these logs an exception, the application has failed to handle it.
@@ -84,6 +84,11 @@ def forward_record(record: logging.LogRecord) -> Event | None:
             record.levelno, message, exc, fields, via="logging", logger=record.name, annotate=annotate
         )
     return _forwarded[record]
+
+
+def pass_over(record: logging.LogRecord) -> None:
+    """Make no event of this record, because a plugin has recorded the same failure. Call it from a filter."""
+    _forwarded.setdefault(record, None)
 
 
 def may_send() -> bool:

@@ -68,7 +68,9 @@ def kept_view(record: Mapping[str, Any], highlight: Iterable[str] = ()) -> Text:
     if exception:
         _kept_exception(text, exception, "")
     extras = {
-        key: record[key] for key in ("boundary", "logger", "request", "task", "http", "trace_id") if key in record
+        key: record[key]
+        for key in ("boundary", "logger", "request", "task", "http", "trace_id")
+        if key in record
     }
     _values(text, record.get("fields", {}) | extras)
     if highlight:

@@ -21,10 +21,12 @@ GROUP = "telemetry_core"
 DEFAULTS = ("jsonl", "splitter", "crash", "logging")
 
 BUILT_IN = {
+    "celery": "telemetry_plugins.celery:",
     "crash": "telemetry_plugins.crash:",
     "jsonl": "telemetry_plugins.jsonl:",
     "logging": "telemetry_plugins.logging_bridge:",
     "otel": "telemetry_plugins.otel:",
+    "rq": "telemetry_plugins.rq:",
     "sentry": "telemetry_plugins.sentry:",
     "splitter": "telemetry_plugins.redaction:Redaction",
 }

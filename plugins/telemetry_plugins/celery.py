@@ -1,0 +1,162 @@
+"""Record the failures of Celery's tasks, each once and with its task.
+
+A task's own exception is seen in the process that ran it. A hard time limit and a killed child are seen in
+the worker's main process. Celery also logs each of these, up to three times, and those records are passed over.
+"""
+
+from __future__ import annotations
+
+import logging
+import sys
+from collections.abc import Callable
+from contextlib import nullcontext
+from contextvars import ContextVar
+from types import FrameType
+from typing import Any
+
+from celery import signals  # type: ignore[import-untyped]
+from celery.exceptions import Reject  # type: ignore[import-untyped]
+
+from telemetry_core import Safe, log
+from telemetry_core.bridge import pass_over
+from telemetry_core.errors import peek, raise_if_from_signal_handler
+from telemetry_core.event import Event, Task
+from telemetry_core.hooks import hookimpl
+
+_LOGGERS = ("celery.app.trace", "celery.worker.request", "multiprocessing")
+
+
+class _Run(log.unit_of_work):
+    """One attempt at a task. An eager task runs inside another, its `outer`."""
+
+    def __init__(self, task: Any, task_id: object, retries: object) -> None:
+        super().__init__(self._annotate)
+        self.task, self.id, self._retries, self.outer = task, task_id, retries, _running.get()
+
+    def _annotate(self, event: Event) -> None:
+        cls = type(self.task)  # the decorator makes a class, and gives the task its function's name
+        function = f"{cls.__module__}.{getattr(self.task, '__qualname__', cls.__qualname__)}"
+        event.task = Task(self.task.name, function, self.id, self._retries)
+
+
+_running: ContextVar[_Run | None] = ContextVar("telemetry_celery_run", default=None)
+_last_lost: ContextVar[object] = ContextVar("telemetry_celery_lost", default=None)
+"""The keyword arguments of the latest task that the main process recorded. Each delivery has its own dict."""
+_users = 0
+
+
+@hookimpl
+def telemetry_start() -> Callable[[], None]:
+    global _users
+    _users += 1  # a new pipeline may start before the old one stops
+    for signal, receiver in _RECEIVERS:
+        signal.connect(receiver)
+    for name in _LOGGERS:
+        logging.getLogger(name).addFilter(_sift)
+    return _stop
+
+
+def _stop() -> None:
+    global _users
+    _users -= 1
+    if not _users:
+        for signal, receiver in _RECEIVERS:
+            signal.disconnect(receiver)
+        for name in _LOGGERS:
+            logging.getLogger(name).removeFilter(_sift)
+        while run := _running.get():
+            _end(run.task, run.id)
+
+
+def _begin(sender: Any, task_id: object, **_: object) -> None:
+    run = _Run(sender, task_id, sender.request.retries)
+    _running.set(run)
+    run.__enter__()
+
+
+def _end(sender: Any, task_id: object, **_: object) -> None:
+    if run := _current(task_id):
+        _running.set(run.outer)
+        run.__exit__(None, None, None)
+
+
+def _current(task_id: object) -> _Run | None:
+    run = _running.get()
+    return run if run is not None and run.id == task_id else None
+
+
+def _failed(sender: Any, task_id: object, exception: BaseException, kwargs: object, **_: object) -> None:
+    if _current(task_id):
+        # In place of an exception that cannot be pickled, the signal carries a stand-in.
+        _record(sender, sys.exception() or exception)
+    else:
+        delivery = _delivery_on_the_stack()
+        retries = delivery.request_dict.get("retries") if delivery else None
+        _record_lost(_Run(sender, task_id, retries), exception, kwargs)
+
+
+def _retried(sender: Any, request: Any, reason: object, **_: object) -> None:
+    with nullcontext() if _current(request.id) else _Run(sender, request.id, request.retries):
+        log.emit("warning", Safe("a task will be retried"), peek(reason, "exc"), {}, None)
+
+
+def _record(task: Any, error: BaseException) -> None:
+    if isinstance(error, (Reject, *(task.throws or ()))):
+        log.emit("warning", Safe("a task ended with an expected error"), error, {}, None)
+    else:
+        log.emit("error", Safe("unhandled error in a task"), error, {}, None, log.unhandled)
+
+
+def _record_lost(run: _Run, error: BaseException, kwargs: object) -> None:
+    """For a failure outside the task's own run. Celery announces a hard time limit twice."""
+    if kwargs is None or kwargs is not _last_lost.get():
+        _last_lost.set(kwargs)
+        with run:
+            _record(run.task, error)
+
+
+def _delivery_on_the_stack() -> Any:
+    """The worker's `Request` that is being failed. No signal or log record carries it."""
+    request_class = peek(sys.modules.get("celery.worker.request"), "Request")
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and request_class is not None:
+        is_celerys = frame.f_globals.get("__name__") == "celery.worker.request"
+        if is_celerys and isinstance(found := frame.f_locals.get("self"), request_class):
+            return found
+        frame = frame.f_back
+    return None
+
+
+def _sift(record: logging.LogRecord) -> bool:
+    """A filter that lets every record through to the host's handlers."""
+    try:
+        if record.levelno >= logging.ERROR and _account_for(record):
+            pass_over(record)
+    except Exception as error:
+        raise_if_from_signal_handler(error)
+    return True
+
+
+def _account_for(record: logging.LogRecord) -> bool:
+    """Whether the record tells of a failure that has an event of its own. It gets one here if need be."""
+    text = str(record.msg)
+    if record.name == "celery.app.trace":
+        return "traceback" in getattr(record, "data", ())
+    if text.startswith("Process %r pid:%r exited with"):  # if it was running a task, that task fails too
+        log.emit("warning", record.getMessage(), None, {}, None)
+        return True
+    if text.startswith("Task handler raised error") and (delivery := _delivery_on_the_stack()):
+        # For a task that goes back to the queue, Celery sends no signal.
+        run = _Run(delivery.task, delivery.id, delivery.request_dict.get("retries"))
+        if isinstance(record.args, tuple) and isinstance(error := record.args[0], BaseException):
+            _record_lost(run, error, delivery.kwargs)
+            return True
+    return text.startswith("Hard time limit")
+
+
+_RECEIVERS = (
+    (signals.task_prerun, _begin),
+    (signals.task_postrun, _end),
+    (signals.task_failure, _failed),
+    (signals.task_retry, _retried),
+)

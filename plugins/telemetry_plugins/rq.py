@@ -1,0 +1,115 @@
+"""Record the failures of RQ's jobs, each once and with its job.
+
+RQ has no signals, and its handlers belong to one worker object, so this wraps three public methods of workers.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial, wraps
+from typing import Any
+
+from rq import Worker
+from rq.exceptions import DeserializationError
+from rq.job import Job
+
+from telemetry_core import Safe, log
+from telemetry_core.bridge import pass_over
+from telemetry_core.event import Event, Task
+from telemetry_core.hooks import hookimpl
+
+_users = 0
+_undo = ExitStack()
+
+
+@hookimpl
+def telemetry_start() -> Callable[[], None]:
+    global _users
+    if not _users:  # a new pipeline may start before the old one stops
+        _wrap("perform_job", _perform)
+        _wrap("handle_exception", _failed)
+        _wrap("handle_work_horse_killed", _killed)
+        logging.getLogger("rq.worker").addFilter(_sift)
+        _undo.callback(logging.getLogger("rq.worker").removeFilter, _sift)
+    _users += 1
+    return _stop
+
+
+def _stop() -> None:
+    global _users
+    _users -= 1
+    if not _users:
+        _undo.close()
+
+
+def _wrap(name: str, around: Callable[..., Any]) -> None:
+    owner = next(cls for cls in Worker.__mro__ if name in vars(cls))
+    original, is_on = vars(owner)[name], True
+
+    @wraps(original)
+    def method(worker: Any, /, *args: Any, **kwargs: Any) -> Any:
+        proceed = partial(original, worker, *args, **kwargs)
+        return around(proceed, args[0] if args else kwargs["job"], *args[1:]) if is_on else proceed()
+
+    def unwrap() -> None:
+        nonlocal is_on
+        is_on = False  # all that can be done if another library has wrapped it since
+        if vars(owner)[name] is method:
+            setattr(owner, name, original)
+
+    setattr(owner, name, method)
+    _undo.callback(unwrap)
+
+
+def _perform(proceed: Callable[[], Any], job: Job, *_: object) -> Any:
+    with log.unit_of_work(lambda event: _annotate(job, _function_of(job), event)):
+        return proceed()
+
+
+def _failed(proceed: Callable[[], Any], job: Job, *exc_info: Any) -> Any:
+    _record(job, Safe("unhandled error in a task"), exc_info[1] if len(exc_info) > 1 else None, {})
+    return proceed()
+
+
+def _killed(proceed: Callable[[], Any], job: Job, *ending: object) -> Any:
+    # To ask for the job's function would unpickle its arguments here, and they may be what killed the child.
+    function = str(job.description or "").partition("(")[0]
+    with log.unit_of_work(partial(_annotate, job, function)):
+        fields = dict(zip(("child_pid", "wait_status"), ending, strict=False))
+        _record(job, Safe("the process that ran a task has died"), None, fields)
+    return proceed()
+
+
+def _record(job: Job, message: Safe, error: BaseException | None, fields: dict[str, object]) -> None:
+    if job.retries_left:
+        fields["retries_left"] = job.retries_left
+        log.emit("warning", Safe("a task will be retried"), error, fields, None)
+    else:
+        log.emit("error", message, error, fields, None, log.unhandled)
+
+
+def _annotate(job: Job, function: str | None, event: Event) -> None:
+    # RQ counts the retries that a job asks for by returning `Retry`. Of the others it knows only what is left.
+    retries = getattr(job, "number_of_retries", None) or (0 if job.retries_left is None else None)
+    event.task = Task(function, function, job.id, retries)
+
+
+def _function_of(job: Job) -> str | None:
+    try:
+        name, instance = job.func_name, job.instance
+    except DeserializationError:
+        return None
+    if instance is None:
+        return name
+    classes = (instance if isinstance(instance, type) else type(instance)).__mro__
+    owner = next((cls for cls in classes if name in vars(cls)), classes[0])
+    return f"{owner.__module__}.{owner.__qualname__}.{name}"
+
+
+def _sift(record: logging.LogRecord) -> bool:
+    """A filter that lets every record through to the host's handlers."""
+    if record.levelno >= logging.ERROR and record.funcName == "handle_exception":
+        pass_over(record)
+    return True
