@@ -30,5 +30,5 @@ def test_the_packaged_plugin_is_enabled_by_config_alone(app):
     app.env["PYTHONPATH"] = str(app.root / "site")
     source = "configure(CONFIG); log.info('hello')"
     assert app.run(source).stderr == ""
-    app.config |= {"enable": ["console"], "plugins": {"console": {"prefix": "myapp"}}}
+    app.config |= {"enable": ["echo"], "plugins": {"echo": {"prefix": "myapp"}}}
     assert app.run(source).stderr == "myapp info: hello\n"

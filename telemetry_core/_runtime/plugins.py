@@ -21,6 +21,7 @@ GROUP = "telemetry_core"
 DEFAULTS = ("jsonl", "splitter", "crash", "logging")
 
 BUILT_IN = {
+    "console": "telemetry_plugins.console:",
     "crash": "telemetry_plugins.crash:",
     "jsonl": "telemetry_plugins.jsonl:",
     "logging": "telemetry_plugins.logging_bridge:",

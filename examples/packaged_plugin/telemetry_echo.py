@@ -1,8 +1,8 @@
 """A plugin in a package of its own: it echoes events to stderr. Installed, it does nothing until:
 
-enable = ["console"]
+enable = ["echo"]
 
-[plugins.console]
+[plugins.echo]
 prefix = "myapp"
 """
 
@@ -17,7 +17,7 @@ from telemetry_core.hooks import hookimpl
 
 
 @attrs.frozen
-class ConsoleSink:
+class EchoSink:
     prefix: str = "log"
 
     def write(self, event: Event) -> None:
@@ -25,5 +25,5 @@ class ConsoleSink:
 
 
 @hookimpl
-def telemetry_local_sinks(config: Config) -> list[ConsoleSink]:
-    return [config.options("console", ConsoleSink)]
+def telemetry_local_sinks(config: Config) -> list[EchoSink]:
+    return [config.options("echo", EchoSink)]
