@@ -22,6 +22,7 @@ DEFAULTS = ("jsonl", "splitter", "crash", "logging")
 
 BUILT_IN = {
     "celery": "telemetry_plugins.celery:",
+    "console": "telemetry_plugins.console:",
     "crash": "telemetry_plugins.crash:",
     "jsonl": "telemetry_plugins.jsonl:",
     "logging": "telemetry_plugins.logging_bridge:",
