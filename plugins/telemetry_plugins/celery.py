@@ -1,7 +1,7 @@
 """Record the failures of Celery's tasks, each once and with its task.
 
 A task's own exception is seen in the process that ran it. A hard time limit and a killed child are seen in
-the worker's main process. Celery also logs each of these, up to three times, and those records are passed over.
+the worker's main process. Celery also logs each of these, up to three times. We pass those records over.
 """
 
 from __future__ import annotations

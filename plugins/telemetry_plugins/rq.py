@@ -1,6 +1,6 @@
 """Record the failures of RQ's jobs, each once and with its job.
 
-RQ has no signals, and its handlers belong to one worker object, so this wraps three public methods of workers.
+RQ has no signals, and its handlers belong to one worker, so this wraps three public methods of the class.
 """
 
 from __future__ import annotations
@@ -91,7 +91,7 @@ def _record(job: Job, message: Safe, error: BaseException | None, fields: dict[s
 
 
 def _annotate(job: Job, function: str | None, event: Event) -> None:
-    # RQ counts the retries that a job asks for by returning `Retry`. Of the others it knows only what is left.
+    # RQ counts the retries that a job asks for by returning `Retry`. Of others it knows only what is left.
     retries = getattr(job, "number_of_retries", None) or (0 if job.retries_left is None else None)
     event.task = Task(function, function, job.id, retries)
 

@@ -75,8 +75,8 @@ SEND = """
 import celery
 jobs = celery.Celery(broker=os.environ["BROKER"])
 secret = os.environ["TENANT"]
-names = "fine logs_first flaky expected slow slower killed requeued".split()
-for name in [secret, "tasks.fine", "accounts.look-up", f"sync.{secret}", *(f"tasks.{n}" for n in names)]:
+names = "logs_first flaky expected slow slower killed requeued".split()
+for name in [secret, *["tasks.fine"] * 15, "accounts.look-up", f"sync.{secret}", *(f"tasks.{n}" for n in names)]:
     jobs.send_task(name, [secret], task_id=f"{secret}-{name}", shadow=secret)
 """
 
@@ -101,7 +101,7 @@ def celery_run(tmp_path_factory):
         app.send_to(server.dsn, enable=["sentry", "celery"], packages=["tasks"])
         app.env |= {"BROKER": url, "TENANT": SECRET}
         app.write("tasks.py", PRELUDE + TASKS)
-        options = "--concurrency", 1, "--without-mingle", "--without-gossip"
+        options = "--concurrency", 5, "--without-mingle", "--without-gossip"
         worker = app.spawn(
             "-m", "celery", "-A", "tasks:jobs", "worker", *options, stdout=output, stderr=output
         )
@@ -227,7 +227,7 @@ def test_each_rq_failure_is_one_event_and_one_issue(app, server, kind, deaths):
     with redis_url(app.root) as app.env["BROKER"]:
         app.run(ENQUEUE, SECRET, *deaths)
         done = app.run(f"""
-            import redis, rq, shop.jobs
+            import redis, rq
             before = rq.Worker.perform_job
             telemetry = configure(CONFIG)
             rq.{kind}(["default"], connection=redis.Redis.from_url(os.environ["BROKER"])).work(burst=True)

@@ -10,11 +10,12 @@ from .sources import keywords_of
 from .texts import Reader
 
 _DECLARE = frozenset({"shared_task", "task"})
+_MAX_DEPTH = 20
 
 
 def spelled_task(name: str | None, function: str, trust: Trust) -> str | None:
     """`name` if the module of `function` declares a task with that literal, else `function` if it exists."""
-    parts = function.split(".")
+    parts = function.split(".", _MAX_DEPTH)
     for cut in range(len(parts) - 1, 0, -1):
         module, qualname = trust.module(".".join(parts[:cut])), ".".join(parts[cut:])
         if module is not None and qualname in module.by_qualname:
