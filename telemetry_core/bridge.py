@@ -14,7 +14,7 @@ from ._capture import LEVELS, Event, call_site, clean, is_tstring, text_of
 from ._runtime.lifecycle import current
 from .errors import message_of
 
-__all__ = ["forward", "forward_record", "may_send"]
+__all__ = ["forward", "forward_record", "leave_out", "may_send"]
 
 _RECORD_ATTRIBUTES = frozenset({*vars(logging.makeLogRecord({})), "asctime", "color_message", "message"})
 # When one of these logs an exception, the application has failed to handle it.
@@ -35,6 +35,7 @@ _LAST_RESORTS = frozenset(
 _WHOLE_STACK = 100
 _WRAPPERS = ("sentry_sdk", "telemetry_plugins")  # which stand between two frames of `logging`
 _forwarded: WeakKeyDictionary[logging.LogRecord, Event | None] = WeakKeyDictionary()
+_left_out: list[Callable[[logging.LogRecord], bool]] = []
 
 
 def forward(
@@ -69,6 +70,8 @@ def forward_record(record: logging.LogRecord) -> Event | None:
     """Log a record of the `logging` module. However often it is offered, it becomes one event."""
     if record not in _forwarded:
         _forwarded[record] = None
+        if any(matches(record) for matches in tuple(_left_out)):
+            return None
         try:
             message = record.msg if is_tstring(record.msg) and not record.args else record.getMessage()
         except Exception:  # the arguments do not fit the format
@@ -84,6 +87,15 @@ def forward_record(record: logging.LogRecord) -> Event | None:
             record.levelno, message, exc, fields, via="logging", logger=record.name, annotate=annotate
         )
     return _forwarded[record]
+
+
+def leave_out(matches: Callable[[logging.LogRecord], bool]) -> Callable[[], None]:
+    """Make no event of the `logging` records that match. Returns the function that undoes it.
+
+    It is for a plugin that records a framework's failures itself. The host's handlers still get the records.
+    """
+    _left_out.append(matches)
+    return partial(_left_out.remove, matches)
 
 
 def may_send() -> bool:
