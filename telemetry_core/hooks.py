@@ -39,6 +39,14 @@ def telemetry_splitter(config: Config) -> Splitter | None:
 
 
 @hookspec
+def telemetry_packages(config: Config) -> Iterable[str] | None:
+    """More packages that are the app's own, as if `packages` listed them.
+
+    Asked at the first error. Return None if it is too early to tell, and the next error asks again.
+    """
+
+
+@hookspec
 def telemetry_start(config: Config) -> Callable[[], object] | None:
     """Start bringing in events from elsewhere. Return a function that stops doing so."""
 

@@ -25,6 +25,7 @@ from .._remote.sender import Sender
 from .._remote.sending import is_sending
 from .._system.preparation import Preparation
 from .enrich import Enricher
+from .packages import AppPackages
 from .plugins import Plugins, is_async, unique
 from .review import is_ignored, review
 
@@ -41,8 +42,8 @@ class Pipeline:
         self.config = config
         self.faults = Faults()
         self.plugins = Plugins(config, objects)
-        variables_of = None if config.variables == "off" else config.packages
-        self._enricher = Enricher(self.plugins, self.faults, variables_of)
+        self._packages = AppPackages(config, self.plugins, self.faults)
+        self._enricher = self._new_enricher()
         self._reviewers = self.plugins.implementations("telemetry_before_send")
         self._remote_rank = LEVELS[config.remote_level]
         mask = self._enricher.mask
@@ -124,6 +125,8 @@ class Pipeline:
                     self._gate_without_plugins.build(call) if is_remote and not self._reviewers else None
                 )
                 return
+            if is_remote and self._packages.unanswered:
+                self._packages.ask(self._trust_more_packages)
             if is_remote and self._gate is self._gate_without_splitter:
                 self.preparation.ensure(_LOADING_PATIENCE)
             self._enricher.enrich(event, on_its_thread)
@@ -142,9 +145,18 @@ class Pipeline:
             _nesting.reset(token)
             call.trail = ()
 
+    def _new_enricher(self) -> Enricher:
+        variables_of = None if self.config.variables == "off" else self._packages.config.packages
+        return Enricher(self.plugins, self.faults, variables_of)
+
+    def _trust_more_packages(self) -> None:
+        self._enricher = self._new_enricher()
+        if self._gate is not self._gate_without_splitter:  # that splitter remembers them as foreign
+            self._load_splitter()
+
     def _load_splitter(self) -> None:
         """Put off until the first error, which most runs never have."""
-        if splitters := self.plugins.assemble("telemetry_splitter"):
+        if splitters := self.plugins.assemble("telemetry_splitter", config=self._packages.config):
             self._gate = Gate(self.config, splitters[-1], self._enricher.mask)
 
     def _sinks(self, hook: str, needed: tuple[str, ...], taken: dict[str, Any]) -> dict[str, Any]:

@@ -68,12 +68,14 @@ class Plugins:
             for found in getattr(self._manager.hook, hook).get_hookimpls()
         ]
 
-    def assemble(self, hook: str, check: Callable[[Any], Any] = lambda result: result) -> list[Any]:
+    def assemble(
+        self, hook: str, check: Callable[[Any], Any] = lambda result: result, config: Config | None = None
+    ) -> list[Any]:
         """The results of a set-up hook. `check` may refuse one by raising."""
         results = []
         for plugin, call in self.implementations(hook):
             with _setting_up(plugin):
-                if (result := call(self._config)) is not None:
+                if (result := call(config or self._config)) is not None:
                     results.append(check(result))
         return results
 
