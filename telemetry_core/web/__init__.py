@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, MutableMapp
 from typing import Any
 
 from .._capture import peek
+from ._lifespan import Lifespan
 from ._request import EVENT_ID, Handling, RouteFinder
 
 __all__ = ["EVENT_ID", "AsgiMiddleware", "WsgiMiddleware"]
@@ -26,11 +27,25 @@ class AsgiMiddleware:
         self._route = route
 
     async def __call__(self, scope: MutableMapping[str, Any], receive: Any, send: Any) -> None:
-        if scope["type"] not in ("http", "websocket"):
+        if scope["type"] == "lifespan":
+            await Lifespan(receive, send).run(self.app, scope)
+        elif scope["type"] in ("http", "websocket"):
+            await self._serve(scope, receive, send)
+        else:
             await self.app(scope, receive, send)
-            return
-        with Handling(scope, scope.get("method", "GET"), scope.get("path", ""), self._route):
-            await self.app(scope, receive, send)
+
+    async def _serve(self, scope: MutableMapping[str, Any], receive: Any, send: Any) -> None:
+        handling = Handling(scope, scope.get("method", "GET"), scope.get("path", ""), self._route)
+
+        async def watched_send(message: Any) -> None:
+            try:
+                await send(message)
+            except OSError as error:  # how a server says that the client has gone, since ASGI 2.4
+                handling.send_failed(error)
+                raise
+
+        with handling:
+            await self.app(scope, receive, watched_send)
 
 
 def _flask_or_bottle_route(environ: dict[str, Any]) -> str | None:
