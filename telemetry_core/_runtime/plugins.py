@@ -22,6 +22,7 @@ DEFAULTS = ("jsonl", "splitter", "crash", "logging")
 
 BUILT_IN = {
     "crash": "telemetry_plugins.crash:",
+    "django": "telemetry_plugins.django:",
     "jsonl": "telemetry_plugins.jsonl:",
     "logging": "telemetry_plugins.logging_bridge:",
     "otel": "telemetry_plugins.otel:",

@@ -113,7 +113,7 @@ def shift(tmp_path_factory):
         client.trust_env = False
         tap.answer = sentry.relay
         app.send_to(sentry.dsn.replace(sentry.url.removeprefix("http://"), f"127.0.0.1:{tap.port}"))
-        app.config |= {"app": "shop", "packages": ["shop"], "version": "1.4.0"}
+        app.config |= {"app": "shop", "version": "1.4.0", "enable": ["sentry", "django"]}
         app.write_config()
         app.env |= {
             "DJANGO_SETTINGS_MODULE": "shop.settings",
