@@ -1,7 +1,7 @@
 """Record the failures of Celery's tasks, each once and with its task.
 
 A task's own exception is seen in the process that ran it. A hard time limit and a killed child are seen in
-the worker's main process. Celery also logs each of these, up to three times. We pass those records over.
+the worker's main process. Celery also logs each of these, up to three times. Those records are left out.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 import logging
 import sys
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from contextvars import ContextVar
 from types import FrameType
 from typing import Any
@@ -18,12 +18,10 @@ from celery import signals  # type: ignore[import-untyped]
 from celery.exceptions import Reject  # type: ignore[import-untyped]
 
 from telemetry_core import Safe, log
-from telemetry_core.bridge import pass_over
-from telemetry_core.errors import peek, raise_if_from_signal_handler
+from telemetry_core.bridge import leave_out
+from telemetry_core.errors import peek
 from telemetry_core.event import Event, Task
 from telemetry_core.hooks import hookimpl
-
-_LOGGERS = ("celery.app.trace", "celery.worker.request", "multiprocessing")
 
 
 class _Run(log.unit_of_work):
@@ -43,16 +41,18 @@ _running: ContextVar[_Run | None] = ContextVar("telemetry_celery_run", default=N
 _last_lost: ContextVar[object] = ContextVar("telemetry_celery_lost", default=None)
 """The keyword arguments of the latest task that the main process recorded. Each delivery has its own dict."""
 _users = 0
+_undo = ExitStack()
 
 
 @hookimpl
 def telemetry_start() -> Callable[[], None]:
     global _users
-    _users += 1  # a new pipeline may start before the old one stops
-    for signal, receiver in _RECEIVERS:
-        signal.connect(receiver)
-    for name in _LOGGERS:
-        logging.getLogger(name).addFilter(_sift)
+    if not _users:  # a new pipeline may start before the old one stops
+        for signal, receiver in _RECEIVERS:
+            signal.connect(receiver)
+            _undo.callback(signal.disconnect, receiver)
+        _undo.callback(leave_out(_account_for))
+    _users += 1
     return _stop
 
 
@@ -60,10 +60,7 @@ def _stop() -> None:
     global _users
     _users -= 1
     if not _users:
-        for signal, receiver in _RECEIVERS:
-            signal.disconnect(receiver)
-        for name in _LOGGERS:
-            logging.getLogger(name).removeFilter(_sift)
+        _undo.close()
         while run := _running.get():
             _end(run.task, run.id)
 
@@ -127,24 +124,17 @@ def _delivery_on_the_stack() -> Any:
     return None
 
 
-def _sift(record: logging.LogRecord) -> bool:
-    """A filter that lets every record through to the host's handlers."""
-    try:
-        if record.levelno >= logging.ERROR and _account_for(record):
-            pass_over(record)
-    except Exception as error:
-        raise_if_from_signal_handler(error)
-    return True
-
-
 def _account_for(record: logging.LogRecord) -> bool:
     """Whether the record tells of a failure that has an event of its own. It gets one here if need be."""
-    text = str(record.msg)
+    if record.levelno < logging.ERROR or not isinstance(text := record.msg, str):
+        return False
     if record.name == "celery.app.trace":
         return "traceback" in getattr(record, "data", ())
-    if text.startswith("Process %r pid:%r exited with"):  # if it was running a task, that task fails too
-        log.emit("warning", record.getMessage(), None, {}, None)
+    if record.name == "multiprocessing" and text.startswith("Process %r pid:%r exited with"):
+        log.emit("warning", record.getMessage(), None, {}, None)  # the error is its task's, if it had one
         return True
+    if record.name != "celery.worker.request":
+        return False
     if text.startswith("Task handler raised error") and (delivery := _delivery_on_the_stack()):
         # For a task that goes back to the queue, Celery sends no signal.
         run = _Run(delivery.task, delivery.id, delivery.request_dict.get("retries"))

@@ -16,7 +16,7 @@ from rq.exceptions import DeserializationError
 from rq.job import Job
 
 from telemetry_core import Safe, log
-from telemetry_core.bridge import pass_over
+from telemetry_core.bridge import leave_out
 from telemetry_core.event import Event, Task
 from telemetry_core.hooks import hookimpl
 
@@ -31,8 +31,7 @@ def telemetry_start() -> Callable[[], None]:
         _wrap("perform_job", _perform)
         _wrap("handle_exception", _failed)
         _wrap("handle_work_horse_killed", _killed)
-        logging.getLogger("rq.worker").addFilter(_sift)
-        _undo.callback(logging.getLogger("rq.worker").removeFilter, _sift)
+        _undo.callback(leave_out(_is_recorded))
     _users += 1
     return _stop
 
@@ -108,8 +107,5 @@ def _function_of(job: Job) -> str | None:
     return f"{owner.__module__}.{owner.__qualname__}.{name}"
 
 
-def _sift(record: logging.LogRecord) -> bool:
-    """A filter that lets every record through to the host's handlers."""
-    if record.levelno >= logging.ERROR and record.funcName == "handle_exception":
-        pass_over(record)
-    return True
+def _is_recorded(record: logging.LogRecord) -> bool:
+    return (record.name, record.funcName) == ("rq.worker", "handle_exception")

@@ -76,7 +76,8 @@ import celery
 jobs = celery.Celery(broker=os.environ["BROKER"])
 secret = os.environ["TENANT"]
 names = "logs_first flaky expected slow slower killed requeued".split()
-for name in [secret, *["tasks.fine"] * 15, "accounts.look-up", f"sync.{secret}", *(f"tasks.{n}" for n in names)]:
+first = [secret, *["tasks.fine"] * 15, "accounts.look-up", f"sync.{secret}"]
+for name in first + [f"tasks.{name}" for name in names]:
     jobs.send_task(name, [secret], task_id=f"{secret}-{name}", shadow=secret)
 """
 
@@ -162,7 +163,7 @@ def test_celerys_own_output_stays(celery_run):
 def test_an_eager_task_gives_its_caller_back_and_close_undoes_the_plugin(app):
     app.config["enable"] = ["celery"]
     app.run("""
-        import celery, logging
+        import celery
         from celery.signals import task_failure, task_prerun
         configure(CONFIG)
         telemetry = configure(CONFIG)
@@ -178,7 +179,6 @@ def test_an_eager_task_gives_its_caller_back_and_close_undoes_the_plugin(app):
         log.error("in no task")
         telemetry.close()
         assert not (task_prerun.receivers or task_failure.receivers)
-        assert not logging.getLogger("celery.app.trace").filters
     """)
     sent = [(record["safe"]["task"], record["safe"]["retries"]) for record in app.records]
     assert sent == [("__main__.inner", 0), ("__main__.Outer", 999), (None, None)]
