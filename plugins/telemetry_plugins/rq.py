@@ -1,6 +1,6 @@
 """Record the failures of RQ's jobs, each once and with its job.
 
-RQ has no signals, and its handlers belong to one worker, so this wraps three public methods of the class.
+RQ has no signals, and its handlers belong to one worker, so this wraps public methods of the class.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from typing import Any
 
 from rq import Worker
 from rq.exceptions import DeserializationError
-from rq.job import Job
+from rq.job import Job, JobStatus
 
 from telemetry_core import Safe, log
 from telemetry_core.bridge import leave_out
@@ -31,6 +31,8 @@ def telemetry_start() -> Callable[[], None]:
         _wrap("perform_job", _perform)
         _wrap("handle_exception", _failed)
         _wrap("handle_work_horse_killed", _killed)
+        if hasattr(Worker, "handle_job_retry"):
+            _wrap("handle_job_retry", _asked_for_a_retry)
         _undo.callback(leave_out(_is_recorded))
     _users += 1
     return _stop
@@ -79,6 +81,13 @@ def _killed(proceed: Callable[[], Any], job: Job, *ending: object) -> Any:
         fields = dict(zip(("child_pid", "wait_status"), ending, strict=False))
         _record(job, Safe("the process that ran a task has died"), None, fields)
     return proceed()
+
+
+def _asked_for_a_retry(proceed: Callable[[], Any], job: Job, *_: object) -> Any:
+    result = proceed()
+    if job.get_status(refresh=False) == JobStatus.FAILED:
+        log.emit("error", Safe("a task has run out of retries"), None, {}, None, log.unhandled)
+    return result
 
 
 def _record(job: Job, message: Safe, error: BaseException | None, fields: dict[str, object]) -> None:

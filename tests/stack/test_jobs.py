@@ -185,7 +185,7 @@ def test_an_eager_task_gives_its_caller_back_and_close_undoes_the_plugin(app):
 
 
 JOBS = """
-import os, signal, time
+import os, rq, signal
 from telemetry_core import log
 
 def fine(name):
@@ -201,6 +201,9 @@ def flaky(name):
 def killed(name):
     os.kill(os.getpid(), signal.SIGKILL)
 
+def again(name):
+    return rq.Retry(2)
+
 def exits(name):
     os._exit(3)
 
@@ -212,7 +215,7 @@ class Mailer:
 ENQUEUE = """
 import redis, rq, shop.jobs
 queue, secret = rq.Queue(connection=redis.Redis.from_url(os.environ["BROKER"])), sys.argv[1]
-for name in ("fine", "look_up", secret, *sys.argv[2:]):
+for name in ("fine", "look_up", "again", secret, *sys.argv[2:]):
     queue.enqueue(f"shop.jobs.{name}", secret, job_id=f"{secret}-{name}")
 queue.enqueue("shop.jobs.flaky", secret, retry=rq.Retry(2))
 queue.enqueue(shop.jobs.Mailer().send)
@@ -236,7 +239,7 @@ def test_each_rq_failure_is_one_event_and_one_issue(app, server, kind, deaths):
             assert rq.Worker.perform_job is before
         """)
     run = outcome(app, server, done.stdout + done.stderr)
-    names = [None, *(f"shop.jobs.{name}" for name in ("look_up", "flaky", "Mailer.send", *deaths))]
+    names = [None, *(f"shop.jobs.{name}" for name in ("look_up", "again", "flaky", "Mailer.send", *deaths))]
     assert Counter(event.get("transaction") for event in server.events) == Counter(names)
     assert len({event["fingerprint"][0] for event in server.events}) == len(names)
     assert SECRET.encode() not in server.received
@@ -244,6 +247,7 @@ def test_each_rq_failure_is_one_event_and_one_issue(app, server, kind, deaths):
     assert (error_of(event)["value"], event["tags"]["task.retries"]) == ("no user <*>", "0")
     assert [crumb["message"] for crumb in event["breadcrumbs"]["values"]] == ["looking for <*>"]
     assert levels_of(app, "shop.jobs.flaky") == ["warning", "warning", "error"]
+    assert run.by_task["shop.jobs.again"]["tags"]["task.retries"] == "2"
     assert levels_of(app, f"shop.jobs.{SECRET}") == ["error"]
     assert f"LookupError: no user {SECRET}" in run.output
 
