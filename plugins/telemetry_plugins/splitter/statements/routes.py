@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 
 from ..template import HOLE, Template
@@ -19,12 +20,15 @@ _DECLARE = frozenset(
 )  # fmt: skip
 _VERBS = frozenset({"delete", "get", "head", "options", "patch", "post", "put"})
 _KEYWORDS = ("path", "prefix", "route", "rule", "url_prefix")
+_ANCHORS = re.compile(r"^\^|(\$|\\Z)$")
+_REGEX_TOKEN = re.compile(r"\(\?P(?P<name><\w+>)|\\.|\[(?:\\.|[^\]\\])*\]|.", re.DOTALL)
 
 Segments = tuple[str, ...]
 
 
 def spelled_route(route: str, modules: Iterable[Module]) -> str:
     """`route` as the declarations write it, with a hole for each segment that none accounts for."""
+    route = _plain(route)
     segments, declared = _segments(route), set[Segments]()
     for module in modules:
         declared.update(_declared_in(module, segments))
@@ -54,27 +58,43 @@ def _template(written: str) -> Template:
     return Template(tuple(written.split(HOLE)), ("",) * written.count(HOLE))
 
 
+def _plain(route: str) -> str:
+    """A regular expression without its anchors, and with each named group reduced to its name."""
+    kept, depth = [], 0
+    for token in _REGEX_TOKEN.finditer(_ANCHORS.sub("", route)):
+        if depth:
+            depth += token[0].startswith("(") - (token[0] == ")")
+        else:
+            kept.append(token["name"] or token[0])
+            depth = 1 if token["name"] else 0
+    return "".join(kept)
+
+
 def _segments(route: str) -> Segments:
     return tuple(filter(None, route.split("/")))
 
 
 def _declared_in(module: Module, segments: Segments) -> Iterator[Segments]:
     for code in (code for found in module.by_qualname.values() for code in found):
-        if (_DECLARE | _VERBS).isdisjoint(code.co_names):
+        # `register` is too common a name to count anywhere but beside a router, as of Django REST framework.
+        has_router = any(name.lower().endswith("router") for name in code.co_names)
+        if (_DECLARE | _VERBS).isdisjoint(code.co_names) and not has_router:
             continue
         texts = [constant for constant in code.co_consts if type(constant) is str]
         if any(segment in text for text in texts for segment in segments):  # decoding is what costs time
-            for call in filter(_declares_a_route, Scope(module, code).calls()):
+            for call in Scope(module, code).calls():
+                if not _declares_a_route(call, has_router):
+                    continue
                 keywords = keywords_of(call)
                 for value in (*call.arguments[: call.name != "Blueprint"], *map(keywords.get, _KEYWORDS)):
-                    yield from (_segments(template.render()) for template in Reader().messages(value or ()))
+                    yield from (_segments(_plain(text.render())) for text in Reader().messages(value or ()))
 
 
-def _declares_a_route(call: Call) -> bool:
+def _declares_a_route(call: Call, has_router: bool) -> bool:
     """`get` must decorate a function: a client's `get` takes a concrete path."""
     callers = filter(None, map(as_call, call.site.users()))
     is_decorator = any(call.site in caller.callee for caller in callers)
     has_a_handler = len(call.arguments) + len(call.keywords) > 1
-    if call.name in ("path", "mount"):
+    if call.name in ("path", "mount") or (call.name == "register" and has_router):
         return has_a_handler
     return call.name in _DECLARE or (call.name in _VERBS and is_decorator)
