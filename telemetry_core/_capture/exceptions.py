@@ -86,12 +86,17 @@ class ExceptionInfo:
 
 
 def snapshot_exception(error: BaseException) -> ExceptionInfo:
-    return _Snapshot().take(error, ())
+    snapshot = _Snapshot()
+    if issubclass(type(error), SystemExit):
+        snapshot.shows_hidden_contexts = True
+    return snapshot.take(error, ())
 
 
 class _Snapshot(Copier):
     """One budget for a whole chain or group."""
 
+    shows_hidden_contexts = False
+    """An exit says nothing by itself, and `from None` on the way to it only spares the user a traceback."""
     _exceptions_left = MAX_EXCEPTIONS
     _frames_left = MAX_FRAMES_IN_ALL
 
@@ -116,7 +121,11 @@ class _Snapshot(Copier):
         if (cause := _CAUSE(error)) is not None:
             info.cause = self._link(cause, ancestors)
             info.links_cut += info.cause is None
-        elif (context := _CONTEXT(error)) is not None and _HIDES_CONTEXT(error):
+        elif (
+            (context := _CONTEXT(error)) is not None
+            and _HIDES_CONTEXT(error)
+            and not self.shows_hidden_contexts
+        ):
             info.suppressed = self._link(context, ancestors)
         elif context is not None:
             info.context = self._link(context, ancestors)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader, SourcelessFileLoader
 from importlib.util import find_spec
-from types import ModuleType
+from types import ModuleType, TracebackType
 from typing import Any
 
 import click
@@ -134,8 +134,16 @@ def _execute(main: ModuleType, module: str | None) -> None:
     except SystemExit:
         raise
     except BaseException as error:
-        # Report it without our frames, then let the interpreter end as it would: by SIGINT, or with status 1.
-        error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
-        sys.excepthook(type(error), error, error.__traceback__)
-        sys.excepthook = lambda *_: None
+        # The interpreter reports it and ends as it would: by SIGINT, or with status 1.
+        _hide_our_frames(error.__traceback__ and error.__traceback__.tb_next)
         raise
+
+
+def _hide_our_frames(of_the_program: TracebackType | None) -> None:
+    hook = sys.excepthook
+
+    def report(cls: type[BaseException], error: BaseException, traceback: object) -> None:
+        sys.excepthook, error.__traceback__ = hook, of_the_program
+        hook(cls, error, of_the_program)
+
+    sys.excepthook = report
