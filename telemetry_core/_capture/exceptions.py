@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from _weakref import ref
+
 from .inspection import peek
 from .sites import Site, Stack, raise_site
 from .taxonomy import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS
@@ -24,8 +26,34 @@ _ARGS, _TRACEBACK, _CAUSE, _CONTEXT, _HIDES_CONTEXT = (
     vars(BaseException)[name].__get__
     for name in ("args", "__traceback__", "__cause__", "__context__", "__suppress_context__")
 )
+_NAME, _BASES = vars(type)["__name__"].__get__, vars(type)["__mro__"].__get__
+_EXITS = ("SystemExit", "ClickException", "Exit")  # by name, because Typer has its own copy of click
 _PLAIN_STR = BaseException.__str__
 _MEMBERS = vars(BaseExceptionGroup)["exceptions"].__get__
+
+
+class Variable:
+    """What a failing statement names: a `name` such as `order.total`, and its `value` as a masked text.
+
+    `frame` is an index into the exception's `frames`.
+    """
+
+    __slots__ = ("_cls", "frame", "name", "value")
+
+    def __init__(self, frame: int, name: str, value: str, cls: type) -> None:
+        self.frame = frame
+        self.name = name
+        self.value = value
+        self._cls = ref(cls)
+
+    @property
+    def cls(self) -> type:
+        """The value's class. It is not kept alive, and is `object` once it has gone."""
+        cls = self._cls()
+        return object if cls is None else cls
+
+    def __repr__(self) -> str:
+        return f"<Variable {self.name} = {self.value}>"
 
 
 class ExceptionInfo:
@@ -33,7 +61,7 @@ class ExceptionInfo:
 
     __slots__ = (
         "args", "attested", "cause", "context", "facts", "links_cut", "live", "members", "message", "notes",
-        "raw_message", "safe_facts", "site", "suppressed",
+        "raw_message", "safe_facts", "site", "suppressed", "variables",
     )  # fmt: skip
 
     def __init__(self, error: BaseException, site: Site, message: str, raw_message: str, args: Any) -> None:
@@ -54,6 +82,8 @@ class ExceptionInfo:
         self.facts: dict[str, Any] = {}
         self.safe_facts: tuple[str, ...] = ()
         """The keys of the facts that may leave."""
+        self.variables: tuple[Variable, ...] = ()
+        """Empty unless the config's `variables` asks for them."""
         self.attested: tuple[str, bool, Any] | None = None
         """What an attested error claims: the text, whether that was given apart from the full message, and
         the code and offset at which it was made. The splitter decides whether it counts."""
@@ -86,17 +116,14 @@ class ExceptionInfo:
 
 
 def snapshot_exception(error: BaseException) -> ExceptionInfo:
-    snapshot = _Snapshot()
-    if issubclass(type(error), SystemExit):
-        snapshot.shows_hidden_contexts = True
-    return snapshot.take(error, ())
+    return _Snapshot().take(error, ())
 
 
 class _Snapshot(Copier):
     """One budget for a whole chain or group."""
 
-    shows_hidden_contexts = False
-    """An exit says nothing by itself, and `from None` on the way to it only spares the user a traceback."""
+    _is_exit = False
+    """An exit says little by itself, and `from None` on the way to it only spares the user a traceback."""
     _exceptions_left = MAX_EXCEPTIONS
     _frames_left = MAX_FRAMES_IN_ALL
 
@@ -117,15 +144,13 @@ class _Snapshot(Copier):
         if issubclass(cls, TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS):
             info.attested = _attestation(error)
 
+        if not ancestors and _CONTEXT(error) is not None:
+            self._is_exit = any(_NAME(base) in _EXITS for base in _BASES(cls))
         ancestors += (id(error),)
         if (cause := _CAUSE(error)) is not None:
             info.cause = self._link(cause, ancestors)
             info.links_cut += info.cause is None
-        elif (
-            (context := _CONTEXT(error)) is not None
-            and _HIDES_CONTEXT(error)
-            and not self.shows_hidden_contexts
-        ):
+        elif (context := _CONTEXT(error)) is not None and _HIDES_CONTEXT(error) and not self._is_exit:
             info.suppressed = self._link(context, ancestors)
         elif context is not None:
             info.context = self._link(context, ancestors)
