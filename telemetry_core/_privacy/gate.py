@@ -60,11 +60,14 @@ class _PerEvent(Struct):
 
 
 class Gate:
-    def __init__(self, config: Config, splitter: Splitter, mask: Callable[[str], str] | None) -> None:
+    def __init__(
+        self, config: Config, splitter: Splitter, mask: Callable[[str], str] | None, python: str = _PYTHON
+    ) -> None:
         """`mask` stands for the plugins' masks."""
         self._config = config
         self._splitter = splitter
         self._mask = mask
+        self._python = python
         self._fingerprinter = Fingerprinter(splitter)
         self._lowest_rank = LEVELS[config.level]
         self._counts_users = bool(config.user_field or config.installation_id)
@@ -205,7 +208,7 @@ class Gate:
             app=config.app,
             version=config.version,
             environment=config.environment,
-            python=_PYTHON,
+            python=self._python,
             os=_OS,
             fingerprint=fingerprint,
             message=text,

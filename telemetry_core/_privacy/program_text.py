@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Protocol
 
-from .._capture import Event, ExceptionInfo, Stack
+from .._capture import Event, ExceptionInfo, Frame, Stack
+from .native_crash import NativeCrash
 from .safe_event import SafeFrame
 
 _HEAP_TYPE = 1 << 9  # made at run time, so its name could be data
@@ -25,6 +26,9 @@ class Splitter(Protocol):
 
     def frames(self, stack: Stack) -> tuple[SafeFrame, ...]:
         """Each frame with its module and function as `ProgramText`, or `OTHER_FRAME`."""
+
+    def locate(self, crash: NativeCrash) -> list[Frame | None]:
+        """For each of its frames, the trusted code that it names. The line is 0 if that has since changed."""
 
     def libraries(self, stack: Stack) -> Mapping[ProgramText, ProgramText]:
         """The version of each public distribution that has a frame in the stack."""
@@ -51,6 +55,9 @@ class RevealNothing:
 
     def frames(self, stack: Stack) -> tuple[SafeFrame, ...]:
         return ()
+
+    def locate(self, crash: NativeCrash) -> list[Frame | None]:
+        return [None] * len(crash.frames)
 
     def class_name(self, cls: type[BaseException]) -> ProgramText:
         static = (base for base in cls.__mro__ if not base.__flags__ & _HEAP_TYPE)

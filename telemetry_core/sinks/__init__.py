@@ -2,6 +2,7 @@
 
 from .._local.buffer import Buffer, FlushPolicy
 from .._local.sink_state import LocalSink
+from .._privacy.native_crash import NativeCrash
 from .._privacy.program_text import ProgramText, Splitter
 from .._privacy.safe_event import OTHER_FRAME, Breadcrumb, SafeEvent, SafeException, SafeFrame, Scalar
 from .._remote.protocol import Rejected, RemoteSink, RetryLater
@@ -13,6 +14,7 @@ __all__ = [
     "Buffer",
     "FlushPolicy",
     "LocalSink",
+    "NativeCrash",
     "ProgramText",
     "Rejected",
     "RemoteSink",
