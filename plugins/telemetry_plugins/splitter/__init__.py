@@ -8,6 +8,7 @@ Read in this order:
     messages      which template accounts for a message
     facts         values from closed sets
     frames        a frame's names and file, and its statement as `code_line` writes it
+    dumps         the trusted code that a crash dump names
     judge         the answers that the gate gets
 """
 

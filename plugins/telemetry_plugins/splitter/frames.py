@@ -26,7 +26,9 @@ class Frames:
         if (place := self._trust.place(frame)) is None:
             return self._compiled(frame)
         module, in_app = place.module, place.module.origin is Origin.APP
-        statement = self._statement(place, frame.line) if in_app and self._shows_source else None
+        statement = (
+            self._statement(place, frame.line) if in_app and self._shows_source and frame.line else None
+        )
         names = ProgramText(module.name), ProgramText(place.code.co_qualname)
         return SafeFrame(*names, frame.line, in_app, ProgramText(_filename(module)), _optional(statement))
 

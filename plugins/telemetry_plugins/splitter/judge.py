@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from telemetry_core.config import Config
 from telemetry_core.event import Stack
 from telemetry_core.sinks import OTHER_FRAME, ProgramText, SafeFrame
 
+from .dumps import locate
 from .frames import Frames
 from .messages import Messages
 from .statements import bytecode
@@ -24,6 +25,7 @@ class Judge:
     def __init__(self, config: Config, main: Mapping[str, object], *, source: bool = True) -> None:
         self._packages = config.packages
         self._trust = Trust(config, main)
+        self.locate = partial(locate, self._trust, config)
         self._frames = Frames(self._trust, source=source)
         self._messages = Messages(self._trust)
         self.exception_message = self._messages.of_exception
@@ -50,7 +52,9 @@ class Judge:
         releases = {
             release
             for frame in stack
-            if (release := self._trust.release(frame.module)) and self._frames.safe(frame) is not OTHER_FRAME
+            if frame.line
+            and (release := self._trust.release(frame.module))
+            and self._frames.safe(frame) is not OTHER_FRAME
         }
         return {ProgramText(name): ProgramText(version) for name, version in sorted(releases)}
 
