@@ -51,4 +51,4 @@ def configure(config: ConfigSource = None, *, plugins: Iterable[object] = ()) ->
     from ._config.loading import Program, load_config
     from ._runtime.lifecycle import start
 
-    return start(load_config(config, Program.of(sys._getframe(1).f_globals)), plugins)
+    return start(load_config(config, Program.of(sys._getframe(1).f_globals)), plugins, is_the_app=True)

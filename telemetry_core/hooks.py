@@ -13,6 +13,7 @@ import pluggy
 
 from ._config.schema import Config
 from ._local.sink_state import LocalSink
+from ._privacy.native_crash import NativeCrash
 from ._privacy.program_text import Splitter
 from ._privacy.safe_event import SafeEvent
 from ._remote.protocol import RemoteSink
@@ -41,6 +42,11 @@ def telemetry_splitter(config: Config) -> Splitter | None:
 @hookspec
 def telemetry_start(config: Config) -> Callable[[], object] | None:
     """Start bringing in events from elsewhere. Return a function that stops doing so."""
+
+
+@hookspec
+def telemetry_native_crashes(config: Config) -> Iterable[NativeCrash]:
+    """Crashes of earlier runs, asked for once the pipeline is up. Each is stored before the next is taken."""
 
 
 @hookspec

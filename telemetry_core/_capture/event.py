@@ -29,8 +29,9 @@ class Event:
     """
 
     __slots__ = (
-        "boundary", "cwd", "exception", "fields", "handled", "id", "level", "logger", "message",
-        "raw_message", "reported_site", "request", "safe_form", "same_as", "site", "timestamp", "trace",
+        "boundary", "cwd", "earlier_run", "exception", "fields", "handled", "id", "level", "logger",
+        "message", "raw_message", "reported_site", "request", "safe_form", "same_as", "site", "timestamp",
+        "trace",
     )  # fmt: skip
 
     exception: ExceptionInfo | None
@@ -45,6 +46,8 @@ class Event:
     """The trace id and span id that were current, in hex."""
     same_as: str | None
     """The id of the event that has already reported this exception. This one is then not sent."""
+    earlier_run: tuple[str, str | None, int] | None
+    """For a native crash, which a later run reports: the crashed run's session id, version and pid."""
     safe_form: Any
     """What the gate has made of it: `json`, `fingerprint` and `event`."""
 
@@ -56,7 +59,7 @@ class Event:
         self.site = site
         self.handled = True
         self.exception = self.boundary = self.logger = self.request = self.reported_site = None
-        self.trace = self.same_as = self.safe_form = None
+        self.trace = self.same_as = self.safe_form = self.earlier_run = None
         try:
             cwd = os.getcwd()
             self.cwd = cwd if cwd.isascii() else clean(cwd)

@@ -60,7 +60,8 @@ def run(config_file: str | None, command: tuple[str, ...]) -> Callable[[], None]
             raise click.ClickException(f"no module named '{module}' can be run")
         _describe_module(main, spec)
     sys.modules["__main__"] = main
-    start(config, ()).prepare()  # while the program's own `email.py` or `ssl.py` cannot get in the way
+    # Prepared now, while the program's own `email.py` or `ssl.py` cannot get in the way.
+    start(config, (), is_the_app=True).prepare()
     if root is not None:
         _import_from(root)
     return partial(_execute, main, module)

@@ -32,6 +32,9 @@ def store_answer(directory: Path, app: str, *, granted: bool) -> None:
     stem = _stem(directory, app)
     new: State = "granted" if granted else "denied"
     try:
+        if granted and read_answer(directory, app) == "denied":
+            os.close(open_private(f"{stem}.refusal-ended.v1", os.O_WRONLY | os.O_CREAT))
+            os.utime(f"{stem}.refusal-ended.v1")
         os.close(open_private(f"{stem}.{new}.v1", os.O_WRONLY | os.O_CREAT))
         Path(f"{stem}.{'denied' if granted else 'granted'}.v1").unlink(missing_ok=True)
         _unstored.pop(stem, None)
@@ -40,6 +43,14 @@ def store_answer(directory: Path, app: str, *, granted: bool) -> None:
         notice(
             (stem, new), f"the answer holds only for this run, because it cannot be stored: {error.strerror}"
         )
+
+
+def refused_until(directory: Path, app: str) -> float:
+    """When a no was last changed to a yes, or 0. For a crash, which is known only afterwards."""
+    try:
+        return os.path.getmtime(f"{_stem(directory, app)}.refusal-ended.v1")
+    except OSError:
+        return 0
 
 
 def _stem(directory: Path, app: str) -> str:

@@ -86,6 +86,11 @@ class Config(Settings, frozen=True, kw_only=True):
         return self.consent_state == "granted"
 
     @property
+    def may_ever_send(self) -> bool:
+        """False with `remote = false` or `DO_NOT_TRACK`. A user who has said no may yet say yes."""
+        return bool(self.remote) and not do_not_track()
+
+    @property
     def consent_state(self) -> State:
         """While it is "undecided", events are kept for sending, and none is sent."""
         if not self.remote or do_not_track():

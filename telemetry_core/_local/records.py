@@ -83,6 +83,8 @@ class Encoder:
             line.trace_id, line.span_id = event.trace
         if (request := event.request) is not None:
             line.request = {"method": request.method, "route": request.route, "path": request.path}
+        if event.earlier_run is not None:
+            line.session_id, line.version, line.pid = event.earlier_run
         if event.exception is not None:
             line.handled, line.same_as, line.boundary = event.handled, event.same_as, event.boundary
             line.exception = _exception(event.exception, line)

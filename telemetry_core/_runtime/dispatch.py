@@ -11,7 +11,6 @@ from .._capture import (
     LEVELS,
     AssemblyFailed,
     LogCall,
-    do_not_track,
     note_sighting,
     raise_if_meant_for_the_host,
 )
@@ -20,7 +19,7 @@ from .._local.reports import Faults
 from .._local.sink_state import LocalSink, SinkState
 from .._local.sinks import LocalSinks
 from .._privacy.gate import Gate
-from .._privacy.program_text import RevealNothing
+from .._privacy.program_text import RevealNothing, Splitter
 from .._remote.sender import Sender
 from .._remote.sending import is_sending
 from .._system.preparation import Preparation
@@ -54,10 +53,11 @@ class Pipeline:
         names: dict[str, Any] = {}
         local = {"test": only_sink} if only_sink else self._sinks("telemetry_local_sinks", ("write",), names)
         self.local = LocalSinks(local, self.faults)
-        may_ever_send = config.remote and not do_not_track()  # a user who has said no may yet say yes
         needed = ("send", "name", "destination")
         remote = (
-            self._sinks("telemetry_remote_sinks", needed, names) if may_ever_send and not only_sink else {}
+            self._sinks("telemetry_remote_sinks", needed, names)
+            if config.may_ever_send and not only_sink
+            else {}
         )
         self.senders = [Sender(name, sink, config, self.faults) for name, sink in remote.items()]
         if len({sender.directory for sender in self.senders}) < len(self.senders):
@@ -67,7 +67,8 @@ class Pipeline:
         is_routine = self._remote_rank > LEVELS["info"] and not self._enricher.sees_every_event
         self.write_plain = self.local.plain_writer() if is_routine and config.remote != "ask" else None
 
-    def dispatch(self, call: LogCall, on_its_thread: bool = True) -> None:
+    def dispatch(self, call: LogCall, on_its_thread: bool = True, gate: Gate | None = None) -> None:
+        """`gate` is for an event of another run."""
         event, is_remote = call.event, call.rank >= self._remote_rank
         if self.config.remote is not True and self.config.consent_state == "denied":
             call.has_consent = False
@@ -85,12 +86,15 @@ class Pipeline:
             is_remote = False
         if is_remote and event.exception and not note_sighting(event, is_sent=call.has_consent):
             return  # a server is logging what the middleware has just recorded, and adds nothing
-        self._prepare(call, is_remote, on_its_thread)
+        self._prepare(call, is_remote, on_its_thread, gate)
         self.local.write(event)
         # What a sink logs while sending would otherwise be sent, and logged, for ever.
         if self.senders and event.safe_form and call.has_consent and not (event.same_as or is_sending()):
             for sender in self.senders:
                 sender.put(event.safe_form)
+
+    def gate_for(self, config: Config, splitter: Splitter, python: str) -> Gate:
+        return Gate(config, splitter, self._enricher.mask, python=python)
 
     def replay(self, call: LogCall) -> None:
         self.dispatch(call, on_its_thread=False)
@@ -112,7 +116,7 @@ class Pipeline:
             sender.after_fork_in_child()
         self.local.after_fork_in_child()
 
-    def _prepare(self, call: LogCall, is_remote: bool, on_its_thread: bool) -> None:
+    def _prepare(self, call: LogCall, is_remote: bool, on_its_thread: bool, gate: Gate | None) -> None:
         # A hook that logs comes back here. Past a few turns, its event goes on without the hooks.
         event, nesting = call.event, _nesting.get()
         token = _nesting.set(nesting + 1)
@@ -123,11 +127,11 @@ class Pipeline:
                     self._gate_without_plugins.build(call) if is_remote and not self._reviewers else None
                 )
                 return
-            if is_remote and self._gate is self._gate_without_splitter:
+            if is_remote and gate is None and self._gate is self._gate_without_splitter:
                 self.preparation.ensure(_LOADING_PATIENCE)
             self._enricher.enrich(event, on_its_thread)
             try:
-                event.safe_form = self._gate.build(call) if is_remote else None
+                event.safe_form = (gate or self._gate).build(call) if is_remote else None
             except BaseException as error:
                 raise_if_meant_for_the_host(error)
                 self.faults.report("the splitter failed, so only the error's type is sent", error)

@@ -240,7 +240,8 @@ def current() -> Telemetry | None:
     return _current
 
 
-def start(config: Config, plugins: Iterable[object]) -> Telemetry:
+def start(config: Config, plugins: Iterable[object], *, is_the_app: bool = False) -> Telemetry:
+    """Only the app itself reports earlier crashes. Our commands may not be able to see its code."""
     telemetry = Telemetry(Pipeline(config, plugins))
     new = telemetry._pipeline
     try:
@@ -264,6 +265,10 @@ def start(config: Config, plugins: Iterable[object]) -> Telemetry:
         telemetry._start()
     if old is not None:
         old._conclude(failures)
+    if is_the_app and new.plugins.implementations("telemetry_native_crashes"):
+        from .native import report_native_crashes
+
+        report_native_crashes(new)
     return telemetry
 
 

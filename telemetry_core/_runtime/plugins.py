@@ -24,6 +24,7 @@ BUILT_IN = {
     "crash": "telemetry_plugins.crash:",
     "jsonl": "telemetry_plugins.jsonl:",
     "logging": "telemetry_plugins.logging_bridge:",
+    "native": "telemetry_plugins.native:",
     "otel": "telemetry_plugins.otel:",
     "sentry": "telemetry_plugins.sentry:",
     "splitter": "telemetry_plugins.redaction:Redaction",

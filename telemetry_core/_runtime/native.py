@@ -1,0 +1,91 @@
+"""Turn the native crashes of earlier runs into events of those runs."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from typing import Any
+
+from msgspec.structs import replace
+
+from .._capture import (
+    LEVELS,
+    NOWHERE,
+    Event,
+    Frame,
+    LogCall,
+    Site,
+    clean,
+    raise_if_meant_for_the_host,
+)
+from .._config.answer import refused_until
+from .._config.schema import Config
+from .._privacy.native_crash import NativeCrash
+from .._privacy.program_text import RevealNothing
+from .dispatch import Pipeline
+
+_SIGNALS = ("SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV")
+_BLANK = compile("", "", "exec")
+
+
+class FatalSignal(BaseException):
+    """Stands for the crash in its event. It is never raised."""
+
+
+def report_native_crashes(pipeline: Pipeline) -> None:
+    for plugin, call in pipeline.plugins.implementations("telemetry_native_crashes"):
+        try:
+            for crash in call(pipeline.config) or ():
+                _report(pipeline, crash)
+        except BaseException as error:
+            raise_if_meant_for_the_host(error)
+            pipeline.faults.report(f"plugin '{plugin}' could not report an earlier crash", error)
+
+
+def _report(pipeline: Pipeline, crash: NativeCrash) -> None:
+    config = replace(
+        pipeline.config,
+        session_id=crash.session_id,
+        version=crash.version,
+        environment=crash.environment,
+        remote=crash.remote,
+    )
+    splitter: Any
+    try:
+        # One of its own: what it learns now, before the app has set up its imports, must not be kept.
+        splitter = (RevealNothing(), *pipeline.plugins.assemble("telemetry_splitter"))[-1]
+        located = splitter.locate(crash)
+    except Exception as error:
+        raise_if_meant_for_the_host(error)
+        pipeline.faults.report("the splitter failed, so an earlier crash is sent without frames", error)
+        located = (splitter := RevealNothing()).locate(crash)
+    call = LogCall(_event(crash, located), LEVELS["critical"], _had_consent(config, crash))
+    call.has_attested_message = True
+    pipeline.dispatch(call, on_its_thread=False, gate=pipeline.gate_for(config, splitter, crash.python))
+
+
+def _had_consent(config: Config, crash: NativeCrash) -> bool:
+    """A no covers all that came before it too, since it deletes what waits."""
+    was_refused = crash.remote == "ask" and crash.ended <= refused_until(config.directory, config.app)
+    return config.consent_state != "denied" and not was_refused
+
+
+def _event(crash: NativeCrash, located: list[Frame | None]) -> Event:
+    event = Event("critical", "native crash", FatalSignal(), {}, NOWHERE)
+    event.id, event.cwd, event.handled = crash.id, clean(crash.cwd), False
+    event.timestamp = datetime.fromtimestamp(crash.ended, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    event.earlier_run = crash.session_id, crash.version, crash.pid
+    info = event.exception
+    assert info is not None
+    frames = (frame or _untrusted(*dumped) for frame, dumped in zip(located, crash.frames, strict=True))
+    info.site, info.live = Site(tuple(frames), FatalSignal), None
+    info.notes = (clean(crash.dump),)  # notes never leave, whatever `safe_fields` lists
+    if crash.signal in _SIGNALS:
+        info.message, info.facts, info.safe_facts = crash.signal, {"signal": crash.signal}, ("signal",)
+    return event
+
+
+def _untrusted(path: str, line: int, function: str) -> Frame:
+    """For the local log. It belongs to no module, so no splitter trusts it."""
+    frame = Frame(_BLANK.replace(co_filename=path, co_qualname=function), -1, "")
+    frame.line = line
+    return frame
