@@ -103,6 +103,8 @@ def _kept_exception(text: Text, exception: Mapping[str, Any], relation: str) -> 
         _line(text, f"  note: {note}")
     for frame in reversed(exception["frames"]):
         _line(text, f"  at {frame['path']}:{frame['line']} in {frame['function']}", "dim")
+        for name, value in frame.get("variables", {}).items():
+            _line(text, one_line(f"      {name} = {value}"))
     links = [(link, exception[link]) for link in ("cause", "context") if link in exception]
     for link, linked in links + [("member", member) for member in exception.get("members", ())]:
         _kept_exception(text, linked, _RELATIONS[link])
@@ -113,6 +115,8 @@ def _sent_exception(text: Text, exception: SafeException, relation: str) -> None
     for frame in reversed(exception.frames):
         place = frame.module if frame == OTHER_FRAME else f"{frame.module}:{frame.line} in {frame.function}"
         _line(text, f"  at {place}", "dim")
+        for name, type_name in (frame.variables or {}).items():
+            _line(text, one_line(f"      {name}: {type_name}"))
     for link, linked in exception.links():
         _sent_exception(text, linked, _RELATIONS[link])
 

@@ -33,7 +33,7 @@ class Splitter(Protocol):
     def libraries(self, stack: Stack) -> Mapping[ProgramText, ProgramText]:
         """The version of each public distribution that has a frame in the stack."""
 
-    def class_name(self, cls: type[BaseException]) -> ProgramText:
+    def class_name(self, cls: type) -> ProgramText:
         """The dotted name of `cls`, or of its nearest base whose name may leave."""
 
     def exception_message(self, exception: ExceptionInfo, event: Event) -> ProgramText | None: ...
@@ -59,7 +59,7 @@ class RevealNothing:
     def locate(self, crash: NativeCrash) -> list[Frame | None]:
         return [None] * len(crash.frames)
 
-    def class_name(self, cls: type[BaseException]) -> ProgramText:
+    def class_name(self, cls: type) -> ProgramText:
         static = (base for base in cls.__mro__ if not base.__flags__ & _HEAP_TYPE)
         return ProgramText(next(base.__name__ for base in static if base.__module__ == "builtins"))
 
