@@ -80,7 +80,8 @@ def test_a_crash_is_reported_once_with_its_signal_and_frames(shop, app, server, 
     assert [shop.run().stderr, shop.run().stderr] == ["", ""]
     (event,), (record,) = server.events, app.records
     exception = event["exception"]["values"][0]
-    assert (exception["type"], exception["value"], event["tags"]["signal"]) == ("FatalSignal", name, name)
+    assert (exception["type"], exception["value"]) == ("FatalSignal", f"killed by {name}")
+    assert event["tags"]["signal"] == name
     assert (event["level"], exception["mechanism"]["handled"]) == ("fatal", False)
     functions = [frame["function"] for frame in frames_of(event)]
     assert functions[:4] == ["<module>", "<other>", "crash", "Codec.décode"]
