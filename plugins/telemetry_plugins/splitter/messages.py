@@ -15,7 +15,9 @@ from telemetry_core.sinks import ProgramText
 
 from .binaries import BUILTIN_TYPES, Formats
 from .facts.titles import titled
+from .library import RAISE_WHAT_THEY_HOLD, Library, library_behind
 from .statements import bytecode
+from .statements.cython import is_public_cython, raised_in_cython
 from .statements.expressions import Call, Expression, as_call, statement
 from .statements.logged import exception_given_to, logged_by
 from .statements.names import callee_at
@@ -29,8 +31,8 @@ _FRAMES = 5
 _NOTHING = Template.text("")
 # The interpreter builds these around a value of the program's, with no format of its own.
 _CARRY_DATA = (KeyError, StopIteration, StopAsyncIteration, SystemExit, Warning)
-_RAISE_WHAT_THEY_HOLD = ("result", "throw")
 _ERRNO = re.compile(r"\[Errno (-?\d{1,9})\] ")
+_RUST_ERRNO = re.compile(r"[^(]{1,80}\(os error ")
 # socket.gaierror has codes of its own, whose texts Python does not offer.
 _RESOLVER_TEXTS = (
     "Name or service not known",
@@ -47,6 +49,7 @@ class _Place:
     def __init__(self, wording: Wording, from_c: Formats | None = None, *, is_plain: bool = False) -> None:
         self.wording = wording
         self.from_c = from_c
+        self.library: Library | None = None
         self.usual: ProgramText | None = None
         if is_plain and wording.whole and not wording.is_public:
             self.remember(wording.whole[0].matcher(), wording.whole[0].render())
@@ -87,7 +90,11 @@ class Messages:
         if from_c and from_c.usual and not wording.whole and site.cls.__str__ is BaseException.__str__:
             place.remember(*from_c.usual)
         linked = info.cause or info.context or info.suppressed
-        return _program_text(titled(self._completed(text, wording, message, linked, event), info))
+        text = self._completed(text, wording, message, linked, event)
+        if place.library is not None:
+            repeated = self._repeated(linked, message, event) if linked and text is None else None
+            text = repeated or place.library.completed(text, info)
+        return _program_text(titled(text, info))
 
     def _completed(
         self, text: str | None, wording: Wording, message: str, linked: ExceptionInfo | None, event: Event
@@ -139,13 +146,18 @@ class Messages:
         return statement([self._trust.place(frame) for frame in stack]) if bytecode.UNDERSTOOD else None
 
     def _read_raise(self, site: Site) -> _Place:
-        wording = raised_by(self._statement(site.frames[-_FRAMES:]), site.cls, self._trust)
-        operands = None if issubclass(site.cls, _CARRY_DATA) else self._operands(site.frames[-1])
-        if operands is None:
-            return _Place(wording, is_plain=not issubclass(site.cls, OSError))
-        return _Place(
-            wording, Formats(operands, about_types=issubclass(site.cls, TypeError | AttributeError))
-        )
+        failing = self._statement(site.frames[-_FRAMES:])
+        wording = raised_by(failing, site.cls, self._trust)
+        operands = self._operands(site.frames[-1])
+        if failing is None and is_public_cython(site.frames[-1], self._trust):
+            wording, operands = raised_in_cython(site.frames[-1], wording), frozenset()
+        if operands is None or issubclass(site.cls, _CARRY_DATA):
+            place = _Place(wording, is_plain=not issubclass(site.cls, OSError))
+        else:
+            place = _Place(wording, Formats(site.cls, operands))
+        if not issubclass(site.cls, _CARRY_DATA):
+            place.library = library_behind(site, failing, wording, self._trust)
+        return place
 
     def _read_log_call(self, site: Site, formats_itself: bool) -> _Place:
         call = self.call_at(site.frames[-_FRAMES:])
@@ -163,7 +175,7 @@ class Messages:
         if (failing := self._statement((frame,))) is None:
             return frozenset()
         if (call := as_call(failing)) is not None:
-            return None if call.name in _RAISE_WHAT_THEY_HOLD else frozenset((call.name, *keywords_of(call)))
+            return None if call.name in RAISE_WHAT_THEY_HOLD else frozenset((call.name, *keywords_of(call)))
         kind, arg = failing.op[:2]
         return frozenset([arg] if kind != "const" and isinstance(arg, str) else [])
 
@@ -185,6 +197,8 @@ def _program_text(text: str | None) -> ProgramText | None:
 def _as_a_whole(info: ExceptionInfo, message: str, wording: Wording, from_c: Formats | None) -> str | None:
     if message.startswith("[Errno ") and _tells_of_the_system(info, wording):
         return _system_error(message, wording)
+    if from_c is not None and (system := _rust_system_error(message)):
+        return system
     if from_c is None:
         return _choose(wording, message)
     for template in wording.whole:
@@ -206,6 +220,15 @@ def _choose(wording: Wording, message: str) -> str | None:
 def _tells_of_the_system(info: ExceptionInfo, wording: Wording) -> bool:
     repeats_one = wording.is_public and any(issubclass(linked.site.cls, OSError) for linked in info.walk())
     return repeats_one or (issubclass(info.site.cls, OSError) and info.args[:1] == (None,))
+
+
+def _rust_system_error(message: str) -> str | None:
+    """`No such file or directory (os error 2): name`."""
+    match = _RUST_ERRNO.match(message)
+    for number in errno.errorcode if match else ():
+        if message.startswith(text := f"{os.strerror(number)} (os error {number})"):
+            return text if len(message) == len(text) else text + HOLE
+    return None
 
 
 def _system_error(message: str, wording: Wording) -> str | None:

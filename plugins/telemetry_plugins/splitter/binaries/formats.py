@@ -8,11 +8,11 @@ import sys
 import types
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from itertools import pairwise
 
 from ..template import Spans, Template, best_first
 from ..trust import HEAP_TYPE
-from .constants import interpreter_texts
+from .constants import SPECIFIER, WORD, c_strings, printf_template
+from .loaded import interpreter_binaries
 
 _DEFINED: list[object] = [*vars(builtins).values(), *vars(types).values(), type({}.keys()), type({}.values())]
 BUILTIN_TYPES = {
@@ -22,20 +22,15 @@ BUILTIN_TYPES = {
 }
 """Maps each name to our own copy of it."""
 
-# Messages that are put together from pieces, or come from a library that the search does not cover.
+# Messages that are put together from pieces, so that no binary holds their format.
 _SHAPES = """
 %d validation error%s for %s
 no such table: %s
 no such column: %s
-no such function: %s
-near "%s": syntax error
 table %s already exists
 UNIQUE constraint failed: %s
 NOT NULL constraint failed: %s
 CHECK constraint failed: %s
-FOREIGN KEY constraint failed
-database is locked
-unable to open database file
 [SSL: %s] certificate verify failed: %s
 Error %d while decompressing data%s
 not well-formed (invalid token): line %d, column %d
@@ -58,11 +53,9 @@ list index out of range
 maximum recursion depth exceeded
 """
 
-_SPECIFIER = re.compile(r"%[-+#0]*[\d*]*(?:\.[\d*]+)?(?:ll|[lzjt])?([diuxXpcfgesSRAUVTNqQwz%])")
 _NUMERIC = ("d", "i", "u")
 _NUMBER = re.compile(r"-?\d{1,40}")
 _REPR_START = re.compile(r"[\w.]{0,80}['\"(\[{<]")
-_WORDS = re.compile(r"[A-Za-z]+")
 _NEIGHBOURS = re.compile(r"(?=\b([A-Za-z]+ [A-Za-z]+)\b)")
 _EDGE = 160
 """How much of each end of a message is used to look for formats."""
@@ -72,10 +65,12 @@ class Formats:
     """The formats of one place at which C code raises.
 
     `operands` are names that the failing instruction carries. They may fill a hole, and so may the name of a
-    built-in type if the error is `about_types`.
+    built-in type if the error is about types.
     """
 
-    def __init__(self, operands: frozenset[str], *, about_types: bool) -> None:
+    def __init__(self, cls: type[BaseException], operands: frozenset[str]) -> None:
+        self._cls: type = cls
+        about_types = issubclass(cls, TypeError | AttributeError)
         self._fillings = {
             form.format(name): form.format(name)
             for name in (*operands, *(BUILTIN_TYPES if about_types else ()))
@@ -85,7 +80,8 @@ class Formats:
         """The latest format that no other can outrank: a quick test for it, and the text that leaves."""
 
     def choose(self, message: str) -> str | None:
-        ranked = _ranked(message[:_EDGE], message[_EDGE:][-_EDGE:], len(sys.modules))
+        paths = interpreter_binaries(self._cls, len(sys.modules))
+        ranked = _ranked(message[:_EDGE], message[_EDGE:][-_EDGE:], paths)
         for index, template in enumerate(ranked):
             if (spans := template.match(message)) is not None and _fits(template, message, spans):
                 if len(spans) <= 3 and _is_unrivalled(template, ranked[:index]):
@@ -105,45 +101,49 @@ class Formats:
 def _is_unrivalled(template: Template, better: list[Template]) -> bool:
     start = template.literals[0]
     rivals = (other for other in better if start.startswith(other.literals[0][: len(start)]))
-    return _WORDS.search(start) is not None and not any(rivals)
+    return WORD.search(start) is not None and not any(rivals)
 
 
 @lru_cache(maxsize=256)
-def _ranked(head: str, tail: str, loaded_modules: int) -> list[Template]:
-    """The formats that may fit a message with these ends. A newly loaded module may have brought more."""
-    return sorted({template for formats in _plausible(head, tail) for template in formats}, key=_rank)
+def _ranked(head: str, tail: str, paths: tuple[str, ...]) -> list[Template]:
+    """The formats that may fit a message with these ends."""
+    return sorted({template for formats in _plausible(head, tail, paths) for template in formats}, key=_rank)
 
 
 def _rank(template: Template) -> tuple[bool, int, int, Template]:
     """One that starts with words, then the most words, then the least else: the rest may be the data's."""
     return (
-        not _WORDS.search(template.literals[0]),
-        -sum(map(len, _WORDS.findall(" ".join(template.literals)))),
+        not WORD.search(template.literals[0]),
+        -sum(map(len, WORD.findall(" ".join(template.literals)))),
         template.weight,
         template,
     )
 
 
+def has_its_numbers(template: Template, message: str, spans: Spans) -> bool:
+    holes = zip(template.holes, spans, strict=True)
+    return all(_NUMBER.fullmatch(message, *span) for kind, span in holes if kind in _NUMERIC)
+
+
 def _fits(template: Template, message: str, spans: Spans) -> bool:
-    for index, kind in enumerate(template.holes):
-        if kind in _NUMERIC and not _NUMBER.fullmatch(message, *spans[index]):
-            return False
-    if not template.holes or _WORDS.search(template.literals[0]):
+    if not has_its_numbers(template, message, spans):
+        return False
+    if not template.holes or WORD.search(template.literals[0]):
         return True
     # A format that starts with a hole could find its words in the data, so the hole must be a name or a repr.
     start, end = spans[0]
     is_name = end < _EDGE and message.count(" ", start, end) <= 1
     is_repr = _REPR_START.match(message) and (template.literals[0] or message[end - 1 : end] in "'\")]}>")
-    return is_name or bool(is_repr and _WORDS.search(template.literals[-1]))
+    return is_name or bool(is_repr and WORD.search(template.literals[-1]))
 
 
-def _plausible(head: str, tail: str) -> Iterator[tuple[Template, ...]]:
+def _plausible(head: str, tail: str, paths: tuple[str, ...]) -> Iterator[tuple[Template, ...]]:
     """Formats that begin like the message, and those that share an early word or two neighbouring ones."""
     yield _OUR_SHAPES
-    texts = tuple(interpreter_texts())
-    if first := _WORDS.search(head):
+    texts = tuple(map(c_strings, paths))
+    if first := WORD.search(head):
         yield _formats(head[: first.end()], texts, at_start=True)
-    early = [word for word in _WORDS.findall(head)[:6] if len(word) > 4]
+    early = [word for word in WORD.findall(head)[:6] if len(word) > 4]
     for anchor in dict.fromkeys((*early, *_NEIGHBOURS.findall(f"{head}\0{tail}"))):
         yield _formats(anchor, texts, at_start=False)
 
@@ -159,20 +159,12 @@ def _formats(anchor: str, texts: tuple[str, ...], *, at_start: bool) -> tuple[Te
             if at_start:
                 starts = [] if text[position - 1].isalnum() else [position]
             else:
-                holes = [match.start() for match in _SPECIFIER.finditer(text, start, position)]
+                holes = [match.start() for match in SPECIFIER.finditer(text, start, position)]
                 starts = [hole - (text[hole - 1] in "'\"") for hole in holes] + [start] * bool(holes)
             found.update(text[begin:end] for begin in starts)
             position = text.find(anchor, position + 1)
     return best_first(template for template in map(_parse, found) if template.words >= 2)
 
 
-@lru_cache(maxsize=4096)
-def _parse(text: str) -> Template:
-    first, *rest = _SPECIFIER.split(text)
-    parts = [Template.text(first)]
-    for kind, literal in list(pairwise(rest))[::2]:
-        parts += [Template.text("%") if kind == "%" else Template.hole(kind), Template.text(literal)]
-    return Template.join(parts)
-
-
+_parse = lru_cache(maxsize=4096)(printf_template)
 _OUR_SHAPES = best_first(map(_parse, _SHAPES.strip().splitlines()))

@@ -203,6 +203,10 @@ def made_by_python(code: CodeType, offset: int) -> bool:
     return dis.opname[code.co_code[offset]].startswith(_RAISING)
 
 
+def has_a_raise(code: CodeType) -> bool:
+    return dis.opmap["RAISE_VARARGS"] in code.co_code[::2]
+
+
 def _translate(instruction: dis.Instruction, keywords: Any) -> list[Op]:
     name, arg, value = instruction.opname.replace("_BORROW", ""), instruction.arg or 0, instruction.argval
     effect = dis.stack_effect(instruction.opcode, instruction.arg, jump=False)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice, pairwise, product
 
-from ..template import Template, best_first
+from ..template import Template, best_first, percent_fields
 from ..trust import Trust
 from .classes import Instance
 from .definitions import helpers_of
@@ -14,6 +15,7 @@ from .texts import Reader, named_hole
 from .wording import Wording
 
 _MAX_CALLS = 8
+_MAX_PAIRS = 16
 
 
 def raised_by(statement: Expression | None, cls: type[BaseException], trust: Trust) -> Wording:
@@ -63,9 +65,22 @@ def made_by(exception: Value, cls: type[BaseException], trust: Trust) -> Wording
 def _made_in_public(calls: list[Call], cls: type[BaseException], trust: Trust) -> Wording:
     reader = Reader()
     instances = [Instance(cls, call, trust) for call in calls] or [Instance(cls, None, trust)]
-    given = [t for instance in instances for call in instance.calls for t in _texts(_arguments(call), reader)]
+    given = [t for instance in instances for call in instance.calls for t in _given_by(call, reader)]
     shown = [t for instance in instances for value in instance.shown for t in reader.messages(value)]
     return Wording(best_first(shown + given), best_first(t for t in given if t.words >= 2), is_public=True)
+
+
+def _given_by(call: Call, reader: Reader) -> list[Template]:
+    """A public class may use an argument as a format, or show two of them one after the other."""
+    each = [_texts([value], reader) for value in _arguments(call)]
+    texts = [template for found in each for template in found]
+    if len(each) > 1 and _is_public(call):
+        texts += (t for value in _arguments(call) for t in reader.formatted(value, percent_fields, {}))
+        phrases = filter(None, ([t for t in found if t.words >= 2] for found in each))
+        pairs = (pair for two in pairwise(phrases) for pair in product(*two))
+        gap = Template.hole()
+        texts += (Template.join([first, gap, second, gap]) for first, second in islice(pairs, _MAX_PAIRS))
+    return [template for template in texts if template.is_text]
 
 
 def _made_in_private(call: Call | None, cls: type[BaseException], trust: Trust) -> Wording:

@@ -185,8 +185,20 @@ def _named(expression: Expression) -> list[Value]:
 
 def _looked_up(mapping: Value, key: Value, nesting: int) -> list[Value]:
     """Only under a literal key. What data picks from a table is a fact about the data."""
-    wanted = literal(key)
-    return [value for found, value in entries(mapping, nesting) if found == wanted] if wanted else []
+    if not (wanted := literal(key)):
+        return []
+    found = [value for name, value in entries(mapping, nesting) if name == wanted]
+    return found or [value for name, value in _class_tables(mapping) if name == wanted]
+
+
+def _class_tables(mapping: Value) -> Iterator[tuple[str, Value]]:
+    """`self.messages` is often merged at run time from a table such as `default_messages` in the class."""
+    if len(mapping) == 1 and mapping[0].op.kind == "attribute" and name_of(mapping[0].operand(0)) == "self":
+        for module, cls in mapping[0].scope.classes:
+            for body in module.by_qualname.get(cls, ()) if module.is_public else ():
+                tables = (name for name in body.co_names if name.endswith(f"_{mapping[0].op.arg}"))
+                for name in tables:
+                    yield from entries(assigned_to(module, f"{cls}.{name}"), _MAX_NESTING)
 
 
 def keywords_of(call: Call, nesting: int = 0) -> dict[str, Value]:
