@@ -3,7 +3,7 @@
 Standard library only, and cheap to import.
 """
 
-from .duplicates import earlier_sighting, note_sighting, sighting_of
+from .duplicates import earlier_sighting, forget_sightings, note_sighting, sighting_of
 from .emit import emit, unhandled
 from .environment import do_not_track
 from .event import LEVELS, Event
@@ -23,7 +23,7 @@ from .notices import notice, say
 from .process import at_worker_exit, in_worker
 from .request import Request
 from .routing import release, router
-from .sites import NOWHERE, Site, Stack
+from .sites import NOWHERE, Frame, Site, Stack, call_site
 from .taxonomy import (
     AbortError,
     AssemblyFailed,

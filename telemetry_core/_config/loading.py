@@ -29,7 +29,7 @@ class Program(NamedTuple):
     def of(cls, module_globals: Mapping[str, Any]) -> Program:
         spec = module_globals.get("__spec__")
         package = (spec.name if spec else module_globals.get("__name__", "__main__")).partition(".")[0]
-        if package not in ("__main__", "__mp_main__"):
+        if package not in ("__main__", "__mp_main__", "<run_path>"):
             return cls(package, package)
         script = Path(os.path.abspath(module_globals.get("__file__") or "python"))
         name = script.parent.stem if script.stem == "__main__" else script.stem
@@ -45,8 +45,8 @@ def load_config(source: ConfigSource, program: Program) -> Config:
     else:
         raise InvalidOptions(f"the config must be a path or a mapping, not {type(source).__name__}")
 
-    settings = build(Settings, {"app": program.name, "packages": [program.package], **table}, name)
-    directory = Path(base, settings.directory) if "directory" in table else _state_directory(settings.app)
+    settings = build(Settings, table, name, app=program.name, packages=(program.package,), directory=None)
+    directory = Path(base, settings.directory) if settings.directory else _state_directory(settings.app)
     derived: dict[str, Any] = {
         "directory": Path(os.path.abspath(directory)),
         "version": clean(settings.version) if settings.version else _version(settings),

@@ -7,7 +7,14 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
-from .._capture import LEVELS, AssemblyFailed, LogCall, note_sighting, raise_if_meant_for_the_host
+from .._capture import (
+    LEVELS,
+    AssemblyFailed,
+    LogCall,
+    do_not_track,
+    note_sighting,
+    raise_if_meant_for_the_host,
+)
 from .._config.schema import Config
 from .._local.reports import Faults
 from .._local.sink_state import LocalSink, SinkState
@@ -19,6 +26,7 @@ from .._remote.sending import is_sending
 from .._system.preparation import Preparation
 from .enrich import Enricher
 from .plugins import Plugins, is_async, unique
+from .review import is_ignored, review
 
 _MAX_NESTING = 4
 _LOADING_PATIENCE = 2.0
@@ -34,6 +42,7 @@ class Pipeline:
         self.faults = Faults()
         self.plugins = Plugins(config, objects)
         self._enricher = Enricher(self.plugins, self.faults)
+        self._reviewers = self.plugins.implementations("telemetry_before_send")
         self._remote_rank = LEVELS[config.remote_level]
         mask = self._enricher.mask
         self._gate = self._gate_without_splitter = Gate(config, RevealNothing(), mask)
@@ -45,9 +54,10 @@ class Pipeline:
         names: dict[str, Any] = {}
         local = {"test": only_sink} if only_sink else self._sinks("telemetry_local_sinks", ("write",), names)
         self.local = LocalSinks(local, self.faults)
+        may_ever_send = config.remote and not do_not_track()  # a user who has said no may yet say yes
         needed = ("send", "name", "destination")
         remote = (
-            self._sinks("telemetry_remote_sinks", needed, names) if config.consent and not only_sink else {}
+            self._sinks("telemetry_remote_sinks", needed, names) if may_ever_send and not only_sink else {}
         )
         self.senders = [Sender(name, sink, config, self.faults) for name, sink in remote.items()]
         if len({sender.directory for sender in self.senders}) < len(self.senders):
@@ -55,11 +65,11 @@ class Pipeline:
         self.outlets: list[SinkState | Sender] = [*self.local.states, *self.senders]
         self.faults.write = self.local.write
         is_routine = self._remote_rank > LEVELS["info"] and not self._enricher.sees_every_event
-        self.write_plain = self.local.plain_writer() if is_routine else None
+        self.write_plain = self.local.plain_writer() if is_routine and config.remote != "ask" else None
 
     def dispatch(self, call: LogCall, on_its_thread: bool = True) -> None:
         event, is_remote = call.event, call.rank >= self._remote_rank
-        if not self.config.remote:
+        if self.config.remote is not True and self.config.consent_state == "denied":
             call.has_consent = False
         # An event that already has its safe form was handed on by a pipeline that was closing.
         if not (is_remote or event.exception or self._enricher.sees_every_event) or event.safe_form:
@@ -67,6 +77,12 @@ class Pipeline:
                 call.trail = ()
             self.local.write(event)
             return
+        if (
+            (ignored := self.config.ignore_errors)
+            and event.exception
+            and is_ignored(event.exception, ignored)
+        ):
+            is_remote = False
         if is_remote and event.exception and not note_sighting(event, is_sent=call.has_consent):
             return  # a server is logging what the middleware has just recorded, and adds nothing
         self._prepare(call, is_remote, on_its_thread)
@@ -103,7 +119,9 @@ class Pipeline:
         try:
             if nesting >= _MAX_NESTING:
                 self._enricher.withhold_unmasked(call)
-                event.safe_form = self._gate_without_plugins.build(call) if is_remote else None
+                event.safe_form = (
+                    self._gate_without_plugins.build(call) if is_remote and not self._reviewers else None
+                )
                 return
             if is_remote and self._gate is self._gate_without_splitter:
                 self.preparation.ensure(_LOADING_PATIENCE)
@@ -114,6 +132,8 @@ class Pipeline:
                 raise_if_meant_for_the_host(error)
                 self.faults.report("the splitter failed, so only the error's type is sent", error)
                 event.safe_form = self._gate_without_splitter.build(call)
+            if self._reviewers and event.safe_form:
+                event.safe_form = review(event.safe_form, self._reviewers, self._gate, self.faults)
         except Exception as error:  # the local sinks still get what there is
             self.faults.report("an event could not be prepared for sending", error)
             self._enricher.withhold_unmasked(call)
