@@ -62,7 +62,7 @@ def _listed(root: str, file: str) -> Iterator[str]:
     halves = {name for name in requirements(owner, extras=True) if name.startswith(prefix)}
     for distribution in (owner, *(d for name in halves for d in distributions(name=name, path=[root]))):
         binaries = _BINARY.findall(distribution.read_text("RECORD") or "")
-        if binaries and PUBLIC.own(root, binaries[0]):
+        if binaries and PUBLIC.owner(root, binaries[0]):
             yield from (os.path.realpath(os.path.join(root, binary)) for binary in binaries)
 
 

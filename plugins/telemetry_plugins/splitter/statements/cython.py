@@ -67,7 +67,7 @@ def _statement(frame: Frame) -> str:
     root, binary = location
     name = frame.code.co_filename.replace("\\", "/").rpartition("/")[2]
     file = binary[: binary.rfind("/") + 1] + name
-    if not name.endswith((".pyx", ".pxi", ".py")) or frame.line < 1 or not PUBLIC.own(root, file):
+    if not name.endswith((".pyx", ".pxi", ".py")) or frame.line < 1 or not PUBLIC.owner(root, file):
         return ""
     try:
         with open(os.path.join(root, file), encoding="utf-8", errors="replace") as source:

@@ -87,6 +87,8 @@ def _only_origin(expression: Expression, as_message: bool) -> Value | None:
         return None
     if call.name == "with_traceback":
         return call.receiver
+    if scope.module.is_public and call.name.endswith("ngettext"):  # the singular or the plural
+        return tuple(form for forms in call.arguments[:2] for form in forms)
     return call.arguments[0] if call.arguments and _TRANSLATES.fullmatch(call.name) else None
 
 
