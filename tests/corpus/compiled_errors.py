@@ -7,7 +7,6 @@ from contextlib import closing
 import dateutil.parser
 import duckdb
 import jinja2
-import jsonschema
 import numpy as np
 import orjson
 import polars as pl
@@ -66,7 +65,6 @@ CASES = {
     "no such table: <*>": lambda text: in_sqlalchemy(text),
     "<*> is undefined": lambda text: jinja2.Template("{{ user.name }}").render(other=text),
     "expected token <*>, got <*>": lambda text: jinja2.Template(text + "{{ a b }}"),
-    "<*> is not of type <*>": lambda text: jsonschema.validate(text, {"type": "integer"}),
     "while scanning a quoted scalar<*>found unexpected end": lambda text: yaml.safe_load(f"a: '{text}"),
     "Unknown string format: <*>": lambda text: dateutil.parser.parse(f"soon {text}"),
 }

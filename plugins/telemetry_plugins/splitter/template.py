@@ -126,6 +126,11 @@ def percent_fields(text: str) -> Fields:
     return fields
 
 
+def percent_template(text: str) -> Template:
+    """For a format whose values are not known."""
+    return Template.join(f if isinstance(f, Template) else Template.hole() for f in percent_fields(text))
+
+
 def brace_fields(text: str) -> Fields:
     """For `text.format(values)`."""
     fields: Fields = []

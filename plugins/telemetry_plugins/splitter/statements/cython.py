@@ -14,7 +14,7 @@ from itertools import islice
 
 from telemetry_core.event import Frame
 
-from ..template import Template, best_first, percent_fields
+from ..template import Template, best_first, percent_template
 from ..trust import Origin, Trust, is_shortage, namespace_of
 from ..trust.libraries import PUBLIC
 from .wording import Wording
@@ -42,9 +42,8 @@ def raised_in_cython(frame: Frame, of_the_class: Wording) -> Wording:
         for index, piece in enumerate(
             _FIELD.split(text) if prefix == "f" or operator == ".format" else [text]
         ):
-            fields = percent_fields(piece) if operator == "%" else [Template.text(piece)]
             parts += [Template.hole()] * bool(index)
-            parts += [field if isinstance(field, Template) else Template.hole() for field in fields]
+            parts.append(percent_template(piece) if operator == "%" else Template.text(piece))
     template = Template.join([*parts, *[Template.hole()] * (operator == "+")])
     texts = best_first([template] if template.is_text else [])
     return Wording((*texts, *of_the_class.whole), texts if template.words >= 2 else (), is_public=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import islice, pairwise, product
 
-from ..template import Template, best_first, percent_fields
+from ..template import Template, best_first, percent_template
 from ..trust import Trust
 from .classes import Instance
 from .definitions import helpers_of
@@ -75,7 +75,7 @@ def _given_by(call: Call, reader: Reader) -> list[Template]:
     each = [_texts([value], reader) for value in _arguments(call)]
     texts = [template for found in each for template in found]
     if len(each) > 1 and _is_public(call):
-        texts += (t for value in _arguments(call) for t in reader.formatted(value, percent_fields, {}))
+        texts += [percent_template(template.literals[0]) for template in texts if not template.holes]
         phrases = filter(None, ([t for t in found if t.words >= 2] for found in each))
         pairs = (pair for two in pairwise(phrases) for pair in product(*two))
         gap = Template.hole()
