@@ -86,6 +86,8 @@ class Encoder:
             line.request = {"method": request.method, "route": request.route, "path": request.path}
         if (task := event.task) is not None:
             line.task = {"name": task.name, "id": task.id, "retries": task.retries}
+        if event.earlier_run is not None:
+            line.session_id, line.version, line.pid = event.earlier_run
         if event.exception is not None:
             line.handled, line.same_as, line.boundary = event.handled, event.same_as, event.boundary
             line.exception = _exception(event.exception, line)

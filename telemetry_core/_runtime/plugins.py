@@ -27,6 +27,7 @@ BUILT_IN = {
     "django": "telemetry_plugins.django:",
     "jsonl": "telemetry_plugins.jsonl:",
     "logging": "telemetry_plugins.logging_bridge:",
+    "native": "telemetry_plugins.native:",
     "otel": "telemetry_plugins.otel:",
     "rq": "telemetry_plugins.rq:",
     "sentry": "telemetry_plugins.sentry:",
