@@ -18,7 +18,16 @@ _MAX_HOPS = 4
 
 def field_keys(call: Call) -> list[str]:
     keywords = keywords_of(call)
-    return [*keywords, *(key for key, _ in entries(keywords.get("extra", ())))]
+    extra = (key for key, _ in entries(keywords.get("extra", ())))
+    return [*keywords, *extra, *_bound_keys(call.receiver, _MAX_HOPS)]
+
+
+def _bound_keys(logger: Value, hops: int) -> list[str]:
+    """As in `logger.bind(attempt=Safe(2)).error(...)`, of loguru and structlog."""
+    call = as_call(source) if hops and (source := only_source(logger)) else None
+    if call is None or call.name not in ("bind", "opt"):
+        return []
+    return [*(keywords_of(call) if call.name == "bind" else ()), *_bound_keys(call.receiver, hops - 1)]
 
 
 def boundary_names(call: Call) -> list[Template]:
@@ -49,6 +58,8 @@ def _name_of_logger(logger: Value, hops: int) -> list[Template]:
         return _name_of_logger(values[0], hops - 1) if len(values) == 1 else []
     if call.name.endswith("Adapter") and call.arguments:
         return _name_of_logger(call.arguments[0], hops - 1)
+    if call.name == "bind":
+        return _name_of_logger(call.receiver, hops - 1)
     return _logger_made_by(call)
 
 

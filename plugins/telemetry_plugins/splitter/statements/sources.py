@@ -24,6 +24,7 @@ _MAX_NESTING = 3
 _TRANSLATES = re.compile(r"_|u?n?gettext(_lazy)?")
 LOGGING_METHODS = frozenset(
     {"critical", "debug", "error", "exception", "fatal", "info", "log", "warn", "warning"}
+    | {"acritical", "adebug", "aerror", "aexception", "afatal", "ainfo", "alog", "awarn", "awarning"}
 )
 _SECRET = re.compile(
     r"(?i)credential|passw|passphrase|prompt|secret|token|(^|_)(dsn|pass|pwd?)($|_)|api_?key"
@@ -125,7 +126,7 @@ def _takes_a_message(user: Expression, text: Expression) -> bool:
     if (call := as_call(user)) is None:
         return kind == "set attribute" and in_an_exception and name_of(user.operand(0)) == "self"
     if call.name in LOGGING_METHODS or name_of(call.callee) == "sys.exit":
-        return (text,) in call.arguments[: 1 + (call.name == "log")]
+        return (text,) in call.arguments[: 1 + (call.name in ("log", "alog"))]
     is_raised = [later.op.kind for later in user.users()] == ["raise"]
     return is_raised or (call.name == "__init__" and in_an_exception)
 
