@@ -3,18 +3,29 @@
 from __future__ import annotations
 
 import logging
-import sys
+import os
 from collections.abc import Callable, Mapping
-from functools import partial
-from types import FrameType
 from weakref import WeakKeyDictionary
 
 from . import log
+from ._bridge.callers import caller_of, package_of
+from ._bridge.event_dicts import exception_given_to_structlog, unpack_event_dict
+from ._bridge.sources import Delivery, Source, is_watched
 from ._capture import LEVELS, Event, call_site, clean, is_tstring, text_of
+from ._capture.duplicates import sighting_of
 from ._runtime.lifecycle import current
 from .errors import message_of
 
-__all__ = ["forward", "forward_record", "may_send"]
+__all__ = [
+    "Delivery",
+    "Source",
+    "forward",
+    "forward_call",
+    "forward_record",
+    "label_record",
+    "may_send",
+    "unpack_event_dict",
+]
 
 _RECORD_ATTRIBUTES = frozenset({*vars(logging.makeLogRecord({})), "asctime", "color_message", "message"})
 # When one of these logs an exception, the application has failed to handle it.
@@ -33,8 +44,9 @@ _LAST_RESORTS = frozenset(
     }
 )
 _WHOLE_STACK = 100
-_WRAPPERS = ("sentry_sdk", "telemetry_plugins")  # which stand between two frames of `logging`
 _forwarded: WeakKeyDictionary[logging.LogRecord, Event | None] = WeakKeyDictionary()
+_labels: WeakKeyDictionary[logging.LogRecord, tuple[str, str | None]] = WeakKeyDictionary()
+"""The attribute that we have put on a record, and the id that its event is to have."""
 
 
 def forward(
@@ -49,41 +61,101 @@ def forward(
 ) -> Event | None:
     """Log what the package `via` was just asked to log. Call it from that package's handler or processor.
 
-    `level` is a number on the scale of `logging`. Returns the event, unless its level is disabled.
+    `level` is a number on the scale of `logging`. Returns the event. It returns None if the level is
+    disabled, or if the package has a plugin that records this call already.
     """
-    caller, made = _caller_of(via), []
+    if via != "logging" and is_watched(
+        via, level
+    ):  # the `logging` plugin does not see every handler's records
+        return None
+    return forward_call(level, message, exc, fields, via=via, logger=logger or via, annotate=annotate)
+
+
+def forward_call(
+    level: int,
+    message: object,
+    exc: BaseException | None = None,
+    fields: Mapping[str, object] | None = None,
+    *,
+    via: str,
+    logger: str | None = None,
+    depth: int = 0,
+    event_id: str | None = None,
+    annotate: Callable[[Event], None] | None = None,
+    is_wanted: Callable[[int, str], bool] | None = None,
+) -> Event | None:
+    """`forward`, for the plugin that watches `via` as a `Source`.
+
+    Args:
+        logger: By default, the name of the calling module.
+        depth: How many frames above the call the event is to be reported, as for a logging helper.
+        event_id: 32 random hex digits, if the id had to be given out before the event was made.
+        is_wanted: Asked with the level and the logger's name, as `Source.wants` is.
+    """
+    caller, made = caller_of(via), []
+    name = message_of(logger or (caller and caller.f_globals.get("__name__")) or via)
+    if is_wanted is not None and not is_wanted(level, name):
+        return None
 
     def complete(event: Event) -> None:
-        event.logger = clean(message_of(logger or via))
-        event.handled = exc is None or _package_of(caller) not in _LAST_RESORTS
+        event.id = event_id or event.id
+        event.logger = clean(name)
+        event.handled = exc is None or package_of(caller) not in _LAST_RESORTS
+        reported = caller
+        for _ in range(depth):
+            reported = reported and (reported.f_back or reported)
+        if reported is not caller:
+            event.reported_site = call_site(reported, 1)
         if annotate is not None:
             annotate(event)
         made.append(event)
 
-    name = next((name for name in reversed(LEVELS) if level >= LEVELS[name]), "debug")
-    log.emit(name, message, exc, {str(key): value for key, value in (fields or {}).items()}, caller, complete)
+    rank = next((rank for rank in reversed(LEVELS) if level >= LEVELS[rank]), "debug")
+    log.emit(rank, message, exc, {str(key): value for key, value in (fields or {}).items()}, caller, complete)
     return made[0] if made else None
 
 
-def forward_record(record: logging.LogRecord) -> Event | None:
-    """Log a record of the `logging` module. However often it is offered, it becomes one event."""
+def forward_record(record: logging.LogRecord, masked: logging.LogRecord | None = None) -> Event | None:
+    """Log a record of the `logging` module. However often it is offered, it becomes one event.
+
+    If a filter has made a `masked` copy of the record, that is what is read.
+    """
     if record not in _forwarded:
         _forwarded[record] = None
-        try:
-            message = record.msg if is_tstring(record.msg) and not record.args else record.getMessage()
-        except Exception:  # the arguments do not fit the format
-            message = f"{text_of(record.msg)} % {message_of(record.args)}"
-        exc = record.exc_info[1] if isinstance(record.exc_info, tuple) and len(record.exc_info) == 3 else None
-        if exc is None and isinstance(record.msg, BaseException):
-            exc = record.msg
-        fields = {key: value for key, value in vars(record).items() if key not in _RECORD_ATTRIBUTES}
-        if record.stack_info:
-            fields["stack_info"] = record.stack_info
-        annotate = partial(_report_as_asked, record)
-        _forwarded[record] = forward(
-            record.levelno, message, exc, fields, via="logging", logger=record.name, annotate=annotate
+        shown = masked or record
+        attribute, event_id = _labels.get(record, ("", None))
+        message, exc, fields = _unpack_record(shown)
+        fields.pop(attribute, None)
+        _forwarded[record] = forward_call(
+            shown.levelno,
+            message,
+            exc,
+            fields,
+            via="logging",
+            logger=shown.name or "logging",
+            event_id=event_id,
+            annotate=lambda event: _report_as_asked(shown, event),
         )
     return _forwarded[record]
+
+
+def label_record(record: logging.LogRecord, attribute: str, label: str | None = None) -> None:
+    """Set an attribute of `record` to the id that `forward_record` will give its event, or else to `label`.
+
+    An exception that has already been reported as unhandled gives the id of that report. An attribute that
+    the record has already is left as it is.
+    """
+    if hasattr(record, attribute):
+        return
+    reserved = None
+    if label is None:
+        earlier = sighting_of(_exception_of(record))
+        if earlier is not None and not earlier.was_handled:
+            label = earlier.first_id
+        else:
+            label = reserved = os.urandom(16).hex()
+    setattr(record, attribute, label)
+    _labels[record] = attribute, reserved
 
 
 def may_send() -> bool:
@@ -96,24 +168,30 @@ def may_send() -> bool:
     return telemetry is not None and telemetry.config.consent
 
 
+def _unpack_record(record: logging.LogRecord) -> tuple[object, BaseException | None, dict[str, object]]:
+    if (exc := _exception_of(record)) is None:
+        exc = exception_given_to_structlog()
+    fields = {key: value for key, value in vars(record).items() if key not in _RECORD_ATTRIBUTES}
+    if record.stack_info:
+        fields["stack_info"] = record.stack_info
+    if isinstance(record.msg, dict) and "_logger" in fields and "_name" in fields:
+        del fields["_logger"], fields["_name"]  # the marks of structlog's `wrap_for_formatter`
+        return unpack_event_dict({**fields, **record.msg, **({} if exc is None else {"exc_info": exc})})
+    try:
+        return record.msg if is_tstring(record.msg) and not record.args else record.getMessage(), exc, fields
+    except Exception:  # the arguments do not fit the format
+        return f"{text_of(record.msg)} % {message_of(record.args)}", exc, fields
+
+
+def _exception_of(record: logging.LogRecord) -> BaseException | None:
+    exc = record.exc_info[1] if isinstance(record.exc_info, tuple) and len(record.exc_info) == 3 else None
+    return record.msg if exc is None and isinstance(record.msg, BaseException) else exc
+
+
 def _report_as_asked(record: logging.LogRecord, event: Event) -> None:
     """With `stacklevel`, the record names a frame further out than the call. `stack_info` asks for all."""
-    frame = caller = _caller_of("logging")
+    frame = caller = caller_of("logging")
     while frame and (frame.f_code.co_filename, frame.f_lineno) != (record.pathname, record.lineno):
         frame = frame.f_back
     if frame and (record.stack_info or frame is not caller):
         event.reported_site = call_site(frame, _WHOLE_STACK if record.stack_info else 1)
-
-
-def _caller_of(package: str) -> FrameType | None:
-    """The frame that called into `package`, on the way here."""
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and _package_of(frame) != package:
-        frame = frame.f_back
-    while frame is not None and _package_of(frame) in (package, *_WRAPPERS):
-        frame = frame.f_back
-    return frame
-
-
-def _package_of(frame: FrameType | None) -> str:
-    return str(frame.f_globals.get("__name__")).partition(".")[0] if frame else ""

@@ -11,14 +11,15 @@ import os
 import sys
 from collections.abc import Callable
 from threading import get_ident
+from types import FrameType
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 
-from telemetry_core.bridge import forward_record
+from telemetry_core.bridge import Delivery, Source, forward_record, label_record
 from telemetry_core.config import Config, Level
-from telemetry_core.errors import raise_if_from_signal_handler
+from telemetry_core.errors import message_of, raise_if_from_signal_handler
 from telemetry_core.event import LEVELS
 from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import is_sending
@@ -28,19 +29,31 @@ class Options(Struct, frozen=True):
     level: Level = "error"
     ignore: tuple[str, ...] = ()
     """Loggers to leave out, with their children."""
+    id_attribute: str | None = None
+    """The attribute of each `LogRecord` that is to hold its event's id, for the app's own formatter."""
 
 
-_active: list[Options] = []
+NO_EVENT = "-"
+_DELIVERING = ("Logger.callHandlers", "QueueListener.handle", "MemoryHandler.flush")
+
 _replacements: WeakKeyDictionary[logging.LogRecord, logging.LogRecord] = WeakKeyDictionary()
 _installed = False
+_id_attribute: str | None = None
+"""It outlives the pipeline, because the app's formatter goes on asking for it."""
 
 
 @hookimpl
 def telemetry_start(config: Config) -> Callable[[], None]:
+    global _id_attribute
     options = config.options("logging", Options)
+    name = options.id_attribute
+    if name is not None and (name in ("", "asctime", "message") or hasattr(logging.makeLogRecord({}), name)):
+        raise config.invalid(
+            "plugins.logging.id_attribute", 'must be a name that is free, such as "event_id"'
+        )
+    _id_attribute = name or _id_attribute
     _install()
-    _active.append(options)
-    return lambda: _active.remove(options)
+    return _source.watch(max(options.level, config.level, key=LEVELS.__getitem__), options.ignore)
 
 
 def _install() -> None:
@@ -53,6 +66,11 @@ def _install() -> None:
 
     def callHandlers(self: logging.Logger, record: logging.LogRecord) -> None:
         is_new = not _is_requeued(record)
+        try:
+            if _id_attribute is not None:
+                _label(record, _id_attribute)
+        except Exception as error:
+            raise_if_from_signal_handler(error)
         try:
             call_handlers(self, record)
         finally:  # by now the handlers' filters have masked the record
@@ -82,10 +100,47 @@ def _is_requeued(record: logging.LogRecord) -> bool:
     return is_formatted_elsewhere and known.get("process") == os.getpid()
 
 
-def _observe(record: logging.LogRecord) -> None:
-    if not _active or record.levelno < LEVELS[_active[-1].level]:
-        return
+def _is_wanted(record: logging.LogRecord) -> bool:
     if record.levelno < logging.ERROR and is_sending():  # a sink's HTTP client, telling of our own traffic
-        return
-    if not any(f"{record.name}.".startswith(f"{name}.") for name in _active[-1].ignore):
-        forward_record(_replacements.get(record, record))
+        return False
+    return _source.wants(record.levelno, record.name)
+
+
+def _relayed_from(record: logging.LogRecord) -> Delivery | None:
+    exc = record.exc_info[1] if isinstance(record.exc_info, tuple) else None
+    return _source.relayed_from(record.levelno, lambda: _text_of(record), exc)
+
+
+def _label(record: logging.LogRecord, attribute: str) -> None:
+    """Before the handlers run, and so before there is an event."""
+    label: str | None = NO_EVENT
+    try:
+        if (original := _relayed_from(record)) is not None:
+            label = original.event_id or NO_EVENT
+        elif not _is_requeued(record) and _is_wanted(record):
+            label = None
+    finally:
+        label_record(record, attribute, label)
+
+
+def _observe(record: logging.LogRecord) -> None:
+    if _source.wants(record.levelno) and _is_wanted(record) and _relayed_from(record) is None:
+        forward_record(record, _replacements.get(record))
+
+
+def _delivery_in(frame: FrameType) -> Delivery | None:
+    record = frame.f_locals.get("record") if frame.f_code.co_qualname in _DELIVERING else None
+    if not isinstance(record, logging.LogRecord) or record.process not in (None, os.getpid()):
+        return None
+    return Delivery(record.levelno, _text_of(record))
+
+
+def _text_of(record: logging.LogRecord) -> str:
+    try:
+        return record.getMessage()
+    except Exception as error:
+        raise_if_from_signal_handler(error)
+        return message_of(record.msg)
+
+
+_source = Source("logging", _delivery_in)

@@ -25,9 +25,11 @@ BUILT_IN = {
     "crash": "telemetry_plugins.crash:",
     "jsonl": "telemetry_plugins.jsonl:",
     "logging": "telemetry_plugins.logging_bridge:",
+    "loguru": "telemetry_plugins.loguru_bridge:",
     "otel": "telemetry_plugins.otel:",
     "sentry": "telemetry_plugins.sentry:",
     "splitter": "telemetry_plugins.redaction:Redaction",
+    "structlog": "telemetry_plugins.structlog_bridge:",
 }
 
 _HOOKS = [name for name in vars(hooks) if name.startswith("telemetry_")]

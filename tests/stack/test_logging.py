@@ -1,12 +1,9 @@
-"""The standard `logging` module, loguru and structlog."""
+"""The standard `logging` module."""
 
-import re
 import sys
 import textwrap
 
 import pytest
-
-from support import ROOT
 
 SECRET = "zq81walrus"
 START = "import logging\nname = sys.argv[1]\nconfigure(CONFIG)\n"
@@ -168,27 +165,6 @@ def test_one_exception_object_that_is_logged_again_by_the_same_statement_counts_
     assert len(server.events) == 3
 
 
-def recipe(library):
-    text = (ROOT / "docs/integrations.md").read_text()
-    return next(code for code in re.findall(r"```python\n(.*?)```", text, re.S) if f'via="{library}"' in code)
-
-
-@pytest.mark.parametrize(
-    ("library", "calls"),
-    [
-        ("loguru", "logger.bind(who=name).error('no user {}', name); logger.exception(f'lost {name}')"),
-        ("structlog", "logger.error('no user %s', name, who=name); logger.exception(f'lost {name}')"),
-    ],
-)
-def test_the_documented_recipe(app, server, library, calls):
-    source = recipe(library) + "logger = structlog.get_logger()\n" * (library == "structlog")
-    done = run(app, server, f"{source}try: int(name)\nexcept ValueError: {calls}")
-    assert sent(server) == ["no user <*>", "lost <*>"]
-    assert "exception" in server.events[1]
-    assert (app.messages[0], app.records[0]["fields"]) == (f"no user {SECRET}", {"who": SECRET})
-    assert f"no user {SECRET}" in done.stdout + done.stderr
-
-
 def test_a_record_that_a_listener_thread_handles_again_is_one_event(app, server):
     run(
         app,
@@ -220,3 +196,44 @@ def test_the_level_is_judged_after_the_filters(app, server):
         """,
     )
     assert app.messages == ["raised"]
+
+
+FORMAT_WITH_ID = 'logging.basicConfig(stream=sys.stdout, format="%(event_id)s")\n'
+
+
+def test_the_record_carries_the_id_that_the_log_and_the_server_have(app, server):
+    app.send_to(server.dsn)
+    app.config["plugins"]["logging"] = {"id_attribute": "event_id", "ignore": ["noisy"]}
+    calls = """
+        logging.root.handlers[0].addFilter(lambda record: setattr(record, "args", ("***",)) or True)
+        logging.error("no user %s", name)
+        logging.warning("too low %s", name)
+        logging.getLogger("noisy").error("ignored %s", name)
+        logging.error("has its own %s", name, extra={"event_id": "mine"})
+        telemetry.close()
+        logging.error("closed %s", name)
+    """
+    start = START.replace("configure", "telemetry = configure")
+    done = app.run(start + FORMAT_WITH_ID + textwrap.dedent(calls), SECRET)
+    first, second = app.records
+    assert done.stdout.split() == [first["id"], "-", "-", "mine", "-"]
+    assert server.events[0]["event_id"] == first["id"]
+    assert (first["message"], first.get("fields")) == ("no user ***", None)
+    assert second["fields"] == {"event_id": "mine"}
+
+
+def test_a_server_that_logs_a_reported_failure_shows_the_id_of_the_report(app, server):
+    app.send_to(server.dsn)
+    app.config["plugins"]["logging"] = {"id_attribute": "event_id"}
+    calls = """
+        error = KeyError(name)
+        log.emit("error", error, error, {}, sys._getframe(), log.unhandled)
+        logging.error("request failed", exc_info=error)
+    """
+    done = app.run(START + FORMAT_WITH_ID + textwrap.dedent(calls), SECRET)
+    assert [event["event_id"] for event in server.events] == done.stdout.split()[:1]
+
+
+def test_the_id_cannot_take_the_place_of_a_records_own_attribute(app):
+    app.config["plugins"] = {"logging": {"id_attribute": "name"}}
+    assert "id_attribute" in app.run("configure(CONFIG)", status=1).stderr

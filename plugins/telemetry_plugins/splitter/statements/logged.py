@@ -35,4 +35,6 @@ def exception_given_to(call: Call) -> Value:
 
 
 def _from_the_message_on(call: Call) -> list[Value]:
-    return call.arguments[call.name in ("log", "emit") :] or [keywords_of(call).get("msg", ())]
+    keywords = keywords_of(call)
+    by_keyword = keywords.get("msg") or keywords.get("event", ())
+    return call.arguments[call.name in ("log", "alog", "emit") :] or [by_keyword]

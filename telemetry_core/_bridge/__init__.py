@@ -1,0 +1,1 @@
+"""What `telemetry_core.bridge` knows about other logging libraries."""

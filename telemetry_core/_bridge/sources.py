@@ -1,0 +1,118 @@
+"""The logging libraries that plugins are recording, and how a call that crosses several is recorded once.
+
+The library that the program called records the call, because only there is the template to be found. When
+it passes the call on, the next library sees that on the stack, and records nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from types import FrameType
+from typing import Any, NamedTuple
+
+from .._capture import LEVELS
+from .callers import direct_caller_of
+
+_MAX_FRAMES_BETWEEN = 30
+
+
+class Delivery(NamedTuple):
+    """A call that a logging library is handing to its handlers."""
+
+    level: int
+    text: str
+    event_id: str | None = None
+
+
+class _Watch(NamedTuple):
+    source: Source
+    rank: int
+    ignored: tuple[str, ...]
+
+
+_watches: list[_Watch] = []
+"""While one pipeline replaces another, a source has two. The later one counts."""
+
+
+class Source:
+    """A logging library whose calls a plugin records.
+
+    Args:
+        package: The library's top-level package.
+        delivery_in: Given a frame, the call that the library is handing to its handlers there, or None.
+        method: A class, the name of a method, and a function that wraps that method. The wrapper is in
+            place while the source is watched.
+    """
+
+    def __init__(
+        self,
+        package: str,
+        delivery_in: Callable[[FrameType], Delivery | None],
+        method: tuple[type, str, Callable[[Any], Any]] | None = None,
+    ) -> None:
+        self.package = package
+        self._delivery_in = delivery_in
+        self._method = method
+        self._watch: _Watch | None = None
+        self._original = self._wrapper = None
+
+    def watch(self, level: str, ignore: Iterable[str] = ()) -> Callable[[], None]:
+        """Start to want calls from `level` up. Returns the function that stops, for `telemetry_start`."""
+        self._put_wrapper_in()
+        self._watch = watch = _Watch(self, LEVELS[level], tuple(f"{name}." for name in ignore))
+        _watches.append(watch)
+
+        def stop() -> None:
+            _watches.remove(watch)
+            self._watch = next((each for each in reversed(_watches) if each.source is self), None)
+            if self._watch is None:
+                self._take_wrapper_out()
+
+        return stop
+
+    def wants(self, level: int, logger: str | None = None) -> bool:
+        """Whether the source is watched at this level, and this logger is not ignored."""
+        watch = self._watch
+        if watch is None or level < watch.rank:
+            return False
+        return logger is None or not f"{logger}.".startswith(watch.ignored)
+
+    def relayed_from(
+        self, level: int, text: Callable[[], str], exc: BaseException | None = None
+    ) -> Delivery | None:
+        """The call of another watched library that the present call merely passes on, if there is one.
+
+        A handler may also log on its own account. That shows in another text, a higher level, or an
+        exception that the handler itself has caught.
+        """
+        others = [watch.source for watch in _watches if watch.source is not self]
+        frame = caller = direct_caller_of(self.package) if others else None
+        caught_in = exc.__traceback__.tb_frame if exc is not None and exc.__traceback__ else None
+        for _ in range(_MAX_FRAMES_BETWEEN):
+            if frame is None or frame is caught_in:
+                break
+            for other in others:
+                found = other._delivery_in(frame)
+                if found is None or not other.wants(found.level):
+                    continue
+                if frame is caller or (level <= found.level and found.text in text()):
+                    return found
+            frame = frame.f_back
+        return None
+
+    def _put_wrapper_in(self) -> None:
+        if self._method is not None and self._wrapper is None:
+            owner, name, wrap = self._method
+            self._original = getattr(owner, name)
+            self._wrapper = wrap(self._original)
+            setattr(owner, name, self._wrapper)
+
+    def _take_wrapper_out(self) -> None:
+        """If another library has wrapped ours since, ours has to stay. It then wants nothing."""
+        if self._method is not None and getattr(*self._method[:2]) is self._wrapper:
+            setattr(*self._method[:2], self._original)
+            self._wrapper = None
+
+
+def is_watched(package: str, level: int) -> bool:
+    return any(watch.source.package == package and watch.source.wants(level) for watch in _watches)
