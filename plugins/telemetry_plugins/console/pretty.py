@@ -71,9 +71,9 @@ class Pretty:
     def _frames(self, info: ExceptionInfo, cwd: str) -> Iterator[str]:
         """Innermost first, so that the place of the failure stands next to its message."""
         numbered = reversed(list(enumerate(info.frames)))
-        for frame, run in groupby(numbered, key=lambda pair: pair[1]):
+        for line, run in groupby(numbered, key=lambda pair: self._frame(pair[1], cwd)):
             index, *repeats = (index for index, _ in run)
-            yield self._frame(frame, cwd) + self._paint(f" ({len(repeats) + 1} times)" * bool(repeats), _DIM)
+            yield line + self._paint(f" ({len(repeats) + 1} times)" * bool(repeats), _DIM)
             variables = {each.name: each.value for each in info.variables or () if each.frame == index}
             yield from (_MARGIN + pair for pair in self._pairs(variables))
         if info.site.frames_cut:

@@ -64,12 +64,15 @@ class Stream:
 
     def _write_some(self, data: memoryview) -> int:
         """As much as fits without blocking."""
-        self._wait_for_room()
-        try:
-            return _write_without_waiting(self._descriptor, data)
-        except BlockingIOError as error:  # another writer has taken the room
-            raise_if_from_signal_handler(error)
-            return 0
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            self._wait_for_room()
+            try:
+                return _write_without_waiting(self._descriptor, data)
+            except BlockingIOError as error:  # another writer has taken the room
+                raise_if_from_signal_handler(error)
+                if time.monotonic() > deadline:
+                    raise
 
     def _wait_for_room(self) -> None:
         patience = 0 if self._reader_is_stuck else PATIENCE
