@@ -26,6 +26,8 @@ _ARGS, _TRACEBACK, _CAUSE, _CONTEXT, _HIDES_CONTEXT = (
     vars(BaseException)[name].__get__
     for name in ("args", "__traceback__", "__cause__", "__context__", "__suppress_context__")
 )
+_NAME, _BASES = vars(type)["__name__"].__get__, vars(type)["__mro__"].__get__
+_EXITS = ("SystemExit", "ClickException", "Exit")  # by name, because Typer has its own copy of click
 _PLAIN_STR = BaseException.__str__
 _MEMBERS = vars(BaseExceptionGroup)["exceptions"].__get__
 
@@ -120,6 +122,8 @@ def snapshot_exception(error: BaseException) -> ExceptionInfo:
 class _Snapshot(Copier):
     """One budget for a whole chain or group."""
 
+    _is_exit = False
+    """An exit says little by itself, and `from None` on the way to it only spares the user a traceback."""
     _exceptions_left = MAX_EXCEPTIONS
     _frames_left = MAX_FRAMES_IN_ALL
 
@@ -140,11 +144,13 @@ class _Snapshot(Copier):
         if issubclass(cls, TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS):
             info.attested = _attestation(error)
 
+        if not ancestors and _CONTEXT(error) is not None:
+            self._is_exit = any(_NAME(base) in _EXITS for base in _BASES(cls))
         ancestors += (id(error),)
         if (cause := _CAUSE(error)) is not None:
             info.cause = self._link(cause, ancestors)
             info.links_cut += info.cause is None
-        elif (context := _CONTEXT(error)) is not None and _HIDES_CONTEXT(error):
+        elif (context := _CONTEXT(error)) is not None and _HIDES_CONTEXT(error) and not self._is_exit:
             info.suppressed = self._link(context, ancestors)
         elif context is not None:
             info.context = self._link(context, ancestors)

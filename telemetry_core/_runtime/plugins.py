@@ -26,6 +26,7 @@ BUILT_IN = {
     "jsonl": "telemetry_plugins.jsonl:",
     "logging": "telemetry_plugins.logging_bridge:",
     "loguru": "telemetry_plugins.loguru_bridge:",
+    "native": "telemetry_plugins.native:",
     "otel": "telemetry_plugins.otel:",
     "sentry": "telemetry_plugins.sentry:",
     "splitter": "telemetry_plugins.redaction:Redaction",
