@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 
 from . import log
 from ._capture import LEVELS, Event, call_site, clean, is_tstring, text_of
+from ._capture.duplicates import left_out
 from ._runtime.lifecycle import current
 from .errors import message_of
 
@@ -35,7 +36,6 @@ _LAST_RESORTS = frozenset(
 _WHOLE_STACK = 100
 _WRAPPERS = ("sentry_sdk", "telemetry_plugins")  # which stand between two frames of `logging`
 _forwarded: WeakKeyDictionary[logging.LogRecord, Event | None] = WeakKeyDictionary()
-_left_out: list[Callable[[logging.LogRecord], bool]] = []
 
 
 def forward(
@@ -70,7 +70,7 @@ def forward_record(record: logging.LogRecord) -> Event | None:
     """Log a record of the `logging` module. However often it is offered, it becomes one event."""
     if record not in _forwarded:
         _forwarded[record] = None
-        if any(matches(record) for matches in tuple(_left_out)):
+        if any(matches(record) for matches in tuple(left_out)):
             return None
         try:
             message = record.msg if is_tstring(record.msg) and not record.args else record.getMessage()
@@ -94,8 +94,8 @@ def leave_out(matches: Callable[[logging.LogRecord], bool]) -> Callable[[], None
 
     It is for a plugin that records a framework's failures itself. The host's handlers still get the records.
     """
-    _left_out.append(matches)
-    return partial(_left_out.remove, matches)
+    left_out.append(matches)
+    return partial(left_out.remove, matches)
 
 
 def may_send() -> bool:

@@ -12,6 +12,9 @@ from .inspection import peek
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+    from logging import LogRecord
+
     from .event import Event
 
 _MAX_NOTES = 1_000
@@ -42,6 +45,9 @@ class Sighting:
 
 
 _notes: dict[int, Sighting] = {}
+
+left_out: list[Callable[[LogRecord], bool]] = []
+"""Each recognises records of `logging` that tell of a failure which is recorded in another way."""
 
 
 def sighting_of(error: BaseException | None) -> Sighting | None:

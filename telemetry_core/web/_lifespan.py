@@ -8,7 +8,10 @@ from typing import Any
 
 from .. import log
 from .._capture import Event, Safe
+from .._capture.duplicates import left_out
 from ..errors import is_abort
+
+_LAST_WORDS = ("Application startup failed. Exiting.", "Application shutdown failed. Exiting.")
 
 
 class Lifespan:
@@ -36,6 +39,8 @@ class Lifespan:
             await self._send(message)
             return
         self._record(sys.exception())  # now, because the server may exit as soon as it is told
+        if self._event_id and _is_uvicorn_giving_up not in left_out:
+            left_out.append(_is_uvicorn_giving_up)
         with log.unit_of_work(self._mark_as_repeat):  # the server logs the message, a traceback as text
             await self._send(message)
 
@@ -47,3 +52,8 @@ class Lifespan:
 
     def _mark_as_repeat(self, event: Event) -> None:
         event.same_as = self._event_id
+
+
+def _is_uvicorn_giving_up(record: Any) -> bool:
+    """It says so in another task, at the level of an error, after the failure has been recorded."""
+    return record.name == "uvicorn.error" and type(record.msg) is str and record.msg in _LAST_WORDS

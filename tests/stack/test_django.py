@@ -383,3 +383,47 @@ def test_another_librarys_wrapper_outlives_ours(app, server):
             assert Client().get("/shop/a/503/x").status_code == 503
     """)
     assert app.messages == []
+
+
+@pytest.mark.parametrize(("installed", "trusted"), [("project shop", True), ("project", False)])
+def test_an_installed_project_owns_what_was_installed_with_it(app, server, installed, trusted):
+    write_project(app, server)
+    files = [file for name in installed.split() for file in (app.root / name).iterdir()]
+    app.write("site-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: site\nVersion: 1.0\n")
+    app.write("site-1.0.dist-info/RECORD", "".join(f"{f.parent.name}/{f.name},,\n" for f in files))
+    app.run("""
+        configure(CONFIG)
+        import project.wsgi, shop
+        with boundary("job"):
+            shop.fail()
+    """)
+    assert (b"the words of shop" in server.received, b"ValueError" in server.received) == (trusted, True)
+
+
+def test_apps_that_split_settings_list_are_trusted(app, server):
+    write_project(app, server)
+    app.write("project/conf/base.py", SETTINGS)
+    app.write("project/conf/live.py", "from .base import *")
+    app.env["DJANGO_SETTINGS_MODULE"] = "project.conf.live"
+    app.run("""
+        configure(CONFIG)
+        import project.wsgi, add_on, shop
+        for package in shop, add_on:
+            with boundary("job"):
+                package.fail()
+    """)
+    assert (b"words of shop" in server.received, b"words of add_on" in server.received) == (True, False)
+
+
+def test_a_wrong_answer_about_packages_is_reported_and_the_error_is_kept(app, server):
+    app.send_to(server.dsn)
+    app.run("""
+        class Wrong:
+            @hookimpl
+            def telemetry_packages(self):
+                return "shop"
+        configure(CONFIG, plugins=[Wrong()])
+        log.error("the bank is down")
+    """)
+    assert b"the bank is down" in server.received
+    assert any("plugin 'Wrong' failed" in message for message in app.messages)

@@ -2,6 +2,7 @@
 
 import collections
 import signal
+import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -91,6 +92,67 @@ def test_fastapi_under_uvicorn(app, server):
         assert [crumb["fields"] for crumb in record["safe"]["breadcrumbs"]] == [{"n": n}]
     assert (errors[last]["safe"]["method"], errors[last]["safe"]["route"]) == ("POST", "/v1/sync/{name}")
     assert server.events[0]["transaction"] == "/v1/async/{name}"
+
+
+LIFESPAN = """
+import contextlib, fastapi
+from telemetry_core.web import AsgiMiddleware
+
+@contextlib.asynccontextmanager
+async def lifespan(api):
+    if os.environ["STAGE"] == "shut down":
+        yield
+    fail(os.environ["NAME"])
+
+api = fastapi.FastAPI(lifespan=lifespan)
+api.add_middleware(AsgiMiddleware)
+"""
+
+
+@pytest.mark.parametrize("stage", ["start", "shut down"])
+def test_a_failure_in_the_lifespan_is_one_event(app, server, stage):
+    app.send_to(server.dsn)
+    app.env |= {"STAGE": stage, "NAME": SECRET}
+    port = free_port()
+    process = serve(app, LIFESPAN, "uvicorn", "service:api", "--port", port)
+    if stage == "shut down":
+        wait_for(lambda: is_listening(port))
+        process.send_signal(signal.SIGINT)
+    finish(process, None)
+    [record] = check_the_counts(app, server)
+    assert (record["message"], record["safe"]["handled"]) == (f"the app failed to {stage}", False)
+    [raised] = server.events[0]["exception"]["values"]
+    assert (raised["type"], raised["stacktrace"]["frames"][-1]["function"]) == ("LookupError", "fail")
+    assert SECRET in (app.root / "output").read_text()
+
+
+UPLOAD = """
+import fastapi
+from telemetry_core.web import AsgiMiddleware
+api = fastapi.FastAPI()
+api.add_middleware(AsgiMiddleware)
+
+@api.post("/{name}")
+async def upload(name: str, request: fastapi.Request):
+    open("reading", "w").close()
+    await request.body()
+    fail(name)
+"""
+
+
+def test_a_client_that_disconnects_is_no_error(app, server):
+    app.send_to(server.dsn)
+    port = free_port()
+    process = serve(app, UPLOAD, "uvicorn", "service:api", "--port", port)
+    wait_for(lambda: is_listening(port))
+    with socket.create_connection(("127.0.0.1", port)) as client:
+        client.sendall(b"POST /gone HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: 99\r\n\r\nhalf")
+        wait_for((app.root / "reading").exists)
+    assert httpx.post(f"http://127.0.0.1:{port}/{SECRET}").status_code == 500
+    process.send_signal(signal.SIGINT)
+    finish(process, None)
+    assert len(check_the_counts(app, server)) == 1
+    assert "the client disconnected" in app.messages
 
 
 FLASK = """

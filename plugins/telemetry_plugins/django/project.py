@@ -62,10 +62,7 @@ def _installers(root: Path) -> dict[str, set[int]]:
     """For each top-level name in `root`, the distributions that installed files under it, by number."""
     found: dict[str, set[int]] = {}
     for number, distribution in enumerate(distributions(path=[str(root)])):
-        files = distribution.read_text("RECORD") or ""
-        # A checkout's own egg-info lists its sources. Any other is a library's, from an older installer.
-        if not files and not distribution.read_text("SOURCES.txt"):
-            files = distribution.read_text("top_level.txt") or ""
+        files = distribution.read_text("RECORD") or distribution.read_text("top_level.txt") or ""
         for line in files.splitlines():
             found.setdefault(_top(line.partition("/")[0]), set()).add(number)
     return found
