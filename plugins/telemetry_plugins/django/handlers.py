@@ -26,71 +26,69 @@ _REQUEST = "telemetry.django_request"
 
 
 def wrap() -> Callable[[], None]:
-    """Returns the function that undoes it."""
-    undos = [
-        _replace(WSGIHandler, "__call__", _serve_wsgi),
-        _replace(BaseHandler, "get_response", _respond),
-        _replace(ASGIHandler, "__call__", _serve_asgi, is_async=True),
-        _replace(BaseHandler, "get_response_async", _respond_async, is_async=True),
+    """Returns the function that undoes it.
+
+    Each wrapper has the signature of Django's method, and is async where that is. Servers depend on both:
+    uvicorn takes an app that can be called without arguments for a factory.
+    """
+    serve_wsgi, serve_asgi = WSGIHandler.__call__, ASGIHandler.__call__
+    respond, respond_async = BaseHandler.get_response, BaseHandler.get_response_async
+    is_on = True
+
+    def wsgi(self: Any, environ: dict[str, Any], start_response: Any) -> Any:
+        app = partial(serve_wsgi, self)
+        return _serve_wsgi(app, environ, start_response) if is_on else app(environ, start_response)
+
+    async def asgi(self: Any, scope: Any, receive: Any, send: Any) -> None:
+        app = partial(serve_asgi, self)
+        await (AsgiMiddleware(app, _route) if is_on else app)(scope, receive, send)
+
+    def get_response(self: Any, request: Any) -> Any:
+        if is_on:
+            carrier_of(request)[_REQUEST] = ref(request)
+        response = respond(self, request)
+        if is_on:
+            record_response(request, response)
+        return response
+
+    async def get_response_async(self: Any, request: Any) -> Any:
+        if is_on:
+            carrier_of(request)[_REQUEST] = ref(request)
+        response = await respond_async(self, request)
+        if is_on:
+            record_response(request, response)
+        return response
+
+    changes: list[tuple[type, str, Any, Any]] = [
+        (WSGIHandler, "__call__", serve_wsgi, wsgi),
+        (ASGIHandler, "__call__", serve_asgi, asgi),
+        (BaseHandler, "get_response", respond, get_response),
+        (BaseHandler, "get_response_async", respond_async, get_response_async),
     ]
+    for cls, name, original, wrapper in changes:
+        setattr(cls, name, wraps(original)(wrapper))
 
     def unwrap() -> None:
-        for undo in undos:
-            undo()
+        nonlocal is_on
+        is_on = False  # a wrapper that another library has wrapped in turn stays, and does nothing
+        for cls, name, original, wrapper in changes:
+            if getattr(cls, name) is wrapper:
+                setattr(cls, name, original)
 
     return unwrap
 
 
-def _replace(cls: type, name: str, around: Callable[..., Any], is_async: bool = False) -> Callable[[], None]:
-    original = vars(cls)[name]
-    target: Callable[..., Any] = partial(around, original)
-
-    def method(*args: Any, **kwargs: Any) -> Any:
-        return target(*args, **kwargs)
-
-    async def async_method(*args: Any, **kwargs: Any) -> Any:  # servers look at this to tell ASGI 3 from 2
-        return await target(*args, **kwargs)
-
-    def undo() -> None:
-        nonlocal target
-        target = original  # if another library has wrapped our wrapper, it stays and does nothing
-        if vars(cls).get(name) is wrapper:
-            setattr(cls, name, original)
-
-    wrapper = wraps(original)(async_method if is_async else method)
-    setattr(cls, name, wrapper)
-    return undo
-
-
-def _serve_wsgi(original: Any, handler: Any, environ: dict[str, Any], start_response: Any) -> Any:
+def _serve_wsgi(django: Any, environ: dict[str, Any], start_response: Any) -> Any:
     response = None
 
     def app(environ: dict[str, Any], start_response: Any) -> Any:
         nonlocal response
-        response = original(handler, environ, start_response)
+        response = django(environ, start_response)
         return response
 
     body = WsgiMiddleware(app, _route)(environ, start_response)
     # Only a stream runs more of the app's code. Otherwise the caller gets Django's own object.
     return body if peek(response, "streaming") else response
-
-
-async def _serve_asgi(original: Any, handler: Any, scope: Any, receive: Any, send: Any) -> None:
-    await AsgiMiddleware(partial(original, handler), _route)(scope, receive, send)
-
-
-def _respond(original: Any, handler: Any, request: Any) -> Any:
-    carrier_of(request)[_REQUEST] = ref(request)
-    response = original(handler, request)
-    record_response(request, response)
-    return response
-
-
-async def _respond_async(original: Any, handler: Any, request: Any) -> Any:
-    carrier_of(request)[_REQUEST] = ref(request)
-    response = await original(handler, request)
-    record_response(request, response)
-    return response
 
 
 def _route(carrier: MutableMapping[str, Any]) -> str | None:
