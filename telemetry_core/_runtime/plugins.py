@@ -21,11 +21,15 @@ GROUP = "telemetry_core"
 DEFAULTS = ("jsonl", "splitter", "crash", "logging")
 
 BUILT_IN = {
+    "celery": "telemetry_plugins.celery:",
+    "console": "telemetry_plugins.console:",
     "crash": "telemetry_plugins.crash:",
     "django": "telemetry_plugins.django:",
     "jsonl": "telemetry_plugins.jsonl:",
     "logging": "telemetry_plugins.logging_bridge:",
+    "native": "telemetry_plugins.native:",
     "otel": "telemetry_plugins.otel:",
+    "rq": "telemetry_plugins.rq:",
     "sentry": "telemetry_plugins.sentry:",
     "splitter": "telemetry_plugins.redaction:Redaction",
 }

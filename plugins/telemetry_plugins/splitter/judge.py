@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from telemetry_core.config import Config
 from telemetry_core.event import Stack
 from telemetry_core.sinks import OTHER_FRAME, ProgramText, SafeFrame
 
+from .dumps import locate
 from .frames import Frames
 from .messages import Messages
 from .statements import bytecode
 from .statements.expressions import Call
 from .statements.names import boundary_names, field_keys, logger_names
 from .statements.routes import spelled_route
+from .statements.tasks import spelled_task
 from .template import Template
 from .trust import Module, Trust
 
@@ -24,6 +26,7 @@ class Judge:
     def __init__(self, config: Config, main: Mapping[str, object], *, source: bool = True) -> None:
         self._packages = config.packages
         self.trust = Trust(config, main)
+        self.locate = partial(locate, self.trust, config)
         self._frames = Frames(self.trust, source=source)
         self._messages = Messages(self.trust)
         self.exception_message = self._messages.of_exception
@@ -31,6 +34,7 @@ class Judge:
         self._names = lru_cache(maxsize=1024)(self._read_names)
         self.field_keys = lru_cache(maxsize=4096)(self._field_keys)
         self.route = lru_cache(maxsize=1024)(self._route)
+        self.task = lru_cache(maxsize=1024)(self._task)
 
     def boundary(self, name: str, stack: Stack) -> ProgramText | None:
         return _matching(self._names(stack, boundary_names), name)
@@ -50,7 +54,9 @@ class Judge:
         releases = {
             release
             for frame in stack
-            if (release := self.trust.release(frame.module)) and self._frames.safe(frame) is not OTHER_FRAME
+            if frame.line
+            and (release := self.trust.release(frame.module))
+            and self._frames.safe(frame) is not OTHER_FRAME
         }
         return {ProgramText(name): ProgramText(version) for name, version in sorted(releases)}
 
@@ -65,6 +71,10 @@ class Judge:
 
     def _route(self, route: str, stack: Stack) -> ProgramText | None:
         return ProgramText(spelled_route(route, self._modules(stack))) if bytecode.UNDERSTOOD else None
+
+    def _task(self, name: str | None, function: str) -> ProgramText | None:
+        spelled = spelled_task(name, function, self.trust) if bytecode.UNDERSTOOD else None
+        return ProgramText(spelled) if spelled else None
 
     def _modules(self, stack: Stack) -> Iterator[Module]:
         """Where a route may be declared, the likeliest first."""
