@@ -12,7 +12,7 @@ from ._bridge.callers import caller_of, package_of
 from ._bridge.event_dicts import exception_given_to_structlog, unpack_event_dict
 from ._bridge.sources import Delivery, Source, is_watched
 from ._capture import LEVELS, Event, call_site, clean, is_tstring, text_of
-from ._capture.duplicates import sighting_of
+from ._capture.duplicates import left_out, sighting_of
 from ._runtime.lifecycle import current
 from .errors import message_of
 
@@ -46,7 +46,6 @@ _LAST_RESORTS = frozenset(
 )
 _WHOLE_STACK = 100
 _forwarded: WeakKeyDictionary[logging.LogRecord, Event | None] = WeakKeyDictionary()
-_left_out: list[Callable[[logging.LogRecord], bool]] = []
 _labels: WeakKeyDictionary[logging.LogRecord, tuple[str, str | None]] = WeakKeyDictionary()
 """The attribute that we have put on a record, and the id that its event is to have."""
 
@@ -124,7 +123,7 @@ def forward_record(record: logging.LogRecord, masked: logging.LogRecord | None =
     """
     if record not in _forwarded:
         _forwarded[record] = None
-        if any(matches(record) for matches in tuple(_left_out)):
+        if any(matches(record) for matches in tuple(left_out)):
             return None
         shown = masked or record
         attribute, event_id = _labels.get(record, ("", None))
@@ -148,8 +147,8 @@ def leave_out(matches: Callable[[logging.LogRecord], bool]) -> Callable[[], None
 
     It is for a plugin that records a framework's failures itself. The host's handlers still get the records.
     """
-    _left_out.append(matches)
-    return partial(_left_out.remove, matches)
+    left_out.append(matches)
+    return partial(left_out.remove, matches)
 
 
 def label_record(record: logging.LogRecord, attribute: str, label: str | None = None) -> None:
