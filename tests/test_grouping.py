@@ -58,7 +58,7 @@ def test_an_edit_around_the_statement_changes_nothing(groups):
 
 def test_a_secret_in_the_statement_cannot_be_guessed_from_the_fingerprint(groups):
     source = "def check(pin=0):\n    assert pin in ({}, {})\nJOBS = [check]"
-    for secrets in ('"hunter2"', 4711), ('"swordfish"', 9876), ('"hunter2"', "int"):
+    for secrets in ('"hunter2"', 4711), ('"swordfish"', 950), ('"hunter2"', "int"):
         found = groups(source.format(*secrets))
     assert found == [0, 0, 1]
 
@@ -81,6 +81,47 @@ def test_the_depth_of_a_recursion_plays_no_part(groups):
         def start(n): return start(n - 1) if n else ping(n)
         JOBS = [partial(walk, n) for n in (0, 1, 200)] + [partial(start, n) for n in (0, 1, 2)]
     """) == [0, 0, 0, 1, 1, 1]
+
+
+def test_recursions_in_other_code_are_told_apart_by_the_way_in(groups):
+    assert groups("""
+        import copy, functools, json
+        def nested(wrap): return functools.reduce(lambda inner, _: wrap(inner), range(200_000), 0)
+        lists, dicts = nested(lambda x: [x]), nested(lambda x: {"a": x})
+        def export(): json.dumps(lists)
+        def back_up(value): copy.deepcopy(value)
+        def undo(): copy.deepcopy(lists)
+        JOBS = [export, functools.partial(back_up, lists), functools.partial(back_up, dicts), undo]
+    """) == [0, 1, 1, 2]
+
+
+def test_the_order_of_nesting_in_the_data_plays_no_part(groups):
+    assert groups("""
+        from functools import partial
+        def render(kinds): kinds[0](kinds[1:])
+        def table(rest): render(rest)
+        def quote(rest): render(rest)
+        def text(rest): rest.strip()
+        JOBS = [partial(render, kinds) for kinds in ([table, quote, text], [quote, table, text])]
+    """) == [0, 0]
+
+
+def test_combinations_of_bad_fields_are_one_bug(groups):
+    assert groups("""
+        import functools, pydantic
+        class Row(pydantic.BaseModel):
+            a: int
+            b: int
+            c: int
+        def load(keys): Row(**dict.fromkeys(keys, 1))
+        JOBS = [functools.partial(load, keys) for keys in ("ab", "bc", "a", "b", "")]
+    """) == [0, 1, 2, 2, 2]
+
+
+def test_a_huge_body_is_not_read_but_its_bugs_stay_apart(groups, app):
+    steps = "".join(f"    if n == {i}: raise ValueError(f'step {{n}} failed')\n" for i in range(6000))
+    assert groups(f"def run(n):\n{steps}JOBS = [lambda n=n: run(n) for n in (1, 5999, 1)]") == [0, 1, 0]
+    assert app.records[0]["safe"]["exception"]["message"] is None
 
 
 def test_causes_and_members_count_but_not_their_number(groups):

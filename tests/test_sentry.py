@@ -189,7 +189,8 @@ def test_the_request_is_the_one_that_sentry_sdk_would_build(app, server, form):
     app.run("configure(CONFIG); log.error('caf\\xe9')")
     (request,) = server.requests
     auth = Dsn(dsn).to_auth("{name}/{version}".format_map(request.event["sdk"]))
-    envelope = Envelope({"event_id": request.event["event_id"]})
+    sent_at = json.loads(request.body.splitlines()[0])["sent_at"]
+    envelope = Envelope({"event_id": request.event["event_id"], "sent_at": sent_at})
     envelope.add_event(request.event)
     assert (server.url + request.path, request.body) == (auth.get_api_url(), envelope.serialize())
     assert request.headers["X-Sentry-Auth"] == auth.to_header()

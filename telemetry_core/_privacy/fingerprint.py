@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from hashlib import blake2b
 
@@ -33,17 +34,22 @@ class Fingerprinter:
 
     def _failure(self, exception: SafeException, stack: Stack) -> str:
         if exception.type == "RecursionError":  # where the stack runs out is chance; the cycle is the bug
-            cycle = (frame for frame in dict.fromkeys(stack) if stack.count(frame) > 2)
-            return digest(exception.type, sorted({_function(safe) for _, safe in self._trusted((*cycle,))}))
-        facts = sorted(exception.facts.items())
-        return digest(exception.type, exception.message, facts, self._place(stack, exception.message))
+            counts = Counter(stack)
+            cycle = tuple(frame for frame, count in counts.items() if count > 2)
+            functions = sorted({_function(safe) for _, safe in self._trusted(cycle) if safe.in_app})
+            way_in = stack[: stack.index(cycle[0])] if cycle else stack
+            return digest(exception.type, functions, self._place(way_in, None))
+        message, facts = exception.message, dict(exception.facts)
+        if "," in str(facts.get("validation_fields")):  # n bad fields have 2**n combinations
+            message = facts["validation_fields"] = "several"
+        return digest(exception.type, message, sorted(facts.items()), self._place(stack, exception.message))
 
     def _place(self, stack: Stack, message: str | None) -> object:
         """The app's functions and its failing statement. Failing that, the innermost library function."""
         trusted = list(self._trusted(stack))
         if not (of_the_app := [(frame, safe) for frame, safe in trusted if safe.in_app]):
             return trusted and _function(trusted[-1][1])
-        functions = dict.fromkeys(_function(safe) for _, safe in of_the_app)  # recursion counts once
+        functions = sorted({_function(safe) for _, safe in of_the_app})  # in a recursion, data sets the order
         innermost, safe = of_the_app[-1]
         return list(functions), _function(safe), statement_key(innermost, message or "")
 

@@ -14,13 +14,16 @@ from .._capture import Frame
 
 _NAMING = {*dis.hasname, *dis.haslocal, *dis.hasfree}
 _OPERATORS = ("BINARY_OP", "COMPARE_OP")
-_LARGEST_NUMBER = 999
+_LARGEST = 100_000
+"""Bytes of bytecode. In a larger body, the line has to do."""
 
 Point = tuple[int, int]
 
 
 def statement_key(frame: Frame, message: str) -> tuple[list[str], int]:
     """What the failing step spells, and how many steps before it in the function spell the same."""
+    if len(frame.code.co_code) > _LARGEST:
+        return [], frame.line - frame.code.co_firstlineno
     steps = _steps(frame.code, id(frame.code))
     if (failing := max((s for s in steps if s.offset <= frame.offset), key=_offset, default=None)) is None:
         return [], 0
@@ -36,7 +39,7 @@ def statement_key(frame: Frame, message: str) -> tuple[list[str], int]:
     return words, sum(spelled(*other) == words for other in earlier)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=8)
 def _steps(code: CodeType, identity: int) -> list[dis.Instruction]:
     """In the order of the source. `identity` is there because different code objects can compare equal."""
     return sorted(dis.get_instructions(code), key=_span)
@@ -57,8 +60,6 @@ def _words(step: dis.Instruction, message: str) -> tuple[str, ...]:
         return value if type(value) is tuple else (str(value),)
     if step.opname in _OPERATORS:
         return (step.argrepr,)
-    if step.opname in ("LOAD_CONST", "LOAD_SMALL_INT"):
-        is_small = type(value) is int and abs(value) <= _LARGEST_NUMBER
-        if is_small or (type(value) is str and value in message):
-            return (repr(value),)
+    if step.opname == "LOAD_CONST" and type(value) is str and value in message:
+        return (repr(value),)
     return ()

@@ -44,8 +44,8 @@ def test_jsonschema(value, keyword, field):
     assert title == f"invalid input: {keyword} in {field}"
 
 
-def test_a_json_schema_in_the_failing_function():
-    assert sent(schemas.check_inline, {"age": -1})[1]["validation_fields"] == "age"
+def test_a_json_schema_that_a_function_builds_is_data():
+    assert sent(schemas.check_columns, ["diagnosis"])[1] == {"validation_errors": "required"}
 
 
 @pytest.mark.parametrize("name", [DATA, "total"])

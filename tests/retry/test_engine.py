@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from telemetry_core import Safe, log
+from telemetry_core import Safe
 from telemetry_core._remote.waits import retry_after
 from telemetry_core.errors import AbortError, FallbackTriggered, InvalidOptions, PlatformRequestFailed
 from telemetry_core.retry import (
@@ -20,6 +20,7 @@ from telemetry_core.retry import (
     retrying,
     with_retry,
 )
+from telemetry_core.testing import capture
 
 
 def failing(*errors):
@@ -155,14 +156,10 @@ def test_retries_are_warnings_and_giving_up_is_one_error_with_safe_fields_and_no
     assert "hunter2" not in repr([event.fields for event in seen.events])
 
 
-def trail_of(seen):
-    log.error("the end")
-    return seen.safe_events[-1].breadcrumbs
-
-
-def test_a_switch_is_reported_and_the_call_learns_its_target(seen):
+def test_a_switch_is_reported_and_the_call_learns_its_target():
     function = failing(*[status(529)] * 3, status(402), FallbackTriggered())
-    steps = drain(function, RetryPolicy(targets=[Safe("large"), "customer-model", "small", "last"]))
+    with capture("samples", config={"remote_level": "warning"}) as seen:
+        steps = drain(function, RetryPolicy(targets=[Safe("large"), "customer-model", "small", "last"]))
     assert [type(step) for step in steps] == [Waiting, Waiting, Switched, Switched, Switched, Done]
     assert (steps[2], steps[-1].value) == (Switched("large", "customer-model", "overloaded", None), "done")
     assert [a.target for a in function.attempts] == ["large"] * 3 + ["customer-model", "small", "last"]
@@ -176,8 +173,7 @@ def test_a_switch_is_reported_and_the_call_learns_its_target(seen):
         "attempts": 3,
         "failures": "overloaded, overloaded, overloaded",
     }
-    leaving = next(crumb for crumb in trail_of(seen) if crumb.message == "cost.provider.switched")
-    assert set(leaving.fields) == {"from", "reason", "attempts", "failures"}
+    assert set(event.safe.fields) == {"from", "reason", "attempts", "failures"}
 
 
 def test_a_chains_backoff_stops_at_thirty_seconds(clock):

@@ -11,8 +11,8 @@ def check(value, schema):
     jsonschema.validate(value, schema)
 
 
-def check_inline(value):
-    jsonschema.validate(value, {"properties": {"age": {"minimum": 0}}})
+def check_columns(columns):
+    jsonschema.validate({"is_sensitive": "diagnosis" in columns}, {"required": columns})
 
 
 class LineSchema(Schema):

@@ -13,7 +13,7 @@ from inspect import CO_OPTIMIZED
 from types import CodeType
 from typing import Any, NamedTuple, TypeVar
 
-from ..trust import Origin, Trust, namespace_of
+from ..trust import HEAP_TYPE, Origin, Trust, namespace_of
 from .reading import text
 
 T = TypeVar("T")
@@ -66,12 +66,13 @@ class Declared:
                 yield from ((value, module.by_qualname["<module>"][0]) for value in values)
 
     def computes(self, cls: type, attributes: Iterable[str]) -> bool:
-        """Whether asking for one of these attributes would run a property that is not a public library's."""
+        """Whether asking for one of these attributes would run code that is not a public library's."""
         return any(
             hasattr(type(vars(base).get(name)), "__get__")
             and self.trust.origin(text(base.__module__)) is not Origin.PUBLIC
             for base in cls.__mro__
-            for name in attributes
+            if base.__flags__ & HEAP_TYPE
+            for name in (*attributes, "__getattr__", "__getattribute__")
         )
 
 

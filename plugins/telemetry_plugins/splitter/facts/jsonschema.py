@@ -1,4 +1,4 @@
-"""The keyword that a value broke, and the property, if the schema is written in the app's code."""
+"""The keyword that a value broke, and the property, if the schema is a constant of the app."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .declared import Declared, strings
-from .reading import Found, entries, frames, items, member, stored, text, variables
+from .reading import Found, entries, items, member, stored, text, variables
 from .validation import ANY, OTHER, Problem, summary
 
 _KEYWORDS = frozenset(
@@ -53,11 +53,8 @@ def _properties(schema_path: list[object]) -> Iterator[str]:
 
 
 def _written(error: BaseException, declared: Declared) -> set[str]:
-    """The literals of the code that writes a schema: the module that holds it, or a function on the stack."""
+    """The literals of the module that holds the schema. A function may build its schema from data."""
     holders = variables(error, ("jsonschema",), "schema", "self")
     wanted = {id(value) for each in holders for value in (each, stored(each, "schema")) if value is not None}
     codes = [code for _, code in declared.holders(lambda value: id(value) in wanted)]
-    for frame, _ in frames(error):
-        twin = declared.trust.twin(frame.f_code, text(dict.get(frame.f_globals, "__name__")))
-        codes += [twin[1]] if twin and not twin[0].is_public else []
     return {word for words in map(strings, codes) if words & {"properties", "required"} for word in words}

@@ -13,6 +13,7 @@ from .reading import Found, entries, items, loaded, member, stored, text, variab
 from .validation import ANY, OTHER, Problem, summary
 
 _MAX_STEPS = 100
+_MAX_ERRORS = 10_000
 _INNER = ("schema", "lax_schema", "python_schema")
 _SCHEMA_AT = ("__pydantic_core_schema__", "core_schema")  # of a model or a dataclass, and of a TypeAdapter
 
@@ -23,6 +24,9 @@ def facts(error: Any, declared: Declared) -> Found:
     owners = variables(error, ("pydantic",), "self", "cls", "__dataclass_self__")
     schemas = (stored(owner, name) for owner in owners for name in _SCHEMA_AT)
     schema = next((each for each in schemas if type(each) is dict), {})
+    if error.error_count() > _MAX_ERRORS:  # they can only be had all at once
+        yield "model", _model(schema, declared)
+        return
     details = error.errors(include_url=False, include_context=False, include_input=False)
     problems = (Problem(_code(each), tuple(_names(schema, each, declared))) for each in details)
     yield from summary(problems, _model(schema, declared))

@@ -12,12 +12,16 @@ from ..trust import Module, Place
 from .bytecode import ENTRY, Flow, Op
 
 RECEIVERS = ("self", "cls")
+_LARGEST = 100_000
+"""Bytes of bytecode, or some 2,000 statements in one body. Reading more would hold up the log call."""
+_EMPTY = compile("", "", "exec")
 _CONSTRUCTORS = ("__init__", "__new__", "__call__")
 
 
 @lru_cache(maxsize=512)
 def _flow(key: int, code: CodeType) -> Flow:
-    return Flow(code)  # `key` is the code's id: code from different files can compare equal
+    """`key` is the code's id: code from different files can compare equal."""
+    return Flow(code if len(code.co_code) <= _LARGEST else _EMPTY)
 
 
 class Scope:
@@ -144,7 +148,7 @@ def statement(places: list[Place | None]) -> Expression | None:
     current = None
     for place in places:
         call = as_call(current) if current else None
-        if place is None:
+        if place is None or len(place.code.co_code) > _LARGEST:
             current = None
             continue
         name = place.code.co_name
