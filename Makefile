@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 VERSIONS ?= 3.11 3.12 3.13 3.14 3.14t 3.15
 TESTS ?= tests/splitter tests/test_tstrings.py
 
-.PHONY: demo test test-pythons lint bench bench-privacy
+.PHONY: demo test test-pythons test-windows lint bench bench-privacy
 
 demo: $(VENV)/.runtime
 	$(BIN)/telemetry demo
@@ -33,6 +33,11 @@ test-pythons:
 	    PIP_ONLY_BINARY=:all: $(MAKE) PYTHON=$$python VENV=.tools/venv$$version .tools/venv$$version/.test; \
 	    .tools/venv$$version/bin/pytest -n 3 --dist loadfile $(TESTS); \
 	done
+
+include tests/windows/tools.mk
+
+test-windows: $(VENV)/.dev $(WINDOWS)/wine/.unpacked $(WINDOWS_HOME)/.installed
+	WINDOWS_PYTHON=$(WINDOWS_PYTHON) $(BIN)/pytest tests/windows
 
 bench: $(VENV)/.bench
 	PYTHONPATH=tests $(BIN)/python benchmarks/speed.py
