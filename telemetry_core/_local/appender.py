@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 from collections.abc import Callable
 
@@ -11,15 +12,21 @@ from .._system.files import OwnFile, read_at, try_lock, unlock, write_all
 from .paths import LogName, log_names
 from .retention import Retention
 
+_PATIENCE = 0.25
 _LOCK_POLL = 0.0005
+_MAX_STUCK_FILES = 8
+_APPENDS_ARE_ATOMIC = sys.platform != "win32"
 
 
 class Appender:
     """The lock keeps another writer's half-written line from looking torn. Appends are atomic without it,
     so after `patience` seconds, as when the holder has been suspended, the write goes ahead.
+
+    On Windows an append is a seek and then a write, so one without the lock could overwrite another's lines.
+    There the log goes on in its next file instead, and the other writers follow.
     """
 
-    def __init__(self, logs: str, retention: Retention | None = None, patience: float = 0.25) -> None:
+    def __init__(self, logs: str, retention: Retention | None = None, patience: float = _PATIENCE) -> None:
         self._logs = logs
         self._retention = retention
         self._file_bytes = retention.file_bytes if retention else float("inf")
@@ -34,8 +41,12 @@ class Appender:
         file = self._file
         if file is None or day != self._name.day or not file.is_ours():
             file = self._open(day)
+        stuck = 0
         try:
-            while (size := self._lock(file)) is None or size >= self._file_bytes:  # moved, deleted or full
+            while (size := self._lock(file)) is None or self._must_roll(size):
+                stuck += self._holder_is_stuck
+                if stuck > _MAX_STUCK_FILES:
+                    raise OSError("no file of the log can be locked")
                 unlock(file.fd)
                 file = self._open(day, self._name.part + (size is not None))
             if size != self._end and size and read_at(file.fd, size - 1, 1) != b"\n":
@@ -52,6 +63,14 @@ class Appender:
         file, self._file = self._file, None
         if file is not None:
             file.close()
+
+    def _must_roll(self, size: int) -> bool:
+        if size >= self._file_bytes:
+            return True
+        if _APPENDS_ARE_ATOMIC:
+            return False
+        following = self._name._replace(part=self._name.part + 1)
+        return self._holder_is_stuck or os.path.exists(os.path.join(self._logs, str(following)))
 
     def _write(self, fd: int, lines: bytes, size: int) -> None:
         try:
@@ -71,7 +90,10 @@ class Appender:
         return os.fstat(file.fd).st_size if size is None and self._end < 0 else size
 
     def _wait_for_lock(self, fd: int) -> bool:
-        deadline = time.monotonic() + (0 if self._holder_is_stuck else self._patience)
+        patience = self._patience
+        if self._holder_is_stuck:  # on Windows this is the next file, which has other holders
+            patience = 0 if _APPENDS_ARE_ATOMIC else _PATIENCE
+        deadline = time.monotonic() + patience
         while time.monotonic() < deadline:
             sleep(_LOCK_POLL)
             if try_lock(fd):

@@ -8,6 +8,7 @@ from contextlib import suppress
 from operator import attrgetter
 
 from .._capture import raise_if_from_signal_handler
+from .sharing import patiently
 
 _BINARY = getattr(os, "O_BINARY", 0)
 
@@ -32,6 +33,8 @@ class OwnFile:
 
     def size_at_its_path(self) -> int | None:
         """None if the file has been renamed or deleted."""
+        if sys.platform == "win32":  # where neither happens to an open file, and `stat` may give no identity
+            return os.fstat(self.fd).st_size if self.is_ours() else None
         try:
             status = os.stat(self.path)
         except (FileNotFoundError, NotADirectoryError):
@@ -88,7 +91,7 @@ def names_in(directory: str) -> list[str]:
 def remove(path: str) -> bool:
     """Whether this call, and not another process, removed the file."""
     try:
-        os.unlink(path)
+        patiently(os.unlink, path)
     except OSError:
         return False
     return True
@@ -96,23 +99,35 @@ def remove(path: str) -> bool:
 
 if sys.platform == "win32":
     import msvcrt
+    from _thread import get_native_id
 
     _LOCK_OFFSET = 2**31 - 2  # Windows locks are mandatory, so lock a byte that nobody reads
 
     def try_lock(fd: int, *, shared: bool = False) -> bool:
-        os.lseek(fd, _LOCK_OFFSET, os.SEEK_SET)
+        """As below, but every lock is exclusive, and no two threads may share the descriptor."""
+        return _locking(fd, _LOCK_OFFSET, msvcrt.LK_NBLCK) or not _has_locks(fd)
+
+    def unlock(fd: int) -> None:
+        _locking(fd, _LOCK_OFFSET, msvcrt.LK_UNLCK)
+
+    def _has_locks(fd: int) -> bool:
+        """The error of a refused lock does not always tell, so try a byte that no other thread wants."""
+        offset = _LOCK_OFFSET - 1 - get_native_id() % 2**24
         try:
-            msvcrt.locking(fd, msvcrt.LK_NBLCK, 1)
-        except OSError:
+            return _locking(fd, offset, msvcrt.LK_NBLCK)
+        finally:
+            _locking(fd, offset, msvcrt.LK_UNLCK)
+
+    def _locking(fd: int, offset: int, mode: int) -> bool:
+        os.lseek(fd, offset, os.SEEK_SET)
+        try:
+            msvcrt.locking(fd, mode, 1)
+        except OSError as error:
+            raise_if_from_signal_handler(error)
             return False
         finally:
             os.lseek(fd, 0, os.SEEK_SET)
         return True
-
-    def unlock(fd: int) -> None:
-        os.lseek(fd, _LOCK_OFFSET, os.SEEK_SET)
-        with suppress(OSError):
-            msvcrt.locking(fd, msvcrt.LK_UNLCK, 1)
 
 else:
     import fcntl

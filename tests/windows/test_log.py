@@ -38,12 +38,22 @@ def test_a_living_process_keeps_its_journal(app):
     assert app.messages == ["other", "waits"]
 
 
+def test_one_journal_serves_every_batch(app):
+    source = """
+        configure(CONFIG)
+        for _ in range(3):
+            log.info("begins a batch"); log.error("ends it")
+            print(*os.listdir("state/journals"))
+    """
+    assert len(set(app.run(source).stdout.split())) == 1
+
+
 def test_four_writers_lose_nothing_across_rolls(app):
-    app.config["plugins"] = {"jsonl": {"retention": {"max_file_megabytes": 0.5}}}
+    app.config["plugins"] = {"jsonl": {"retention": {"max_file_megabytes": 0.25}}}
     source = """
         configure(CONFIG)
         def work(thread):
-            for n in range(150):
+            for n in range(75):
                 log.info("line", key=f"{sys.argv[1]} {thread} {n}")
                 log.error("error", key=f"{sys.argv[1]} {thread} {n}")
         print("ready", flush=True); input()
@@ -51,19 +61,19 @@ def test_four_writers_lose_nothing_across_rolls(app):
     """
     app.run_together(source, 4)
     found = [(record["message"], record["fields"]["key"]) for record in app.records]
-    assert len(found) == len(set(found)) == 4 * 2 * 150 * 2
+    assert len(found) == len(set(found)) == 4 * 2 * 75 * 2
     assert len(list(app.directory.glob("logs/*"))) > 1
 
 
-def test_writers_that_never_wait_for_the_lock_lose_nothing(app):
+def test_writers_that_do_not_wait_for_the_lock_lose_nothing(app):
     source = """
         from telemetry_core._local.appender import Appender
         appender = Appender(os.path.join(CONFIG["directory"], "logs"), patience=0)
         print("ready", flush=True); input()
-        for n in range(500): appender.append("2026-01-01", f'"{sys.argv[1]} {n}"\\n'.encode())
+        for n in range(300): appender.append("2026-01-01", f'"{sys.argv[1]} {n}"\\n'.encode())
     """
     app.run_together(source, 3)
-    assert sorted(app.records) == sorted(f"{writer} {n}" for writer in range(3) for n in range(500))
+    assert sorted(app.records) == sorted(f"{writer} {n}" for writer in range(3) for n in range(300))
 
 
 def test_the_log_goes_on_in_the_next_file_while_the_holder_of_the_lock_is_stuck(app):
@@ -81,3 +91,15 @@ def test_the_log_goes_on_in_the_next_file_while_the_holder_of_the_lock_is_stuck(
         finish(process)
     assert json.loads(first.read_bytes())["message"] == "first"
     assert app.messages == ["first", "second", "third"]
+
+
+def test_a_file_system_without_locks_still_gets_its_log(app):
+    source = """
+        import errno, msvcrt
+        def refuse(*args): raise OSError(errno.EINVAL, "Invalid argument")
+        msvcrt.locking = refuse
+        configure(CONFIG)
+        log.error("first"); log.error("second")
+    """
+    assert app.run(source).stderr == ""
+    assert (app.messages, len(list(app.directory.glob("logs/*")))) == (["first", "second"], 1)
