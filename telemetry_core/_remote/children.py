@@ -7,6 +7,11 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
+if sys.platform == "win32":
+    import _winapi
+
+    _NO_SUCH_PROCESS = 87  # ERROR_INVALID_PARAMETER
+
 
 def has_children() -> bool:
     """True where the system cannot tell. No child is reaped."""
@@ -20,12 +25,21 @@ def has_children() -> bool:
 
 def has_ended(pid: int) -> bool:
     """False where the system cannot tell."""
-    if sys.platform != "win32":
+    if sys.platform == "win32":
+        try:
+            process = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, pid)
+        except OSError as error:
+            return error.winerror == _NO_SUCH_PROCESS
+        try:
+            return _winapi.WaitForSingleObject(process, 0) == _winapi.WAIT_OBJECT_0
+        finally:
+            _winapi.CloseHandle(process)
+    else:
         try:
             os.kill(pid, 0)  # sends nothing
         except OSError as error:
             return isinstance(error, ProcessLookupError)
-    return False
+        return False
 
 
 def may_patch_later() -> bool:

@@ -17,6 +17,7 @@ from typing import NamedTuple
 from .._privacy.safe_event import SafeForm
 from .._system.counter import Counter
 from .._system.files import read_at
+from .._system.sharing import is_open_elsewhere, patiently
 from .children import has_ended
 from .handles import open_locked
 from .outbox import Entry, Outbox
@@ -103,15 +104,22 @@ class Storms:
                 self._seal(tally.string, tally["id"])
 
     def _seal(self, name: str, event_id: str) -> bool:
+        """False if the tally is in use, so that a later try is needed."""
         path = os.path.join(self._directory, name)
-        with suppress(OSError), open_locked(path, os.O_RDONLY) as file:
-            if file is None:
-                return False
-            data = read_at(file.fileno(), 0, os.path.getsize(path))
-            entry = Entry(time.time_ns(), event_id, len(data), folded=data.count(b"\n"))
-            if sys.platform == "win32":  # which renames no open file, a writer's included
-                file.close()
-            os.replace(path, self._outbox.files.path(entry.name))
+        try:
+            if sys.platform == "win32":
+                # Windows renames no open file, so the lock must go early. A new name keeps the writer out.
+                os.replace(path, path := os.path.join(self._directory, f"{event_id}.v1.tally"))
+            with open_locked(path, os.O_RDONLY) as file:
+                if file is None:
+                    return False
+                data = read_at(file.fileno(), 0, os.path.getsize(path))
+                entry = Entry(self._outbox.stamp(), event_id, len(data), folded=data.count(b"\n"))
+                if sys.platform == "win32":
+                    file.close()
+                patiently(os.replace, path, self._outbox.files.path(entry.name))
+        except OSError as error:
+            return not is_open_elsewhere(error)
         return True
 
 

@@ -52,7 +52,8 @@ class Client:
         keep = False
         try:
             headers = self._headers | {"Content-Length": str(len(body))}
-            with suppress(BrokenPipeError, ConnectionResetError):  # a server may answer early and hang up
+            # A server may answer early and hang up.
+            with suppress(BrokenPipeError, ConnectionResetError, ConnectionAbortedError):
                 stream.write(_head("POST", self._target, headers) + body)
             with _response(stream, "POST") as response:
                 reply = Reply(response.status, _merged(response.headers), response.read(_MAX_REPLY))

@@ -3,12 +3,15 @@
 Every process appends to one shared file: `<id> <weight>` when it queues or folds an event, and `<id> 0` when
 it sends or drops one. Each keeps the file open, so it can still read it after a deletion. The first to do so
 counts what was left and empties the file, so that no other counts it again.
+
+Windows has no ledger: a file that is kept open there cannot be deleted, and nor can its directory.
 """
 
 from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -16,6 +19,7 @@ from .._capture import raise_if_from_signal_handler
 from .._system.files import read_at
 from .handles import Handle, SharedHandle
 
+_IS_KEPT = sys.platform != "win32"
 _LINE = re.compile(rb"([0-9a-f]{32}) (\d+)\n")
 
 
@@ -31,6 +35,8 @@ class Ledger:
 
     def open(self, *, create: bool = True) -> None:
         """Call this before changing the outbox."""
+        if not _IS_KEPT:
+            return
         with _if_possible():
             size = self._size()
             if (file := self._current) is None:

@@ -31,6 +31,8 @@ _STATE = "state.v1"
 _LOCK = "lock"
 _WRITING_NS = 5 * 10**9
 """For this long, a file that is too short is taken to be still in the writing."""
+_AHEAD_NS = 10**6
+"""How far ahead of the clock a time of queueing can be."""
 _DAY_NS = 86_400 * 10**9
 
 
@@ -70,10 +72,17 @@ class Outbox:
         self.ledger = Ledger(self.files.path("ledger.v1"), ledger_bytes, self._on_disk)
         # Upper bounds on what is there, as far as this process can know without looking.
         self._count = self._bytes = self._puts_until_look = 0
+        self._stamped_ns = 0
+
+    def stamp(self) -> int:
+        """The time of queueing. It keeps events in order where the clock stands for 16 ms, as on Windows."""
+        now, last = time.time_ns(), self._stamped_ns
+        self._stamped_ns = stamp = last + 1 if 0 <= last - now < _AHEAD_NS else now
+        return stamp
 
     def put(self, event: SafeForm, folded: int = 0) -> None:
         data = event.json
-        entry = Entry(time.time_ns(), event.id, len(data), folded)
+        entry = Entry(self.stamp(), event.id, len(data), folded)
         self.ledger.open()
         # A rename would double the cost, and the size in the name already tells a whole file from a part.
         self.files.put(name := entry.name, data, atomically=False)
@@ -123,7 +132,7 @@ class Outbox:
             if (
                 data is not None
                 and len(data) < entry.size
-                and 0 <= time.time_ns() - entry.queued_ns < _WRITING_NS
+                and -_AHEAD_NS <= time.time_ns() - entry.queued_ns < _WRITING_NS
             ):
                 sleep(0.002)
                 return None

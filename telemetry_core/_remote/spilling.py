@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 
 from .._system.files import names_in, open_private, remove, write_all
+from .._system.sharing import patiently
 
 PARTIAL = ".partial"
 
@@ -42,8 +43,8 @@ class SpillingDirectory:
         if (data := self.spilled.get(name)) is not None:
             return data
         try:
-            with open(self.path(name), "rb") as file:
-                return file.read()
+            with patiently(open, self.path(name), "rb") as file:
+                return bytes(file.read())
         except FileNotFoundError:
             return None
 
@@ -52,7 +53,7 @@ class SpillingDirectory:
             self.spilled[new_name] = data
             self.spilled.pop(name, None)
         elif os.path.exists(self.path(name)):
-            os.replace(self.path(name), self.path(new_name))
+            patiently(os.replace, self.path(name), self.path(new_name))
 
     def remove(self, name: str) -> bool:
         return self.spilled.pop(name, None) is not None or remove(self.path(name))
@@ -62,7 +63,7 @@ def write_whole(path: str, data: bytes) -> None:
     """Other processes see all of the file or none of it."""
     partial = f"{path}.{os.getpid()}{PARTIAL}"
     _write(partial, data)
-    os.replace(partial, path)
+    patiently(os.replace, partial, path)
 
 
 def _write(path: str, data: bytes) -> None:

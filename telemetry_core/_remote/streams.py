@@ -87,7 +87,7 @@ class Tcp(_socket.socket):
                 self.connect(address)
             self._wait_until(monotonic() + _CONNECT_TIMEOUT, writing=True)
             if code := self.getsockopt(_socket.SOL_SOCKET, _socket.SO_ERROR):
-                raise OSError(code, os.strerror(code))
+                raise OSError(code, _explain(code))
         except OSError:
             self.close()
             raise
@@ -120,6 +120,11 @@ class Tcp(_socket.socket):
 
     def _is_ours(self) -> bool:
         return self._identity is not None and _identity(self.fileno()) == self._identity
+
+
+def _explain(code: int) -> str:
+    """`strerror` does not know Winsock's codes."""
+    return errno.errorcode.get(code, "failed") if sys.platform == "win32" else os.strerror(code)
 
 
 def _identity(number: int) -> object:

@@ -13,6 +13,7 @@ import aiofiles.os
 
 from .._capture.http_errors import json_object
 from .._system.files import open_private, try_lock, unlock
+from .._system.sharing import patiently
 from ..errors import AssemblyFailed, InvalidOptions
 from ._shapes import Entry, as_plain, why_invalid
 from .errors import SessionLocked, SessionStoreCorrupted
@@ -22,6 +23,7 @@ FILE_NAME = "conversation.jsonl"
 
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,127}")
 _fsync = aiofiles.os.wrap(os.fsync)
+_patiently = aiofiles.os.wrap(patiently)
 
 
 def is_id(text: object) -> bool:
@@ -82,7 +84,7 @@ async def replace(path: Path, data: bytes) -> None:
             await file.write(data)
             await file.flush()
             await _fsync(file.fileno())  # or a power cut could leave the new name on an empty file
-        await aiofiles.os.replace(partial, path)
+        await _patiently(os.replace, partial, path)
     finally:
         with suppress(OSError):
             await aiofiles.os.unlink(partial)

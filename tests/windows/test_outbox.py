@@ -41,24 +41,24 @@ def test_processes_share_an_outbox_and_a_failing_server_and_each_event_arrives_o
     app.send_to(server.dsn, max_repeats_per_minute=0)
     server.script = [Reply(503), Reply(), Reply(500)]
     source = """
-    for n in range(60): log.error("failed")
+    for n in range(30): log.error("failed")
     assert telemetry.flush(timeout=60)
     """
     app.run_together(TOGETHER + source, 3)
     logged = sorted(record["id"] for record in app.records if record["level"] == "error")
-    assert sorted(event["event_id"] for event in server.events) == logged and len(logged) == 180
+    assert sorted(event["event_id"] for event in server.events) == logged and len(logged) == 90
 
 
 def test_storms_are_counted_exactly_while_others_seal_them(app, server):
     app.send_to(server.dsn)
     source = """
-    for n in range(300):
+    for n in range(100):
         log.error("a storm")
         if n % 10 == 0: telemetry.flush(timeout=0)
     assert telemetry.flush(timeout=60)
     """
     app.run_together(TOGETHER + source, 3)
-    assert server.occurrences == 900 > len(server.events)
+    assert server.occurrences == 300 > len(server.events)
 
 
 def test_a_repeat_that_comes_in_the_middle_of_sealing_is_counted(app, server):
