@@ -9,6 +9,7 @@ from __future__ import annotations
 import encodings.idna  # noqa: F401  (the first request would import it on the sender thread)
 import os
 import ssl
+import sys
 import urllib.request
 from base64 import b64encode
 from collections.abc import Mapping
@@ -28,9 +29,9 @@ _PORTS = {"http": 80, "https": 443}
 
 
 class Client:
-    def __init__(self, url: SplitResult, headers: Mapping[str, str], *, forked: bool) -> None:
+    def __init__(self, url: SplitResult, headers: Mapping[str, str]) -> None:
         self._url = url
-        self._proxy = _proxy_for(url, forked)
+        self._proxy = _proxy_for(url)
         self._dial = None
         if self._proxy and self._proxy.scheme in SCHEMES:  # beneath HTTP, which need not know of it
             self._dial, self._proxy = socks_dialler(self._proxy), None
@@ -117,10 +118,11 @@ class Client:
         return self._context
 
 
-def _proxy_for(url: SplitResult, forked: bool) -> SplitResult | None:
+def _proxy_for(url: SplitResult) -> SplitResult | None:
     settings: Any = urllib.request
     proxies, bypass = settings.getproxies, settings.proxy_bypass
-    if forked:  # asking macOS for the system's settings can crash a forked child
+    # Asking macOS for its settings can crash a forked child, whether the child asks or its parent did.
+    if sys.platform == "darwin":
         proxies, bypass = settings.getproxies_environment, settings.proxy_bypass_environment
     proxy = (found := proxies()).get(url.scheme) or found.get("all")
     if not proxy or bypass(url.netloc.rpartition("@")[2]):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -33,7 +32,6 @@ class Poster:
         if not all(re.fullmatch(r"[^:\s]+", name) for name in headers):
             raise ValueError("a header's name is empty, or holds a colon or a space")
         self._headers = dict(headers)
-        self._pid = os.getpid()
         self._client: Client | None = None
 
     def prepare(self) -> None:
@@ -41,7 +39,7 @@ class Poster:
         if self._client is None:
             from .._remote.http_client import Client
 
-            self._client = Client(self._url, self._headers, forked=os.getpid() != self._pid)
+            self._client = Client(self._url, self._headers)
 
     def post(self, body: bytes) -> Reply:
         self.prepare()
