@@ -10,6 +10,8 @@ SENT = {
     "struct.pack('i', data)": "required argument is not an integer",
     "unicodedata.name(chr(0))": "no such name",
     "sqlite3.connect(':memory:').execute(f'select * from {data}')": "no such table: <*>",
+    "sqlite3.connect(':memory:').execute(f'create table t({data}, {data})')": "duplicate column name: <*>",
+    "msgspec.json.decode(data)": "JSON is malformed: <*> (byte <*>)",
     "open(data)": "[Errno 2] No such file or directory: <*>",
     "os.listdir(data)": "[WinError 3] Path not found",
     "os.rename(data, data + '2')": "[WinError 2] File not found",
@@ -20,7 +22,7 @@ SENT = {
 def test_messages_keep_their_words_and_lose_the_data(app, server):
     app.send_to(server.dsn, packages=["__main__"], max_repeats_per_minute=0)
     app.write("library.py", 'def fail(data): raise ValueError(f"untrusted words {data}")')
-    start = "import datetime, ipaddress, json, sqlite3, struct, unicodedata\n"
+    start = "import datetime, ipaddress, json, msgspec, sqlite3, struct, unicodedata\n"
     start += "telemetry, data = configure(CONFIG), sys.argv[1]\n"
     cases = "".join(f"with boundary('case'): {code}\n" for code in SENT)
     assert app.run(start + cases + "assert telemetry.flush(timeout=60)", "janedoe").stderr == ""

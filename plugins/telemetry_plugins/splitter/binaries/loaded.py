@@ -28,15 +28,32 @@ def interpreter_binaries(cls: type, loaded_modules: int) -> tuple[str, ...]:
     mapped = _mapped()
     paths = set(filter(_LIBPYTHON.search, mapped))
     paths.update([os.path.realpath(sys.executable)] if sys.executable else [])
-    paths.add(os.path.join(sys.base_prefix, "Python"))  # a framework build on macOS
-    paths.add(os.path.join(sys.base_prefix, "python{}{}.dll".format(*sys.version_info)))
+    paths.update(_libpython())
     for _, variables in extension_modules():
         if isinstance(file := variables.get("__file__"), str) and is_stdlib_file(file):
             paths.add(file)
             if cls.__module__ != "builtins" and variables.get(cls.__name__) is cls:
                 needed = tuple(needed_by(file))
                 paths.update(path for path in mapped if os.path.basename(path).startswith(needed))
+                paths.update(_dlls_of(file))
     return tuple(sorted(paths))
+
+
+def _libpython() -> Iterator[str]:
+    """Where it may lie on macOS and Windows, which do not tell what is loaded."""
+    major, minor = sys.version_info[:2]
+    flag = "t" if "free-threading" in sys.version else ""
+    yield os.path.join(sys.base_prefix, f"Python{flag.upper()}")  # a framework build on macOS
+    yield os.path.join(sys.base_prefix, "lib", f"libpython{major}.{minor}{flag}.dylib")
+    yield os.path.join(sys.base_prefix, f"python{major}{minor}{flag}.dll")
+
+
+def _dlls_of(extension: str) -> Iterator[str]:
+    """`_sqlite3.pyd` wraps `sqlite3.dll`, which python.org puts beside it, and conda in `Library`."""
+    directory, name = os.path.split(extension)
+    if name.endswith(".pyd"):
+        for place in (directory, os.path.join(sys.base_prefix, "Library", "bin")):
+            yield os.path.join(place, name.partition(".")[0].lstrip("_") + ".dll")
 
 
 def binaries_of(modules: Iterable[str], trust: Trust) -> tuple[str, ...]:
@@ -68,6 +85,8 @@ def _listed(root: str, file: str) -> Iterator[str]:
 
 def _mapped() -> set[str]:
     """The files in this process's memory. Empty where the system does not tell."""
+    if sys.platform == "win32":  # where that path is an ordinary one
+        return set()
     try:
         with open("/proc/self/maps", encoding="utf-8", errors="surrogateescape") as maps:
             return {line[line.index("/") : -1] for line in maps if "/" in line}
