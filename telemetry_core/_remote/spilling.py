@@ -43,8 +43,8 @@ class SpillingDirectory:
         if (data := self.spilled.get(name)) is not None:
             return data
         try:
-            with patiently(open, self.path(name), "rb") as file:
-                return bytes(file.read())
+            with patiently(lambda: open(self.path(name), "rb")) as file:
+                return file.read()
         except FileNotFoundError:
             return None
 

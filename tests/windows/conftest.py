@@ -1,4 +1,4 @@
-"""The tests run on Linux, with the receiver. The programs that they start run on Windows' Python, under Wine."""
+"""The tests and the receiver run on Linux. The programs that they start run under Wine."""
 
 import os
 import subprocess
