@@ -21,11 +21,15 @@ GROUP = "telemetry_core"
 DEFAULTS = ("jsonl", "splitter", "crash", "logging")
 
 BUILT_IN = {
+    "celery": "telemetry_plugins.celery:",
+    "console": "telemetry_plugins.console:",
     "crash": "telemetry_plugins.crash:",
+    "django": "telemetry_plugins.django:",
     "jsonl": "telemetry_plugins.jsonl:",
     "logging": "telemetry_plugins.logging_bridge:",
     "native": "telemetry_plugins.native:",
     "otel": "telemetry_plugins.otel:",
+    "rq": "telemetry_plugins.rq:",
     "sentry": "telemetry_plugins.sentry:",
     "splitter": "telemetry_plugins.redaction:Redaction",
 }
@@ -69,12 +73,14 @@ class Plugins:
             for found in getattr(self._manager.hook, hook).get_hookimpls()
         ]
 
-    def assemble(self, hook: str, check: Callable[[Any], Any] = lambda result: result) -> list[Any]:
+    def assemble(
+        self, hook: str, check: Callable[[Any], Any] = lambda result: result, config: Config | None = None
+    ) -> list[Any]:
         """The results of a set-up hook. `check` may refuse one by raising."""
         results = []
         for plugin, call in self.implementations(hook):
             with _setting_up(plugin):
-                if (result := call(self._config)) is not None:
+                if (result := call(config or self._config)) is not None:
                     results.append(check(result))
         return results
 
