@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from msgspec import Struct, json
 from msgspec.structs import asdict
 
 from .._capture import InvalidOptions, clean
@@ -32,8 +33,27 @@ class Program(NamedTuple):
         if package not in ("__main__", "__mp_main__", "<run_path>"):
             return cls(package, package)
         script = Path(os.path.abspath(module_globals.get("__file__") or "python"))
+        if inventory := _inventory():  # the script may come from a package, whose directory is gone
+            package, dot, _ = inventory.script.partition(".")
+            if dot:
+                return cls(package, package)
+            if package == "__main__":
+                return cls(Path(sys.executable).stem, "__main__")
         name = script.parent.stem if script.stem == "__main__" else script.stem
         return cls(name.strip("<>"), "__main__")
+
+
+class _Owner(Struct):
+    name: str
+    version: str | None
+
+
+class _Inventory(Struct):
+    """What our PyInstaller hook has noted about a frozen app."""
+
+    script: str
+    modules: dict[str, str]
+    owners: dict[str, _Owner]
 
 
 def load_config(source: ConfigSource, program: Program) -> Config:
@@ -74,11 +94,25 @@ def _state_directory(app: str) -> Path:
     return platformdirs.user_state_path(app, appauthor=False)
 
 
+def _inventory() -> _Inventory | None:
+    if home := getattr(sys, "_MEIPASS", None):
+        with suppress(OSError, ValueError):
+            return json.decode(Path(home, "telemetry-core.json").read_bytes(), type=_Inventory)
+    return None
+
+
 def _version(settings: Settings) -> str | None:
     """Read from the name of the app's metadata folder: `importlib.metadata` is slow to import."""
-    if settings.packages == ("__main__",):  # a script that shares its name with a library is not that library
-        return None
     name = "[-_.]+".join(map(re.escape, re.split(r"[-_.]+", settings.app)))
+    # A script that shares its name with a library is not that library.
+    is_script = settings.packages == ("__main__",)
+    if inventory := _inventory():
+        for key, owner in inventory.owners.items():
+            is_eligible = not is_script or key == inventory.modules["__main__"]
+            if is_eligible and owner.version and re.fullmatch(name, owner.name, re.IGNORECASE):
+                return owner.version
+    if is_script:
+        return None
     folder = re.compile(rf"(?i){name}(?:-(\d[^-]*)(?:-py[\d.]+)?)?\.(?:dist|egg)-info")
     for root in sys.path:
         with suppress(OSError, TypeError):

@@ -1,5 +1,6 @@
 """Whose code is this? `origins` and `libraries` judge a file, and `identity` proves that it is what ran.
 
+`bundle` stands in for the installer's records in a frozen app.
 `source` proves the same of its text, and `extensions` of the names of compiled frames.
 """
 

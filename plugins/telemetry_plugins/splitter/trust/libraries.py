@@ -14,7 +14,8 @@ _NAME = re.compile(r"\s*([A-Za-z0-9][A-Za-z0-9._-]*)")
 # A regular expression, because the email parser behind `Distribution.requires` takes milliseconds a package.
 _REQUIRES = re.compile(r"^Requires-Dist:(.*)$", re.MULTILINE)
 # Without the local part, as in "2.1+acme", which whoever built it is free to choose.
-_VERSION = re.compile(r"^Version: *(\d[\d.!]*(?:(?:a|b|rc|\.?post|\.?dev)\d+)*)", re.MULTILINE)
+PUBLIC_VERSION = re.compile(r"\d[\d.!]*(?:(?:a|b|rc|\.?post|\.?dev)\d+)*")
+_VERSION = re.compile(rf"^Version: *({PUBLIC_VERSION.pattern})", re.MULTILINE)
 _FOR_AN_EXTRA = re.compile(r";.*\bextra\s*==")
 
 
@@ -22,16 +23,16 @@ class Libraries:
     """Some distributions, with all that they depend on."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        self._seeds = set(map(_normal, names))
+        self.seeds = set(map(normal, names))
         self._closure: list[str] | None = None
 
     def owner(self, root: str, file: str) -> str | None:
         """Which of them installed `file`, a path below the import root `root`."""
-        guess = _normal(file.partition("/")[0].removesuffix(".py"))
-        if guess in self._seeds and _installed(guess, root, file):
+        guess = normal(file.partition("/")[0].removesuffix(".pyc").removesuffix(".py"))
+        if guess in self.seeds and _installed(guess, root, file):
             return guess
         if self._closure is None:
-            self._closure = sorted(_with_dependencies(self._seeds))
+            self._closure = sorted(_with_dependencies(self.seeds))
         return next((name for name in self._closure if _installed(name, root, file)), None)
 
 
@@ -53,7 +54,7 @@ def version_of(name: str, root: str) -> str | None:
 
 
 def lists(distribution: Distribution, file: str) -> bool:
-    return f"\n{file}," in f"\n{distribution.read_text('RECORD') or ''}"
+    return _is_recorded(file, f"\n{distribution.read_text('RECORD') or ''}")
 
 
 def requirements(distribution: Distribution, *, extras: bool) -> Iterator[str]:
@@ -88,7 +89,12 @@ def _with_dependencies(seeds: set[str]) -> set[str]:
 
 def _installed(name: str, root: str, file: str) -> bool:
     record, top_level = _manifest(name, root)
-    return f"\n{file}," in record or file.partition("/")[0].partition(".")[0] in top_level
+    return _is_recorded(file, record) or file.partition("/")[0].partition(".")[0] in top_level
+
+
+def _is_recorded(file: str, record: str) -> bool:
+    """A sourceless install has `a.pyc` where the installer put `a.py`."""
+    return f"\n{file}," in record or (file.endswith(".pyc") and f"\n{file[:-1]}," in record)
 
 
 @cache
@@ -102,10 +108,10 @@ def _manifest(name: str, root: str) -> tuple[str, list[str]]:
 
 
 def _names(lines: Iterable[str]) -> Iterator[str]:
-    return (_normal(match[1]) for line in lines if (match := _NAME.match(line)))
+    return (normal(match[1]) for line in lines if (match := _NAME.match(line)))
 
 
-def _normal(name: str) -> str:
+def normal(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 

@@ -8,10 +8,11 @@ from __future__ import annotations
 import os
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum, auto
 from errno import EMFILE, ENFILE
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from functools import cache
+from importlib.machinery import BuiltinImporter, ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import find_spec
 from types import ModuleType
 
@@ -19,7 +20,8 @@ from telemetry_core.config import Config
 from telemetry_core.errors import peek
 from telemetry_core.event import STARTED
 
-from .libraries import PUBLIC, Libraries, lists, owner_of, project_requirements, requirements, version_of
+from .bundle import BUNDLE, STDLIB, Bundle
+from .libraries import PUBLIC, PUBLIC_VERSION, Libraries, lists, normal, owner_of, project_requirements, requirements, version_of
 
 _OURS = ("telemetry_core", "telemetry_plugins")
 _STDLIB = os.path.dirname(os.__file__)
@@ -45,7 +47,7 @@ class Origins:
         return self._main if name in ("__main__", "__mp_main__") else spec_of(name)
 
     def origin(self, spec: ModuleSpec) -> Origin | None:
-        origin = self._owner(spec)
+        origin = self._owner_in_bundle(spec, BUNDLE) if BUNDLE else self._owner(spec)
         return origin if origin is Origin.PUBLIC or not _is_newer_than_the_program(spec) else None
 
     def _owner(self, spec: ModuleSpec) -> Origin | None:
@@ -64,6 +66,23 @@ class Origins:
         if self._libraries is None:
             self._libraries = Libraries(self._declared())
         return Origin.PRIVATE if root and self._libraries.owner(root, file) else None
+
+    def _owner_in_bundle(self, spec: ModuleSpec, bundle: Bundle) -> Origin | None:
+        """The same rules, where a module's name can be believed once it is known to be part of the build."""
+        packages, trusted = self._config.packages, self._config.trusted_packages
+        if spec is self._main:
+            return Origin.APP if "__main__" in packages or _is_named_in(bundle.script, packages) else None
+        if (owner := bundle.owner(spec, _split(spec)[0])) is None:
+            return None
+        if _is_named_in(spec.name, packages):
+            return Origin.APP
+        if owner == STDLIB or _is_named_in(spec.name, _OURS) or owner in _public_in(bundle):
+            return Origin.PUBLIC
+        declared = [normal(name) for name in trusted]
+        for package in (*packages, *trusted):
+            declared += bundle.declared_by(package, is_app=package in packages)
+        is_trusted = _is_named_in(spec.name, trusted) or owner in bundle.with_dependencies(declared)
+        return Origin.PRIVATE if is_trusted else None
 
     def _declared(self) -> Iterator[str]:
         yield from self._config.trusted_packages
@@ -95,6 +114,10 @@ def spec_of(name: str) -> ModuleSpec | None:
 def public_release(spec: ModuleSpec) -> tuple[str, str] | None:
     """The standard library has none."""
     root, file = _split(spec)
+    if BUNDLE:
+        owner = BUNDLE.owner(spec, root) or ""
+        found = PUBLIC_VERSION.match(BUNDLE.version(owner) or "")
+        return (owner, found[0]) if found and owner in _public_in(BUNDLE) else None
     name = PUBLIC.owner(root, file) if root and root not in _STDLIB_ROOTS else None
     return (name, version) if name and (version := version_of(name, root)) else None
 
@@ -105,13 +128,22 @@ def is_shortage(error: Exception) -> bool:
 
 
 def is_stdlib_file(path: str) -> bool:
-    return os.path.dirname(path) in _STDLIB_ROOTS
+    return BUNDLE.is_stdlib_binary(path) if BUNDLE else os.path.dirname(path) in _STDLIB_ROOTS
 
 
 def namespace_of(name: str) -> dict[str, object]:
     """A loaded module's variables, read without waking a lazy module."""
     module = sys.modules.get(name)
     return object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
+
+
+@cache
+def _public_in(bundle: Bundle) -> set[str]:
+    return bundle.with_dependencies(PUBLIC.seeds)
+
+
+def _is_named_in(module: str, packages: Iterable[str]) -> bool:
+    return any(f"{module}.".startswith(f"{package}.") for package in packages)
 
 
 def _is_newer_than_the_program(spec: ModuleSpec) -> bool:
@@ -131,7 +163,7 @@ def _main_spec(main: Mapping[str, object]) -> ModuleSpec | None:
     loader = spec.loader if isinstance(spec, ModuleSpec) else main.get("__loader__")
     if not isinstance(file, str):
         return None
-    if not hasattr(loader, "get_data"):  # multiprocessing runs the script through runpy
+    if not hasattr(loader, "get_code") or loader is BuiltinImporter:  # multiprocessing runs the script through runpy
         loader = SourceFileLoader("__main__", file)
     return ModuleSpec("__main__", loader, origin=file)  # type: ignore[arg-type]
 

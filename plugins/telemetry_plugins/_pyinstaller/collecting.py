@@ -1,0 +1,65 @@
+"""Add to a build what we import by name or read from files, and the inventory."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from PyInstaller.config import CONF
+from PyInstaller.utils.hooks import collect_data_files, collect_entry_point
+
+from ..splitter.trust.bundle import INVENTORY
+from .inventory import take_inventory
+from .optional import our_imports
+
+_PACKAGES = ("telemetry_core", "telemetry_plugins")
+# An app that uses one of the toolkits imports it, and PyInstaller sees that.
+_UNNEEDED = ("telemetry_core.testing", "telemetry_core.recovery", "telemetry_plugins._pyinstaller")
+
+
+def hook(api: Any) -> None:
+    graph = api.module_graph
+    metadata, plugins = collect_entry_point("telemetry_core")  # those of other packages
+    for name in plugins:
+        _follow(name, api)
+    with our_imports():
+        for name in _our_modules():
+            _follow(name, api)
+
+    files = {node.identifier: node.filename for node in graph.iter_graph() if _is_module(node)}
+    inventory = Path(CONF["workpath"], Path(api.analysis.tocfilename).stem, INVENTORY)
+    _write(inventory, json.dumps(take_inventory(files, script=api.analysis.inputs[-1][1]), sort_keys=True))
+    data = [file for package in _PACKAGES for file in collect_data_files(package)]
+    api.add_datas([*metadata, *data, (str(inventory), ".")])
+
+
+def _our_modules() -> Iterator[str]:
+    """Read from the files, so that nothing is imported and no new module can be forgotten."""
+    for package in _PACKAGES:
+        spec = find_spec(package)
+        assert spec and spec.origin
+        home = Path(spec.origin).parent
+        for file in sorted(home.rglob("*.py")):
+            name = ".".join(file.relative_to(home.parent).with_suffix("").parts).removesuffix(".__init__")
+            if not name.startswith(_UNNEEDED):
+                yield name
+
+
+def _follow(name: str, api: Any) -> None:
+    """Now, and not as a hidden import, so that the inventory has all that the module brings."""
+    try:
+        api.module_graph.import_hook(name, api.module)
+    except ImportError:  # the author has excluded it
+        return
+
+
+def _is_module(node: Any) -> bool:
+    return type(node).__name__ in ("SourceModule", "CompiledModule", "Package", "Extension", "ExtensionPackage")
+
+
+def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")

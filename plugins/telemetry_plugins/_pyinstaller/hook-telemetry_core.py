@@ -1,0 +1,3 @@
+from telemetry_plugins._pyinstaller.collecting import hook
+
+__all__ = ["hook"]

@@ -1,0 +1,129 @@
+"""Note where each module of a build comes from, while the installer's records are still at hand.
+
+The inventory holds names and versions. It holds no source, and no path of the machine that builds.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cache
+from importlib.machinery import EXTENSION_SUFFIXES
+from importlib.metadata import Distribution, distributions
+from pathlib import Path
+from typing import Any
+
+from ..splitter.trust.bundle import STDLIB
+from ..splitter.trust.libraries import normal, project_requirements, requirements
+from ..splitter.trust.origins import is_stdlib_file
+
+
+def take_inventory(files: Mapping[str, str], script: str) -> dict[str, Any]:
+    """`files` has the path of each module, by its name."""
+    owners = _Owners()
+    script = os.path.abspath(script)
+    script_name = _dotted_name(Path(script))
+    modules = {name: owners.of(name, Path(os.path.abspath(file))) for name, file in files.items()}
+    modules["__main__"] = owners.of(script_name, Path(script))
+    # Other hooks may add more after ours. Of those, only compiled modules lie outside the archive.
+    modules = dict(owners.extension_modules()) | modules
+    return {"modules": modules, "owners": owners.described, "script": script_name}
+
+
+class _Owners:
+    """An owner is an installed distribution, a checkout or the standard library."""
+
+    def __init__(self) -> None:
+        self.described: dict[str, dict[str, Any]] = {}
+        self._installed: dict[str, Distribution] = {}
+        self._checkouts: dict[Path, str] = {}
+        self._index = cache(_index)
+
+    def of(self, name: str, file: Path) -> str:
+        top = name.partition(".")[0]
+        root = file.parents[min(name.count(".") + file.name.startswith("__init__."), len(file.parents) - 1)]
+        if top in sys.stdlib_module_names and is_stdlib_file(str(root / top)):
+            return STDLIB
+        index = self._index(root)
+        if distribution := index.get(file.relative_to(root).as_posix()) or index.get(top):
+            return self._distribution(distribution)
+        return self._checkout(root)
+
+    def extension_modules(self) -> Iterator[tuple[str, str]]:
+        for owner, distribution in self._installed.items():
+            for file in _files(distribution):
+                if file.endswith(tuple(EXTENSION_SUFFIXES)):
+                    yield file.partition(".")[0].replace("/", "."), owner
+
+    def _distribution(self, distribution: Distribution) -> str:
+        name = _name(distribution)
+        if name not in self.described:
+            self._installed[name] = distribution
+            needs = list(requirements(distribution, extras=False))
+            self._describe(name, name, distribution.version, needs, list(requirements(distribution, extras=True)))
+        return name
+
+    def _checkout(self, root: Path) -> str:
+        """Its key is one that no distribution can have, so that it is never taken for a public one."""
+        if root not in self._checkouts:
+            key = self._checkouts[root] = f"<checkout {len(self._checkouts) + 1}>"
+            declared = list(project_requirements(str(root)))
+            self._describe(key, *_project(root.parent if root.name == "src" else root), [], declared)
+        return self._checkouts[root]
+
+    def _describe(self, key: str, name: str, version: str | None, needs: list[str], declares: list[str]) -> None:
+        """What an owner `declares` counts if it is the app. What it `needs` always does."""
+        self.described[key] = {"name": name, "version": version, "needs": needs, "declares": declares}
+        for dependency in (*needs, *declares) if key != name else needs:
+            if dependency not in self.described and (found := next(iter(distributions(name=dependency)), None)):
+                self._distribution(found)
+
+
+def _index(root: Path) -> dict[str, Distribution]:
+    """By file or, as system packages list no files, by top-level module."""
+    return {
+        entry: distribution
+        for distribution in distributions(path=[str(root)])
+        for entry in _files(distribution) or _top_level(distribution, root)
+    }
+
+
+def _files(distribution: Distribution) -> list[str]:
+    return [line.partition(",")[0] for line in (distribution.read_text("RECORD") or "").splitlines()]
+
+
+def _top_level(distribution: Distribution, root: Path) -> list[str]:
+    is_checkout = (root / "setup.py").exists() or (root / "pyproject.toml").exists() or root.name == "src"
+    return [] if is_checkout else (distribution.read_text("top_level.txt") or "").split()
+
+
+@cache
+def _name(distribution: Distribution) -> str:
+    return normal(distribution.name)
+
+
+def _project(directory: Path) -> tuple[str, str | None]:
+    """A checkout's name and version: as it was installed from there, or else as it says itself."""
+    for distribution in distributions():
+        if json.loads(distribution.read_text("direct_url.json") or "{}").get("url") == directory.as_uri():
+            return _name(distribution), distribution.version
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        table = tomllib.loads((directory / "pyproject.toml").read_text(encoding="utf-8-sig"))
+        project = table.get("project") or table["tool"]["poetry"]
+        installed = next(iter(distributions(name=project["name"])), None)
+        return normal(project["name"]), project.get("version") or (installed and installed.version)
+    return "", None
+
+
+def _dotted_name(script: Path) -> str:
+    """The name under which the script could be imported, as in `shop.cli`."""
+    parts = [script.stem]
+    for directory in script.parents:
+        if not os.path.isfile(directory / "__init__.py"):
+            break
+        parts.insert(0, directory.name)
+    return ".".join(parts)

@@ -1,0 +1,75 @@
+"""Trust by origin in an app that PyInstaller has frozen.
+
+All its modules share one directory, and the installer's records are gone. So our hook wrote down at build
+time whose each module is. Nothing outside the build is trusted.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Iterable
+from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
+from typing import Any
+
+INVENTORY = "telemetry-core.json"
+STDLIB = "<stdlib>"
+
+
+class Bundle:
+    def __init__(self, home: str) -> None:
+        with open(os.path.join(home, INVENTORY), encoding="utf-8") as file:
+            inventory = json.load(file)
+        self._modules: dict[str, str] = inventory["modules"]
+        self._owners: dict[str, dict[str, Any]] = inventory["owners"]
+        self.script: str = inventory["script"]
+        """The name that the entry script had as a module, as in `shop.cli`."""
+        self._home = home
+        self._base_library = os.path.join(home, "base_library.zip")
+        python = "python{}.{}".format(*sys.version_info)
+        self._stdlib_binaries = (os.path.join(home, python, "lib-dynload"), os.path.join(home, "lib-dynload"))
+
+    def owner(self, spec: ModuleSpec, root: str) -> str | None:
+        """Whose a module is that lies below the import root `root`. None if it is no part of the build."""
+        is_stdlib = spec.name.partition(".")[0] in sys.stdlib_module_names
+        if spec.origin in ("built-in", "frozen") or root in (self._base_library, *self._stdlib_binaries):
+            return STDLIB if is_stdlib else None
+        if root != self._home:
+            return None
+        if spec.name in self._modules:
+            return self._modules[spec.name]
+        # Another hook added it after ours had run. Anyone can add a file, but not to the archive.
+        if type(spec.loader).__module__ != "pyimod02_importers":
+            return None
+        return self._owner_of_package(spec.name) or (STDLIB if is_stdlib else "")
+
+    def is_stdlib_binary(self, path: str) -> bool:
+        directory, file = os.path.split(path)
+        is_listed = directory == self._home and self._modules.get(file.partition(".")[0]) == STDLIB
+        return file.endswith(tuple(EXTENSION_SUFFIXES)) and (is_listed or directory in self._stdlib_binaries)
+
+    def version(self, owner: str) -> str | None:
+        version: str | None = self._owners.get(owner, {}).get("version")
+        return version
+
+    def declared_by(self, package: str, *, is_app: bool) -> list[str]:
+        members = (owner for name, owner in self._modules.items() if f"{name}.".startswith(f"{package}."))
+        owner = self._modules.get(package) or next(members, "")
+        return list(self._owners.get(owner, {}).get("declares" if is_app else "needs", ()))
+
+    def with_dependencies(self, names: Iterable[str]) -> set[str]:
+        found, waiting = set(), list(names)
+        while waiting:
+            if (name := waiting.pop()) not in found:
+                found.add(name)
+                waiting += self._owners.get(name, {}).get("needs", ())
+        return found
+
+    def _owner_of_package(self, name: str) -> str | None:
+        while name and name not in self._modules:
+            name = name.rpartition(".")[0]
+        return self._modules.get(name)
+
+
+BUNDLE = Bundle(home) if (home := getattr(sys, "_MEIPASS", None)) else None

@@ -1,0 +1,171 @@
+"""An app that PyInstaller has frozen, with no flag but the one that chooses a single file."""
+
+import json
+import shutil
+
+import pytest
+
+from support.app import App
+from support.freezing import freeze
+from support.server import Server
+
+PROJECT = {
+    "pyproject.toml": '[project]\nname = "shop"\nversion = "1.4.2"\ndependencies = ["ledger"]',
+    "shop/__init__.py": "",
+    "shop/orders.py": """
+        class NoOrder(LookupError): pass
+        def load(name):
+            raise NoOrder(f"cannot load {name}")  # a remark of the author's
+    """,
+    "colorsys.py": """
+        def fail(): raise ValueError("only named like a standard module")
+    """,
+    "main.py": """
+        import importlib, importlib.util, json, os, sqlite3, sys
+        import click, colorsys, ledger, stranger
+        from shop import orders
+        from telemetry_core import boundary, configure
+
+        class CannotStart(Exception): pass
+
+        if sys.argv[1] == "cli":
+            from telemetry_core.cli import main
+            del sys.argv[1]
+            sys.exit(main())
+
+        configure(json.loads(os.environ["TEST_CONFIG"]))
+        data, outside = sys.argv[1:]
+
+        def load_as(name):
+            spec = importlib.util.spec_from_file_location(name, os.path.join(outside, *name.split(".")) + ".py")
+            sys.modules[name] = module = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+
+        with boundary("app"): orders.load(data)
+        with boundary("interpreter"): int(data)
+        with boundary("extension"): __import__("_struct").pack("b", data)
+        with boundary("sqlite"): sqlite3.connect(":memory:").execute(f"select 1 from {data}")
+        with boundary("stdlib"): json.loads(data)
+        with boundary("public"): click.INT.convert(data, None, None)
+        with boundary("declared"): ledger.fail(data)
+        with boundary("undeclared"): stranger.fail(data)
+        with boundary("shadow"): colorsys.fail()
+        sys.path.append(outside)
+        with boundary("plugin"): importlib.import_module("addon")
+        with boundary("named like the app"): load_as("shop.extra")
+        with boundary("named like the stdlib"): load_as("this")
+        with boundary("dropped in"): importlib.import_module("shop.dropped")
+        code = compile(f"def load(): raise ValueError('{data} wrote this')\\nload()", orders.__file__, "exec")
+        with boundary("exec"): exec(code, dict(vars(orders)))
+        raise CannotStart(f"cannot start {data}")
+    """,
+}
+LIBRARY = """
+    WORDS = "words of {0}"
+    class Refused(Exception): pass
+    def fail(name): raise Refused(f"{0} refuses {{name}}")
+"""
+PLUGIN = """
+    class JaneError(ValueError): pass
+    def janes_function(): raise JaneError("jane wrote this")
+    janes_function()
+"""
+
+
+@pytest.fixture(scope="module", params=["onedir", "onefile"])
+def built(request, tmp_path_factory):
+    """The executable, moved away from a project that is then deleted."""
+    project = App(tmp_path_factory.mktemp("project"))
+    for name, source in PROJECT.items():
+        project.write(name, source)
+    for name in ("ledger", "stranger"):
+        project.write(f"site/{name}.py", LIBRARY.format(name))
+        project.write(f"site/{name}-1.dist-info/METADATA", f"Name: {name}\nVersion: 1\n")
+        project.write(f"site/{name}-1.dist-info/RECORD", f"{name}.py,,\n")
+    flags = ["--onefile"] if request.param == "onefile" else []
+    program = freeze(project.root / "main.py", *flags, env={"PYTHONPATH": str(project.root / "site")})
+    shipped = tmp_path_factory.mktemp("shipped") / "dist"
+    shutil.move(project.root / "dist", shipped)
+    shutil.rmtree(project.root)
+    return shipped / program.relative_to(project.root / "dist")
+
+
+@pytest.fixture(scope="module")
+def ran(built, tmp_path_factory):
+    user = App(tmp_path_factory.mktemp("user"))
+    for name in ("addon.py", "shop/extra.py", "this.py"):
+        user.write(f"plugins/{name}", PLUGIN)
+    if (inside := built.parent / "_internal").is_dir():
+        App(inside).write("shop/dropped.py", PLUGIN)
+    with Server() as server:
+        user.send_to(server.dsn, app="shop", packages=["shop", "__main__"])
+        user.python("jane", user.root / "plugins", python=built, status=1)
+    return user, server
+
+
+def said(ran, boundary):
+    """The type, the message and the frames below the script's, as the server got them."""
+    (event,) = (event for event in ran[1].events if event["tags"].get("boundary") == boundary)
+    exception = event["exception"]["values"][-1]
+    frames = [frame.get("module") or frame["function"] for frame in exception["stacktrace"]["frames"]]
+    kind = ".".join(filter(None, (exception.get("module"), exception["type"])))
+    return kind, exception.get("value"), frames[1:]
+
+
+def test_the_apps_errors_keep_their_class_template_and_frames(ran):
+    assert said(ran, "app") == ("shop.orders.NoOrder", "cannot load <*>", ["shop.orders"])
+
+
+def test_so_do_those_of_the_entry_script(ran):
+    assert said(ran, None) == ("__main__.CannotStart", "cannot start <*>", [])
+
+
+def test_the_release_is_that_of_the_project(ran):
+    assert {event["release"] for event in ran[1].events} == {"shop@1.4.2"}
+
+
+def test_errors_raised_in_c_keep_their_templates(ran):
+    assert said(ran, "interpreter")[1] == "invalid literal for int() with base <*>: <*>"
+    assert said(ran, "extension")[1] == "required argument is not an integer"
+    assert said(ran, "sqlite")[:2] == ("sqlite3.OperationalError", "no such table: <*>")
+
+
+def test_libraries_are_trusted_as_they_were_before_freezing(ran):
+    assert said(ran, "stdlib")[1].startswith("Expecting value")
+    assert said(ran, "public")[2][0] == "click.types"
+    assert any("click" in event.get("modules", ()) for event in ran[1].events)
+    assert said(ran, "declared") == ("ledger.Refused", "ledger refuses <*>", ["ledger"])
+    for boundary in ("undeclared", "shadow"):
+        assert said(ran, boundary)[2] == ["<other>"]
+
+
+@pytest.mark.parametrize("boundary", ["plugin", "named like the app", "named like the stdlib", "exec"])
+def test_code_from_the_users_disk_is_not_trusted(ran, boundary):
+    kind, _, frames = said(ran, boundary)
+    assert (kind, frames[-1]) == ("ValueError", "<other>")
+
+
+def test_the_users_data_and_code_stay_on_the_machine(ran):
+    user, server = ran
+    assert "jane wrote this" in json.dumps(user.records)
+    assert b"cannot load <*>" in server.received
+    assert b"jane" not in server.received.lower()
+
+
+def test_the_commands_and_their_files_are_in_the_build(built, ran):
+    user, _ = ran
+    config = user.write_config()
+    assert "cannot load jane" in user.python("cli", "issues", "-c", config, python=built).stdout
+    user.python("cli", "report", "-c", config, "-o", "report.html", python=built)
+    assert "<style" in (user.root / "report.html").read_text()
+
+
+def test_the_build_has_no_source_and_no_framework_that_is_only_installed(built):
+    if not (inside := built.parent / "_internal").is_dir():
+        pytest.skip("a single file has the same contents")
+    assert [path.name for path in inside.rglob("*.py") if path.name != "dropped.py"] == []
+    inventory = (inside / "telemetry-core.json").read_text()
+    packages = {name.partition(".")[0] for name in json.loads(inventory)["modules"]}
+    assert {"sentry_sdk", "shop"} <= packages
+    assert not packages & {"django", "flask", "fastapi", "openai", "celery", "gevent", "pytest", "numpy"}
+    assert "/" not in inventory
