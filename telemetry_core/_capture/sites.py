@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _MAX_REMEMBERED_FRAMES = 20_000
+_LINE_ZERO = -1  # no instruction has an offset below this one
 
 
 class Frame:
@@ -29,7 +30,12 @@ class Frame:
         self.path = clean(code.co_filename, SHORT)
         self.function = clean(code.co_qualname, SHORT)
         lines = (line for start, end, line in code.co_lines() if start <= offset < end)
-        self.line = next(lines, None) or code.co_firstlineno
+        self.line = _LINE_ZERO - offset if self.is_line_only else next(lines, None) or code.co_firstlineno
+
+    @property
+    def is_line_only(self) -> bool:
+        """Whether Nuitka compiled it. Then its code is a stand-in, and its offset stands for its line."""
+        return self.offset < _LINE_ZERO
 
     def __repr__(self) -> str:
         return f"<Frame {self.path}:{self.line} in {self.function}>"
@@ -65,14 +71,14 @@ def call_site(caller: FrameType | None, depth: int) -> Site:
     """The innermost `depth` frames of the stack that ends in `caller`."""
     if caller is None:
         return NOWHERE
-    key: tuple[int, ...] = id(caller.f_code), caller.f_lasti
+    key: tuple[int, ...] = id(caller.f_code), caller.f_lasti or _offset(caller)
     frame: FrameType | None = caller
     while len(key) < 2 * depth and frame and (frame := frame.f_back):
-        key += id(frame.f_code), frame.f_lasti
+        key += id(frame.f_code), frame.f_lasti or _offset(frame)
     if (site := _sites.get(key)) is None:
-        places = [(caller, caller.f_lasti)]
+        places = [(caller, _offset(caller))]
         while len(places) < depth and (frame := places[-1][0].f_back):
-            places.append((frame, frame.f_lasti))
+            places.append((frame, _offset(frame)))
         site = _remember(key, Site(_stack(places[::-1])))
     return site
 
@@ -87,13 +93,15 @@ def raise_site(cls: type, traceback: TracebackType | None, limit: int) -> Site:
     """The frames of a traceback. Past `limit`, those in the middle are left out."""
     ids, entry = [id(cls)], traceback
     while entry is not None:
-        ids.append(id(entry.tb_frame.f_code) + entry.tb_lasti)  # an address inside the code object
+        # An address inside the code object or, for compiled code, the line above all addresses.
+        offset = entry.tb_lasti
+        ids.append(id(entry.tb_frame.f_code) + (offset if offset >= 0 else (entry.tb_lineno or 0) << 64))
         entry = entry.tb_next
     key = tuple(ids)
     if len(key) > limit + 1 or (site := _sites.get(key)) is None:
         places = []
         while traceback is not None:
-            places.append((traceback.tb_frame, traceback.tb_lasti))
+            places.append((traceback.tb_frame, _offset(traceback.tb_frame, traceback)))
             traceback = traceback.tb_next
         if (cut := len(places) - limit) > 0:
             return Site(_stack(places[: limit // 2] + places[limit // 2 + cut :]), cls, cut)
@@ -107,6 +115,13 @@ def module_name(module_globals: dict[str, Any]) -> str:
     if name not in ("__main__", "__mp_main__"):
         name = getattr(module_globals.get("__spec__"), "name", name)
     return name if type(name) is str else ""
+
+
+def _offset(frame: FrameType, entry: TracebackType | None = None) -> int:
+    """Where a frame stands, or stood when it was entered in a traceback. Nuitka's frames know only lines."""
+    if type(frame).__name__ == "compiled_frame":
+        return _LINE_ZERO - (entry.tb_lineno if entry else frame.f_lineno)
+    return entry.tb_lasti if entry else frame.f_lasti
 
 
 def _stack(places: list[tuple[FrameType, int]]) -> Stack:

@@ -1,4 +1,7 @@
-"""Which events are the same bug. Lines and data play no part. When in doubt, two events are two bugs."""
+"""Which events are the same bug. Data plays no part, nor do lines where there is bytecode.
+
+When in doubt, two events are two bugs.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Tell the statements of a function apart, without their lines and without the source.
+"""Tell the statements of a function apart, without the source and, given bytecode, without their lines.
 
 A short secret could be guessed from its hash, so a literal takes part only if it leaves anyway.
 """
@@ -21,6 +21,8 @@ Point = tuple[int, int]
 
 def statement_key(frame: Frame, message: str) -> tuple[list[str], int]:
     """What the failing step spells, and how many steps before it in the function spell the same."""
+    if frame.is_line_only:  # counted from the function's start, so that an edit above it changes nothing
+        return [], frame.line - frame.code.co_firstlineno
     steps = _steps(frame.code, id(frame.code))
     if (failing := max((s for s in steps if s.offset <= frame.offset), key=_offset, default=None)) is None:
         return [], 0

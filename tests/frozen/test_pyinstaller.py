@@ -17,12 +17,12 @@ PROJECT = {
         def load(name):
             raise NoOrder(f"cannot load {name}")  # a remark of the author's
     """,
-    "colorsys.py": """
+    "sched.py": """
         def fail(): raise ValueError("only named like a standard module")
     """,
     "main.py": """
         import importlib, importlib.util, json, os, sqlite3, sys
-        import click, colorsys, ledger, stranger
+        import click, sched, ledger, stranger
         from shop import orders
         from telemetry_core import boundary, configure
 
@@ -49,7 +49,7 @@ PROJECT = {
         with boundary("public"): click.INT.convert(data, None, None)
         with boundary("declared"): ledger.fail(data)
         with boundary("undeclared"): stranger.fail(data)
-        with boundary("shadow"): colorsys.fail()
+        with boundary("shadow"): sched.fail()
         sys.path.append(outside)
         with boundary("plugin"): importlib.import_module("addon")
         with boundary("named like the app"): load_as("shop.extra")

@@ -1,7 +1,9 @@
 """Freeze a script as its author would."""
 
+import os
 import subprocess
 import sys
+import sysconfig
 
 from .app import clean_environment
 
@@ -15,3 +17,13 @@ def freeze(script, *flags, env=None):
     built = script.parent / "dist" / script.stem
     name = script.stem + (".exe" if sys.platform == "win32" else "")
     return built / name if built.is_dir() else built.with_name(name)
+
+
+def compile_with_nuitka(script, *flags):
+    """Make a standalone build in the script's directory, and give the path of the executable."""
+    command = [sys.executable, "-m", "nuitka", "--mode=standalone", "--lto=no", *flags, script.name]
+    path = os.pathsep.join((sysconfig.get_path("scripts"), os.environ["PATH"]))  # for patchelf
+    environment = clean_environment() | {"PATH": path, "CCFLAGS": "-O0"}  # optimising only costs time
+    done = subprocess.run(command, cwd=script.parent, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return script.with_suffix(".dist") / f"{script.stem}.bin"

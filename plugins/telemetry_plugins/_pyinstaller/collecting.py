@@ -57,7 +57,13 @@ def _follow(name: str, api: Any) -> None:
 
 
 def _is_module(node: Any) -> bool:
-    return type(node).__name__ in ("SourceModule", "CompiledModule", "Package", "Extension", "ExtensionPackage")
+    return type(node).__name__ in (
+        "SourceModule",
+        "CompiledModule",
+        "Package",
+        "Extension",
+        "ExtensionPackage",
+    )
 
 
 def _write(path: Path, text: str) -> None:

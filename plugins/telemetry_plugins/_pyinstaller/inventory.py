@@ -64,7 +64,9 @@ class _Owners:
         if name not in self.described:
             self._installed[name] = distribution
             needs = list(requirements(distribution, extras=False))
-            self._describe(name, name, distribution.version, needs, list(requirements(distribution, extras=True)))
+            self._describe(
+                name, name, distribution.version, needs, list(requirements(distribution, extras=True))
+            )
         return name
 
     def _checkout(self, root: Path) -> str:
@@ -75,11 +77,15 @@ class _Owners:
             self._describe(key, *_project(root.parent if root.name == "src" else root), [], declared)
         return self._checkouts[root]
 
-    def _describe(self, key: str, name: str, version: str | None, needs: list[str], declares: list[str]) -> None:
+    def _describe(
+        self, key: str, name: str, version: str | None, needs: list[str], declares: list[str]
+    ) -> None:
         """What an owner `declares` counts if it is the app. What it `needs` always does."""
         self.described[key] = {"name": name, "version": version, "needs": needs, "declares": declares}
         for dependency in (*needs, *declares) if key != name else needs:
-            if dependency not in self.described and (found := next(iter(distributions(name=dependency)), None)):
+            if dependency not in self.described and (
+                found := next(iter(distributions(name=dependency)), None)
+            ):
                 self._distribution(found)
 
 

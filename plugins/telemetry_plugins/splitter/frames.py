@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from functools import lru_cache
+from importlib.machinery import ModuleSpec
 from itertools import islice
 
 from telemetry_core.event import Frame
 from telemetry_core.sinks import OTHER_FRAME, ProgramText, SafeFrame
 
 from .code_line import code_line
-from .trust import Module, Origin, Place, Source, Trust, compiled_names, is_shortage
+from .trust import Origin, Place, Source, Trust, compiled_names, is_programs_frame, is_shortage
 
 _STACK_NEEDED = 300  # for the deepest statement that is written out
 
@@ -28,10 +29,15 @@ class Frames:
         module, in_app = place.module, place.module.origin is Origin.APP
         statement = self._statement(place, frame.line) if in_app and self._shows_source else None
         names = ProgramText(module.name), ProgramText(place.code.co_qualname)
-        return SafeFrame(*names, frame.line, in_app, ProgramText(_filename(module)), _optional(statement))
+        return SafeFrame(
+            *names, frame.line, in_app, ProgramText(_filename(module.spec)), _optional(statement)
+        )
 
     def _compiled(self, frame: Frame) -> SafeFrame:
         origin = self._trust.origin(frame.module)
+        if (spec := self._trust.embedded(frame.module)) and is_programs_frame(frame):
+            names = ProgramText(spec.name), ProgramText(frame.code.co_qualname)
+            return SafeFrame(*names, frame.line, origin is Origin.APP, ProgramText(_filename(spec)))
         spec = self._trust.spec(frame.module) if origin else None
         if spec is None or (found := compiled_names(frame.code, spec)) is None:
             return OTHER_FRAME
@@ -57,12 +63,12 @@ class Frames:
         return None
 
 
-def _filename(module: Module) -> str:
+def _filename(spec: ModuleSpec) -> str:
     """Spelled from the module's name, so that it holds no directory of this machine."""
-    if module.name == "__main__":
-        return os.path.basename(module.spec.origin or module.name)
-    is_package = module.spec.submodule_search_locations is not None
-    return module.name.replace(".", "/") + ("/__init__.py" if is_package else ".py")
+    if spec.name == "__main__":
+        return os.path.basename(spec.origin or spec.name)
+    is_package = spec.submodule_search_locations is not None
+    return spec.name.replace(".", "/") + ("/__init__.py" if is_package else ".py")
 
 
 def _optional(text: str | None) -> ProgramText | None:

@@ -1,12 +1,14 @@
 """Whose code is this? `origins` and `libraries` judge a file, and `identity` proves that it is what ran.
 
-`bundle` stands in for the installer's records in a frozen app.
+`bundle` stands in for the installer's records in a frozen app, and `nuitka` for the code of a compiled one.
 `source` proves the same of its text, and `extensions` of the names of compiled frames.
 """
 
 from .extensions import compiled_names
+from .files import is_shortage
 from .identity import HEAP_TYPE, Module, Place, Trust, extension_modules
-from .origins import Origin, is_shortage, is_stdlib_file, namespace_of
+from .nuitka import is_programs_frame
+from .origins import Origin, is_stdlib_file, namespace_of
 from .source import Source
 
 __all__ = [
@@ -18,6 +20,7 @@ __all__ = [
     "Trust",
     "compiled_names",
     "extension_modules",
+    "is_programs_frame",
     "is_shortage",
     "is_stdlib_file",
     "namespace_of",

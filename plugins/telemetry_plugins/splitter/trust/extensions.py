@@ -5,13 +5,12 @@ They have no code to compare. Their names are trusted if the binary of a trusted
 
 from __future__ import annotations
 
-import mmap
 import re
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
 from types import CodeType
 
+from .files import file_holds
 from .identity import extension_modules
-from .origins import is_shortage
 
 # Cython can be built to add the line of its C file, as in "lxml.etree.parse (etree.c:120)".
 _FUNCTION = re.compile(r"((?:init )?[\w.]+|<module>|<lambda>)(?: \(.*:\d+\))?")
@@ -42,10 +41,4 @@ def _binaries(path: str) -> list[str]:
 
 def _holds(path: str, constant: str) -> bool:
     """A linker may store one constant as the end of another, so only its end can be checked."""
-    try:
-        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as binary:
-            return binary.find(constant.encode() + b"\0") >= 0
-    except (OSError, ValueError) as error:
-        if is_shortage(error):
-            raise
-        return False
+    return file_holds(path, constant.encode() + b"\0")

@@ -16,8 +16,10 @@ from typing import Any, NamedTuple
 from telemetry_core.config import Config
 from telemetry_core.event import Frame
 
+from . import nuitka
 from .compiling import nested_in, quiet_compiler
-from .origins import Origin, Origins, is_shortage, namespace_of, public_release
+from .files import is_shortage
+from .origins import Origin, Origins, namespace_of, public_release
 
 HEAP_TYPE = 1 << 9  # the flag of a class that was made at run time
 _EXTENSIONS = tuple(EXTENSION_SUFFIXES)
@@ -87,6 +89,8 @@ class Trust:
         if (body := self.class_body(cls)) is not None:
             module, name = body
             return f"{module.name if cls.__module__.endswith('main__') else cls.__module__}.{name}"
+        if self._is_embedded(cls):
+            return f"{cls.__module__}.{cls.__qualname__}"
         if self._is_compiled(cls):
             return (
                 f"{cls.__module__}.{cls.__qualname__}" if self.is_module(cls.__module__) else cls.__qualname__
@@ -111,6 +115,15 @@ class Trust:
                 if module is not None and name in module.by_qualname:
                     return module, name
         return None
+
+    def embedded(self, name: str) -> ModuleSpec | None:
+        """The spec of a trusted module that Nuitka has put into the executable."""
+        spec = self._origins.spec(name)
+        return spec if spec and nuitka.is_embedded(spec) and self.origin(name) else None
+
+    def _is_embedded(self, cls: type) -> bool:
+        in_program = type(cls.__module__) is str and self.embedded(cls.__module__) is not None
+        return in_program and _is_bound_to_its_name(cls) and nuitka.holds_name(cls.__qualname__)
 
     def _is_compiled(self, cls: type) -> bool:
         """Whether a trusted extension module offers the class."""

@@ -10,18 +10,27 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum, auto
-from errno import EMFILE, ENFILE
 from functools import cache
-from importlib.machinery import BuiltinImporter, ModuleSpec, PathFinder, SourceFileLoader
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import find_spec
 from types import ModuleType
 
 from telemetry_core.config import Config
-from telemetry_core.errors import peek
 from telemetry_core.event import STARTED
 
+from . import nuitka
 from .bundle import BUNDLE, STDLIB, Bundle
-from .libraries import PUBLIC, PUBLIC_VERSION, Libraries, lists, normal, owner_of, project_requirements, requirements, version_of
+from .libraries import (
+    PUBLIC,
+    PUBLIC_VERSION,
+    Libraries,
+    lists,
+    normal,
+    owner_of,
+    project_requirements,
+    requirements,
+    version_of,
+)
 
 _OURS = ("telemetry_core", "telemetry_plugins")
 _STDLIB = os.path.dirname(os.__file__)
@@ -47,7 +56,12 @@ class Origins:
         return self._main if name in ("__main__", "__mp_main__") else spec_of(name)
 
     def origin(self, spec: ModuleSpec) -> Origin | None:
-        origin = self._owner_in_bundle(spec, BUNDLE) if BUNDLE else self._owner(spec)
+        if BUNDLE:
+            origin = self._owner_in_bundle(spec, BUNDLE)
+        elif nuitka.is_embedded(spec) or (nuitka.IS_STANDALONE and spec.origin not in ("built-in", "frozen")):
+            origin = self._owner_in_executable(spec)
+        else:
+            origin = self._owner(spec)
         return origin if origin is Origin.PUBLIC or not _is_newer_than_the_program(spec) else None
 
     def _owner(self, spec: ModuleSpec) -> Origin | None:
@@ -82,6 +96,18 @@ class Origins:
         for package in (*packages, *trusted):
             declared += bundle.declared_by(package, is_app=package in packages)
         is_trusted = _is_named_in(spec.name, trusted) or owner in bundle.with_dependencies(declared)
+        return Origin.PRIVATE if is_trusted else None
+
+    def _owner_in_executable(self, spec: ModuleSpec) -> Origin | None:
+        """Nuitka keeps no record of distributions, so a library is known by its name, and is never public."""
+        if not nuitka.is_embedded(spec):
+            return None
+        if _is_named_in(spec.name, self._config.packages):
+            return Origin.APP
+        top = spec.name.partition(".")[0]
+        if top in sys.stdlib_module_names or top in _OURS:
+            return Origin.PUBLIC
+        is_trusted = _is_named_in(spec.name, self._config.trusted_packages) or normal(top) in PUBLIC.seeds
         return Origin.PRIVATE if is_trusted else None
 
     def _declared(self) -> Iterator[str]:
@@ -122,11 +148,6 @@ def public_release(spec: ModuleSpec) -> tuple[str, str] | None:
     return (name, version) if name and (version := version_of(name, root)) else None
 
 
-def is_shortage(error: Exception) -> bool:
-    """Stack, memory or descriptors have run out. That passes, so it must not be cached as an answer."""
-    return isinstance(error, RecursionError | MemoryError) or peek(error, "errno") in (EMFILE, ENFILE)
-
-
 def is_stdlib_file(path: str) -> bool:
     return BUNDLE.is_stdlib_binary(path) if BUNDLE else os.path.dirname(path) in _STDLIB_ROOTS
 
@@ -163,7 +184,8 @@ def _main_spec(main: Mapping[str, object]) -> ModuleSpec | None:
     loader = spec.loader if isinstance(spec, ModuleSpec) else main.get("__loader__")
     if not isinstance(file, str):
         return None
-    if not hasattr(loader, "get_code") or loader is BuiltinImporter:  # multiprocessing runs the script through runpy
+    has_a_loader = hasattr(loader, "get_data") or BUNDLE is not None
+    if not has_a_loader:  # multiprocessing runs the script through runpy
         loader = SourceFileLoader("__main__", file)
     return ModuleSpec("__main__", loader, origin=file)  # type: ignore[arg-type]
 
