@@ -4,10 +4,12 @@ import json
 import shutil
 
 import pytest
+from PyInstaller.archive.readers import CArchiveReader
 
 from support.app import App
 from support.freezing import freeze
 from support.server import Server
+from telemetry_core._runtime.plugins import BUILT_IN
 
 PROJECT = {
     "pyproject.toml": '[project]\nname = "shop"\nversion = "1.4.2"\ndependencies = ["ledger"]',
@@ -37,7 +39,8 @@ PROJECT = {
         data, outside = sys.argv[1:]
 
         def load_as(name):
-            spec = importlib.util.spec_from_file_location(name, os.path.join(outside, *name.split(".")) + ".py")
+            path = os.path.join(outside, *name.split(".")) + ".py"
+            spec = importlib.util.spec_from_file_location(name, path)
             sys.modules[name] = module = importlib.util.module_from_spec(spec)
             spec.loader.exec_module(module)
 
@@ -145,6 +148,13 @@ def test_code_from_the_users_disk_is_not_trusted(ran, boundary):
     assert (kind, frames[-1]) == ("ValueError", "<other>")
 
 
+def test_nor_is_a_file_that_was_added_to_the_build(built, ran):
+    if not (built.parent / "_internal").is_dir():
+        pytest.skip("a single file has no directory to add to")
+    kind, _, frames = said(ran, "dropped in")
+    assert (kind, frames[-1]) == ("ValueError", "<other>")
+
+
 def test_the_users_data_and_code_stay_on_the_machine(ran):
     user, server = ran
     assert "jane wrote this" in json.dumps(user.records)
@@ -155,17 +165,32 @@ def test_the_users_data_and_code_stay_on_the_machine(ran):
 def test_the_commands_and_their_files_are_in_the_build(built, ran):
     user, _ = ran
     config = user.write_config()
-    assert "cannot load jane" in user.python("cli", "issues", "-c", config, python=built).stdout
-    user.python("cli", "report", "-c", config, "-o", "report.html", python=built)
+    assert "cannot load jane" in user.python("cli", "issues", "--config", config, python=built).stdout
+    assert (
+        "cannot start <*>"
+        in user.python("cli", "show", user.records[-1]["id"], "--config", config, python=built).stdout
+    )
+    user.python("cli", "report", "--config", config, "-o", "report.html", python=built)
     assert "<style" in (user.root / "report.html").read_text()
 
 
-def test_the_build_has_no_source_and_no_framework_that_is_only_installed(built):
-    if not (inside := built.parent / "_internal").is_dir():
-        pytest.skip("a single file has the same contents")
-    assert [path.name for path in inside.rglob("*.py") if path.name != "dropped.py"] == []
-    inventory = (inside / "telemetry-core.json").read_text()
-    packages = {name.partition(".")[0] for name in json.loads(inventory)["modules"]}
-    assert {"sentry_sdk", "shop"} <= packages
-    assert not packages & {"django", "flask", "fastapi", "openai", "celery", "gevent", "pytest", "numpy"}
-    assert "/" not in inventory
+def test_the_build_has_our_plugins_but_no_source_and_no_library_that_is_only_installed(built):
+    archive = CArchiveReader(str(built))
+    modules = set(archive.open_embedded_archive("PYZ.pyz").toc)
+    assert {target.partition(":")[0] for target in BUILT_IN.values()} <= modules
+    heavy = {
+        "celery",
+        "django",
+        "fastapi",
+        "flask",
+        "gevent",
+        "numpy",
+        "openai",
+        "pygments",
+        "pytest",
+        "typer",
+    }
+    assert not modules & heavy
+    files = [*archive.toc, *(path.name for path in built.parent.rglob("*"))]
+    assert "telemetry-core.json" in files
+    assert [name for name in files if name.endswith(".py") and name != "dropped.py"] == []

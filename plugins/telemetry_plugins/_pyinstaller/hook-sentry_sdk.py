@@ -1,3 +1,3 @@
-from telemetry_plugins._pyinstaller.optional import sentry_sdk_hook
+from telemetry_plugins._pyinstaller.optional import hook_for
 
-globals().update(sentry_sdk_hook())
+globals().update(hook_for("sentry_sdk", needs=["certifi", "urllib3"]))

@@ -1,3 +1,3 @@
-from telemetry_plugins._pyinstaller.collecting import hook
+from telemetry_plugins._pyinstaller.collecting import hook  # noqa: F401
 
-__all__ = ["hook"]
+excludedimports = ["typer"]  # an app that mounts our commands in Typer imports it itself

@@ -30,7 +30,7 @@ def take_inventory(files: Mapping[str, str], script: str) -> dict[str, Any]:
     modules = {name: owners.of(name, Path(os.path.abspath(file))) for name, file in files.items()}
     modules["__main__"] = owners.of(script_name, Path(script))
     # Other hooks may add more after ours. Of those, only compiled modules lie outside the archive.
-    modules = dict(owners.extension_modules()) | modules
+    modules = dict(owners.extension_modules(set(modules.values()))) | modules
     return {"modules": modules, "owners": owners.described, "script": script_name}
 
 
@@ -53,9 +53,9 @@ class _Owners:
             return self._distribution(distribution)
         return self._checkout(root)
 
-    def extension_modules(self) -> Iterator[tuple[str, str]]:
-        for owner, distribution in self._installed.items():
-            for file in _files(distribution):
+    def extension_modules(self, owners: set[str]) -> Iterator[tuple[str, str]]:
+        for owner in owners & self._installed.keys():
+            for file in _files(self._installed[owner]):
                 if file.endswith(tuple(EXTENSION_SUFFIXES)):
                     yield file.partition(".")[0].replace("/", "."), owner
 

@@ -1,7 +1,7 @@
 """Keep out of a build what our dependencies can use and we do not need.
 
 PyInstaller's usual hook for sentry-sdk collects its integrations, and with them every framework that is
-installed. We need only its DSN and envelope types. An app that imports sentry-sdk itself gets the usual hook.
+installed. rich brings IPython and Pygments. An app that imports either package itself gets the usual hook.
 """
 
 from __future__ import annotations
@@ -13,6 +13,8 @@ from contextlib import contextmanager
 from importlib.metadata import packages_distributions
 from importlib.resources import files
 from typing import Any
+
+from PyInstaller.utils.hooks import collect_submodules
 
 _is_our_import = False
 
@@ -28,15 +30,15 @@ def our_imports() -> Iterator[None]:
         _is_our_import = False
 
 
-def sentry_sdk_hook() -> dict[str, Any]:
-    """The variables of the hook."""
-    if _is_our_import:
-        return {"excludedimports": _all_but("sentry_sdk", "certifi", "urllib3")}
-    return _usual_hook("sentry_sdk")
-
-
-def _all_but(*needed: str) -> list[str]:
-    return sorted(packages_distributions().keys() - {*needed, *sys.stdlib_module_names})
+def hook_for(package: str, *, needs: list[str], hidden: str = "") -> dict[str, Any]:
+    """The variables of its hook. Our use of the package `needs` others, and a `hidden` part of its own."""
+    if not _is_our_import:
+        return _usual_hook(package)
+    unneeded = packages_distributions().keys() - {package, *needs, *sys.stdlib_module_names}
+    return {
+        "excludedimports": sorted(unneeded),
+        "hiddenimports": collect_submodules(hidden) if hidden else [],
+    }
 
 
 def _usual_hook(package: str) -> dict[str, Any]:

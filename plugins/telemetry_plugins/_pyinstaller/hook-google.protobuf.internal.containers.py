@@ -1,0 +1,1 @@
+excludedimports = ["numpy"]  # it is imported only by a method that numpy calls
