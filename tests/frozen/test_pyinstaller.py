@@ -10,6 +10,7 @@ from support.app import App
 from support.freezing import freeze
 from support.server import Server
 from telemetry_core._runtime.plugins import BUILT_IN
+from telemetry_plugins._pyinstaller.optional import hook_for
 
 PROJECT = {
     "pyproject.toml": '[project]\nname = "shop"\nversion = "1.4.2"\ndependencies = ["ledger"]',
@@ -165,7 +166,7 @@ def test_the_users_data_and_code_stay_on_the_machine(ran):
 def test_the_commands_and_their_files_are_in_the_build(built, ran):
     user, _ = ran
     config = user.write_config()
-    assert "cannot load jane" in user.python("cli", "issues", "--config", config, python=built).stdout
+    assert "cannot load <*>" in user.python("cli", "issues", "--config", config, python=built).stdout
     assert (
         "cannot start <*>"
         in user.python("cli", "show", user.records[-1]["id"], "--config", config, python=built).stdout
@@ -194,3 +195,26 @@ def test_the_build_has_our_plugins_but_no_source_and_no_library_that_is_only_ins
     files = [*archive.toc, *(path.name for path in built.parent.rglob("*"))]
     assert "telemetry-core.json" in files
     assert [name for name in files if name.endswith(".py") and name != "dropped.py"] == []
+
+
+def test_a_packages_own_script_needs_no_settings_and_can_use_opentelemetry(app, server):
+    app.write("pyproject.toml", '[project]\nname = "shop"\nversion = "2.0"')
+    app.write("src/shop/__init__.py", "def load(name): raise ValueError(f'cannot load {name}')")
+    script = """
+        import sys, shop, telemetry_core
+        telemetry_core.configure({"enable": ["otel"], "plugins": {"otel": {"endpoint": sys.argv[1]}}})
+        shop.load(sys.argv[2])
+    """
+    app.python(server.url, "jane", python=freeze(app.write("src/shop/__main__.py", script)), status=1)
+    app.directory = app.root / "xdg" / "shop"
+    safe = app.records[-1]["safe"]
+    assert (safe["app"], safe["version"]) == ("shop", "2.0")
+    assert [frame["module"] for frame in safe["exception"]["frames"]] == ["__main__", "shop"]
+    assert b"cannot load <*>" in server.received
+    assert b"jane" not in server.received
+
+
+def test_an_app_that_imports_sentry_sdk_itself_keeps_its_integrations():
+    hook = hook_for("sentry_sdk", needs=[])
+    assert "sentry_sdk.integrations.django" in hook["hiddenimports"]
+    assert "excludedimports" not in hook

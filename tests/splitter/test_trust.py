@@ -81,6 +81,18 @@ def test_an_app_without_sources_is_trusted(app):
     assert seen(app) == ("ValueError", "no sources in <*>", ["app"])
 
 
+def test_so_is_an_installed_one_with_its_dependencies_but_not_its_add_ons(app):
+    library(app, ["deep-lib"])
+    install(
+        app, "app", {"app/__init__.py": "import app.own", "app/own.py": "import app.addon"}, ["middle-ware"]
+    )
+    app.write("site/app/addon.py", "import middle")
+    app.python("-m", "compileall", "-b", "site")
+    for source in list(app.root.glob("site/**/*.py")):
+        source.unlink()
+    assert seen(app) == (*TRUSTED[:2], ["app", "app.own", "<other>", "middle", "deep"])
+
+
 @pytest.mark.parametrize(
     "write", ["shutil.copy('rule.txt', 'app/rule.py')", "shutil.copy2('rule.txt', 'app/rule.py')"]
 )

@@ -121,7 +121,7 @@ def _project(directory: Path) -> tuple[str, str | None]:
         table = tomllib.loads((directory / "pyproject.toml").read_text(encoding="utf-8-sig"))
         project = table.get("project") or table["tool"]["poetry"]
         installed = next(iter(distributions(name=project["name"])), None)
-        return normal(project["name"]), project.get("version") or (installed and installed.version)
+        return normal(project["name"]), project.get("version") or (installed.version if installed else None)
     return "", None
 
 
