@@ -5,6 +5,7 @@ many minutes.
 """
 
 import json
+from importlib.metadata import packages_distributions
 
 import pytest
 
@@ -18,12 +19,13 @@ FLAGS = [
     "--include-package-data=telemetry_core",
     "--include-package-data=telemetry_plugins",
     "--nofollow-import-to=telemetry_plugins._pyinstaller",
-    "--nofollow-import-to=sentry_sdk.integrations.*",
 ]
-AS_BYTECODE = ["telemetry_plugins", "sentry_sdk", "urllib3", "certifi", "msgspec", "pluggy", "platformdirs"]
+DEPENDENCIES = ["sentry_sdk", "urllib3", "certifi", "msgspec", "pluggy", "platformdirs", "typing_extensions"]
+AS_BYTECODE = [*DEPENDENCIES, "telemetry_plugins"]
 AS_BYTECODE += [f"telemetry_core.{name}" for name in ("_local", "_remote", "_privacy", "_runtime", "errors")]
-UNUSED = ["rich", "click", "attr", "attrs", "aiofiles", "opentelemetry", "google", "typer"]
+UNUSED = sorted(filter(str.isidentifier, packages_distributions().keys() - {*AS_BYTECODE, "telemetry_core"}))
 UNUSED += [f"telemetry_core.{name}" for name in ("_cli", "cli", "recovery", "retry", "testing")]
+UNUSED += ["sentry_sdk.integrations.*"]
 
 ORDERS = """\
 class NoOrder(LookupError): pass
@@ -106,7 +108,7 @@ def test_class_module_function_and_line_leave(ran):
     first, second, in_stdlib, *_ = failures(ran[1])
     assert first == ("NoOrder", "shop.orders", "Orders.load", 5)
     assert second == ("NoOrder", "shop.orders", "Orders.load", 6)
-    assert in_stdlib[:3] == ("JSONDecodeError", "json.decoder", "JSONDecoder.decode")
+    assert in_stdlib[:3] == ("JSONDecodeError", "json.decoder", "JSONDecoder.raw_decode")
 
 
 def test_each_bug_has_a_fingerprint_of_its_own_whatever_the_data(ran, built, tmp_path):
