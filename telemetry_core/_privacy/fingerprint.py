@@ -12,7 +12,7 @@ from hashlib import blake2b
 from .._capture import Frame, Stack
 from .program_text import Splitter
 from .safe_event import OTHER_FRAME, SafeException, SafeFrame
-from .statement import statement_key
+from .statement import line_key, statement_key
 
 _COMPREHENSION = re.compile(r"(<locals>\.)?<(listcomp|setcomp|dictcomp|genexpr)>\.?")
 
@@ -48,6 +48,8 @@ class Fingerprinter:
             return trusted and _function(trusted[-1][1])
         functions = dict.fromkeys(_function(safe) for _, safe in of_the_app)  # recursion counts once
         innermost, safe = of_the_app[-1]
+        if innermost.is_line_only:  # with the caller, as no message tells apart the calls of a `fail(text)`
+            return list(functions), _function(safe), [line_key(frame) for frame, _ in of_the_app[-2:]]
         return list(functions), _function(safe), statement_key(innermost, message or "")
 
     def _trusted(self, stack: Stack) -> Iterator[tuple[Frame, SafeFrame]]:

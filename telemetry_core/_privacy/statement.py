@@ -21,8 +21,6 @@ Point = tuple[int, int]
 
 def statement_key(frame: Frame, message: str) -> tuple[list[str], int]:
     """What the failing step spells, and how many steps before it in the function spell the same."""
-    if frame.is_line_only:  # counted from the function's start, so that an edit above it changes nothing
-        return [], frame.line - frame.code.co_firstlineno
     steps = _steps(frame.code, id(frame.code))
     if (failing := max((s for s in steps if s.offset <= frame.offset), key=_offset, default=None)) is None:
         return [], 0
@@ -36,6 +34,12 @@ def statement_key(frame: Frame, message: str) -> tuple[list[str], int]:
     words = spelled(*span)
     earlier = {_span(step) for step in steps if step.opname == failing.opname and _span(step) < span}
     return words, sum(spelled(*other) == words for other in earlier)
+
+
+def line_key(frame: Frame) -> int:
+    """Counted from the function's start, so that edits above it change nothing. Lambdas share a name."""
+    is_nameless = frame.code.co_name.startswith("<")
+    return frame.line if is_nameless else frame.line - frame.code.co_firstlineno
 
 
 @lru_cache(maxsize=64)

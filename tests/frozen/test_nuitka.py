@@ -55,6 +55,14 @@ def made_up():
     setattr(orders, data, type(data, (KeyError,), {"__module__": "shop.orders"}))
     raise getattr(orders, data)
 
+def fail(text):
+    raise OverflowError(text)
+
+def check(step):
+    if step == 0:
+        fail("too low")
+    fail("too high")
+
 def complain():
     log.error(f"first {data}")
     log.error(f"second {data}")
@@ -66,6 +74,8 @@ attempt(lambda: importlib.import_module(os.listdir(outside)[0].removesuffix(".py
 attempt(lambda: exec(code, vars(orders)))
 attempt(made_up)
 complain()
+for step in (0, 1):
+    attempt(lambda: check(step))
 """
 
 
@@ -113,14 +123,14 @@ def test_class_module_function_and_line_leave(ran):
 
 def test_each_bug_has_a_fingerprint_of_its_own_whatever_the_data(ran, built, tmp_path):
     fingerprints = {event["fingerprint"][0] for event in ran[1].events}
-    assert len(fingerprints) == 8
+    assert len(fingerprints) == 10
     _, again = run(built, tmp_path, "john_doe")
     assert {event["fingerprint"][0] for event in again.events} == fingerprints
 
 
 def test_the_users_data_and_code_stay_on_the_machine(ran):
     user, server = ran
-    *_, plugin, executed, made_up = failures(server)
+    plugin, executed, made_up = failures(server)[3:6]
     assert (plugin[2], executed[2], made_up[0]) == ("<other>", "<other>", "KeyError")
     assert "jane_roe" in json.dumps(user.records)
     assert b"Orders.load" in server.received

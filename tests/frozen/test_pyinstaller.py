@@ -25,7 +25,7 @@ PROJECT = {
     """,
     "main.py": """
         import importlib, importlib.util, json, os, sqlite3, sys
-        import click, sched, ledger, stranger
+        import click, orjson, sched, ledger, stranger
         from shop import orders
         from telemetry_core import boundary, configure
 
@@ -51,6 +51,7 @@ PROJECT = {
         with boundary("sqlite"): sqlite3.connect(":memory:").execute(f"select 1 from {data}")
         with boundary("stdlib"): json.loads(data)
         with boundary("public"): click.INT.convert(data, None, None)
+        with boundary("compiled library"): orjson.dumps({1: data})
         with boundary("declared"): ledger.fail(data)
         with boundary("undeclared"): stranger.fail(data)
         with boundary("shadow"): sched.fail()
@@ -131,6 +132,7 @@ def test_the_release_is_that_of_the_project(ran):
 def test_errors_raised_in_c_keep_their_templates(ran):
     assert said(ran, "interpreter")[1] == "invalid literal for int() with base <*>: <*>"
     assert said(ran, "extension")[1] == "required argument is not an integer"
+    assert said(ran, "compiled library")[1] == "Dict key must be str"
     assert said(ran, "sqlite")[:2] == ("sqlite3.OperationalError", "no such table: <*>")
 
 

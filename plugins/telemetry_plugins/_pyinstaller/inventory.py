@@ -9,7 +9,7 @@ import json
 import os
 import sys
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from importlib.machinery import EXTENSION_SUFFIXES
@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from ..splitter.trust.bundle import STDLIB
-from ..splitter.trust.libraries import normal, project_requirements, requirements
+from ..splitter.trust.libraries import binaries_in, normal, project_requirements, requirements
 from ..splitter.trust.origins import is_stdlib_file
 
 
@@ -30,7 +30,7 @@ def take_inventory(files: Mapping[str, str], script: str) -> dict[str, Any]:
     modules = {name: owners.of(name, Path(os.path.abspath(file))) for name, file in files.items()}
     modules["__main__"] = owners.of(script_name, Path(script))
     # Other hooks may add more after ours. Of those, only compiled modules lie outside the archive.
-    modules = dict(owners.extension_modules(set(modules.values()))) | modules
+    modules = owners.add_binaries(set(modules.values())) | modules
     return {"modules": modules, "owners": owners.described, "script": script_name}
 
 
@@ -53,11 +53,14 @@ class _Owners:
             return self._distribution(distribution)
         return self._checkout(root)
 
-    def extension_modules(self, owners: set[str]) -> Iterator[tuple[str, str]]:
+    def add_binaries(self, owners: set[str]) -> dict[str, str]:
+        """Notes those that these owners have installed. Gives the owner of each that is a module."""
+        modules: dict[str, str] = {}
         for owner in owners & self._installed.keys():
-            for file in _files(self._installed[owner]):
-                if file.endswith(tuple(EXTENSION_SUFFIXES)):
-                    yield file.partition(".")[0].replace("/", "."), owner
+            self.described[owner]["binaries"] = binaries = binaries_in(self._installed[owner])
+            extensions = (file for file in binaries if file.endswith(tuple(EXTENSION_SUFFIXES)))
+            modules |= {file.partition(".")[0].replace("/", "."): owner for file in extensions}
+        return modules
 
     def _distribution(self, distribution: Distribution) -> str:
         name = _name(distribution)

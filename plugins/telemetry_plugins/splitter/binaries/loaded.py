@@ -11,10 +11,10 @@ from importlib.metadata import distributions
 
 from ..statements.cython import location_of
 from ..trust import Origin, Trust, extension_modules, is_shortage, is_stdlib_file, namespace_of
-from ..trust.libraries import PUBLIC, owner_of, requirements
+from ..trust.bundle import BUNDLE
+from ..trust.libraries import PUBLIC, binaries_in, owner_of, requirements
 from .sections import needed_by
 
-_BINARY = re.compile(r"^([^,\n]+\.(?:so(?:\.[\d.]+)?|pyd|dll|dylib)),", re.MULTILINE)
 _LIBPYTHON = re.compile(r"/libpython3[\w.]*\.so[\d.]*$")
 _MAX_BINARIES = 128
 
@@ -27,7 +27,8 @@ def interpreter_binaries(cls: type, loaded_modules: int) -> tuple[str, ...]:
     """
     mapped = _mapped()
     paths = set(filter(_LIBPYTHON.search, mapped))
-    paths.update([os.path.realpath(sys.executable)] if sys.executable else [])
+    if sys.executable and not BUNDLE:  # a frozen app's executable is no interpreter, and holds the app
+        paths.add(os.path.realpath(sys.executable))
     paths.add(os.path.join(sys.base_prefix, "Python"))  # a framework build on macOS
     paths.add(os.path.join(sys.base_prefix, "python{}{}.dll".format(*sys.version_info)))
     for _, variables in extension_modules():
@@ -50,6 +51,8 @@ def binaries_of(modules: Iterable[str], trust: Trust) -> tuple[str, ...]:
 
 @lru_cache(maxsize=256)
 def _shipped_with(module: str) -> tuple[str, ...]:
+    if BUNDLE:
+        return tuple(BUNDLE.binaries_with(module))
     location = location_of(module)
     return tuple(_listed(*location)) if location else ()
 
@@ -61,7 +64,7 @@ def _listed(root: str, file: str) -> Iterator[str]:
     prefix = re.sub(r"[-_.]+", "-", owner.name).lower() + "-"
     halves = {name for name in requirements(owner, extras=True) if name.startswith(prefix)}
     for distribution in (owner, *(d for name in halves for d in distributions(name=name, path=[root]))):
-        binaries = _BINARY.findall(distribution.read_text("RECORD") or "")
+        binaries = binaries_in(distribution)
         if binaries and PUBLIC.owner(root, binaries[0]):
             yield from (os.path.realpath(os.path.join(root, binary)) for binary in binaries)
 

@@ -9,9 +9,11 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
 from typing import Any
+
+from .libraries import PUBLIC
 
 INVENTORY = "telemetry-core.json"
 STDLIB = "<stdlib>"
@@ -25,6 +27,7 @@ class Bundle:
         self._owners: dict[str, dict[str, Any]] = inventory["owners"]
         self.script: str = inventory["script"]
         """The name that the entry script had as a module, as in `shop.cli`."""
+        self.public = self.with_dependencies(PUBLIC.seeds)
         self._home = home
         self._base_library = os.path.join(home, "base_library.zip")
         python = "python{}.{}".format(*sys.version_info)
@@ -48,6 +51,14 @@ class Bundle:
         directory, file = os.path.split(path)
         is_listed = directory == self._home and self._modules.get(file.partition(".")[0]) == STDLIB
         return file.endswith(tuple(EXTENSION_SUFFIXES)) and (is_listed or directory in self._stdlib_binaries)
+
+    def binaries_with(self, module: str) -> Iterator[str]:
+        """Those of its distribution and of one that is named after it, as far as they are public."""
+        owner = self._owner_of_package(module) or ""
+        declared = self._owners.get(owner, {}).get("declares", ())
+        for name in self.public & {owner, *(name for name in declared if name.startswith(f"{owner}-"))}:
+            for file in self._owners.get(name, {}).get("binaries", ()):
+                yield os.path.realpath(os.path.join(self._home, file))
 
     def version(self, owner: str) -> str | None:
         version: str | None = self._owners.get(owner, {}).get("version")

@@ -16,6 +16,7 @@ _REQUIRES = re.compile(r"^Requires-Dist:(.*)$", re.MULTILINE)
 # Without the local part, as in "2.1+acme", which whoever built it is free to choose.
 PUBLIC_VERSION = re.compile(r"\d[\d.!]*(?:(?:a|b|rc|\.?post|\.?dev)\d+)*")
 _VERSION = re.compile(rf"^Version: *({PUBLIC_VERSION.pattern})", re.MULTILINE)
+_BINARY = re.compile(r"^([^,\n]+\.(?:so(?:\.[\d.]+)?|pyd|dll|dylib)),", re.MULTILINE)
 _FOR_AN_EXTRA = re.compile(r";.*\bextra\s*==")
 
 
@@ -55,6 +56,10 @@ def version_of(name: str, root: str) -> str | None:
 
 def lists(distribution: Distribution, file: str) -> bool:
     return _is_recorded(file, f"\n{distribution.read_text('RECORD') or ''}")
+
+
+def binaries_in(distribution: Distribution) -> list[str]:
+    return _BINARY.findall(distribution.read_text("RECORD") or "")
 
 
 def requirements(distribution: Distribution, *, extras: bool) -> Iterator[str]:

@@ -10,7 +10,6 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum, auto
-from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import find_spec
 from types import ModuleType
@@ -90,7 +89,7 @@ class Origins:
             return None
         if _is_named_in(spec.name, packages):
             return Origin.APP
-        if owner == STDLIB or _is_named_in(spec.name, _OURS) or owner in _public_in(bundle):
+        if owner == STDLIB or _is_named_in(spec.name, _OURS) or owner in bundle.public:
             return Origin.PUBLIC
         declared = [normal(name) for name in trusted]
         for package in (*packages, *trusted):
@@ -143,7 +142,7 @@ def public_release(spec: ModuleSpec) -> tuple[str, str] | None:
     if BUNDLE:
         owner = BUNDLE.owner(spec, root) or ""
         found = PUBLIC_VERSION.match(BUNDLE.version(owner) or "")
-        return (owner, found[0]) if found and owner in _public_in(BUNDLE) else None
+        return (owner, found[0]) if found and owner in BUNDLE.public else None
     name = PUBLIC.owner(root, file) if root and root not in _STDLIB_ROOTS else None
     return (name, version) if name and (version := version_of(name, root)) else None
 
@@ -156,11 +155,6 @@ def namespace_of(name: str) -> dict[str, object]:
     """A loaded module's variables, read without waking a lazy module."""
     module = sys.modules.get(name)
     return object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
-
-
-@cache
-def _public_in(bundle: Bundle) -> set[str]:
-    return bundle.with_dependencies(PUBLIC.seeds)
 
 
 def _is_named_in(module: str, packages: Iterable[str]) -> bool:
