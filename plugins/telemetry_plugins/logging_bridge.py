@@ -10,6 +10,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from threading import get_ident
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -69,7 +70,8 @@ def _install() -> None:
         return result
 
     # Handlers that look for the caller, as loguru's does, skip frames by their file name.
-    callHandlers.__code__ = callHandlers.__code__.replace(co_filename=logging.__file__)
+    with suppress(RuntimeError):  # Nuitka does not allow it
+        callHandlers.__code__ = callHandlers.__code__.replace(co_filename=logging.__file__)
     logging.Logger.callHandlers = callHandlers  # type: ignore[method-assign]
     if sys.version_info >= (3, 12):  # where a handler's filter may return a masked copy
         logging.Handler.filter = filter  # type: ignore[method-assign,unused-ignore]

@@ -1,7 +1,7 @@
 """A standalone build by Nuitka.
 
-The app and the part of ours that walks the stack are compiled. The rest is embedded as bytecode, which saves
-many minutes.
+The app, our capturing code and the small plugins are compiled. The rest is embedded as bytecode, which saves
+minutes.
 """
 
 import json
@@ -20,10 +20,11 @@ FLAGS = [
     "--include-package-data=telemetry_plugins",
     "--nofollow-import-to=telemetry_plugins._pyinstaller",
 ]
+OURS = ["telemetry_core", "telemetry_plugins"]
 DEPENDENCIES = ["sentry_sdk", "urllib3", "certifi", "msgspec", "pluggy", "platformdirs", "typing_extensions"]
-AS_BYTECODE = [*DEPENDENCIES, "telemetry_plugins"]
+AS_BYTECODE = [*DEPENDENCIES, *(f"telemetry_plugins.{name}" for name in ("splitter", "sentry", "otel"))]
 AS_BYTECODE += [f"telemetry_core.{name}" for name in ("_local", "_remote", "_privacy", "_runtime", "errors")]
-UNUSED = sorted(filter(str.isidentifier, packages_distributions().keys() - {*AS_BYTECODE, "telemetry_core"}))
+UNUSED = sorted(filter(str.isidentifier, packages_distributions().keys() - {*DEPENDENCIES, *OURS}))
 UNUSED += [f"telemetry_core.{name}" for name in ("_cli", "cli", "recovery", "retry", "testing")]
 UNUSED += ["sentry_sdk.integrations.*"]
 
@@ -36,7 +37,7 @@ class Orders:
         raise NoOrder(f"cannot find {name}")
 """
 MAIN = """\
-import importlib, json, os, sys
+import importlib, json, logging, os, sys
 from shop import orders
 from telemetry_core import configure, log
 
@@ -66,6 +67,8 @@ def check(step):
 def complain():
     log.error(f"first {data}")
     log.error(f"second {data}")
+    logging.error("third %s", data)
+    logging.error("fourth %s", data)
 
 for step in (0, 1):
     attempt(lambda: orders.Orders().load(data, step))
@@ -123,7 +126,7 @@ def test_class_module_function_and_line_leave(ran):
 
 def test_each_bug_has_a_fingerprint_of_its_own_whatever_the_data(ran, built, tmp_path):
     fingerprints = {event["fingerprint"][0] for event in ran[1].events}
-    assert len(fingerprints) == 10
+    assert len(fingerprints) == 12
     _, again = run(built, tmp_path, "john_doe")
     assert {event["fingerprint"][0] for event in again.events} == fingerprints
 
