@@ -27,11 +27,13 @@ BUILT_IN = {
     "django": "telemetry_plugins.django:",
     "jsonl": "telemetry_plugins.jsonl:",
     "logging": "telemetry_plugins.logging_bridge:",
+    "loguru": "telemetry_plugins.loguru_bridge:",
     "native": "telemetry_plugins.native:",
     "otel": "telemetry_plugins.otel:",
     "rq": "telemetry_plugins.rq:",
     "sentry": "telemetry_plugins.sentry:",
     "splitter": "telemetry_plugins.redaction:Redaction",
+    "structlog": "telemetry_plugins.structlog_bridge:",
 }
 
 _HOOKS = [name for name in vars(hooks) if name.startswith("telemetry_")]
