@@ -25,7 +25,7 @@ PROJECT = {
     """,
     "main.py": """
         import importlib, importlib.util, json, os, sqlite3, sys
-        import click, orjson, sched, ledger, stranger
+        import click, loguru, orjson, sched, ledger, stranger
         from shop import orders
         from telemetry_core import boundary, configure
 
@@ -180,7 +180,8 @@ def test_the_commands_and_their_files_are_in_the_build(built, ran):
 def test_the_build_has_our_plugins_but_no_source_and_no_library_that_is_only_installed(built):
     archive = CArchiveReader(str(built))
     modules = set(archive.open_embedded_archive("PYZ.pyz").toc)
-    assert {target.partition(":")[0] for target in BUILT_IN.values()} <= modules
+    missing = {name for name, target in BUILT_IN.items() if target.partition(":")[0] not in modules}
+    assert missing == {"celery", "django", "rq", "structlog"}  # the app imports loguru
     heavy = {
         "celery",
         "django",

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import re
+import sys
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,14 +21,19 @@ _PACKAGES = ("telemetry_core", "telemetry_plugins")
 # An app that uses one of the toolkits imports it, and PyInstaller sees that.
 _UNNEEDED = ("telemetry_core.testing", "telemetry_core.recovery", "telemetry_plugins._pyinstaller")
 
+_ALWAYS = {*_PACKAGES, "certifi", "click", "msgspec", "platformdirs", "pluggy", "rich", "sentry_sdk"}
+_IF_INSTALLED = {"opentelemetry", "google"}
+_IMPORT = re.compile(r"^(?:from (\w+)[\w.]* import |import (\w+))", re.MULTILINE)
+
 
 def hook(api: Any) -> None:
     graph = api.module_graph
     metadata, plugins = collect_entry_point("telemetry_core")  # those of other packages
     for name in plugins:
         _follow(name, api)
+    in_use = {node.identifier for node in graph.iter_graph() if _is_module(node)}
     with our_imports():
-        for name in _our_modules():
+        for name in _our_modules(in_use):
             _follow(name, api)
 
     files = {node.identifier: node.filename for node in graph.iter_graph() if _is_module(node)}
@@ -36,16 +43,26 @@ def hook(api: Any) -> None:
     api.add_datas([*metadata, *data, (str(inventory), ".")])
 
 
-def _our_modules() -> Iterator[str]:
+def _our_modules(in_use: set[str]) -> Iterator[str]:
     """Read from the files, so that nothing is imported and no new module can be forgotten."""
     for package in _PACKAGES:
         spec = find_spec(package)
         assert spec and spec.origin
         home = Path(spec.origin).parent
-        for file in sorted(home.rglob("*.py")):
-            name = ".".join(file.relative_to(home.parent).with_suffix("").parts).removesuffix(".__init__")
-            if not name.startswith(_UNNEEDED):
-                yield name
+        for part in sorted(home.iterdir()):
+            files = sorted(part.rglob("*.py")) if part.is_dir() else list(home.glob(f"{part.stem}.py"))
+            if package == "telemetry_plugins" and _frameworks(files) - in_use:
+                continue  # it would bring in a framework that the app does not use
+            for file in files:
+                name = ".".join(file.relative_to(home.parent).with_suffix("").parts).removesuffix(".__init__")
+                if not name.startswith(_UNNEEDED):
+                    yield name
+
+
+def _frameworks(files: list[Path]) -> set[str]:
+    """The optional packages without which a plugin cannot be imported."""
+    found = (match for file in files for match in _IMPORT.findall(file.read_text(encoding="utf-8")))
+    return {"".join(match) for match in found} - _ALWAYS - _IF_INSTALLED - sys.stdlib_module_names
 
 
 def _follow(name: str, api: Any) -> None:
