@@ -3,15 +3,22 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 
 VERSIONS ?= 3.11 3.12 3.13 3.14 3.14t 3.15
+STACK := tests/stack tests/diagnosis
 TESTS ?= tests/splitter tests/test_tstrings.py
 
-.PHONY: demo test test-pythons test-windows lint bench bench-privacy
+.PHONY: demo test test-stack test-frozen test-pythons test-windows lint bench bench-privacy
 
 demo: $(VENV)/.runtime
 	$(BIN)/telemetry demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -n 3 --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadfile $(addprefix --ignore=,$(STACK))
+
+test-stack: $(VENV)/.dev
+	$(BIN)/pytest -n 3 --dist loadfile $(STACK)
+
+test-frozen: $(VENV)/.frozen
+	$(BIN)/pytest -n 2 --dist loadfile tests/frozen
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

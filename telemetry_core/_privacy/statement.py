@@ -1,4 +1,4 @@
-"""Tell the statements of a function apart, without their lines and without the source.
+"""Tell the statements of a function apart, without the source and, given bytecode, without their lines.
 
 A short secret could be guessed from its hash, so a literal takes part only if it leaves anyway.
 """
@@ -37,6 +37,12 @@ def statement_key(frame: Frame, message: str) -> tuple[list[str], int]:
     words = spelled(*span)
     earlier = {_span(step) for step in steps if step.opname == failing.opname and _span(step) < span}
     return words, sum(spelled(*other) == words for other in earlier)
+
+
+def line_key(frame: Frame) -> int:
+    """Counted from the function's start, so that edits above it change nothing. Lambdas share a name."""
+    is_nameless = frame.code.co_name.startswith("<")
+    return frame.line if is_nameless else frame.line - frame.code.co_firstlineno
 
 
 @lru_cache(maxsize=8)
