@@ -14,7 +14,6 @@ import sys
 from contextlib import closing, suppress
 from itertools import takewhile
 from stat import S_ISREG
-from time import monotonic
 
 from .._capture import raise_if_from_signal_handler
 from .._system.files import OwnFile, names_in, remove, try_lock, write_all
@@ -52,20 +51,12 @@ class Journal:
             self._file.close()
             remove(self._path)
             raise
-        self._checked_at = monotonic()
         self._map.seek(_LINES)
         self.append = self._map.write
 
-    def is_usable(self, within: float = 0) -> bool:
-        """Whether the file is still there and whole, and the disk has room to copy it on write.
-
-        An answer that is at most `within` seconds old will do.
-        """
-        if (now := monotonic()) - self._checked_at >= within:
-            if self._file.size_at_its_path() != SIZE or not has_room(self._path):
-                return False
-            self._checked_at = now
-        return True
+    def is_usable(self) -> bool:
+        """Whether the file is still there and whole, and the disk has room to copy it on write."""
+        return self._file.size_at_its_path() == SIZE and has_room(self._path)
 
     def mark(self, name: LogName, offset: int) -> None:
         _mark(self._map, name, offset)

@@ -16,7 +16,6 @@ from .paths import LogName, journals_directory, logs_directory
 from .records import FORMAT_VERSION, Encoder, Line, day_of
 from .retention import Retention
 
-_A_MOMENT = 0.001
 _SHORT_LINE = 4_000
 _EQUALS, _AT = b"=@"
 
@@ -95,7 +94,7 @@ class LogWriter:
             self._lines, self._begun_at = self._lines[done:], None
             self._size = sum(map(len, self._lines))
             self._copy_to_the_journal()
-        elif self._journal is not None and not self._journal.is_usable(within=_A_MOMENT):
+        elif self._journal is not None and not self._journal.is_usable():
             self._drop_the_journal()
         if self._lines:
             self._appender.append(day_of(self._lines[0]), b"".join(self._lines), self._begin_at)

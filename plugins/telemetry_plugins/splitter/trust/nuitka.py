@@ -15,9 +15,9 @@ from telemetry_core.event import Frame
 
 from .files import file_holds
 
-_MAIN = sys.modules.get("__main__")
-_BUILD: Any = getattr(_MAIN, "__compiled__", None)
-_LOADER = type(getattr(_MAIN, "__loader__", None)) if _BUILD else None
+# The module itself is not kept: that would put off the finalizers of the script's variables.
+_BUILD: Any = getattr(sys.modules.get("__main__"), "__compiled__", None)
+_LOADER = type(getattr(sys.modules["__main__"], "__loader__", None)) if _BUILD else None
 
 IS_STANDALONE: bool = getattr(_BUILD, "standalone", False)
 
