@@ -188,7 +188,8 @@ def thread_name(data, env):
         raise RuntimeError(f"Worker {threading.current_thread().name} lost its lease")
 
     with ThreadPoolExecutor(1, thread_name_prefix=data) as pool:
-        pool.submit(work).result()
+        future = pool.submit(work)
+    future.result()  # once it is done, or the stack would depend on which thread came first
 
 
 @case

@@ -237,7 +237,8 @@ def asyncio_refused(data, env):
 @case
 def future_result(data, env):
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(float, data + "%").result()
+        future = pool.submit(float, data + "%")
+    future.result()  # once it is done, or the stack would depend on which thread came first
 
 
 @case(constant=False)
