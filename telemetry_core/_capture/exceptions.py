@@ -122,8 +122,6 @@ def snapshot_exception(error: BaseException) -> ExceptionInfo:
 class _Snapshot(Copier):
     """One budget for a whole chain or group."""
 
-    _is_exit = False
-    """An exit says little by itself, and `from None` on the way to it only spares the user a traceback."""
     _exceptions_left = MAX_EXCEPTIONS
     _frames_left = MAX_FRAMES_IN_ALL
 
@@ -144,13 +142,17 @@ class _Snapshot(Copier):
         if issubclass(cls, TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS):
             info.attested = _attestation(error)
 
-        if not ancestors and _CONTEXT(error) is not None:
-            self._is_exit = any(_NAME(base) in _EXITS for base in _BASES(cls))
+        if not ancestors:
+            self._outermost = cls
         ancestors += (id(error),)
         if (cause := _CAUSE(error)) is not None:
             info.cause = self._link(cause, ancestors)
             info.links_cut += info.cause is None
-        elif (context := _CONTEXT(error)) is not None and _HIDES_CONTEXT(error) and not self._is_exit:
+        elif (
+            (context := _CONTEXT(error)) is not None
+            and _HIDES_CONTEXT(error)
+            and not _is_exit(self._outermost)
+        ):
             info.suppressed = self._link(context, ancestors)
         elif context is not None:
             info.context = self._link(context, ancestors)
@@ -168,6 +170,11 @@ class _Snapshot(Copier):
             return self.take(error, ancestors)
         except RecursionError:  # the stack is nearly full; keep what has been taken
             return None
+
+
+def _is_exit(cls: type) -> bool:
+    """An exit says little by itself, and `from None` on the way to it only spares the user a traceback."""
+    return any(_NAME(base) in _EXITS for base in _BASES(cls))
 
 
 def _attestation(error: BaseException) -> tuple[str, bool, Any] | None:
