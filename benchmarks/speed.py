@@ -6,7 +6,6 @@ Each measurement is a fresh process, and each tool's fastest round counts, since
 A round is valid only if every event reached the file or the server.
 """
 
-import contextlib
 import json
 import os
 import subprocess
@@ -16,7 +15,7 @@ import time
 from importlib.util import find_spec
 from pathlib import Path
 
-from support.server import Reply, Server
+from support.server import Server
 from telemetry_core import configure, log
 
 ROUNDS = 7
@@ -77,7 +76,6 @@ def distinct_sites():
 
 def draining(server):
     for sink in ("sentry", "otel"):
-        server.answer = Reply(401)
         with tempfile.TemporaryDirectory() as directory:
             options = {"sentry": {"dsn": server.dsn}, "otel": {"endpoint": server.url}}
             config = {
@@ -86,11 +84,11 @@ def draining(server):
                 "plugins": options,
                 "max_repeats_per_minute": 0,
             }
-            with contextlib.redirect_stderr(None), configure(config):
+            with configure(config | {"remote": "ask"}):  # so that they wait
                 [log.error(KeyError(n)) for n in range(3000)]
-            server.answer, start = Reply(), time.perf_counter()
+            start = time.perf_counter()
             with configure(config) as telemetry:
-                assert telemetry.flush(120)
+                assert telemetry.flush(120) and telemetry.stats()[sink].sent == 3000
                 rate = telemetry.stats()[sink].sent / (time.perf_counter() - start)
         print(f"outbox to a loopback receiver, {sink}: {rate:,.0f} events a second")
 
