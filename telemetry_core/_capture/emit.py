@@ -105,18 +105,7 @@ def emit_routine(level: str, message: object, fields: dict[str, Any]) -> str | N
             whole = scope[0] | fields if scope else fields
             if write(new_id, timestamp, level, message, whole):
                 consent = router.is_remote and not do_not_track()
-                add_to_the_trail(
-                    (
-                        timestamp,
-                        level,
-                        message,
-                        whole,
-                        consent,
-                        caller.f_code,
-                        caller.f_lasti,
-                        caller.f_globals,
-                    )
-                )
+                add_to_the_trail((timestamp, level, message, whole, consent, call_site(caller, 1)))
                 return new_id
     except (OSError, ValueError, RecursionError, MemoryError) as fault:  # the usual way copes with these
         raise_if_from_signal_handler(fault)

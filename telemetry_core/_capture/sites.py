@@ -83,12 +83,6 @@ def call_site(caller: FrameType | None, depth: int) -> Site:
     return site
 
 
-def site_at(code: CodeType, offset: int, module_globals: dict[str, Any]) -> Site:
-    """The same as `call_site` with a depth of 1, for a frame that has since moved on."""
-    key = id(code), offset
-    return _sites.get(key) or _remember(key, Site((Frame(code, offset, module_name(module_globals)),)))
-
-
 def raise_site(cls: type, traceback: TracebackType | None, limit: int) -> Site:
     """The frames of a traceback. Past `limit`, those in the middle are left out."""
     ids, entry = [id(cls)], traceback

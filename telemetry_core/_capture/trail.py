@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextvars import ContextVar
 
 from .event import LEVELS, Event
-from .sites import Site, site_at
+from .sites import Site
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,7 +39,8 @@ EMPTY: tuple[Any, ...] = (0, (), None)
 trail = ContextVar("telemetry_trail", default=EMPTY)
 """A linked list, so that adding is cheap and a task cannot add to its parent's: (depth, entry, older).
 
-An entry is a `LogCall`, or a note from which one can be made. At depth 0 stands a tuple of entries.
+An entry is a `LogCall`, or a note from which one can be made. A note holds nothing of the host's, which
+would change the order in which the host's objects are finalized. At depth 0 stands a tuple of entries.
 """
 
 
@@ -66,7 +67,7 @@ def _entries(node: tuple[Any, ...]) -> tuple[Any, ...]:
     return (*(() if node[0] else node[1]), *reversed(newest_first))[-_LENGTH:]
 
 
-def _call_from(timestamp: str, level: str, message: str, fields: Any, consent: bool, *place: Any) -> LogCall:
-    event = Event(level, message, None, fields, site_at(*place))
+def _call_from(timestamp: str, level: str, message: str, fields: Any, consent: bool, site: Site) -> LogCall:
+    event = Event(level, message, None, fields, site)
     event.timestamp = timestamp
     return LogCall(event, LEVELS[level], consent)
