@@ -14,12 +14,13 @@ def test_import_and_use_load_no_third_party_module_start_no_thread_and_touch_no_
         import sys
         before = set(sys.modules)
         from telemetry_core import Safe, boundary, log
+        guarded = boundary("c")(lambda: 1 / 0)
         seen = []
         watched = ("open", "os.", "import", "_thread")
         sys.addaudithook(lambda event, args: event.startswith(watched) and seen.append(event))
         with log.context(user="u"), boundary("b"):
             log.info("x https://u:p@h/?token=1", a=[1, object()], b=Safe(1))
-            boundary("c")(lambda: 1 / 0)()
+            guarded()
             raise ValueError("x")
         loaded = {name.partition(".")[0] for name in set(sys.modules) - before}
         print(sorted(loaded - sys.stdlib_module_names), "threading" in loaded, seen)

@@ -30,9 +30,7 @@ if TYPE_CHECKING:
         def reset(self) -> None: ...
 
 
-# What `functools.wraps` and `inspect` would give us, if they were not so slow to import.
-_IDENTITY: tuple[str, ...] = ("__module__", "__name__", "__qualname__", "__doc__")
-_IDENTITY += ("__annotate__" if sys.version_info >= (3, 14) else "__annotations__",)
+# `inspect` has these too, but takes several times as long to import as the whole facade.
 _CO_COROUTINE = 0x80
 _CO_GENERATORS = 0x20 | 0x200
 
@@ -74,6 +72,8 @@ class boundary:
         event.site = self._site
 
     def __call__(self, function: Callable[P, R]) -> Guarded[P, R]:
+        from functools import wraps  # here, so that programs which decorate nothing do not pay for it
+
         flags = _code_flags(function)
         if flags & _CO_GENERATORS:
             raise TypeError("boundary() cannot decorate a generator; use `with boundary(...)` inside it")
@@ -99,11 +99,8 @@ class boundary:
             nonlocal latched
             latched = False
 
-        wrapper: Any = guarded_async if flags & _CO_COROUTINE else guarded
-        for name in _IDENTITY:
-            if hasattr(function, name):
-                setattr(wrapper, name, getattr(function, name))
-        vars(wrapper).update(getattr(function, "__dict__", {}), __wrapped__=function, reset=reset)
+        wrapper: Any = wraps(function)(guarded_async if flags & _CO_COROUTINE else guarded)
+        wrapper.reset = reset
         return wrapper  # type: ignore[no-any-return]
 
 
