@@ -440,8 +440,8 @@ def test_the_line_and_its_view():
     def charge(total):
         return total + 1
 
-    event = Event("error", "failed", None, {}, NOWHERE)
-    event.exception = failure(charge, "[red]\n")
+    event = Event("error", "failed", TypeError(), {}, NOWHERE)
+    event.chain.tree = failure(charge, "[red]\n")
     record = json.loads(Encoder("session", None).line(event))
     assert (record["v"], record["exception"]["frames"][-1]["variables"]) == (1, {"total": r"'[red]\n'"})
     assert "charge\n      total = '[red]\\n'\n" in kept_view(record).plain

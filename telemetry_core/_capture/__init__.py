@@ -3,6 +3,7 @@
 Standard library only, and cheap to import.
 """
 
+from .chains import Chain, Shape
 from .duplicates import earlier_sighting, forget_sightings, note_sighting, sighting_of
 from .emit import emit, unhandled
 from .environment import do_not_track

@@ -25,10 +25,10 @@ class Sighting:
 
     __slots__ = ("first_id", "proof", "routes", "was_handled")
 
-    def __init__(self, error: BaseException, first_id: str) -> None:
-        self.first_id = first_id
-        self.was_handled = True
-        self.routes: list[object] = []
+    def __init__(self, error: BaseException, first: Event) -> None:
+        self.first_id = first.id
+        self.was_handled = first.handled
+        self.routes: tuple[object, ...] = (_route(first),)
         # A built-in exception allows no weak reference. But it has parts that no other object shares, and
         # whose ids cannot be reused while we hold them. An empty `__dict__` keeps nothing else alive.
         if type(error).__weakrefoffset__:
@@ -36,12 +36,6 @@ class Sighting:
         else:
             attributes = getattr(error, "__dict__", None)
             self.proof = attributes if attributes == {} else error.args or attributes
-
-    def is_of(self, error: BaseException) -> bool:
-        if isinstance(self.proof, ref):
-            return self.proof() is error
-        part = peek(error, "args" if type(self.proof) is tuple else "__dict__")
-        return part is not None and part is self.proof
 
 
 _notes: dict[int, Sighting] = {}
@@ -51,32 +45,33 @@ left_out: list[Callable[[LogRecord], bool]] = []
 
 
 def sighting_of(error: BaseException | None) -> Sighting | None:
-    note = _notes.get(id(error))
-    return note if note is not None and error is not None and note.is_of(error) else None
+    if (note := _notes.get(id(error))) is None or (proof := note.proof) is None:
+        return None
+    if type(proof) is ref:
+        return note if proof() is error is not None else None
+    return note if peek(error, "args" if type(proof) is tuple else "__dict__") is proof else None
 
 
-def earlier_sighting(event: Event) -> Sighting | None:
+def earlier_sighting(error: BaseException, event: Event) -> Sighting | None:
     """The same statement again is another occurrence, as with one exception that is raised many times."""
-    note = sighting_of(event.exception.live if event.exception else None)
+    note = sighting_of(error)
     return None if note is None or _route(event) in note.routes else note
 
 
-def note_sighting(event: Event, *, is_sent: bool) -> bool:
-    """Sets `same_as` on a repeat. False if the event is not even worth logging."""
-    if (note := earlier_sighting(event)) is not None:
+def note_sighting(error: BaseException, event: Event, is_sent: bool) -> bool:
+    """Sets the event's `same_as` on a repeat. False if it is not even worth logging."""
+    if note := earlier_sighting(error, event):
         if not note.was_handled and not event.handled and event.logger is not None:
             return False
         event.same_as = note.first_id
-    elif is_sent and event.exception is not None and (error := event.exception.live) is not None:
-        if len(_notes) >= _MAX_NOTES:
+        note.was_handled &= event.handled
+        note.routes += (_route(event),)
+    elif is_sent:
+        # Taken out first, so that it counts as the newest.
+        if _notes.pop(key := id(error), None) is None and len(_notes) >= _MAX_NOTES:
             for oldest in list(_notes)[: _MAX_NOTES // 2]:
                 _notes.pop(oldest, None)
-        _notes.pop(id(error), None)  # so that it counts as the newest
-        _notes[id(error)] = note = Sighting(error, event.id)
-    else:
-        return True
-    note.was_handled &= event.handled
-    note.routes.append(_route(event))
+        _notes[key] = Sighting(error, event)
     return True
 
 

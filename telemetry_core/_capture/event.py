@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from time import gmtime, strftime, time_ns
 
-from .exceptions import snapshot_exception
+from .chains import Chain
 from .text import clean, ends_of, is_clean
 from .values import message_text
 
@@ -30,12 +30,13 @@ class Event:
     """
 
     __slots__ = (
-        "boundary", "cwd", "earlier_run", "exception", "fields", "handled", "id", "level", "logger",
+        "boundary", "chain", "cwd", "earlier_run", "fields", "handled", "id", "level", "logger",
         "message", "raw_message", "reported_site", "request", "safe_form", "same_as", "site", "task",
         "timestamp", "trace",
     )  # fmt: skip
 
-    exception: ExceptionInfo | None
+    chain: Chain | None
+    """What `exception` is made from."""
     handled: bool
     """False if the application did not catch the exception."""
     boundary: str | None
@@ -60,7 +61,7 @@ class Event:
         self.fields = fields
         self.site = site
         self.handled = True
-        self.exception = self.boundary = self.logger = self.request = self.reported_site = None
+        self.chain = self.boundary = self.logger = self.request = self.reported_site = None
         self.task = self.trace = self.same_as = self.safe_form = self.earlier_run = None
         try:
             cwd = os.getcwd()
@@ -68,15 +69,22 @@ class Event:
         except (FileNotFoundError, PermissionError, NotADirectoryError):  # the directory has been deleted
             self.cwd = ""
         if exc is not None:
-            self.exception = info = snapshot_exception(exc)
-            if message is exc:
-                self.raw_message, self.message = info.raw_message, info.message
+            self.chain = chain = Chain(exc)
+            if message is exc and chain.tree is not None:
+                self.raw_message, self.message = chain.tree.raw_message, chain.tree.message
                 return
+            if message is exc:
+                message = chain.messages[0]
         if type(message) is str and is_clean(message):
             self.raw_message = self.message = message
         else:
             text = message_text(message)
             self.raw_message, self.message = ends_of(text), clean(text)
+
+    @property
+    def exception(self) -> ExceptionInfo | None:
+        """The exception, with all that it links to."""
+        return self.chain.unfold() if self.chain else None
 
     @property
     def safe(self) -> Any:
@@ -85,8 +93,8 @@ class Event:
 
     def drop_exceptions(self) -> None:
         """Let go of the live exceptions, and so of the frames and locals that they hold."""
-        for info in self.exception.walk() if self.exception else ():
-            info.live = None
+        if self.chain is not None:
+            self.chain.let_go()
 
     def __repr__(self) -> str:
         return f"<Event {self.id} {self.level} {self.message!r}>"

@@ -7,7 +7,7 @@ from _weakref import ref
 from .inspection import peek
 from .sites import Site, Stack, raise_site
 from .taxonomy import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS
-from .text import SHORT, clean, ends_of, is_clean
+from .text import SHORT, clean, ends_of
 from .values import Copier, exception_text
 
 TYPE_CHECKING = False
@@ -22,13 +22,12 @@ MAX_FRAMES_IN_ALL = 10_000
 
 _FEW_FRAMES = 10
 # A subclass may have replaced any of these attributes with a property that raises or lies.
-_ARGS, _TRACEBACK, _CAUSE, _CONTEXT, _HIDES_CONTEXT = (
+ARGS, TRACEBACK, CAUSE, CONTEXT, HIDES_CONTEXT = (
     vars(BaseException)[name].__get__
     for name in ("args", "__traceback__", "__cause__", "__context__", "__suppress_context__")
 )
 _NAME, _BASES = vars(type)["__name__"].__get__, vars(type)["__mro__"].__get__
 _EXITS = ("SystemExit", "ClickException", "Exit")  # by name, because Typer has its own copy of click
-_PLAIN_STR = BaseException.__str__
 _MEMBERS = vars(BaseExceptionGroup)["exceptions"].__get__
 
 
@@ -64,7 +63,7 @@ class ExceptionInfo:
         "raw_message", "safe_facts", "site", "suppressed", "variables",
     )  # fmt: skip
 
-    def __init__(self, error: BaseException, site: Site, message: str, raw_message: str, args: Any) -> None:
+    def __init__(self, site: Site, message: str, raw_message: str, args: Any) -> None:
         self.site = site
         self.message = message
         self.raw_message = raw_message
@@ -87,7 +86,7 @@ class ExceptionInfo:
         self.attested: tuple[str, bool, Any] | None = None
         """What an attested error claims: the text, whether that was given apart from the full message, and
         the code and offset at which it was made. The splitter decides whether it counts."""
-        self.live: BaseException | None = error
+        self.live: BaseException | None = None
         """The exception itself, held only until the fact hooks have seen it."""
 
     @property
@@ -126,16 +125,14 @@ class _Snapshot(Copier):
     _frames_left = MAX_FRAMES_IN_ALL
 
     def take(self, error: BaseException, ancestors: tuple[int, ...]) -> ExceptionInfo:
-        cls, args, left = type(error), _ARGS(error), self._frames_left
-        site = raise_site(cls, _TRACEBACK(error), MAX_FRAMES if left > MAX_FRAMES else max(left, _FEW_FRAMES))
+        cls, args, left = type(error), ARGS(error), self._frames_left
+        site = raise_site(cls, TRACEBACK(error), MAX_FRAMES if left > MAX_FRAMES else max(left, _FEW_FRAMES))
         self._exceptions_left -= 1
         self._frames_left -= len(site.frames)
-        if len(args) == 1 and type(args[0]) is str and cls.__str__ is _PLAIN_STR and is_clean(args[0]):
-            info = ExceptionInfo(error, site, args[0], args[0], args)
-        else:
-            longest, text = self.longest, exception_text(error, args)
-            texts = tuple([ends_of(arg, longest) if type(arg) is str else None for arg in args[:8]])
-            info = ExceptionInfo(error, site, self.text(text), ends_of(text, longest), texts)
+        longest, text = self.longest, exception_text(error, args)
+        texts = tuple([ends_of(arg, longest) if type(arg) is str else None for arg in args[:8]])
+        info = ExceptionInfo(site, self.text(text), ends_of(text, longest), texts)
+        info.live = error
         if (notes := peek(error, "__notes__")) is not None and type(notes) in (list, tuple):
             kept = self.texts(notes[:MAX_NOTES])
             info.notes = (*kept, *[f"<{len(notes) - len(kept)} notes cut>"] * (len(kept) < len(notes)))
@@ -145,13 +142,11 @@ class _Snapshot(Copier):
         if not ancestors:
             self._outermost = cls
         ancestors += (id(error),)
-        if (cause := _CAUSE(error)) is not None:
+        if (cause := CAUSE(error)) is not None:
             info.cause = self._link(cause, ancestors)
             info.links_cut += info.cause is None
         elif (
-            (context := _CONTEXT(error)) is not None
-            and _HIDES_CONTEXT(error)
-            and not _is_exit(self._outermost)
+            (context := CONTEXT(error)) is not None and HIDES_CONTEXT(error) and not is_exit(self._outermost)
         ):
             info.suppressed = self._link(context, ancestors)
         elif context is not None:
@@ -172,7 +167,7 @@ class _Snapshot(Copier):
             return None
 
 
-def _is_exit(cls: type) -> bool:
+def is_exit(cls: type) -> bool:
     """An exit says little by itself, and `from None` on the way to it only spares the user a traceback."""
     return any(_NAME(base) in _EXITS for base in _BASES(cls))
 

@@ -31,7 +31,7 @@ class LogCall:
         self.has_attested_message = False
         self.trail: tuple[LogCall, ...] = ()
         """The calls that came before this one in its context. Emptied once it is dispatched."""
-        self.breadcrumb: tuple[object, bytes] = (None, b"")
+        self.breadcrumb: tuple[object, Any] = (None, None)
         """The gate that has made its safe form as a breadcrumb, and that form."""
 
 
@@ -46,7 +46,7 @@ would change the order in which the host's objects are finalized. At depth 0 sta
 
 def add_to_the_trail(entry: LogCall | tuple[Any, ...]) -> None:
     older = trail.get()
-    if older[0] >= 2 * _LENGTH:
+    if older[0] >= 4 * _LENGTH:
         older = 0, _entries(older), None
     trail.set((older[0] + 1, entry, older))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from .._capture import Event, ExceptionInfo, Site
+from .._capture import Chain, Event, ExceptionInfo, Site
 from .._system.encoding import Fragment, to_json
 
 FORMAT_VERSION = 1
@@ -35,7 +35,9 @@ class _Exception(Struct, omit_defaults=True, gc=False):
     members: list[_Exception] | None = None
 
 
-class Line(Struct, omit_defaults=True, gc=False):
+class PlainLine(Struct, omit_defaults=True, gc=False):
+    """The keys that every line begins with, and all that a routine message has."""
+
     v: int
     id: str
     timestamp: str
@@ -46,6 +48,9 @@ class Line(Struct, omit_defaults=True, gc=False):
     version: str | None
     pid: int
     fields: dict[str, Any] | None = None
+
+
+class Line(PlainLine):
     logger: str | None = None
     trace_id: str | None = None
     span_id: str | None = None
@@ -88,12 +93,23 @@ class Encoder:
             line.task = {"name": task.name, "id": task.id, "retries": task.retries}
         if event.earlier_run is not None:
             line.session_id, line.version, line.pid = event.earlier_run
-        if event.exception is not None:
+        if (chain := event.chain) is not None:
             line.handled, line.same_as, line.boundary = event.handled, event.same_as, event.boundary
-            line.exception = _exception(event.exception, line)
+            line.exception = _exception(chain.tree, line) if chain.tree else _row(chain, 0)
         if event.safe_form is not None:
             line.fingerprint, line.safe = event.safe_form.fingerprint, Fragment(event.safe_form.json)
         return to_json(line) + b"\n"
+
+
+def _row(chain: Chain, index: int) -> _Exception:
+    """What `_exception` would give for a chain that has no tree."""
+    site, link = chain.shape.sites[index], chain.shape.links[index]
+    exception = _Exception(site.type, chain.messages[index], _frames(site))
+    if link == "cause":
+        exception.cause = _row(chain, index + 1)
+    elif link == "context":
+        exception.context = _row(chain, index + 1)
+    return exception
 
 
 def _exception(info: ExceptionInfo, line: Line) -> _Exception:

@@ -53,35 +53,36 @@ class LocalSinks:
         if not self._exclusively(self._write, event):
             self._defer(event)
 
-    def plain_writer(self) -> Callable[[str, str, str, str, dict[str, Any]], bool] | None:
-        """If the log is the only sink: a function that adds a message to its batch, unless a flush is due."""
-        state = self.states[0] if len(self.states) == 1 else None
-        if state is None or type(state.sink) is not LogWriter or state.flush_rank <= LEVELS["info"]:
-            return None
-        add = state.sink.add_plain
+    def take_plain_messages(self) -> bool:
+        """Whether `write_plain` may be used: the log is the only sink, and it buffers routine messages."""
+        sinks = [(type(state.sink), state.flush_rank > LEVELS["info"]) for state in self.states]
+        return sinks == [(LogWriter, True)]
 
-        def write(new_id: str, timestamp: str, level: str, message: str, fields: dict[str, Any]) -> bool:
-            lock = self._lock
-            try:  # as in `_exclusively`, but without waiting
-                if not lock.acquire(False) or self._busy or not 0 < state.unflushed < state.max_entries - 1:
+    def write_plain(self, new_id: str, timestamp: str, level: str, message: str, fields: Any) -> bool:
+        """Like `write`, for a message that has no `Event`. It never waits, and says False instead."""
+        lock, state = self._lock, self.states[0]
+        log: Any = state.sink
+        try:
+            if not lock.acquire(False) or self._busy or state.due is None or self.when_closed:
+                return False
+            try:
+                self._busy = True
+                if not log.add_plain(new_id, timestamp, level, message, fields):
                     return False
-                try:
-                    self._busy = True
-                    if added := add(new_id, timestamp, level, message, fields):
-                        state.unflushed += 1
-                        state.accepted += 1
-                    return added
-                finally:
-                    self._busy = False
-                    if self._deferred:
-                        self._write_deferred()
+                state.unflushed += 1
+                state.accepted += 1
+                if state.unflushed >= state.max_entries:
+                    self._flush(state)
+                return True
             finally:
-                try:  # noqa: SIM105
-                    lock.release()
-                except RuntimeError:
-                    pass
-
-        return write
+                self._busy = False
+                if self._deferred:
+                    self._write_deferred()
+        finally:
+            try:  # noqa: SIM105  (as in `_exclusively`)
+                lock.release()
+            except RuntimeError:
+                pass
 
     def flush(self, timeout: float = PATIENCE) -> bool:
         """Twice, because a sink that has recovered is then told how many events it missed."""
@@ -289,6 +290,7 @@ class LocalSinks:
 def _is_called_by_a_sink() -> bool:
     """Whether the sinks are in use further up this stack. Each thread, real or green, has its own."""
     frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code is not LocalSinks._exclusively.__code__:
+    ways_in = LocalSinks._exclusively.__code__, LocalSinks.write_plain.__code__
+    while frame is not None and frame.f_code not in ways_in:
         frame = frame.f_back
     return frame is not None

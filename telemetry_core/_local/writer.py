@@ -13,7 +13,7 @@ from .appender import Appender
 from .buffer import FlushPolicy
 from .journal import CAPACITY, Journal, already_written, has_room, recover
 from .paths import LogName, journals_directory, logs_directory
-from .records import FORMAT_VERSION, Encoder, Line, day_of
+from .records import FORMAT_VERSION, Encoder, PlainLine, day_of
 from .retention import Retention
 
 _SHORT_LINE = 4_000
@@ -45,22 +45,15 @@ class LogWriter:
 
     def write(self, event: Event) -> None:
         line = self._encoder.line(event)
-        if self._add(line, event.timestamp):
-            return
-        if self._size + len(line) > CAPACITY:
-            self.flush()  # if the disk refuses, this event is dropped
-        elif self._lines:
-            self._flush_if_possible()
-        self._day = event.timestamp[:10]
-        if not self._add(line, event.timestamp):
-            self._begin_a_batch(line, event)
+        if not (self._lines and self._join_the_batch(line, event.timestamp)):
+            self._begin_a_batch(line, event.level, event.timestamp)
 
     def add_plain(
         self, new_id: str, timestamp: str, level: str, message: str, fields: dict[str, Any]
     ) -> bool:
-        """Add a message to the batch that is under way. False if it needs an `Event`, or a new batch."""
+        """Like `write`, for a message that has no `Event`. False if it needs one after all."""
         encoder = self._encoder
-        plain = Line(
+        plain = PlainLine(
             FORMAT_VERSION,
             new_id,
             timestamp,
@@ -73,8 +66,12 @@ class LogWriter:
             fields or None,
         )
         line = to_json(plain) + b"\n"
-        may_hold_credentials = _EQUALS in line or _AT in line
-        return not may_hold_credentials and len(line) < _SHORT_LINE and self._add(line, timestamp)
+        if _EQUALS in line or _AT in line or len(line) > _SHORT_LINE:  # it may need masking, or cutting
+            return False
+        if self._lines:
+            return self._add(line, timestamp)
+        self._begin_a_batch(line, level, timestamp)
+        return True
 
     def _add(self, line: bytes, timestamp: str) -> bool:
         size = self._size + len(line)
@@ -109,7 +106,6 @@ class LogWriter:
             appender.append(day_of(line), line)
 
     def close(self) -> None:
-        self._day = ""  # nothing more is added
         self._drop_the_journal(keep=bool(self._lines))
         self._appender.close()
         recover(self._journals, self._logs)  # what this run's workers left behind
@@ -121,11 +117,23 @@ class LogWriter:
         self._appender.close()  # an inherited descriptor would share the parent's lock
         self._encoder = Encoder(self._encoder.session_id, self._encoder.version)
 
-    def _begin_a_batch(self, line: bytes, event: Event) -> None:
+    def _join_the_batch(self, line: bytes, timestamp: str) -> bool:
+        """False if the batch had no place for the line, and has been written."""
+        if self._add(line, timestamp):
+            return True
+        if self._size + len(line) > CAPACITY:
+            self.flush()  # if the disk refuses, this event is dropped
+        else:
+            self._flush_if_possible()
+        self._day = timestamp[:10]
+        return self._add(line, timestamp)
+
+    def _begin_a_batch(self, line: bytes, level: str, timestamp: str) -> None:
         """A line that is to be written at once needs the journal only if that fails."""
-        if LEVELS[event.level] >= self._flush_rank or len(line) > CAPACITY:
+        self._day = timestamp[:10]
+        if LEVELS[level] >= self._flush_rank or len(line) > CAPACITY:
             try:
-                self._appender.append(event.timestamp[:10], line)
+                self._appender.append(self._day, line)
                 return
             except OSError as error:
                 raise_if_from_signal_handler(error)

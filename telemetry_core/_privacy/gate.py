@@ -9,6 +9,7 @@ listed in `safe_fields`. The masks are applied last, to all of it.
 
 from __future__ import annotations
 
+import operator
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -19,7 +20,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from .._capture import LEVELS, Event, ExceptionInfo, LogCall, Site, Stack, clean
+from .._capture import LEVELS, Chain, Event, ExceptionInfo, LogCall, Shape, Site, Stack, clean
 from .._config.schema import Config
 from .._system.encoding import Fragment, to_json
 from .fingerprint import Fingerprinter, digest
@@ -43,6 +44,7 @@ _PYTHON = ".".join(map(str, sys.version_info[:3]))
 _OS = {"win32": "Windows", "darwin": "macOS"}.get(sys.platform, sys.platform.title())
 
 Text = ProgramText | None
+Test = Callable[[str], object]
 Types = tuple[tuple[int, ProgramText, ProgramText], ...]
 """For each variable: the index of its frame, its name, and its type's name."""
 Chosen = tuple[Site, Text, tuple[tuple[ProgramText, Any], ...], Any, Any, tuple[Any, ...], Types]
@@ -55,7 +57,7 @@ class _PerEvent(Struct):
     id: str
     timestamp: str
     fields: dict[str, Scalar]
-    breadcrumbs: Fragment
+    breadcrumbs: list[Fragment]
     trace_id: str | None
     span_id: str | None
     user: str | None
@@ -74,18 +76,20 @@ class Gate:
         self._lowest_rank = LEVELS[config.level]
         self._counts_users = bool(config.user_field or config.installation_id)
         self._listed = {name: ProgramText(name) for name in config.safe_fields}
+        self._usual = lru_cache(maxsize=512)(self._find_usual)
         # A plugin's mask may change its mind, so with one, nothing is remembered.
         self._compiled = self._compile if mask else lru_cache(maxsize=512)(self._compile)
 
     def build(self, call: LogCall) -> SafeForm:
         event, splitter = call.event, self._splitter
-        info, stack = event.exception, event.site.frames
-        chosen = self._choose(info, event, [MAX_EXCEPTIONS]) if info else None
+        chain, stack = event.chain, event.site.frames
+        chosen = self._choose_all(chain, event) if chain else None
+        is_own_message = chain and event.raw_message is chain.messages[0]
         fingerprint, shared = self._compiled(
             event.site,
             event.reported_site,
             event.level,
-            chosen[1] if chosen and info and event.raw_message is info.raw_message else self._message(call),
+            chosen[1] if chosen and is_own_message else self._message(call),
             chosen,
             bool(event.handled),
             self._name(event.boundary, splitter.boundary, stack) if event.boundary else None,
@@ -95,11 +99,9 @@ class Gate:
         )
         fields = self._scalars(self._fields(call), MAX_FIELDS) if call.attested or self._listed else {}
         trace = event.trace if event.trace and is_trace(event.trace) else (None, None)
-        crumbs = b"[%b]" % b",".join(self._breadcrumbs(call)) if call.trail else b"[]"
+        crumbs = self._breadcrumbs(call) if call.trail else []
         user = self._user(call) if self._counts_users else None
-        own = to_json(
-            _PerEvent(event.id, event.timestamp, fields, Fragment(crumbs), trace[0], trace[1], user)
-        )
+        own = to_json(_PerEvent(event.id, event.timestamp, fields, crumbs, trace[0], trace[1], user))
         return SafeForm(event.id, fingerprint, own[:-1] + shared)
 
     def amend(self, form: SafeForm, tags: Mapping[str, str], fingerprint: str) -> SafeForm:
@@ -123,6 +125,25 @@ class Gate:
     @cached_property
     def _installation(self) -> str | None:
         return installation_id(self._config.directory) if self._config.installation_id else None
+
+    def _choose_all(self, chain: Chain, event: Event) -> Chosen:
+        if chain.tree is None and (usual := self._usual(chain.shape)):
+            tests, chosen = usual
+            if all(map(operator.call, tests, chain.messages)):
+                return chosen
+        return self._choose(chain.unfold(), event, [MAX_EXCEPTIONS])
+
+    def _find_usual(self, shape: Shape) -> tuple[tuple[Test, ...], Chosen] | None:
+        """What `_choose` gives for a chain of this shape whose messages pass the tests."""
+        ask = getattr(self._splitter, "usual_message", lambda site: None)
+        tests: tuple[Test, ...] = ()
+        chosen: Any = None
+        for site, link in zip(shape.sites[::-1], shape.links[::-1], strict=True):
+            if (usual := ask(site)) is None:
+                return None
+            cause, context = (chosen if link == name else None for name in ("cause", "context"))
+            tests, chosen = (usual[0], *tests), (site, usual[1], (), cause, context, (), ())
+        return tests, chosen
 
     def _choose(self, info: ExceptionInfo, event: Event, room: list[int]) -> Chosen:
         room[0] -= 1
@@ -160,7 +181,7 @@ class Gate:
             return None
         if request.attested_route:
             return ProgramText(request.route)
-        return self._name(request.route, self._splitter.route, (event.exception or event.site).frames)
+        return self._name(request.route, self._splitter.route, (event.chain or event).site.frames)
 
     def _task(self, event: Event) -> Text:
         if (task := event.task) is None:
@@ -175,7 +196,7 @@ class Gate:
                 yield spelled, fields[key]
         yield from ((key, fields[key]) for key in self._listed.values() if key in fields)
 
-    def _breadcrumbs(self, call: LogCall) -> list[bytes]:
+    def _breadcrumbs(self, call: LogCall) -> list[Fragment]:
         # What was logged without consent does not leave once it is given.
         lowest, rank, is_local = self._lowest_rank, call.rank, not call.has_consent
         return [
@@ -184,13 +205,14 @@ class Gate:
             if lowest <= earlier.rank < rank and (earlier.has_consent or is_local)
         ]
 
-    def _breadcrumb(self, call: LogCall) -> bytes:
+    def _breadcrumb(self, call: LogCall) -> Fragment:
         message, fields = (
             self._optional(self._message(call)),
             self._scalars(self._fields(call), MAX_CRUMB_FIELDS),
         )
-        call.breadcrumb = self, to_json(Breadcrumb(call.event.timestamp, call.event.level, message, fields))
-        return call.breadcrumb[1]
+        form = Fragment(to_json(Breadcrumb(call.event.timestamp, call.event.level, message, fields)))
+        call.breadcrumb = self, form
+        return form
 
     def _compile(
         self,

@@ -22,7 +22,12 @@ class ProgramText(str):
 
 
 class Splitter(Protocol):
-    """Decides which text is the program's own. In a `stack`, the statement in question stands last."""
+    """Decides which text is the program's own. In a `stack`, the statement in question stands last.
+
+    It may also have `usual_message(site)`, which makes repeats cheaper. That gives None, or a test and a
+    `ProgramText`: the answer of `exception_message` for every exception from that site whose message passes
+    the test, and which has no facts.
+    """
 
     def frames(self, stack: Stack) -> tuple[SafeFrame, ...]:
         """Each frame with its module and function as `ProgramText`, or `OTHER_FRAME`."""

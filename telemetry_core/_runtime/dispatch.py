@@ -67,7 +67,8 @@ class Pipeline:
         self.outlets: list[SinkState | Sender] = [*self.local.states, *self.senders]
         self.faults.write = self.local.write
         is_routine = self._remote_rank > LEVELS["info"] and not self._enricher.sees_every_event
-        self.write_plain = self.local.plain_writer() if is_routine and config.remote != "ask" else None
+        needs_no_event = is_routine and config.remote != "ask" and self.local.take_plain_messages()
+        self.write_plain = self.local.write_plain if needs_no_event else None
 
     def dispatch(self, call: LogCall, on_its_thread: bool = True, gate: Gate | None = None) -> None:
         """`gate` is for an event of another run."""
@@ -75,7 +76,7 @@ class Pipeline:
         if self.config.remote is not True and self.config.consent_state == "denied":
             call.has_consent = False
         # An event that already has its safe form was handed on by a pipeline that was closing.
-        if not (is_remote or event.exception or self._enricher.sees_every_event) or event.safe_form:
+        if not (is_remote or event.chain or self._enricher.sees_every_event) or event.safe_form:
             if call.trail:
                 call.trail = ()
             self.local.write(event)
@@ -86,7 +87,8 @@ class Pipeline:
             and is_ignored(event.exception, ignored)
         ):
             is_remote = False
-        if is_remote and event.exception and not note_sighting(event, is_sent=call.has_consent):
+        errors = event.chain and event.chain.errors
+        if is_remote and errors and not note_sighting(errors[0], event, call.has_consent):
             return  # a server is logging what the middleware has just recorded, and adds nothing
         self._prepare(call, is_remote, on_its_thread, gate)
         self.local.write(event)

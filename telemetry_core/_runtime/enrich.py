@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from .._capture import (
+    Chain,
     Copier,
     Event,
     ExceptionInfo,
@@ -37,11 +38,11 @@ class Enricher:
     def enrich(self, event: Event, on_its_thread: bool) -> None:
         if on_its_thread and self._traces:
             self._add_trace(event)
-        if event.exception is not None:
+        if (chain := event.chain) is not None:
             # The frames of an event that waited for configure() have moved on since.
             if self._variables is not None and on_its_thread:
-                self._add_variables(self._variables.read, event.exception)
-            self._add_facts(event.exception)
+                self._add_variables(self._variables.read, chain.unfold())
+            self._add_facts(chain)
         if self._masks:
             self._mask_event(event)
 
@@ -49,7 +50,7 @@ class Enricher:
         """For an event that the hooks have not seen through, as when it was logged from within them."""
         call.event.drop_exceptions()
         if self._masks:
-            call.event.message, call.event.fields, call.event.exception = "<not masked>", {}, None
+            call.event.message, call.event.fields, call.event.chain = "<not masked>", {}, None
             call.attested = ()
 
     def _add_trace(self, event: Event) -> None:
@@ -69,20 +70,18 @@ class Enricher:
             raise_if_meant_for_the_host(error)
             self._faults.report(f"variables could not be read: {type(error).__name__}")
 
-    def _add_facts(self, outermost: ExceptionInfo) -> None:
-        copier = Copier()  # one budget for the facts of the whole chain
-        for info in outermost.walk():
-            for hook in self._facts if info.live is not None else ():
+    def _add_facts(self, chain: Chain) -> None:
+        infos: list[ExceptionInfo] = []
+        for index, error in enumerate(chain.errors):
+            for hook in self._facts:
                 try:
-                    if found := hook.call(info.live):
-                        facts = {clean(key): value for key, value in found.items()}
-                        attested = snapshot_fields(facts, copier)
-                        # A later plugin's local fact must not inherit an earlier one's attestation.
-                        info.safe_facts = (*(key for key in info.safe_facts if key not in facts), *attested)
-                        info.facts |= facts
-                except BaseException as error:
-                    self._failed(hook, error)
-            info.live = None
+                    if found := hook.call(error):
+                        if not infos:  # one budget serves the facts of the whole chain
+                            infos, copier = chain.unfold().walk(), Copier()
+                        _note_facts(infos[index], found, copier)
+                except BaseException as fault:
+                    self._failed(hook, fault)
+        chain.let_go()
 
     def _mask_event(self, event: Event) -> None:
         event.message = self._mask(event.message)
@@ -117,3 +116,11 @@ class Enricher:
     def _failed(self, hook: Implementation, error: BaseException) -> None:
         raise_if_meant_for_the_host(error)
         self._faults.report(f"a hook of plugin '{hook.plugin}' failed", error)
+
+
+def _note_facts(info: ExceptionInfo, found: Mapping[str, object], copier: Copier) -> None:
+    facts = {clean(key): value for key, value in found.items()}
+    attested = snapshot_fields(facts, copier)
+    # A later plugin's local fact must not inherit an earlier one's attestation.
+    info.safe_facts = (*(key for key in info.safe_facts if key not in facts), *attested)
+    info.facts |= facts

@@ -77,7 +77,8 @@ def _event(crash: NativeCrash, located: list[Frame | None]) -> Event:
     info = event.exception
     assert info is not None
     frames = (frame or _untrusted(*dumped) for frame, dumped in zip(located, crash.frames, strict=True))
-    info.site, info.live = Site(tuple(frames), FatalSignal), None
+    info.site = Site(tuple(frames), FatalSignal)
+    event.drop_exceptions()
     info.notes = (clean(crash.dump),)  # notes never leave, whatever `safe_fields` lists
     if crash.signal in _SIGNALS:
         info.message, info.facts, info.safe_facts = crash.signal, {"signal": crash.signal}, ("signal",)

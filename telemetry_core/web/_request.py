@@ -83,7 +83,9 @@ class Handling(log.unit_of_work):
     def _annotate(self, event: Event) -> None:
         event.request = Request(self._method, self.find_route(), self._path)
         if LEVELS[event.level] >= LEVELS["error"]:
-            self._publish(earlier.first_id if (earlier := earlier_sighting(event)) else event.id)
+            errors = event.chain and event.chain.errors
+            earlier = earlier_sighting(errors[0], event) if errors else None
+            self._publish(earlier.first_id if earlier else event.id)
 
     def _publish(self, event_id: str) -> None:
         self._carrier[EVENT_ID] = event_id
@@ -96,4 +98,4 @@ def _note_disconnect(error: Exception) -> None:
     event = Event("info", "the client disconnected", error, {}, call_site(None, 1))
     event.id = log.info(Safe(event.message)) or event.id
     event.handled = False
-    note_sighting(event, is_sent=True)
+    note_sighting(error, event, is_sent=True)

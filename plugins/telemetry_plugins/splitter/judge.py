@@ -30,6 +30,7 @@ class Judge:
         self._frames = Frames(self.trust, source=source)
         self._messages = Messages(self.trust)
         self.exception_message = self._messages.of_exception
+        self.usual_message = self._messages.usual
         self.call_message = self._messages.of_call
         self._names = lru_cache(maxsize=1024)(self._read_names)
         self.field_keys = lru_cache(maxsize=4096)(self._field_keys)

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 from types import CodeType
+from typing import NamedTuple
 
 from telemetry_core import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS as AttestedError
 from telemetry_core.event import Event, ExceptionInfo, Frame, Site, Stack
@@ -43,6 +44,11 @@ _RESOLVER_TEXTS = (
 )
 
 
+class Usual(NamedTuple):
+    test: Callable[[str], object]
+    text: ProgramText
+
+
 class _Place:
     """What is known about a site. Most repeats have its `usual` template, and need one quick test."""
 
@@ -50,12 +56,12 @@ class _Place:
         self.wording = wording
         self.from_c = from_c
         self.library: Library | None = None
-        self.usual: ProgramText | None = None
+        self.usual: Usual | None = None
         if is_plain and wording.whole and not wording.is_public:
             self.remember(wording.whole[0].matcher(), wording.whole[0].render())
 
-    def remember(self, is_usual: Callable[[str], object], text: str) -> None:
-        self.is_usual, self.usual = is_usual, ProgramText(text)
+    def remember(self, test: Callable[[str], object], text: str) -> None:
+        self.usual = Usual(test, ProgramText(text))
 
 
 class Messages:
@@ -71,10 +77,13 @@ class Messages:
 
     def of_call(self, event: Event) -> ProgramText | None:
         place = self._logged(event.site, event.logger is not None)
-        if place.usual and place.is_usual(event.raw_message):
-            return place.usual
+        if (usual := place.usual) and usual.test(event.raw_message):
+            return usual.text
         text = _choose(place.wording, event.raw_message)
         return _program_text(self._completed(text, place.wording, event.raw_message, event.exception, event))
+
+    def usual(self, site: Site) -> Usual | None:
+        return self._raised(site).usual if site.frames and bytecode.UNDERSTOOD else None
 
     def of_exception(self, exception: ExceptionInfo, event: Event) -> ProgramText | None:
         info, site, message = exception, exception.site, exception.raw_message
@@ -83,8 +92,8 @@ class Messages:
         if not message or not bytecode.UNDERSTOOD:
             return _program_text(titled(None, info))
         place = self._raised(site) if site.frames else _Place(self._unraised(info, event))
-        if place.usual and not info.safe_facts and place.is_usual(message):
-            return place.usual
+        if (usual := place.usual) and not info.safe_facts and usual.test(message):
+            return usual.text
         wording, from_c = place.wording, place.from_c
         text = _as_a_whole(info, message, wording, from_c) or self._from_arguments(info, wording, from_c)
         if from_c and from_c.usual and not wording.whole and site.cls.__str__ is BaseException.__str__:
