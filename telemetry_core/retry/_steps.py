@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Generator
+from contextvars import ContextVar
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import attrs
@@ -18,6 +19,13 @@ HEARTBEAT = 30.0
 _FETCH_POLL = 0.02
 
 T = TypeVar("T")
+
+on_switch: ContextVar[Callable[[dict[str, Any]], object] | None] = ContextVar("on_switch", default=None)
+"""Lets a conversation's turn hear of each move along a fallback chain, in any call that it makes.
+
+The callable is sync. It gets `from` and `to` (the targets), `reason` (the last failure's code or action),
+`attempts` (how many the old target had) and `failures` (a list of the reasons of its last ten).
+"""
 
 
 @attrs.frozen
@@ -163,6 +171,9 @@ def _switch(policy: RetryPolicy, progress: Progress, reasons: list[str], error: 
     source, target = policy.targets[progress.target : progress.target + 2]
     fields = {"from": source, "to": target, "reason": Safe(reasons[-1]), "attempts": Safe(progress.tries)}
     log.warning("cost.provider.switched", exc=error, failures=Safe(", ".join(reasons)), **fields)
+    if (listener := on_switch.get()) is not None:
+        move = {"from": _plain(source), "to": _plain(target), "reason": reasons[-1]}
+        listener({**move, "attempts": progress.tries, "failures": reasons})
     return Switched(_plain(source), _plain(target), reasons[-1], error)
 
 
