@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from ._codes import Action, code_of, known_code
     from ._envelope import ApiError, ContractUnavailable
     from ._formatting import format_error, short_stack, user_message
+    from ._streams import raise_if_failed
     from ._validation import format_validation_error
 
 __all__ = [
@@ -56,6 +57,7 @@ __all__ = [
     "known_code",
     "message_of",
     "peek",
+    "raise_if_failed",
     "raise_if_from_signal_handler",
     "register_abort",
     "short_stack",
@@ -68,6 +70,7 @@ _LOADED_ON_DEMAND = {
     "_codes": ("Action", "code_of", "known_code"),
     "_envelope": ("ApiError", "ContractUnavailable"),
     "_formatting": ("format_error", "short_stack", "user_message"),
+    "_streams": ("raise_if_failed",),
     "_validation": ("format_validation_error",),
 }
 

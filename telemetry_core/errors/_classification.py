@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 from .._capture import PlatformRequestFailed, is_abort, message_of, peek
 from .._capture.http_errors import error_body, http_failure, http_library, response_headers
 from .._remote.waits import from_milliseconds, retry_after
+from ._aws import aws_answer
 from ._codes import CODES, DEFAULT_WAITS, Action, code_of, table_name
 from ._envelope import HEADER, ApiError, ContractUnavailable
-from ._network import is_repeatable, network_failure, timed_out
+from ._network import is_from_llm_sdk, is_repeatable, network_failure, timed_out
+from ._streams import hidden_stream_failure
 
 _MAX_TEXT = 4_000
 _OVERFLOW = re.compile(r"max_tokens.{0,80}?(\d{1,9}) ?\+ ?(\d{1,9}) ?> ?(\d{1,9})", re.DOTALL)
-_TOO_LONG = re.compile(r"prompt is too long|maximum context length", re.IGNORECASE)
+_TOO_LONG = re.compile(r"(prompt|input) is too long|maximum context length", re.IGNORECASE)
+_SPEND_LIMIT = re.compile(r"reached your specified .{0,40}usage limit", re.IGNORECASE)
 _BY_STATUS = {
     401: Action.LOG_IN,
     402: Action.TOP_UP,
@@ -49,6 +52,17 @@ class Failure(NamedTuple):
     def known_code(self) -> str | None:
         return table_name(self.code)
 
+    @property
+    def is_transient(self) -> bool:
+        """Whether the same request may succeed after a wait, and is safe to send again."""
+        return self.action in TRANSIENT
+
+    @property
+    def is_rate_limit(self) -> bool:
+        """Also under another status than 429, as from AWS or in the middle of a stream."""
+        known = CODES.get(self.known_code or "")
+        return self.is_transient and 429 in (self.status, known and known.status)
+
 
 def classify(error: BaseException, now: float | None = None) -> Failure:
     """Say what a failure calls for, whichever HTTP client or LLM SDK raised it.
@@ -62,6 +76,10 @@ def classify(error: BaseException, now: float | None = None) -> Failure:
         return Failure(Action.ABORT)
     if isinstance(error, PlatformRequestFailed) and (error.__cause__ or error.outcome_unknown):
         return classify(error.__cause__, now) if error.__cause__ else Failure(Action.CHECK_OUTCOME)
+    if (aws := aws_answer(error)) is not None:
+        wait, text = retry_after(aws.headers, now), message_of(error)[:_MAX_TEXT]
+        return _judge(Failure(Action.NONE, aws.status, aws.code, wait, text=text), None)
+    error = hidden_stream_failure(error) or error
     ours = isinstance(error, ApiError | PlatformRequestFailed)
     http = http_failure(error)
     status = peek(error, "status") or None if ours else http and http.status
@@ -83,7 +101,9 @@ def classify(error: BaseException, now: float | None = None) -> Failure:
     detail = next((d for d in (body.get("detail"), peek(error, "detail")) if isinstance(d, Mapping)), {})
     text = f"{message_of(error)[:_MAX_TEXT]} {message_of(body.get('message', ''))[:_MAX_TEXT]}"
     failure = Failure(Action.NONE, status, code, _wait(headers, detail, code, now), detail, text)
-    return _judge(failure, headers.get("x-should-retry"))
+    # The LLM APIs answer 409 when a lock has timed out. Elsewhere it is a conflict that a repeat cannot mend.
+    is_lock_timeout = status == 409 and is_from_llm_sdk(error)
+    return _judge(failure, headers.get("x-should-retry", "true" if is_lock_timeout else None))
 
 
 def _judge(failure: Failure, should_retry: str | None) -> Failure:
@@ -104,6 +124,8 @@ def _judge(failure: Failure, should_retry: str | None) -> Failure:
         action = Action.COMPACT
     elif status == 400 and "credit balance" in failure.text:
         action = Action.TOP_UP
+    elif status == 400 and _SPEND_LIMIT.search(failure.text):
+        action = Action.QUOTA
     else:
         action = _by_status(status)
         if should_retry == "true" and action not in TRANSIENT:

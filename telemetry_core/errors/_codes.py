@@ -47,13 +47,14 @@ _TABLE = """
     504 back_off    upstream_timeout upstream_connect_timeout upstream_ttfb_timeout
     504 back_off    upstream_idle_timeout upstream_total_timeout
     529 overloaded  overloaded_error
+    503 overloaded  server_is_overloaded service_unavailable_error
     401 new_token   unauthorized token_expired
     429 plan_limit  plan_concurrency_exceeded plan_end_users_exceeded
     403 developer   plan_required plan_tier_insufficient
     429 quota       quota_exceeded insufficient_quota credit_balance_exhausted
     429 quota       organization_spend_limit_exceeded project_spend_limit_exceeded
     429 quota       organization_usage_limit_exceeded enforced_spend_limit_reached
-    429 quota       contract_spend_limit_reached
+    429 quota       contract_spend_limit_reached linked_organization_spend_limit_reached
     402 top_up      insufficient_balance billing_error
     403 enable      model_not_authorized forbidden
     413 shrink      payload_too_large
@@ -69,12 +70,23 @@ _TABLE = """
     413 -           request_too_large
     429 -           rate_limit_error rate_limit_exceeded
     500 -           api_error server_error
-    504 -           timeout_error
+    504 -           timeout_error vector_store_timeout
+"""
+# AWS sends most of these with status 400. Its TransactionInProgressException is left out on purpose:
+# the first transaction may yet succeed, and a second call would not carry the same request token.
+_AWS_TABLE = """
+    429 wait        Throttling ThrottlingException ThrottledException EC2ThrottledException SlowDown
+    429 wait        RequestThrottled RequestThrottledException TooManyRequestsException
+    429 wait        RequestLimitExceeded LimitExceededException BandwidthLimitExceeded
+    429 wait        ProvisionedThroughputExceededException PriorRequestNotComplete
+    408 back_off    RequestTimeout RequestTimeoutException
+    500 -           InternalServerException
+    503 -           ServiceUnavailableException
 """
 
 CODES = {
     name: Code(int(status), None if action == "-" else Action(action))
-    for status, action, *names in map(str.split, _TABLE.strip().splitlines())
+    for status, action, *names in map(str.split, filter(None, (_TABLE + _AWS_TABLE).splitlines()))
     for name in names
 }
 DEFAULT_WAITS = {"plan_gate_unavailable": 5.0}
@@ -84,14 +96,18 @@ _LEADING_CODE = re.compile(r"\[?([a-z][a-z0-9_]{2,63})\b(\]|:)?")
 
 def code_of(value: object) -> str | None:
     """The code in an exception, an error body, a tool result or a turn error's message, known or not."""
-    codes = list(_stated_codes(value))
-    decisive = (code for code in codes if (name := table_name(code)) and CODES[name].action)
-    return next(decisive, None) or next(filter(table_name, codes), None) or next(iter(codes), None)
+    return most_telling(list(_stated_codes(value)))
 
 
 def known_code(value: object) -> str | None:
     """Like `code_of`, but only a code from this library's table, which is safe to send off the machine."""
     return table_name(code_of(value))
+
+
+def most_telling(codes: list[str]) -> str | None:
+    """The first that has an action of its own, or else the first known one, or else the first."""
+    decisive = (code for code in codes if (name := table_name(code)) and CODES[name].action)
+    return next(decisive, None) or next(filter(table_name, codes), None) or next(iter(codes), None)
 
 
 def table_name(code: str | None) -> str | None:

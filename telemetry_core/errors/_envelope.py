@@ -6,7 +6,7 @@ from typing import Any
 
 from .._capture import InvalidOptions, TelemetryError
 from .._capture.http_errors import json_object
-from .._remote.waits import from_milliseconds
+from .._remote.waits import from_milliseconds, retry_after
 
 CONTRACT = "unified-v1"
 HEADER = "tansr-contract"
@@ -32,6 +32,8 @@ ADVICE = {
 """The retry actions."""
 
 _DETAIL_KEYS = ("domainCode", "domainStatus", "reason", "retryAfterMs", "closureId")
+_STALE_FENCE_CODE = "closure_stale"
+_STALE_VERSION_CODES = ("binding_conflict", "revision_conflict", "stale_revision")
 
 
 class ApiError(TelemetryError):
@@ -99,7 +101,11 @@ class ApiError(TelemetryError):
         if len(body) > MAX_BYTES:
             return ContractUnavailable(f"the reply is larger than {MAX_BYTES} bytes", status)
         error = cls.from_object(json_object(body), status)
-        return error or ContractUnavailable("the reply is no envelope", status)
+        if error is None:
+            return ContractUnavailable("the reply is no envelope", status)
+        if error.retry_after is None and (wait := retry_after(headers)) is not None:
+            error.detail["retryAfterMs"] = wait * 1000
+        return error
 
     @staticmethod
     def from_object(data: Mapping[str, Any], status: int | None) -> "ApiError | None":
@@ -124,11 +130,20 @@ class ApiError(TelemetryError):
             return "query-status"
         if self.detail.get("domainCode") == "commit_unknown":
             return "rebind" if action == "rebind" else "query-status"
-        if self.status == 412 and self.detail.get("reason") == "if_match_stale":
-            return "refresh"
-        if self.status == 412 and action not in ("refresh", "rediscover"):
-            return "rediscover" if "closureId" in self.detail else "refresh"
+        if self.status == 412:
+            return self._after_a_failed_precondition(action)
         return action if action in ADVICE else "none"
+
+    def _after_a_failed_precondition(self, action: str) -> str:
+        """A stale version calls for `refresh`, and a stale fence for `rediscover`."""
+        domain_code = self.detail.get("domainCode")
+        if domain_code == _STALE_FENCE_CODE:
+            return "rediscover"
+        if domain_code in _STALE_VERSION_CODES or self.detail.get("reason") == "if_match_stale":
+            return "refresh"
+        if action in ("refresh", "rediscover"):
+            return action
+        return "rediscover" if "closureId" in self.detail else "refresh"
 
 
 class ContractUnavailable(ApiError):

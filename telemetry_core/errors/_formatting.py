@@ -55,6 +55,11 @@ def user_message(
     return " ".join(parts)
 
 
+def problem_of(failure: Failure, wording: Wording | None = None) -> str:
+    """What went wrong, without advice: for a failure that the program is still dealing with."""
+    return _message(failure).filled(wording)
+
+
 def _message(failure: Failure) -> Message:
     if failure.status in (401, 403) and "revoked" in failure.text:
         return messages.TOKEN_REVOKED
@@ -64,7 +69,7 @@ def _message(failure: Failure) -> Message:
         return messages.TIMEOUT
     if failure.action is Action.BACK_OFF and failure.status is None and failure.code is None:
         return messages.NO_CONNECTION
-    if failure.action is Action.WAIT and failure.status != 429:
+    if failure.action is Action.WAIT and not failure.is_rate_limit:
         return messages.UNAVAILABLE
     return _BY_ACTION.get(failure.action, messages.UNEXPECTED)
 

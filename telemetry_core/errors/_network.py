@@ -18,7 +18,7 @@ _NOT_SENT = frozenset({
 _MAYBE_SENT = frozenset({
     "APIConnectionError", "ChunkedEncodingError", "ClientConnectionError", "ClientPayloadError",
     "ConnectionError", "IncompleteRead", "NetworkError", "ProtocolError", "ReadTimeout", "ReadTimeoutError",
-    "TimeoutError", "TimeoutException", "ProxyError",
+    "TimeoutError", "TimeoutException", "ProxyError", "ConnectionClosedError", "ResponseStreamingError",
 })  # fmt: skip
 _CLIENT_MODULES = ("aiohttp.client", "httpx._client", "httpx2._client", "requests.sessions", "urllib.request")
 _IDEMPOTENT_METHODS = ("DELETE", "GET", "HEAD", "OPTIONS", "PUT", "TRACE")
@@ -42,9 +42,13 @@ def timed_out(error: BaseException) -> bool:
     return any("Timeout" in name for each in (error, *_wrapped(error)) for name in _names(each))
 
 
+def is_from_llm_sdk(error: BaseException) -> bool:
+    return http_library(error) in ("anthropic", "openai")
+
+
 def is_repeatable(error: BaseException) -> bool:
     """Whether the failed request can be sent again without repeating a side effect."""
-    if http_library(error) in ("anthropic", "openai"):
+    if is_from_llm_sdk(error):
         return True
     method, headers, _ = _first_request(error)
     has_key = any(str(name).lower() == "idempotency-key" for name in headers or ())
@@ -86,7 +90,9 @@ def _names(error: BaseException) -> set[str]:
 
 def _wrapped(error: BaseException, depth: int = 5) -> Iterator[BaseException]:
     """Not `__context__`, which may be some earlier request's failure."""
-    for inner in (error.__cause__, peek(error, "reason"), *(peek(error, "args") or ())[:2]):
+    keywords = peek(error, "kwargs")  # botocore's
+    by_keyword = keywords.get("error") if isinstance(keywords, dict) else None
+    for inner in (error.__cause__, peek(error, "reason"), by_keyword, *(peek(error, "args") or ())[:2]):
         if isinstance(inner, BaseException) and depth:
             yield inner
             yield from _wrapped(inner, depth - 1)

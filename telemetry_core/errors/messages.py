@@ -24,6 +24,14 @@ class Message(NamedTuple):
             interactive = sys.stdin is not None and not sys.stdin.closed and sys.stdin.isatty()
         return f"{chosen.problem} {chosen.interactive if interactive else chosen.headless}".strip()
 
+    def filled(self, wording: "Wording | None" = None, **values: object) -> str:
+        """The problem without its advice, with each `{name}` replaced by its value."""
+        chosen = (wording or {}).get(self.name, self)
+        text = chosen if isinstance(chosen, str) else chosen.problem
+        for name, value in values.items():
+            text = text.replace(f"{{{name}}}", str(value))
+        return text
+
 
 Wording = Mapping[str, str | Message]
 
@@ -75,6 +83,12 @@ REQUEST_REFUSED = Message("REQUEST_REFUSED", "The service refused the request.")
 UNEXPECTED = Message("UNEXPECTED", "Something went wrong.")
 WAIT = Message("WAIT", "Wait {seconds} seconds.")
 UPGRADE = Message("UPGRADE", "To raise it, see {url}")
+
+# While a call is being retried, these take the place of the advice.
+RETRYING = Message("RETRYING", "Trying again in {seconds} s (attempt {attempt} of {limit}).")
+RETRYING_WITHOUT_LIMIT = Message("RETRYING_WITHOUT_LIMIT", "Trying again in {seconds} s (attempt {attempt}).")
+STILL_WAITING = Message("STILL_WAITING", "Still waiting. Trying again in {seconds} s.")
+SWITCHING = Message("SWITCHING", "Switching to a fallback.")
 
 INTERRUPTED = Message("INTERRUPTED", "Interrupted by the user.")
 NO_OUTPUT = Message("NO_OUTPUT", "The command failed with no output.")
