@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial, wraps
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 import attrs
 
 from ..errors import InvalidOptions
 from ._clock import clock
+from ._notices import Done, Heartbeat, Notice, Switched, Waiting
 from ._policy import RetryPolicy
-from ._steps import Attempt, Call, Done, Heartbeat, Step, Switched, Waiting, steps
+from ._steps import Attempt, Call, Step, steps
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 _attempt: ContextVar[Attempt | None] = ContextVar("telemetry_attempt", default=None)
+_NEEDS_ASYNC = "an async compact, notify or token source needs the retried function to be an `async def`"
 
 
 def current_attempt() -> Attempt:
@@ -36,17 +38,19 @@ def retrying(policy: RetryPolicy | None = None, **changes: Any) -> Callable[[F],
         def ask(prompt):
             return client.complete(prompt, model=current_attempt().target)
 
-    Keywords are fields of `RetryPolicy`, and override those of `policy`.
+    Keywords are fields of `RetryPolicy`, and override those of `policy`. A bad one raises `InvalidOptions`
+    here, not at the first failure.
     """
-    if policy is not None and not isinstance(policy, RetryPolicy):
-        raise InvalidOptions("write @retrying(), with the parentheses")
+    if not isinstance(policy, RetryPolicy | None):
+        raise InvalidOptions("write @retrying() with the parentheses, and in them a RetryPolicy or keywords")
     if unknown := sorted(changes.keys() - (valid := attrs.fields_dict(RetryPolicy))):
         raise InvalidOptions(f"unknown option '{unknown[0]}'. Valid: {', '.join(valid)}.")
     chosen = attrs.evolve(policy or RetryPolicy(), **changes)
 
     def decorate(function: F) -> F:
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise InvalidOptions("a generator cannot be retried: retry the function that consumes it")
+        _check_operation(function)
+        if _is_surely_sync(function):
+            _refuse_async_helpers(chosen)
 
         def retried(*args: Any, **kwargs: Any) -> Any:
             return _run(_Course(chosen, partial(function, *args, **kwargs)))
@@ -63,7 +67,30 @@ def with_retry(
     operation: Callable[[], Awaitable[T]], policy: RetryPolicy | None = None
 ) -> AsyncIterator[Waiting | Heartbeat | Switched | Done[T]]:
     """Retry `operation`, and yield for a UI each `Waiting`, `Heartbeat` and `Switched`, then `Done`."""
+    _check_operation(operation)
+    if not isinstance(policy, RetryPolicy | None):
+        raise InvalidOptions("policy must be a RetryPolicy")
     return _drive_async(_Course(policy or RetryPolicy(), operation))
+
+
+def _check_operation(function: object) -> None:
+    if not callable(function):
+        raise InvalidOptions("pass the function to retry, not the result of calling it")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise InvalidOptions("a generator cannot be retried: retry the function that consumes it")
+
+
+def _is_surely_sync(function: Callable[..., Any]) -> bool:
+    """A lambda, a callable object or a wrapper around an async function may well return a coroutine."""
+    inner = inspect.unwrap(function)
+    is_def = (inspect.isfunction(inner) or inspect.ismethod(inner)) and inner.__name__ != "<lambda>"
+    return is_def and not any(map(inspect.iscoroutinefunction, (function, inner)))
+
+
+def _refuse_async_helpers(policy: RetryPolicy) -> None:
+    helpers = policy.compact, policy.notify, policy.tokens and policy.tokens.fetch
+    if any(map(inspect.iscoroutinefunction, helpers)):
+        raise InvalidOptions(_NEEDS_ASYNC)
 
 
 async def _drive_async(course: _Course) -> AsyncIterator[Any]:
@@ -76,6 +103,8 @@ async def _drive_async(course: _Course) -> AsyncIterator[Any]:
             elif isinstance(step, int | float):
                 await clock.get().sleep_async(step)
             else:
+                if inspect.iscoroutine(pending := course.notify(step)):
+                    await pending
                 yield step
     yield Done(course.result())
 
@@ -98,11 +127,17 @@ def _run(course: _Course) -> Any:
                 if inspect.iscoroutine(result := course.answer[0]):
                     if step.attempt is not None:  # it is async behind a plain wrapper, as SDK methods are
                         return _run_async(course, (step, result))
-                    result.close()
-                    raise InvalidOptions("an async token source or compactor needs an async function")
+                    _refuse_coroutine(result)
             elif isinstance(step, int | float):
                 clock.get().sleep(step)
+            elif inspect.iscoroutine(pending := course.notify(step)):
+                _refuse_coroutine(pending)
     return course.result()
+
+
+def _refuse_coroutine(coroutine: Coroutine[Any, Any, Any]) -> NoReturn:
+    coroutine.close()
+    raise InvalidOptions(_NEEDS_ASYNC)
 
 
 class _Course:
@@ -120,9 +155,10 @@ class _Course:
             except StopIteration as end:
                 self.answer = end.value
                 return
-            if self._notify is not None and isinstance(step, Waiting | Heartbeat | Switched):
-                self._notify(step)
             yield step
+
+    def notify(self, notice: Notice) -> object:
+        return None if self._notify is None else self._notify(notice)
 
     @contextmanager
     def answering(self, call: Call) -> Iterator[None]:

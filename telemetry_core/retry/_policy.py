@@ -1,29 +1,21 @@
-"""The policy, and the one pure function that applies it."""
+"""The options of a retried call, and their checks."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import inspect
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import attrs
 
-from .._remote.waits import retry_delay
-from ..errors import Action, Failure, InvalidOptions
-from ..errors._classification import TRANSIENT
+from ..errors import InvalidOptions
 from ._tokens import TokenSource
 
-MAX_NEW_TOKENS = 2
-OVERLOADS_BEFORE_FALLBACK = 3
-TOKEN_MARGIN = 1_000
-
-_CHAIN_MAX_DELAY = 30.0
-_UNATTENDED_MAX_DELAY = 300.0
-_UNATTENDED_DEADLINE = 6 * 3600.0
-_TARGETS_OWN = (Action.QUOTA, Action.TOP_UP, Action.ENABLE)
-"""Failures that last for one target, but that another may not have."""
+ErrorTypes = type[Exception] | tuple[type[Exception], ...]
 
 
 def _as_tuple(targets: Any) -> tuple[Any, ...]:
-    if isinstance(targets, str):
-        raise InvalidOptions("targets must be a list, not a string")
+    if isinstance(targets, str | bytes) or not isinstance(targets, Iterable):
+        raise InvalidOptions("targets must be a list, first choice first")
     return tuple(targets)
 
 
@@ -36,6 +28,11 @@ class RetryPolicy:
     deadline: float = 120.0
     """Seconds of waiting, in all."""
     max_delay: float = 32.0
+    on: ErrorTypes | Callable[[Exception], object] | None = None
+    """Retry these errors instead of the usual ones: a class, a tuple of classes or a predicate.
+
+    A predicate may return a float or a `timedelta` instead of True, to set the wait.
+    """
     idempotent: bool = False
     """The call has no side effect that a repeat would double."""
     background: bool = False
@@ -51,104 +48,36 @@ class RetryPolicy:
     min_tokens: int = 0
     """The least `max_tokens` that the caller can use, such as its thinking budget plus one."""
     notify: Callable[[Any], object] | None = None
-    """Gets each `Waiting`, `Heartbeat` and `Switched`."""
+    """Gets each `Waiting`, `Heartbeat` and `Switched`. May be async if the retried function is."""
 
     def __attrs_post_init__(self) -> None:
-        if not (self.attempts >= 1 and self.deadline >= 0 and self.max_delay >= 0):
-            raise InvalidOptions("attempts must be at least 1, and deadline and max_delay at least 0")
+        for names, is_valid, expected in _RULES:
+            for name in names.split():
+                if not is_valid(getattr(self, name)):
+                    raise InvalidOptions(f"{name} must be {expected}")
 
 
-class Progress(NamedTuple):
-    """How a call has fared so far."""
-
-    key: str = ""
-    number: int = 1
-    """Of the attempt that is being made, over all targets."""
-    target: int = 0
-    tries: int = 1
-    """On this target."""
-    counted: int = 1
-    """Those of the tries that count against `attempts`."""
-    overloads: int = 0
-    waited: float = 0.0
-    outlasted: float = 0.0
-    """Further seconds of waiting, in unattended mode."""
-    expired_tokens: int = 0
-    compacted: bool = False
-    max_tokens: int | None = None
+def _is_amount(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and value >= 0
 
 
-class Retry(NamedTuple):
-    progress: Progress
-    wait: float = 0.0
+def _is_attempt_limit(value: Any) -> bool:
+    return _is_amount(value) and value >= 1 and (value == math.inf or value % 1 == 0)
 
 
-def decide(policy: RetryPolicy, so_far: Progress, failure: Failure, chance: float) -> Retry | None:
-    """What follows a failed attempt. None is to give up. `chance` lies between 0 and 1."""
-    action = failure.action
-    if failure.key not in (None, so_far.key) and not policy.idempotent:
-        return None  # the call makes its own keys, and might make a new one
-    if action is Action.CHECK_OUTCOME and failure.may_repeat and policy.idempotent:
-        action = Action.BACK_OFF
-    if action is Action.OVERLOADED and policy.background:
-        return None
-    following = so_far._replace(
-        number=so_far.number + 1,
-        tries=so_far.tries + 1,
-        counted=so_far.counted + 1,
-        overloads=so_far.overloads + 1 if action is Action.OVERLOADED else 0,
-    )
-    if action in TRANSIENT:
-        if following.overloads >= OVERLOADS_BEFORE_FALLBACK and (switch := next_target(policy, so_far)):
-            return switch
-        return _after_a_wait(policy, following, failure, chance) or next_target(policy, so_far)
-    if action in _TARGETS_OWN:
-        return next_target(policy, so_far)
-    return _after_a_repair(policy, following, failure) if following.counted <= policy.attempts else None
+def _selects_errors(value: Any) -> bool:
+    if isinstance(value, type | tuple):
+        classes = value if isinstance(value, tuple) else (value,)
+        return all(isinstance(each, type) and issubclass(each, Exception) for each in classes)
+    return value is None or (callable(value) and not inspect.iscoroutinefunction(value))
 
 
-def next_target(policy: RetryPolicy, so_far: Progress) -> Retry | None:
-    if _is_last_target(policy, so_far):
-        return None
-    fresh = Progress(so_far.key, so_far.number + 1, so_far.target + 1)
-    return Retry(fresh._replace(waited=so_far.waited, compacted=so_far.compacted))
-
-
-def _after_a_wait(policy: RetryPolicy, following: Progress, failure: Failure, chance: float) -> Retry | None:
-    is_crowded = failure.status == 429 or failure.action is Action.OVERLOADED
-    if policy.unattended and is_crowded and _is_last_target(policy, following):
-        return _outlasting(following, failure, chance)
-    wait = retry_delay(following.tries - 1, failure.retry_after, policy.max_delay, chance=lambda: chance)
-    if failure.retry_after is None and policy.targets:
-        wait = min(wait, _CHAIN_MAX_DELAY)
-    if following.counted > policy.attempts or following.waited + wait > policy.deadline:
-        return None
-    return Retry(following._replace(waited=following.waited + wait), wait)
-
-
-def _outlasting(following: Progress, failure: Failure, chance: float) -> Retry | None:
-    """Counts against neither `attempts` nor `deadline`."""
-    wait = retry_delay(following.tries - 1, failure.retry_after, _UNATTENDED_MAX_DELAY, chance=lambda: chance)
-    if failure.retry_after is None:
-        wait = min(wait, _UNATTENDED_MAX_DELAY)
-    wait = max(wait, retry_delay(1, chance=lambda: 0))  # or "Retry-After: 0" would never use up the time
-    if following.waited + following.outlasted + wait > _UNATTENDED_DEADLINE:
-        return None
-    uncounted = following._replace(counted=following.counted - 1, outlasted=following.outlasted + wait)
-    return Retry(uncounted, wait)
-
-
-def _is_last_target(policy: RetryPolicy, so_far: Progress) -> bool:
-    return so_far.target + 1 >= len(policy.targets)
-
-
-def _after_a_repair(policy: RetryPolicy, following: Progress, failure: Failure) -> Retry | None:
-    if failure.action is Action.NEW_TOKEN and policy.tokens and following.expired_tokens < MAX_NEW_TOKENS:
-        return Retry(following._replace(expired_tokens=following.expired_tokens + 1))
-    if failure.action is Action.COMPACT and policy.compact and not following.compacted:
-        return Retry(following._replace(compacted=True))
-    if failure.action is Action.FEWER_TOKENS and failure.tokens_left is not None:
-        room = failure.tokens_left - TOKEN_MARGIN
-        if room >= max(policy.token_floor, policy.min_tokens) and room != following.max_tokens:
-            return Retry(following._replace(max_tokens=room))
-    return None
+_RULES: list[tuple[str, Callable[[Any], bool], str]] = [
+    ("attempts", _is_attempt_limit, "a whole number, at least 1"),
+    ("deadline max_delay", _is_amount, "a number of seconds, at least 0"),
+    ("token_floor min_tokens", _is_amount, "a number of tokens, at least 0"),
+    ("on", _selects_errors, "a subclass of Exception, a tuple of them, or a sync function of the error"),
+    ("idempotent background unattended", lambda value: value in (True, False, None), "True or False"),
+    ("tokens", lambda value: isinstance(value, TokenSource | None), "a TokenSource"),
+    ("compact notify", lambda value: value is None or callable(value), "a function"),
+]

@@ -1,9 +1,11 @@
 """One retried call as a series of steps, free of I/O, so that the sync and async drivers share it."""
 
+import math
 import os
 from collections.abc import Callable, Generator
 from contextvars import ContextVar
-from typing import Any, Generic, NamedTuple, TypeVar
+from functools import partial
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -11,14 +13,14 @@ from .. import log
 from .._capture import Safe
 from ..errors import Action, Failure, FallbackTriggered, classify
 from ._clock import clock
-from ._policy import MAX_NEW_TOKENS, Progress, Retry, RetryPolicy, decide, next_target
+from ._decisions import MAX_NEW_TOKENS, Progress, Retry, as_selected, decide, next_target, with_tokens_in_mind
+from ._notices import Heartbeat, Notice, Switched, Waiting
+from ._policy import RetryPolicy
 from ._tokens import NotConnected, TokenSource
 
 HEARTBEAT = 30.0
 
 _FETCH_POLL = 0.02
-
-T = TypeVar("T")
 
 on_switch: ContextVar[Callable[[dict[str, Any]], object] | None] = ContextVar("on_switch", default=None)
 """Lets a conversation's turn hear of each move along a fallback chain, in any call that it makes.
@@ -42,40 +44,6 @@ class Attempt:
     token: str | None = attrs.field(repr=False)
 
 
-@attrs.frozen
-class Waiting:
-    """Attempt number `attempt` has failed, and the next one follows in `seconds`."""
-
-    attempt: int
-    seconds: float
-    failure: Failure
-    error: Exception
-
-
-@attrs.frozen
-class Heartbeat:
-    """An unattended call is still waiting. One comes every 30 seconds."""
-
-    seconds_left: float
-
-
-@attrs.frozen
-class Switched:
-    """The call has given up on `source`, and goes on with `target`."""
-
-    source: Any
-    target: Any
-    reason: str
-    error: Exception = attrs.field(eq=False)
-
-
-@attrs.frozen
-class Done(Generic[T]):
-    """The last item of `with_retry`, with what the operation returned."""
-
-    value: T
-
-
 class Call(NamedTuple):
     """The driver runs the function, and answers with its result and its exception."""
 
@@ -83,7 +51,7 @@ class Call(NamedTuple):
     attempt: Attempt | None = None
 
 
-Step = Call | float | Waiting | Heartbeat | Switched
+Step = Call | float | Notice
 """A number is a sleep."""
 Outcome = tuple[Any, Exception | None]
 
@@ -103,28 +71,30 @@ def steps(policy: RetryPolicy, function: Callable[[], Any]) -> Generator[Step, A
         if error is None:
             return value, None
 
-        failure = classify(error, clock.get().now())
+        failure = with_tokens_in_mind(policy, classify(error, clock.get().now()))
         if failure.action is Action.NEW_TOKEN and policy.tokens and token is not None:
             policy.tokens.invalidate(token)
-            policy.tokens.failed = asked[0] >= MAX_NEW_TOKENS
-        forced = isinstance(error, FallbackTriggered)
-        if forced:
-            retry = next_target(policy, progress)
+            policy.tokens.failed |= asked[0] >= MAX_NEW_TOKENS
+        if isinstance(error, FallbackTriggered):
+            retry, reason = next_target(policy, progress), "requested"
         else:
-            retry = decide(policy, progress, failure, clock.get().chance())
+            selected, trouble = yield Call(partial(as_selected, policy, error, failure))
+            if trouble is not None:
+                return _give_up(_after(error, trouble), failure, progress)
+            retry = decide(policy, progress, selected, clock.get().chance())
+            reason = selected.known_code or selected.action.value
         if retry is None or (policy.tokens and policy.tokens.failed):
             return _give_up(error, failure, progress)
-        reasons = [*reasons[-9:], "requested" if forced else failure.known_code or failure.action.value]
+        reasons = [*reasons[-9:], reason]
         if retry.progress.target != progress.target:
             yield _switch(policy, progress, reasons, error)
             reasons = []
         else:
-            yield from _wait(retry, failure, error, progress.number, bool(policy.unattended))
+            yield from _wait(policy, retry, failure, error, progress.number)
         if policy.compact and retry.progress.compacted != progress.compacted:
             _, trouble = yield Call(policy.compact)
             if trouble is not None:
-                trouble.__context__ = trouble.__context__ or error
-                return _give_up(trouble, failure, progress)
+                return _give_up(_after(error, trouble), failure, progress)
         progress = retry.progress
 
 
@@ -151,13 +121,17 @@ def _token(tokens: TokenSource, asked: list[int]) -> Generator[Step, Any, Outcom
 
 
 def _wait(
-    retry: Retry, failure: Failure, error: Exception, attempt: int, beats: bool
+    policy: RetryPolicy, retry: Retry, failure: Failure, error: Exception, attempt: int
 ) -> Generator[Step, Any, None]:
     wait, status, code = Safe(round(retry.wait, 3)), Safe(failure.status), Safe(failure.known_code)
     log.warning("retrying", exc=error, attempt=Safe(attempt), wait=wait, status=status, code=code)
-    yield Waiting(attempt, retry.wait, failure, error)
+    if retry.is_unlimited or policy.attempts == math.inf:
+        upcoming, limit = retry.progress.tries, None
+    else:
+        upcoming, limit = retry.progress.counted, int(policy.attempts)
+    yield Waiting(attempt, retry.wait, failure, error, upcoming=upcoming, limit=limit)
     left = retry.wait
-    while beats and left >= HEARTBEAT:
+    while policy.unattended and left >= HEARTBEAT:
         yield HEARTBEAT
         left -= HEARTBEAT
         log.info("still waiting to retry", wait=Safe(round(left, 3)))
@@ -190,6 +164,13 @@ def _give_up(error: Exception, failure: Failure, progress: Progress) -> Outcome:
             action=Safe(failure.action.value),
         )
     return None, error
+
+
+def _after(error: Exception, trouble: Exception) -> Exception:
+    """When the app's predicate or compactor fails, its traceback shows the error that it was called for."""
+    if trouble is not error:
+        trouble.__context__ = trouble.__context__ or error
+    return trouble
 
 
 def _plain(target: Any) -> Any:

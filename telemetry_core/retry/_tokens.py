@@ -1,9 +1,9 @@
-"""A token that is replaced when a server says that it has expired."""
+"""A token that is replaced when a server refuses it."""
 
 import threading
 from collections.abc import Awaitable, Callable
 
-from ..errors import TelemetryError
+from ..errors import InvalidOptions, TelemetryError
 
 
 class NotConnected(TelemetryError):
@@ -20,6 +20,8 @@ class TokenSource:
     """
 
     def __init__(self, fetch: Callable[[], str | Awaitable[str]], token: str | None = None) -> None:
+        if not callable(fetch) or not isinstance(token, str | None):
+            raise InvalidOptions("TokenSource takes a function that returns a token, then the current token")
         self.fetch = fetch
         self.token = token
         self.failed = False

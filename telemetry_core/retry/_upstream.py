@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 from ..errors import Action, ApiError, InvalidOptions, PlatformRequestFailed, classify, message_of, messages
-from ..errors._classification import TRANSIENT
 from ..errors._codes import CODES
 from ._clock import clock
 
@@ -53,7 +52,7 @@ def service_reply(error: BaseException) -> ServiceReply | None:
     if code is not None and failure.action in (Action.DEVELOPER, Action.PLAN_LIMIT):
         return _reply(code, messages.PLAN_LIMIT, wait, plan=True)
     is_busy_or_down = failure.status == 429 or (failure.status or 0) >= 500
-    if is_busy_or_down or failure.action in TRANSIENT or failure.may_repeat:
+    if is_busy_or_down or failure.is_transient or failure.may_repeat:
         return _reply("upstream_unavailable", messages.UNAVAILABLE, wait, plan=False)
     return None
 

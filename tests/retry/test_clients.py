@@ -37,8 +37,9 @@ def error(status, code=None, headers=None, message="no", **more):
 @every_client
 def test_statuses(server, client):
     expected = dict.fromkeys((408, 429, 500, 502, 503, 504, 529), 3) | dict.fromkeys(
-        (400, 401, 403, 404, 409, 413), 1
+        (400, 401, 403, 404, 413), 1
     )
+    expected[409] = 3 if client in LLM else 1
     assert {status: requests_made(server, client, error(status)) for status in expected} == expected
 
 
@@ -68,6 +69,7 @@ def test_retry_after_wins_in_every_form_and_junk_is_ignored(server, client, cloc
 @every_client
 def test_x_should_retry_outranks_the_status(server, client):
     assert requests_made(server, client, error(500, headers={"x-should-retry": "false"})) == 1
+    assert requests_made(server, client, error(409, headers={"x-should-retry": "false"})) == 1
     assert requests_made(server, client, error(409, headers={"x-should-retry": "true"})) == 3
 
 
@@ -181,6 +183,41 @@ def test_a_spent_quota_is_not_retried(server, client, body):
     assert requests_made(server, client, Reply(429, body={"error": {"message": "no", **body}})) == 1
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"message": "You have reached your specified API usage limits. Access returns on 2027-02-01."},
+        {"message": "You have reached your specified workspace API usage limits."},
+        {"details": {"error_code": "linked_organization_spend_limit_reached"}},
+    ],
+)
+def test_a_spend_limit_that_comes_as_a_400_moves_on_to_the_next_target(server, fields):
+    notices = []
+    policy = RetryPolicy(targets=["a", "b"], notify=notices.append)
+    assert requests_made(server, "anthropic", error(400, type="invalid_request_error", **fields), policy) == 2
+    assert [str(notice) for notice in notices] == [
+        "Your usage limit has been reached. Switching to a fallback."
+    ]
+
+
+@pytest.mark.parametrize("fields", [{"code": "server_is_overloaded"}, {"type": "service_unavailable_error"}])
+def test_a_503_that_says_so_is_an_overload(server, fields):
+    assert requests_made(server, "openai", error(503, **fields), RetryPolicy(background=True)) == 1
+    assert requests_made(server, "openai", error(503, **fields), RetryPolicy(targets=[1, 2], attempts=4)) == 7
+
+
+@every_client
+def test_given_a_token_source_any_401_gets_a_new_token_and_no_attempt_is_used(server, client):
+    def request():
+        used.append(current_attempt().token)
+        return CLIENTS[client](server.url)
+
+    used, fresh = [], iter("bc")
+    server.script = [error(401, type="authentication_error"), Reply(401, {"x-should-retry": "true"}, "no")]
+    call(retrying(tokens=TokenSource(lambda: next(fresh), "a"), attempts=1)(request))
+    assert used == ["a", "b", "c"]
+
+
 @pytest.mark.parametrize("sdk", ["anthropic", "openai"])
 def test_an_overload_in_the_middle_of_a_stream(server, sdk):
     data = '{"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}'
@@ -210,7 +247,6 @@ def test_a_chain_gives_each_target_three_attempts_and_three_overloads_end_one_ea
 def test_tokens_and_compaction(server, client):
     fresh, compactions = iter("bcdef"), []
     tokens = TokenSource(lambda: next(fresh), "a")
-    assert requests_made(server, client, error(401), RetryPolicy(tokens=tokens)) == 1
     assert (
         requests_made(server, client, error(401, "token_expired"), RetryPolicy(tokens=tokens, attempts=9))
         == 3
@@ -230,9 +266,12 @@ def test_tokens_and_compaction(server, client):
         (188_059, RetryPolicy(), [20_000, 10_941]),
         (196_500, RetryPolicy(), [20_000]),
         (188_059, RetryPolicy(min_tokens=16_001), [20_000]),
+        (188_059, RetryPolicy(compact=pytest.fail), [20_000, 10_941]),
+        (196_500, RetryPolicy(compact=list, attempts=1), [20_000, 20_000]),
+        (188_059, RetryPolicy(compact=list, min_tokens=16_001), [20_000, 20_000]),
     ],
 )
-def test_a_context_overflow_lowers_max_tokens(server, used, policy, expected):
+def test_a_context_overflow_lowers_max_tokens_or_else_is_compacted(server, used, policy, expected):
     text = f"input length and `max_tokens` exceed context limit: {used} + 20000 > 200000"
     server.script = [error(400, message=text, type="invalid_request_error")]
     client = llm(anthropic.Anthropic, server.url)

@@ -1,12 +1,20 @@
 import asyncio
+import contextvars
 import math
 import random
+from datetime import timedelta
 
 import pytest
 
 from telemetry_core import Safe
 from telemetry_core._remote.waits import retry_after
-from telemetry_core.errors import AbortError, FallbackTriggered, InvalidOptions, PlatformRequestFailed
+from telemetry_core.errors import (
+    AbortError,
+    ApiError,
+    FallbackTriggered,
+    InvalidOptions,
+    PlatformRequestFailed,
+)
 from telemetry_core.retry import (
     Done,
     Heartbeat,
@@ -20,6 +28,7 @@ from telemetry_core.retry import (
     retrying,
     with_retry,
 )
+from telemetry_core.retry._steps import on_switch
 from telemetry_core.testing import capture
 
 
@@ -130,8 +139,12 @@ def test_misuse_is_refused():
         lambda: retrying()(lambda: (yield)),
         lambda: retrying()(stream),
         lambda: retrying(print),
-        lambda: retrying(attempts=0),
-        lambda: retrying(targets="ab"),
+        lambda: retrying()(None),
+        lambda: with_retry(stream),
+        lambda: with_retry("a result"),
+        lambda: with_retry(print, {"attempts": 2}),
+        lambda: TokenSource("a token"),
+        lambda: TokenSource(str, str),
         current_attempt,
     ):
         with pytest.raises(InvalidOptions):
@@ -249,3 +262,157 @@ def test_concurrent_calls_ask_for_one_new_token_between_them():
 
     assert asyncio.run(main()) == ["new1"] * 5
     assert asked == [1]
+
+
+async def async_helper(*args):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    {
+        "attempts": [0, 2.5, "3", None, True, math.nan],
+        "deadline": [-1, "60", None, math.nan, timedelta(seconds=1)],
+        "max_delay": [-1, None],
+        "token_floor": [-1, "9"],
+        "min_tokens": [None],
+        "on": [KeyboardInterrupt, int, [KeyError], (KeyError, "x"), KeyError(), async_helper],
+        "idempotent": ["false"],
+        "background": ["no"],
+        "unattended": ["0"],
+        "targets": ["ab", b"ab", 3, None],
+        "tokens": ["a token", str],
+        "compact": [True],
+        "notify": [[]],
+    }.items(),
+)
+def test_a_bad_value_is_refused_at_once_and_by_name(name, values):
+    for value in values:
+        with pytest.raises(InvalidOptions, match=f"^{name} must be"):
+            retrying(**{name: value})
+
+
+@pytest.mark.parametrize(
+    "options", [{"compact": async_helper}, {"notify": async_helper}, {"tokens": TokenSource(async_helper)}]
+)
+def test_an_async_helper_of_a_sync_function_is_refused(options):
+    with pytest.raises(InvalidOptions, match="async def"):
+        retrying(**options)(failing())
+    function = failing(status(413))
+    might_have_been_async = retrying(**{"compact": list} | options)(lambda: function())
+    with pytest.raises(InvalidOptions, match="async def"):
+        might_have_been_async()
+
+
+def test_a_new_token_and_a_compaction_use_up_no_attempt():
+    class Conversation:
+        compactions = 0
+
+        async def compact(self):
+            await asyncio.sleep(0)
+            self.compactions += 1
+
+    conversation, fresh = Conversation(), iter("abc")
+    policy = RetryPolicy(tokens=TokenSource(lambda: next(fresh)), compact=conversation.compact)
+    *notices, done = drain(failing(status(401), status(500), status(500), status(413), status(401)), policy)
+    assert [(n.attempt, n.upcoming, n.limit) for n in notices] == [
+        (1, 1, 3), (2, 2, 3), (3, 3, 3), (4, 3, 3), (5, 3, 3),
+    ]  # fmt: skip
+    assert (done.value, conversation.compactions) == ("done", 1)
+
+
+def test_a_lowered_max_tokens_that_still_overflows_is_compacted_and_then_forgotten():
+    overflow = PlatformRequestFailed("input and max_tokens exceed the limit: 188059 + 20000 > 200000", 400)
+    function = failing(overflow, overflow)
+    retrying(compact=list)(function)()
+    assert [attempt.max_tokens for attempt in function.attempts] == [None, 10_941, None]
+
+
+def attempts_made(error, **options):
+    function = failing(*[error] * 9)
+    with pytest.raises(type(error)):
+        retrying(**options)(function)()
+    return len(function.attempts)
+
+
+@pytest.mark.parametrize("on", [LookupError, (OSError, KeyError), lambda error: isinstance(error, KeyError)])
+def test_on_selects_what_is_retried_in_place_of_the_usual(on):
+    assert attempts_made(KeyError(), on=on) == 3
+    assert attempts_made(KeyError(), on=on, targets=["a", "b"]) == 6
+    assert attempts_made(ValueError(), on=on) == attempts_made(status(503), on=on) == 1
+
+
+def test_on_can_vouch_for_a_timeout_or_rule_it_out():
+    assert attempts_made(TimeoutError()) == attempts_made(TimeoutError(), on=KeyError, idempotent=True) == 1
+    assert attempts_made(TimeoutError(), on=TimeoutError) == 3
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        AbortError(),
+        status(401, "token_expired"),
+        status(429, "quota_exceeded"),
+        status(429, "plan_concurrency_exceeded"),
+        status(400, "context_window_exceeded"),
+        ApiError("result_unknown"),
+        ApiError("upstream_unavailable", retry_action="same-request", request_id="another key"),
+    ],
+    ids=str,
+)
+def test_on_does_not_repeat_what_must_not_be_repeated(error):
+    assert attempts_made(error, on=Exception) == 1
+
+
+def test_a_predicate_can_set_the_wait_but_not_shorten_the_servers(clock):
+    throttled = status(429)
+    throttled.detail = {"retryAfterMs": 9000}
+    waits = iter([2.5, timedelta(seconds=4), 0.0, 1.0])
+    retrying(on=lambda error: next(waits), attempts=5)(failing(*[KeyError()] * 3, throttled))()
+    assert clock.sleeps == [2.5, 4, 9]
+
+
+@pytest.mark.parametrize("option", ["on", "compact"])
+def test_a_helper_that_fails_does_not_hide_the_first_error(option):
+    error = status(413 if option == "compact" else 503)
+    with pytest.raises(ZeroDivisionError) as raised:
+        retrying(**{option: lambda *args: 1 / 0})(failing(error))()
+    assert raised.value.__context__ is error
+
+
+def test_an_async_notify_is_awaited_before_the_wait(clock):
+    heard, function = [], failing(status(503), FallbackTriggered())
+
+    async def notify(notice):
+        await asyncio.sleep(0)
+        heard.append((type(notice), len(clock.sleeps)))
+
+    @retrying(notify=notify, targets=["a", "b"])
+    async def work():
+        return function()
+
+    assert (asyncio.run(work()), heard) == ("done", [(Waiting, 0), (Switched, 1)])
+
+
+def test_notices_give_the_wait_and_the_attempt_and_no_advice():
+    throttled, notices = status(429), []
+    throttled.detail = {"retryAfterMs": 45_000}
+    function = failing(status(529), status(402), throttled)
+    retrying(targets=["a", "b"], unattended=True, notify=notices.append)(function)()
+    assert [str(notice) for notice in notices] == [
+        "The service is overloaded. Trying again in 0.6 s (attempt 2 of 3).",
+        "Your credit is too low. Switching to a fallback.",
+        "Too many requests were made. Trying again in 45 s (attempt 2).",
+        "Still waiting. Trying again in 15 s.",
+    ]
+    wording = {"REPEATED_OVERLOAD": "Busy.", "RETRYING": "{attempt}/{limit} in {seconds}"}
+    assert notices[0].text(wording) == "Busy. 2/3 in 0.6"
+
+
+def test_a_turn_can_hear_of_a_switch():
+    moves, context = [], contextvars.copy_context()
+    context.run(on_switch.set, moves.append)
+    context.run(retrying(targets=[Safe("a"), "b"])(failing(status(503), status(402))))
+    assert moves == [
+        {"from": "a", "to": "b", "reason": "top_up", "attempts": 2, "failures": ["back_off", "top_up"]}
+    ]

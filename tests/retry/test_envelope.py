@@ -57,12 +57,24 @@ def test_every_code_and_action_survives_a_round_trip():
         ("internal_error", "rebind", {"domainCode": "commit_unknown"}, "rebind"),
         ("precondition_failed", "same-request", {"reason": "if_match_stale"}, "refresh"),
         ("precondition_failed", "none", {"closureId": "c"}, "rediscover"),
+        ("precondition_failed", "none", {"domainCode": "closure_stale"}, "rediscover"),
+        ("precondition_failed", "refresh", {"domainCode": "closure_stale"}, "rediscover"),
+        ("precondition_failed", "rediscover", {"domainCode": "stale_revision"}, "refresh"),
+        ("precondition_failed", "none", {"domainCode": "revision_conflict", "closureId": "c"}, "refresh"),
+        ("precondition_failed", "none", {"domainCode": "binding_conflict", "closureId": "c"}, "refresh"),
+        ("precondition_failed", "rediscover", {"domainCode": "from_the_future"}, "rediscover"),
         ("conflict", "new-key", {"reason": "idempotency_key_reused"}, "none"),
     ],
 )
 def test_some_failures_allow_only_certain_actions(code, stated, detail, action):
     body = json.dumps({"contract": "unified-v1", "code": code, "retryAction": stated, "detail": detail})
     assert ApiError.decode(STATUSES[code], HEADERS, body).retry_action == action
+
+
+def test_a_replay_waits_as_long_as_a_header_asks(clock):
+    status, headers, body = ApiError("capacity_exceeded", retry_action="same-request").encode()
+    error = ApiError.decode(status, headers | {"Retry-After": "7"}, body)
+    assert (replay(error, lambda key, body: "sent", "k", b""), clock.sleeps) == ("sent", [7])
 
 
 def test_what_is_not_the_contract_is_contract_unavailable():
