@@ -116,7 +116,7 @@ def _after_a_wait(policy: RetryPolicy, following: Progress, failure: Failure, ch
     is_crowded = failure.is_rate_limit or failure.action is Action.OVERLOADED
     if policy.unattended and is_crowded and _is_last_target(policy, following):
         return _outlasting(following, failure, chance)
-    wait = retry_delay(following.tries - 1, failure.retry_after, policy.max_delay, chance=lambda: chance)
+    wait = retry_delay(following.counted - 1, failure.retry_after, policy.max_delay, chance=lambda: chance)
     if failure.retry_after is None and policy.targets:
         wait = min(wait, _CHAIN_MAX_DELAY)
     if following.counted > policy.attempts or following.waited + wait > policy.deadline:

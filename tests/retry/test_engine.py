@@ -304,7 +304,7 @@ def test_an_async_helper_of_a_sync_function_is_refused(options):
         might_have_been_async()
 
 
-def test_a_new_token_and_a_compaction_use_up_no_attempt():
+def test_a_new_token_and_a_compaction_use_up_no_attempt_and_lengthen_no_wait(clock):
     class Conversation:
         compactions = 0
 
@@ -319,6 +319,7 @@ def test_a_new_token_and_a_compaction_use_up_no_attempt():
         (1, 1, 3), (2, 2, 3), (3, 3, 3), (4, 3, 3), (5, 3, 3),
     ]  # fmt: skip
     assert (done.value, conversation.compactions) == ("done", 1)
+    assert 0.5 <= clock.sleeps[0] <= 0.625 < 1 <= clock.sleeps[1] <= 1.25
 
 
 def test_a_lowered_max_tokens_that_still_overflows_is_compacted_and_then_forgotten():
