@@ -51,7 +51,7 @@ SCHEMAS = [
 
 
 async def answer(turn: Turn, client: anthropic.AsyncAnthropic, models: list[str]) -> str:
-    @retrying(targets=models, notify=turn.notice)
+    @retrying(targets=models, notify=turn.notice, compact=turn.conversation.compact)
     async def ask() -> anthropic.types.Message:
         attempt = current_attempt()
         return await client.messages.create(

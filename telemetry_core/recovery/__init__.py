@@ -1,15 +1,28 @@
 """Survive a crash in the middle of an agent's turn. These parts drop into your own loop."""
 
-from ._conversation import Conversation, ConversationStore
+from ._conversation import Conversation
+from ._events import (
+    Compacted,
+    PermissionDecided,
+    ProviderSwitched,
+    ToolCompleted,
+    ToolFailed,
+    TurnAborted,
+    TurnError,
+    TurnView,
+)
+from ._store import ConversationStore
 from ._tools import ErrorResult, ToolRunner
 from ._transcript import Recovery, recover
-from ._turns import PermissionDecided, ToolCompleted, ToolFailed, Turn, TurnAborted, TurnError, TurnView
+from ._turns import Turn
 
 __all__ = [
+    "Compacted",
     "Conversation",
     "ConversationStore",
     "ErrorResult",
     "PermissionDecided",
+    "ProviderSwitched",
     "Recovery",
     "ToolCompleted",
     "ToolFailed",

@@ -1,6 +1,7 @@
 """Named copies of a conversation. A checkpoint's file is also its exported form."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,7 +13,7 @@ from .._capture.http_errors import json_object
 from .._system.files import names_in
 from . import _disk as disk
 from ._history import History
-from ._shapes import Entry
+from ._plain import Entry
 from ._transcript import Recovery, decode
 from .errors import (
     CapabilityDisabled,
@@ -43,25 +44,29 @@ class Checkpoints:
     ) -> None:
         self._history, self._file, self._recover, self._enabled = history, file, recover, enabled
 
+    @property
+    def available(self) -> bool:
+        return self._file is not None and self._enabled
+
     async def create(self, label: str = "") -> Checkpoint:
-        self._require_directory()
+        """Save a copy of the conversation as it is now."""
+        self.require_directory()
         self._history.require_idle()
-        about = {"label": label, "created": datetime.now(UTC).isoformat()}
-        body = disk.encode([about, *self._history.messages])
-        return await self.import_(disk.header("checkpoint", sha256=_checksum(body)) + body)
+        return await self._history.change(lambda: self.write(label))
 
     async def list(self) -> tuple[Checkpoint, ...]:
         """Oldest first. A damaged one raises, naming itself; deleting it lets work go on."""
-        ids = (name.removesuffix(_SUFFIX) for name in await _names_in(str(self._require_directory())))
+        ids = (name.removesuffix(_SUFFIX) for name in await _names_in(str(self.require_directory())))
         found = [(await self._load(checkpoint_id))[0] for checkpoint_id in ids if disk.is_id(checkpoint_id)]
         return tuple(sorted(found, key=lambda checkpoint: checkpoint.created))
 
     async def restore(self, checkpoint_id: str) -> None:
-        """Replace the conversation's entries with the checkpoint's."""
-        self._require_directory()
-        self._history.begin_turn()  # so that none begins while the checkpoint is being read
+        """Replace the conversation's entries with those of the checkpoint with this id or label."""
+        self.require_directory()
+        self._history.begin_turn(None)  # so that none begins while the checkpoint is being read
         try:
-            await self._history.reset_to(self._recover((await self._load(checkpoint_id))[1]))
+            recovery = await self.recovered(checkpoint_id)
+            await self._history.change(lambda: self._history.rewrite(recovery.messages, recovery))
         finally:
             self._history.end_turn(None)
 
@@ -78,13 +83,33 @@ class Checkpoints:
 
     async def import_(self, data: bytes) -> Checkpoint:
         """Add an exported checkpoint, under a new id. Altered or foreign bytes write nothing."""
-        path = self._path(checkpoint_id := disk.checked_id(None))
+        self.require_directory()
         try:
-            checkpoint, _ = _parse(checkpoint_id, data)
+            checkpoint, _ = _parse(disk.checked_id(None), data)
         except ValueError as error:
             raise CheckpointImportInvalid(f"this is not an exported checkpoint: {error}") from error
+        return await self._history.change(lambda: self._save(checkpoint, data))
+
+    async def write(self, label: str) -> Checkpoint:
+        """For the conversation's own use, as part of a change."""
+        entries, created = self._history.messages, datetime.now(UTC).isoformat()
+        body = disk.encode([{"label": label, "created": created}, *entries])
+        checkpoint = Checkpoint(disk.checked_id(None), label, created, len(entries))
+        return await self._save(checkpoint, disk.header("checkpoint", sha256=_checksum(body)) + body)
+
+    async def recovered(self, name: str) -> Recovery:
+        """The entries of the checkpoint with this id, or else of the newest one with this label."""
+        if not disk.is_id(name) or not await aiofiles.os.path.exists(self._path(name)):
+            labelled = [found.id for found in await self.list() if name and found.label == name]
+            if not labelled:
+                raise CheckpointNotFound(f"no checkpoint has the id or label '{name}'")
+            name = labelled[-1]
+        return self._recover((await self._load(name))[1])
+
+    async def _save(self, checkpoint: Checkpoint, data: bytes) -> Checkpoint:
+        path = self._path(checkpoint.id)
         try:
-            await self._history.change(lambda: disk.replace(path, data))
+            await disk.replace(path, data)
         except OSError as error:
             raise CheckpointStoreCorrupted(f"cannot save {path}: {error}") from error
         return checkpoint
@@ -100,9 +125,9 @@ class Checkpoints:
             raise CheckpointStoreCorrupted(f"checkpoint '{checkpoint_id}' is damaged: {error}") from error
 
     def _path(self, checkpoint_id: str) -> Path:
-        return self._require_directory() / (disk.checked_id(checkpoint_id or "") + _SUFFIX)
+        return self.require_directory() / (disk.checked_id(checkpoint_id or "") + _SUFFIX)
 
-    def _require_directory(self) -> Path:
+    def require_directory(self) -> Path:
         if self._file is None:
             raise CheckpointsNotWired(
                 "this conversation has no store; get one from ConversationStore.create()"
@@ -121,7 +146,7 @@ def _parse(checkpoint_id: str, data: bytes) -> tuple[Checkpoint, Entries]:
     first, *lines = body.splitlines(keepends=True)
     about = json_object(first)
     try:
-        entries = decode(lines, lambda kind: None)
+        entries = decode(lines, Counter())
     except SessionStoreCorrupted as error:
         raise ValueError(str(error)) from error
     label, created = str(about.get("label")), str(about.get("created"))

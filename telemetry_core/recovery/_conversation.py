@@ -1,35 +1,53 @@
-"""Conversations, and the store that keeps each in `<directory>/<id>/` with one writer at a time."""
+"""A conversation: its turns, its compaction, its forks and its end."""
 
 import asyncio
 import inspect
-import os
-from collections.abc import Callable, Collection, Iterable
-from functools import partial
-from pathlib import Path
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, NamedTuple, Self
 
-import aiofiles.os
 import attrs
 
 from .. import log
-from ..errors import InvalidOptions, LifecycleFailed
+from .._capture import Safe
+from ..errors import InvalidOptions, LifecycleFailed, is_abort
 from ..errors.messages import Wording
+from . import _compaction as compaction
 from . import _disk as disk
-from ._checkpoints import Checkpoints
+from . import _texts as texts
+from ._checkpoints import Checkpoints, Recover
+from ._events import Compacted
 from ._history import History
-from ._shapes import Entry
-from ._transcript import recover
+from ._invoke import invoke
+from ._plain import Entry
+from ._repairs import make_valid
+from ._request import request_form
+from ._transcript import recover_entries
 from ._turns import Turn
-from .errors import SessionNotFound, SessionStoreCorrupted, SessionStoreNotWired
+from .errors import SessionStoreNotWired, TurnRunning
+
+Failures = list[tuple[str, BaseException]]
+Summarize = Callable[[list[Entry]], str | Awaitable[str]]
 
 
 @attrs.frozen
-class CloseReport:
+class Report:
+    """What `close()` and `drain()` return in place of raising."""
+
     error: LifecycleFailed | None = None
 
     @property
     def ok(self) -> bool:
         return self.error is None
+
+
+class Home(NamedTuple):
+    """What a conversation has from its store."""
+
+    file: disk.ConversationFile
+    create: Callable[[str | None, list[Entry]], Awaitable["Conversation"]]
+    recover: Recover
+    checkpoints: bool
+    wording: Wording | None
 
 
 class Conversation(History):
@@ -38,16 +56,15 @@ class Conversation(History):
     Get one from a `ConversationStore`, and close it with `async with`. `Conversation()` lives in memory.
     """
 
-    def __init__(
-        self,
-        store: "ConversationStore | None" = None,
-        file: disk.ConversationFile | None = None,
-        entries: Iterable[Entry] = (),
-    ) -> None:
-        super().__init__(file, list(entries), store.wording if store else None)
-        enabled = store is not None and store.checkpoints_enabled
-        self.checkpoints = Checkpoints(self, file, store.recover if store else recover, enabled=enabled)
-        self._store = store
+    def __init__(self, home: Home | None = None, entries: Iterable[Entry] = ()) -> None:
+        super().__init__(home.file if home else None, list(entries), home.wording if home else None)
+        self.checkpoints = Checkpoints(
+            self,
+            self._file,
+            home.recover if home else recover_entries,
+            enabled=bool(home and home.checkpoints),
+        )
+        self._home = home
         self._closing = asyncio.Lock()
         self._cleanups: list[tuple[str, Callable[[], object]]] = []
 
@@ -61,27 +78,81 @@ class Conversation(History):
         """The guard for one turn: `async with conversation.turn(view.apply) as turn`."""
         return Turn(self, on_event, max_turns, budget)
 
-    async def fork(self, conversation_id: str | None = None) -> "Conversation":
-        """Copy the entries into a new conversation of the same store."""
+    async def compact(
+        self, summarize: Summarize | None = None, *, keep: float = 0.5, checkpoint: bool | None = None
+    ) -> Compacted | None:
+        """Shorten the conversation to its newest part, which is `keep` of its size.
+
+            @retrying(compact=conversation.compact)
+            async def ask(): ...
+
+        `summarize(messages)` gets the older part in the form to send, and returns the text that replaces it.
+        Without it, a note lists the tool calls that were removed. Instructions and the last prompt stay.
+        A checkpoint is saved first if there is a store that has them. `checkpoint=True` insists on one.
+
+        Returns None if nothing was removed. A failure changes nothing. It is raised, or in a turn a notice.
+        """
+        self.require_open()
+        if not 0 <= keep < 1:
+            raise InvalidOptions("keep is the share of the conversation that stays: at least 0, and below 1")
+        if checkpoint:
+            self.checkpoints.require_directory()
+        turn = self._turn
+        try:
+            done = await self._compact(
+                summarize, keep, checkpoint is not False and self.checkpoints.available
+            )
+        except Exception as error:
+            if turn is None or is_abort(error):
+                raise
+            turn.survive("compaction", texts.COMPACTION_FAILED, error)
+            return None
+        if done is not None:
+            log.info("conversation compacted", removed=Safe(done.removed))
+            if turn is not None:
+                turn.emit(done)
+        return done
+
+    async def fork(
+        self, conversation_id: str | None = None, *, checkpoint: str | None = None
+    ) -> "Conversation":
+        """Copy the entries, or those of the checkpoint with this id or label, into a new conversation."""
         self.require_idle()
-        if self._store is None:
+        if self._home is None:
             raise SessionStoreNotWired(
                 "this conversation has no store; get one from ConversationStore.create()"
             )
-        return await self._store.create(conversation_id, self._entries)
+        if checkpoint is None:
+            return await self._home.create(conversation_id, self.messages)
+        recovery = await self.checkpoints.recovered(checkpoint)
+        fork = await self._home.create(conversation_id, recovery.messages)
+        fork.recovery = recovery
+        return fork
 
     def on_close(self, stage: str, cleanup: Callable[[], object]) -> None:
         """Run `cleanup`, which may be async, at `close()`. The last one added runs first."""
         self.require_open()
         self._cleanups.append((stage, cleanup))
 
-    async def close(self) -> CloseReport:
-        """Never raises. Calling it again runs the stages that failed."""
+    async def drain(self, timeout: float | None = None) -> Report:
+        """Wait up to `timeout` seconds for a running turn, then save all that is unsaved. Never raises.
+
+        Called by the turn itself, it only saves.
+        """
+        failures: Failures = []
+        if not self._idle.is_set() and not (self._turn and self._turn.is_current):
+            try:
+                async with asyncio.timeout(timeout):
+                    await self.idle()
+            except TimeoutError:
+                failures.append(("turn", TurnRunning("the turn has not ended in time")))
+        failures += await self._exclusively(self._flush)
+        return self._report(failures, lambda: self.drain(timeout))
+
+    async def close(self) -> Report:
+        """Save what is unsaved, and clean up. Never raises. Calling it again runs the stages that failed."""
         self._closed = True
-        async with self._writing:
-            if self._file is not None:
-                self._file.release()
-        failures: list[tuple[str, BaseException]] = []
+        failures = await self._exclusively(self._flush)
         async with self._closing:
             for stage, cleanup in self._cleanups[::-1]:
                 try:
@@ -91,7 +162,7 @@ class Conversation(History):
                 except Exception as error:
                     log.error("a clean-up failed", exc=error, stage=stage)
                     failures.append((stage, error))
-        return CloseReport(LifecycleFailed(failures, self.close, self._result) if failures else None)
+        return self._report(failures, self.close)
 
     async def __aenter__(self) -> Self:
         return self
@@ -99,78 +170,50 @@ class Conversation(History):
     async def __aexit__(self, *exc_info: object) -> None:
         await self.close()
 
+    async def _compact(self, summarize: Summarize | None, keep: float, checkpoint: bool) -> Compacted | None:
+        entries = self._entries
+        if (plan := compaction.plan(entries, keep, keep_summaries=summarize is None)) is None:
+            return None
+        summary = await self._summary(plan, summarize)
 
-class Stored(NamedTuple):
-    id: str
-    modified: float
-    """In seconds since the epoch."""
+        async def replace() -> Compacted | None:
+            if self._entries is not entries:  # it was restored or compacted while the summary was written
+                return None
+            saved = await self.checkpoints.write("before compaction") if checkpoint else None
+            await self.rewrite(plan.apply(entries, summary))
+            return Compacted(len(plan.older) - len(plan.kept), saved.id if saved else None)
 
+        return await self.change(replace)
 
-class ConversationStore:
-    """Keeps conversations in a directory, so that an agent can carry on after a crash.
+    async def _summary(self, plan: compaction.Plan, summarize: Summarize | None) -> Entry:
+        entry = {"role": "user", "is_summary": True}
+        if summarize is None:
+            calls = plan.removed_calls()
+            heading = [texts.CALLS_REMOVED.text(False, self.wording)] if calls else []
+            text = "\n".join([texts.MESSAGES_REMOVED.text(False, self.wording), *heading, *calls])
+            return disk.storable(entry | {"content": text, "removed_calls": calls})
+        said = await invoke(summarize, request_form(make_valid(plan.older, self.wording, lambda kind: None)))
+        if not isinstance(said, str) or not said.strip():
+            raise InvalidOptions("summarize must return the summary as text")
+        return disk.storable(
+            entry | {"content": texts.SUMMARY.text(False, self.wording).replace("{summary}", said)}
+        )
 
-        async with await ConversationStore("conversations").resume("first") as conversation:
-            reply = await ask_model(conversation.for_request())
-
-    `turn_ending_tools` and `wording` are passed to `recover`.
-    """
-
-    def __init__(
-        self,
-        directory: str | os.PathLike[str],
-        *,
-        checkpoints: bool = True,
-        turn_ending_tools: Collection[str] = (),
-        wording: Wording | None = None,
-    ) -> None:
-        self.directory = Path(directory).expanduser().absolute()
-        self.checkpoints_enabled = checkpoints
-        self.wording = wording
-        self.recover = partial(recover, turn_ending_tools=turn_ending_tools, wording=wording)
-
-    async def create(self, conversation_id: str | None = None, entries: Iterable[Entry] = ()) -> Conversation:
-        """Start a conversation, under a random id unless one is given."""
-        entries = [disk.storable(entry) for entry in entries]
-        file = disk.ConversationFile(self.directory, disk.checked_id(conversation_id))
-        with file.released_on_failure():
-            if await aiofiles.os.path.exists(file.path):
-                raise InvalidOptions(f"conversation '{file.id}' exists already; resume it")
-            await file.replace(entries)
-            return Conversation(self, file, entries)
-
-    async def resume(self, conversation_id: str) -> Conversation:
-        """Load a conversation and repair it. Damage raises, and leaves the file as it was."""
-        path = self.directory / disk.checked_id(conversation_id or "") / disk.FILE_NAME
+    async def _flush(self) -> Failures:
+        """A closed conversation holds its lock only while it saves, so that it can always be resumed."""
+        if self._file is None:
+            return []
         try:
-            await aiofiles.os.stat(path)
-        except FileNotFoundError:
-            raise SessionNotFound(
-                f"there is no conversation '{conversation_id}' in {self.directory}"
-            ) from None
-        except OSError as error:
-            raise SessionStoreCorrupted(f"cannot reach {path}: {error.strerror}") from error
-        file = disk.ConversationFile(self.directory, conversation_id)
-        with file.released_on_failure():
-            try:
-                data = await disk.read(path)
-                recovery = self.recover(disk.split_header(data, "conversation")[1].splitlines(keepends=True))
-            except (OSError, ValueError, SessionStoreCorrupted) as error:
-                raise SessionStoreCorrupted(f"cannot load {path}: {error}") from error
-            file.size = len(data)
-            if recovery.repairs or not data.endswith(b"\n"):
-                await file.replace(recovery.messages)
-            conversation = Conversation(self, file, recovery.messages)
-            conversation.recovery = recovery
-            return conversation
+            if self._unsaved:
+                self._file.acquire()
+                await self._save([])
+        except Exception as error:
+            log.error("entries are still unsaved", exc=error, entries=Safe(len(self._unsaved)))
+            return [("save", error)]
+        finally:
+            if self._closed:
+                self._file.release()
+        return []
 
-    async def list(self) -> tuple[Stored, ...]:
-        """The most recently changed first."""
-
-        def scan() -> tuple[Stored, ...]:
-            files = (
-                file for file in self.directory.glob(f"*/{disk.FILE_NAME}") if disk.is_id(file.parent.name)
-            )
-            found = [Stored(file.parent.name, file.stat().st_mtime) for file in files]
-            return tuple(sorted(found, key=lambda stored: (-stored.modified, stored.id)))
-
-        return await asyncio.to_thread(scan)
+    def _report(self, failures: Failures, retry: Callable[[], Awaitable[Report]]) -> Report:
+        return Report(LifecycleFailed(failures, retry, self._result) if failures else None)

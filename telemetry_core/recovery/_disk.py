@@ -1,5 +1,6 @@
 """Files of the conversation store: private, versioned and never left half-replaced."""
 
+import hashlib
 import json
 import os
 import re
@@ -15,7 +16,8 @@ from .._capture.http_errors import json_object
 from .._system.files import open_private, try_lock, unlock
 from .._system.sharing import patiently
 from ..errors import AssemblyFailed, InvalidOptions
-from ._shapes import Entry, as_plain, why_invalid
+from ._plain import Entry, as_plain
+from ._shapes import why_damaged, why_unknown
 from .errors import SessionLocked, SessionStoreCorrupted
 
 FORMAT_VERSION = 1
@@ -48,7 +50,9 @@ def encode(entries: Iterable[Entry]) -> bytes:
 def storable(entry: Any) -> Entry:
     """A checked copy, as it will be read back, with an id."""
     plain: Entry = json.loads(encode([entry]))
-    if problem := why_invalid(plain):
+    if isinstance(plain, list) or (isinstance(plain, dict) and plain.get("object") == "response"):
+        raise InvalidOptions("these are several entries; save them with extend(response.output)")
+    if problem := why_damaged(plain) or why_unknown(plain):
         raise InvalidOptions(f"the entry {problem}")
     plain.setdefault("entry_id", plain.get("uuid") or os.urandom(16).hex())
     return plain
@@ -58,6 +62,10 @@ def header(kind: str, **more: object) -> bytes:
     return encode([{"v": FORMAT_VERSION, "kind": kind, **more}])
 
 
+class OtherVersion(ValueError):
+    """The file is not damaged, but written by another release."""
+
+
 def split_header(data: bytes, kind: str) -> tuple[Entry, bytes]:
     """Raises ValueError unless the data starts with a header of this kind that we can read."""
     first, newline, rest = data.partition(b"\n")
@@ -65,7 +73,7 @@ def split_header(data: bytes, kind: str) -> tuple[Entry, bytes]:
     if found.get("kind") != kind or not newline:
         raise ValueError(f"it does not start with a {kind} header")
     if found.get("v") != FORMAT_VERSION:
-        raise ValueError(
+        raise (OtherVersion if isinstance(found.get("v"), int) else ValueError)(
             f"it is in format version {found.get('v')}, and this release reads version {FORMAT_VERSION}"
         )
     return found, rest
@@ -97,17 +105,24 @@ class ConversationFile:
         self.id = conversation_id
         self.path = directory / conversation_id / FILE_NAME
         self.size = 0
-        try:
-            self._lock = open_private(str(self.path.with_name("lock")), os.O_RDWR | os.O_CREAT)
-        except OSError as error:
-            raise AssemblyFailed(f"cannot write to {directory}: {error.strerror}") from error
-        if not try_lock(self._lock):
-            os.close(self._lock)
-            raise SessionLocked(f"conversation '{conversation_id}' is open elsewhere; close it there first")
+        self._lock = -1
+        self.acquire()
 
-    async def append(self, entry: Entry) -> None:
+    def acquire(self) -> None:
+        if self._lock >= 0:
+            return
+        try:
+            lock = open_private(str(self.path.with_name("lock")), os.O_RDWR | os.O_CREAT)
+        except OSError as error:
+            raise AssemblyFailed(f"cannot write to {self.path.parents[1]}: {error.strerror}") from error
+        if not try_lock(lock):
+            os.close(lock)
+            raise SessionLocked(f"conversation '{self.id}' is open elsewhere; close it there first")
+        self._lock = lock
+
+    async def append(self, entries: Iterable[Entry]) -> None:
         """Adds nothing if the write fails, or if the file is not as long as we left it."""
-        line = unwritten = encode([entry])
+        lines = unwritten = encode(entries)
         with self._saving():
             async with aiofiles.open(self.path, "r+b", buffering=0) as file:
                 if await file.seek(0, os.SEEK_END) != self.size:
@@ -118,13 +133,20 @@ class ConversationFile:
                 except OSError:
                     await file.truncate(self.size)  # or the next entry would follow a torn one
                     raise
-        self.size += len(line)
+        self.size += len(lines)
 
     async def replace(self, entries: Iterable[Entry]) -> None:
         data = header("conversation") + encode(entries)
         with self._saving():
             await replace(self.path, data)
         self.size = len(data)
+
+    async def set_aside(self, data: bytes) -> Path:
+        """Keep damaged content beside the file, under a name that no other content gets."""
+        path = self.path.with_name(f"damaged-{hashlib.sha256(data).hexdigest()[:16]}.jsonl")
+        with self._saving():
+            await replace(path, data)
+        return path
 
     def release(self) -> None:
         lock, self._lock = self._lock, -1

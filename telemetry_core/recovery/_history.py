@@ -1,15 +1,32 @@
 """A conversation's entries, and the rules for changing them. Turns and checkpoints work on this."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from typing import Any
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, Protocol, TypeVar
 
 from ..errors import InvalidOptions
-from ..errors.messages import Wording
+from ..errors.messages import Message, Wording
 from . import _disk as disk
-from ._shapes import Entry, id_of, request_form
-from ._transcript import Recovery, make_valid, recover
-from .errors import SessionClosed, TurnRunning
+from ._events import TurnEvent
+from ._plain import Entry
+from ._repairs import log_repairs, make_valid
+from ._request import request_form
+from ._shapes import id_of
+from ._texts import SAVE_FAILED
+from ._transcript import Recovery, recover
+from .errors import SessionClosed, SessionStoreCorrupted, TurnRunning
+
+T = TypeVar("T")
+
+
+class RunningTurn(Protocol):
+    @property
+    def is_current(self) -> bool: ...
+
+    def emit(self, event: TurnEvent) -> None: ...
+
+    def survive(self, scope: str, text: Message, error: Exception) -> None: ...
 
 
 class History:
@@ -21,10 +38,15 @@ class History:
         """What was found, and repaired, when it was resumed or last restored."""
         self.wording = wording
         self._file = file
+        self._unsaved: list[Entry]
+        """The last entries, if saving them has failed."""
+        self._logged_repairs: Counter[str]
         self._take(entries)
         self._writing = asyncio.Lock()
         self._idle = asyncio.Event()
         self._idle.set()
+        self._turn: RunningTurn | None = None
+        self._told_of_failed_save: RunningTurn | None = None
         self._closed = False
         self._result: object = None
 
@@ -34,23 +56,43 @@ class History:
 
     def for_request(self) -> list[Entry]:
         """The form to send. It is valid even if a turn was aborted with tool calls unanswered."""
-        return request_form(make_valid(self._entries, self.wording))
+        repairs: list[str] = []
+        valid = make_valid(self._entries, self.wording, repairs.append, live=True)
+        log_repairs(Counter(repairs) - self._logged_repairs)
+        self._logged_repairs = Counter(repairs)
+        return request_form(valid)
 
     async def append(self, entry: Any) -> Entry:
-        """Save an entry, or an SDK's message. It has reached the operating system when this returns."""
+        """Save an entry, or an SDK's message or item. It has reached the operating system when this returns.
+
+        If it cannot be saved, this raises and adds nothing. Inside a turn, the turn gets a notice instead,
+        and the entry is kept in memory until the next save, `drain()` or `close()` succeeds.
+        """
+        return (await self.extend([entry]))[0]
+
+    async def extend(self, entries: Iterable[Any]) -> list[Entry]:
+        """`append` for several entries at once, such as a response's `output`."""
         self.require_open()
-        plain = disk.storable(entry)
+        new, turn = [disk.storable(entry) for entry in entries], self._turn
 
         async def save() -> None:
-            if id_of(plain) in self._entry_ids:  # recovery would drop it as a repeat
+            ids = set(map(id_of, new))
+            if len(ids) < len(new) or not ids.isdisjoint(self._entry_ids):  # recovery would drop a repeat
                 raise InvalidOptions("the conversation has an entry with this entry_id already")
-            if self._file is not None:
-                await self._file.append(plain)
-            self._entries.append(plain)
-            self._entry_ids.add(id_of(plain))
+            try:
+                await self._save(new)
+            except SessionStoreCorrupted as error:
+                if turn is None:
+                    raise
+                self._unsaved += new
+                if self._told_of_failed_save is not turn:
+                    self._told_of_failed_save = turn
+                    turn.survive("save", SAVE_FAILED, error)
+            self._entries += new
+            self._entry_ids |= ids
 
         await self.change(save)
-        return plain
+        return new
 
     async def idle(self) -> None:
         """Wait until no turn is running."""
@@ -65,33 +107,44 @@ class History:
         if not self._idle.is_set():
             raise TurnRunning("a turn is running; await idle() and try again")
 
-    def begin_turn(self) -> None:
+    def begin_turn(self, turn: RunningTurn | None) -> None:
         self.require_idle()
+        self._turn = turn
         self._idle.clear()
 
     def end_turn(self, result: object) -> None:
         self._result = self._result if result is None else result
+        self._turn = None
         self._idle.set()
 
-    async def change(self, action: Callable[[], Awaitable[None]]) -> None:
-        """One at a time, and to the end even if cancelled, so that the file and the memory always agree."""
+    async def change(self, action: Callable[[], Awaitable[T]]) -> T:
+        """A change that was asked for before `close()` is still made."""
+        self.require_open()
+        return await self._exclusively(action)
 
-        async def exclusively() -> None:
+    async def rewrite(self, entries: list[Entry], recovery: Recovery | None = None) -> None:
+        """Replace all entries, as part of a change."""
+        if self._file is not None:
+            await self._file.replace(entries)
+        self._take(entries)
+        self.recovery = recovery or self.recovery
+
+    async def _exclusively(self, action: Callable[[], Awaitable[T]]) -> T:
+        """In order, and to the end even if cancelled, so that the file and the memory always agree."""
+
+        async def locked() -> T:
             async with self._writing:
-                self.require_open()
-                await action()
+                return await action()
 
-        await asyncio.shield(exclusively())
+        return await asyncio.shield(locked())
 
-    async def reset_to(self, recovery: Recovery) -> None:
-        async def replace() -> None:
-            if self._file is not None:
-                await self._file.replace(recovery.messages)
-            self._take(recovery.messages)
-            self.recovery = recovery
-
-        await self.change(replace)
+    async def _save(self, new: list[Entry]) -> None:
+        """What earlier saves left unsaved goes first."""
+        if self._file is not None and (self._unsaved or new):
+            await self._file.append(self._unsaved + new)
+        self._unsaved, self._told_of_failed_save = [], None
 
     def _take(self, entries: list[Entry]) -> None:
         self._entries = entries.copy()
         self._entry_ids = set(map(id_of, entries))
+        self._unsaved, self._logged_repairs = [], Counter()

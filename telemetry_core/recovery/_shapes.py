@@ -1,31 +1,28 @@
-"""The Anthropic Messages and OpenAI chat shapes. No other module knows how they differ."""
+"""Reads entries in the three shapes: Anthropic Messages, OpenAI chat and OpenAI Responses."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-Entry = dict[str, Any]
+from . import _items as items
+from ._plain import Entry, without
 
-_THINKING = ("thinking", "redacted_thinking")
-_REQUEST_KEYS = ("name", "tool_calls", "tool_call_id", "refusal", "audio", "reasoning_content")
-_KINDS = ("user", "assistant", "tool", "system", "developer", "progress", "attachment")
+THINKING = ("thinking", "redacted_thinking")
+OUR_KEYS = ("entry_id", "uuid", "is_meta", "is_summary", "is_sentinel", "is_api_error", "follow_up")
+"""What we add to an entry, or let an app add. None of it is sent."""
+
+_ROLES = ("user", "assistant", "tool", "system", "developer")
+_NOTES = ("system", "progress", "attachment")
+_CONTENT_KEYS = ("tool_calls", "refusal", "audio", "output_config")
+_BOOKKEEPING = ("type", "id", "call_id", "status", "caller", "created_by", "execution", "environment")
 
 
 class ToolCall(NamedTuple):
     id: str
     name: str
     arguments: Any
-    """A mapping in a block, and JSON text otherwise."""
-    in_block: bool
-
-
-def as_plain(entry: Any) -> Any:
-    """The SDKs' messages, blocks and calls are pydantic models. An entry that has none is returned itself."""
-    if hasattr(entry, "model_dump"):
-        return entry.model_dump(mode="json", exclude_none=True)
-    for key in ("content", "tool_calls") if isinstance(entry, dict) else ():
-        if isinstance(items := entry.get(key), list) and not all(isinstance(item, dict) for item in items):
-            entry = entry | {key: list(map(as_plain, items))}
-    return entry
+    """A mapping, or JSON text."""
+    shape: Literal["block", "chat", "item"]
+    source: Entry
+    """The block, the member of `tool_calls` or the item."""
 
 
 def id_of(entry: Entry) -> str | None:
@@ -34,13 +31,27 @@ def id_of(entry: Entry) -> str | None:
     return None if found is None else str(found)
 
 
-def why_invalid(entry: object) -> str | None:
-    """Checks what the rest of this package relies on, and no more."""
+def speaker(entry: Entry) -> str | None:
+    """`user`, `assistant`, `tool` or `system`. None for what is never sent, such as a note."""
+    if entry.get("is_sentinel") or entry.get("is_api_error"):
+        return None
+    if kind := items.kind_of(entry):
+        return kind.speaker
+    role = entry.get("role")
+    return "system" if role == "developer" else role if role in _ROLES else None
+
+
+def why_damaged(entry: object) -> str | None:
+    """Checks what the rest of this package relies on, and no more. All that was ever stored passes."""
     if not isinstance(entry, dict):
         return "is not an object"
-    if entry.get("role") not in _KINDS and ("role" in entry or not isinstance(entry.get("type"), str)):
+    if items.kind_of(entry):
+        return None
+    if entry.get("role") not in (*_ROLES, *_NOTES) and (
+        "role" in entry or not isinstance(entry.get("type"), str)
+    ):
         return "has no known role or type"
-    if not is_message(entry):
+    if speaker(entry) is None:
         return None
     content, calls = entry.get("content"), entry.get("tool_calls") or []
     if not isinstance(content, str | list | None) or not isinstance(calls, list):
@@ -53,105 +64,115 @@ def why_invalid(entry: object) -> str | None:
     return None
 
 
-def is_message(entry: Entry) -> bool:
-    """Whether it is for the model, unlike a progress note, our sentinel or the record of an API error."""
-    return entry.get("role") in _KINDS[:5] and not entry.get("is_sentinel") and not entry.get("is_api_error")
+def why_unknown(entry: Entry) -> str | None:
+    """For an undamaged entry that would not reach the model whole."""
+    if items.kind_of(entry):
+        return None
+    if "role" not in entry:
+        known = entry["type"] in _NOTES
+        return None if known else "is of an unknown type, or incomplete; give a note the type 'progress'"
+    if speaker(entry) is None:
+        return None
+    if entry.get("function_call"):
+        return "has a function_call, which is not supported; use tool_calls"
+    if not all("type" in block for block in blocks(entry)):
+        return "has a block without a type"
+    if "content" not in entry and not is_usable(entry) and any(without(entry, "role", *OUR_KEYS).values()):
+        return "has no content"
+    return None
 
 
-def blocks(entry: Mapping[str, Any]) -> list[Entry]:
+def blocks(entry: Entry) -> list[Entry]:
     content = entry.get("content")
-    return content if isinstance(content, list) else []
+    return content if isinstance(content, list) and "role" in entry else []
 
 
-def tool_calls(entry: Mapping[str, Any]) -> list[ToolCall]:
+def tool_calls(entry: Entry) -> list[ToolCall]:
+    if kind := items.kind_of(entry):
+        call_id = entry.get(items.link_key(entry))
+        return [_call_in_item(call_id, entry)] if kind.answer and isinstance(call_id, str) else []
     if entry.get("role") != "assistant":
         return []
     uses: list[Any] = [block for block in blocks(entry) if block.get("type") == "tool_use"]
-    calls = [ToolCall(use.get("id"), str(use.get("name")), use.get("input"), True) for use in uses]
+    calls = [ToolCall(use.get("id"), str(use.get("name")), use.get("input"), "block", use) for use in uses]
     for call in entry.get("tool_calls") or ():
         function = next((f for f in (call.get("function"), call.get("custom")) if isinstance(f, dict)), {})
-        calls.append(ToolCall(call.get("id"), str(function.get("name")), function.get("arguments"), False))
+        calls.append(ToolCall(call.get("id"), str(function.get("name")), _arguments(function), "chat", call))
     return calls
 
 
 def tool_results(entry: Entry) -> list[tuple[Any, Entry]]:
     """Each call's id, with the block or the whole entry that answers it."""
+    if kind := items.kind_of(entry):
+        call_id = entry.get(items.link_key(entry))
+        return [(call_id, entry)] if kind.speaker == "tool" and isinstance(call_id, str) else []
     if entry.get("role") == "tool":
         return [(entry.get("tool_call_id"), entry)]
     found = blocks(entry) if entry.get("role") == "user" else ()
     return [(block.get("tool_use_id"), block) for block in found if block.get("type") == "tool_result"]
 
 
+def is_running(result: Entry) -> bool:
+    """Whether more results may follow for the same call."""
+    return result.get("status") == "running"
+
+
+def is_async(call: ToolCall) -> bool:
+    """Whether the model goes on without waiting for the result."""
+    return bool(call.source.get("async") or call.source.get("async_"))
+
+
 def only_results(entry: Entry) -> bool:
-    return entry["role"] == "tool" or 0 < len(tool_results(entry)) == len(blocks(entry))
+    return speaker(entry) == "tool" or 0 < len(tool_results(entry)) == len(blocks(entry))
 
 
-def result_entry(call: ToolCall, content: str, *, is_error: bool) -> Entry:
-    if not call.in_block:
-        return {"role": "tool", "tool_call_id": call.id, "content": content}
-    block = {"type": "tool_result", "tool_use_id": call.id, "content": content, "is_error": is_error}
-    return {"role": "user", "content": [block]}
-
-
-def as_entry(result: Entry) -> Entry:
-    """A result that has been taken out of its place."""
-    return result if result.get("role") == "tool" else {"role": "user", "content": [result]}
+def is_prompt(entry: Entry) -> bool:
+    """Whether the user says something here, unlike in a tool result or our request to continue."""
+    return speaker(entry) == "user" and not entry.get("is_meta") and not only_results(entry)
 
 
 def is_usable(entry: Entry) -> bool:
     """False for a message that is blank or holds only thinking."""
-    if entry["role"] == "tool" or entry.get("tool_calls") or entry.get("refusal") or entry.get("audio"):
+    if entry.get("role") == "tool" or items.kind_of(entry) or any(map(entry.get, _CONTENT_KEYS)):
         return True
     if isinstance(content := entry.get("content"), str):
         return bool(content.strip())
-    return any(block.get("type") not in _THINKING and not _is_blank(block) for block in blocks(entry))
+    return any(block.get("type") not in THINKING and not is_blank(block) for block in blocks(entry))
 
 
-def has_thinking(entry: Entry) -> bool:
-    return any(block.get("type") in _THINKING for block in blocks(entry))
-
-
-def request_form(entries: Iterable[Entry]) -> list[Entry]:
-    """Only what the APIs take. Entries that one message was stored in are put together again."""
-    messages: list[Entry] = []
-    for entry in filter(is_message, entries):
-        message = {"role": entry["role"], "content": entry.get("content")}
-        message = _encodable(message | {key: entry[key] for key in _REQUEST_KEYS if entry.get(key)})
-        if isinstance(message["content"], list):
-            message["content"] = [block for block in blocks(message) if not _is_blank(block)]
-        if messages and messages[-1]["role"] == message["role"] and _is_unfinished(messages[-1]):
-            text = message["content"]
-            messages[-1]["content"] += (
-                [{"type": "text", "text": text}] if isinstance(text, str) else text or []
-            )
-        else:
-            messages.append(message)
-    for message in messages:
-        if message["role"] == "user":
-            blocks(message).sort(key=lambda block: block.get("type") != "tool_result")  # results must lead
-        while blocks(message)[1:] and blocks(message)[-1].get("type") in _THINKING:  # thinking may not trail
-            blocks(message).pop()
-    kinds = (block.get("type") for message in messages for block in blocks(message))
-    if any(kind in ("tool_use", *_THINKING) for kind in kinds):
-        return [message for message in messages if message["role"] != "system"]  # that API takes it apart
-    return messages
-
-
-def _encodable(value: Any) -> Any:
-    """A copy without lone surrogates, as an odd file name has them. The SDKs could never send one."""
-    if isinstance(value, str):
-        return value if value.isascii() else value.encode(errors="backslashreplace").decode()
-    if isinstance(value, dict):
-        return {_encodable(key): _encodable(item) for key, item in value.items()}
-    return [_encodable(item) for item in value] if isinstance(value, list) else value
-
-
-def _is_unfinished(message: Entry) -> bool:
-    content = blocks(message)
-    return bool(content) and any(
-        b.get("type") in ("tool_use", "tool_result", *_THINKING) for b in (content[0], content[-1])
-    )
-
-
-def _is_blank(block: Entry) -> bool:
+def is_blank(block: Entry) -> bool:
     return block.get("type") == "text" and not str(block.get("text") or "").strip()
+
+
+def with_parts(entry: Entry, changes: dict[int, Entry | None]) -> Entry | None:
+    """A copy in which calls or results, given by `id()`, are replaced. None removes one.
+
+    Returns None if that leaves nothing usable.
+    """
+    if id(entry) in changes:
+        return changes[id(entry)]
+    changed = entry.copy()
+    for key in ("content", "tool_calls"):
+        if isinstance(parts := entry.get(key), list):
+            changed[key] = [new for part in parts if (new := changes.get(id(part), part)) is not None]
+    return changed if is_usable(changed) else None
+
+
+def relinked(part: Entry, call_id: str) -> Entry:
+    """A call or a result under another id."""
+    if items.kind_of(part):
+        return part | {items.link_key(part): call_id}
+    return part | {next(key for key in ("tool_use_id", "tool_call_id", "id") if key in part): call_id}
+
+
+def _call_in_item(call_id: str, item: Entry) -> ToolCall:
+    if "name" in item:
+        return ToolCall(call_id, str(item["name"]), _arguments(item), "item", item)
+    fields = without(item, *_BOOKKEEPING, *OUR_KEYS, "pending_safety_checks")
+    arguments = {key: value for key, value in fields.items() if value is not None}
+    return ToolCall(call_id, item["type"].removesuffix("_call"), arguments, "item", item)
+
+
+def _arguments(function: Entry) -> Any:
+    """A custom tool has one argument, which is free text."""
+    return {"input": function["input"]} if "input" in function else function.get("arguments")

@@ -19,8 +19,15 @@ from ..errors import (
     message_of,
     messages,
 )
-from ._shapes import ToolCall, as_plain, result_entry, tool_calls
-from ._turns import PermissionDecided, ToolCompleted, ToolFailed, Turn
+from ..errors._formatting import shorten as cut_the_middle
+from ._events import PermissionDecided, ToolCompleted, ToolFailed
+from ._invoke import invoke
+from ._plain import Entry
+from ._reply import Reply
+from ._results import answer_type, answering_item, content_of, result_entry
+from ._shapes import ToolCall
+from ._texts import CALL_CUT_OFF
+from ._turns import Turn
 
 
 class ErrorResult(NamedTuple):
@@ -44,7 +51,10 @@ class ToolRunner:
     A tool's entry in `validators`, such as a pydantic `model_validate`, sees them first and may raise.
     A mapping that it returns replaces the arguments. A model converts those that were given.
     A tool in `needs_permission` runs only if `ask(name, arguments)` returns True. Without `ask` it is denied.
-    A sync tool runs in a thread, which a timeout cannot stop.
+    A tool returns text, content blocks such as images, or data, which becomes JSON.
+    `shorten` cuts the middle out of a text past 10,000 characters. Pass a function of your own, or None.
+    With `parallel=False`, calls run in the order in which the model made them.
+    A sync tool runs in a thread of its own. A timeout cannot stop it, but nothing waits for it.
     """
 
     def __init__(
@@ -55,7 +65,11 @@ class ToolRunner:
         timeout: float | None = 120,
         needs_permission: Collection[str] = (),
         ask: Callable[[str, dict[str, Any]], Any] | None = None,
+        parallel: bool = True,
+        shorten: Callable[[str], str] | None = cut_the_middle,
     ) -> None:
+        if timeout is not None and not timeout > 0:
+            raise InvalidOptions("timeout is a number of seconds above 0, or None for no limit")
         if unknown := sorted({*needs_permission, *(validators or ())} - {*tools}):
             raise InvalidOptions(
                 f"'{unknown[0]}' is not a tool, so the one that was meant would go unguarded"
@@ -65,47 +79,68 @@ class ToolRunner:
         self._timeout = timeout
         self._needs_permission = needs_permission
         self._ask = ask
+        self._parallel = parallel
+        self._shorten = shorten or str
         self._asking = asyncio.Lock()
 
     async def run(self, turn: Turn, message: Any) -> int:
-        """Run the calls of a saved assistant message in parallel. Returns how many there were."""
+        """Run the calls of a saved reply: a message, an item or a list of items. Returns their number."""
         turn.raise_if_aborted()
-        calls = tool_calls(as_plain(message))
+        reply = Reply(message)
+
+        async def in_order(some: list[ToolCall]) -> None:
+            for call in some:
+                turn.raise_if_aborted()
+                await self._answer(turn, call, reply.is_cut_off(call))
+
+        is_parallel = self._parallel and reply.may_run_at_once()
         try:
             async with asyncio.TaskGroup() as group:
-                for call in calls:
-                    group.create_task(self._answer(turn, call))
+                for some in [[call] for call in reply.calls] if is_parallel else [reply.calls]:
+                    group.create_task(in_order(some))
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from failures.exceptions[0].__cause__
-        return len(calls)
+        return len(reply.calls)
 
-    async def _answer(self, turn: Turn, call: ToolCall) -> None:
+    async def _answer(self, turn: Turn, call: ToolCall, is_cut_off: bool) -> None:
         event: ToolCompleted | ToolFailed
         try:
-            content, event = _completed(call, await self._call(turn, call))
+            if is_cut_off:
+                raise _Failed("invalid_arguments", CALL_CUT_OFF.text(False, turn.conversation.wording))
+            entry, event = self._completed(call, await self._call(turn, call))
         except _Failed as failure:
             event = ToolFailed(call.id, call.name, failure.error_type, failure.message)
-            content = json.dumps(
-                {"error": {"type": event.error_type, "message": event.message}}, ensure_ascii=False
-            )
+            entry = _error_entry(call, {"type": event.error_type, "message": self._shorten(event.message)})
             # What a model gets wrong is no fault of the program, and a name that it made up is data.
             write = log.error if event.error_type in ("exception", "timeout") else log.warning
-            name = Safe(call.name) if call.name in self._tools else call.name
+            name = Safe(known) if (known := self._name_of(call)) in self._tools else call.name
             write("a tool failed", exc=failure.__cause__, tool=name, error_type=Safe(event.error_type))
-        is_error = isinstance(event, ToolFailed) or event.is_error
-        await turn.conversation.append(result_entry(call, content, is_error=is_error))
+        await turn.conversation.append(entry)
         turn.emit(event)
 
+    def _name_of(self, call: ToolCall) -> str:
+        """A member of a toolset or a namespace is looked up as `family.name` first."""
+        family = call.source.get("toolset_name") or call.source.get("namespace")
+        return full if family and (full := f"{family}.{call.name}") in self._tools else call.name
+
     async def _call(self, turn: Turn, call: ToolCall) -> Any:
-        wording = turn.conversation.wording
-        if (tool := self._tools.get(call.name)) is None:
+        wording, name = turn.conversation.wording, self._name_of(call)
+        if answer_type(call) == "mcp_approval_response":  # the provider runs this tool, if we let it
+            remote_name = f"{call.source.get('server_label')}.{call.name}"
+            await self._require_permission(
+                turn, call, remote_name, _arguments(call, lambda **given: None, None)
+            )
+            return ""
+        if (tool := self._tools.get(name)) is None:
             raise _Failed("unknown_tool", f"There is no such tool. Use one of: {', '.join(self._tools)}.")
-        arguments = _arguments(call, tool, self._validators.get(call.name))
-        if call.name in self._needs_permission and not await self._is_allowed(turn, call, arguments):
-            raise _Failed("permission_denied", messages.TOOL_DENIED.text(False, wording))
+        arguments = _arguments(call, tool, self._validators.get(name))
+        if checks := call.source.get("pending_safety_checks"):
+            await self._require_permission(turn, call, name, arguments | {"pending_safety_checks": checks})
+        elif name in self._needs_permission:
+            await self._require_permission(turn, call, name, arguments)
         try:
             async with asyncio.timeout(self._timeout) as limit:
-                return await _invoke(tool, **arguments)
+                return await invoke(tool, **arguments)
         except (ShellError, CalledProcessError) as error:
             return ErrorResult(format_error(error, wording))
         except Exception as error:
@@ -115,30 +150,25 @@ class ToolRunner:
                 raise _Failed("timeout", messages.TOOL_TIMED_OUT.text(False, wording)) from error
             raise _Failed("exception", f"{type(error).__name__}: {format_error(error, wording)}") from error
 
-    async def _is_allowed(self, turn: Turn, call: ToolCall, arguments: dict[str, Any]) -> bool:
+    async def _require_permission(
+        self, turn: Turn, call: ToolCall, name: str, arguments: dict[str, Any]
+    ) -> None:
         async with self._asking:  # one question at a time
-            allow = self._ask is not None and await _invoke(self._ask, call.name, arguments) is True
+            allow = self._ask is not None and await invoke(self._ask, name, arguments) is True
         turn.emit(PermissionDecided(call.id, call.name, allow, "policy" if self._ask is None else "user"))
-        return allow
+        if not allow:
+            raise _Failed("permission_denied", messages.TOOL_DENIED.text(False, turn.conversation.wording))
 
-
-async def _invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """A tool's own exit or cancellation is a failure of that tool, and not the end of the agent."""
-
-    def in_a_thread() -> Any:
-        try:
-            return function(*args, **kwargs)
-        except (SystemExit, StopIteration) as error:  # a future cannot carry these
-            raise RuntimeError(f"the tool raised {error!r}") from error
-
-    try:
-        is_async = inspect.iscoroutinefunction(function)
-        result = function(*args, **kwargs) if is_async else await asyncio.to_thread(in_a_thread)
-        return await result if inspect.isawaitable(result) else result
-    except (SystemExit, asyncio.CancelledError) as error:
-        if (task := asyncio.current_task()) is not None and task.cancelling():
-            raise
-        raise RuntimeError(f"the tool raised {error!r}") from error
+    def _completed(self, call: ToolCall, result: Any) -> tuple[Entry, ToolCompleted]:
+        if isinstance(result, ErrorResult):
+            entry = _error_entry(call, {"message": self._shorten(str(result.message)), "code": result.code})
+            return entry, ToolCompleted(call.id, call.name, True, result.code)
+        code = code_of({"data": result.get("data")}) if isinstance(result, Mapping) else None
+        if call.shape == "item" and isinstance(result, dict) and result.get("type") == answer_type(call):
+            entry = answering_item(call, json.loads(json.dumps(result, default=message_of)))
+        else:
+            entry = result_entry(call, content_of(result), is_error=code is not None, shorten=self._shorten)
+        return entry, ToolCompleted(call.id, call.name, code is not None, code)
 
 
 def _arguments(
@@ -165,15 +195,5 @@ def _converted(arguments: Mapping[str, Any], validated: Any) -> Mapping[str, Any
     return {name: values.get(name, given) for name, given in arguments.items()}
 
 
-def _completed(call: ToolCall, result: Any) -> tuple[str, ToolCompleted]:
-    if isinstance(result, ErrorResult):
-        content = json.dumps({"error": result._asdict()}, ensure_ascii=False)
-        return content, ToolCompleted(call.id, call.name, True, result.code)
-    code = code_of({"data": result.get("data")}) if isinstance(result, Mapping) else None
-    try:
-        content = (
-            result if isinstance(result, str) else json.dumps(result, ensure_ascii=False, default=message_of)
-        )
-    except (TypeError, ValueError):  # keys that JSON cannot hold, or a cycle
-        content = message_of(result)
-    return content, ToolCompleted(call.id, call.name, code is not None, code)
+def _error_entry(call: ToolCall, error: dict[str, Any]) -> Entry:
+    return result_entry(call, json.dumps({"error": error}, ensure_ascii=False), is_error=True)

@@ -4,30 +4,19 @@ import json
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from itertools import takewhile
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import attrs
 
-from .. import log
-from .._capture import Safe
 from ..errors import messages as texts
-from ._shapes import (
-    Entry,
-    ToolCall,
-    as_entry,
-    as_plain,
-    blocks,
-    has_thinking,
-    id_of,
-    is_message,
-    is_usable,
-    only_results,
-    request_form,
-    result_entry,
-    tool_calls,
-    tool_results,
-    why_invalid,
-)
+from . import _items as items
+from . import _server_tools as server_tools
+from ._pairing import running_calls
+from ._plain import Entry, as_plain
+from ._repairs import log_repairs, make_valid
+from ._request import request_form
+from ._shapes import only_results, speaker, tool_calls, tool_results, why_damaged, why_unknown
 from .errors import SessionStoreCorrupted
 
 
@@ -42,6 +31,13 @@ class Repair(NamedTuple):
     times: int
 
 
+class Salvage(NamedTuple):
+    lines: list[int]
+    """The lines of `original` that were skipped, counted from 1."""
+    original: Path
+    """A copy of the file as it was."""
+
+
 @attrs.frozen
 class Recovery:
     """A repaired transcript, and what an agent needs to carry on from it."""
@@ -53,9 +49,13 @@ class Recovery:
     skills: dict[str, Skill]
     suppress_skill_listing: bool
     repairs: list[Repair] = attrs.field(eq=False)
+    running_calls: list[str] = attrs.Factory(list)
+    """The ids of the calls whose last result says `running`. The model waits for you to finish them."""
+    salvage: Salvage | None = attrs.field(default=None, eq=False)
+    """Set if `resume(id, salvage=True)` skipped something."""
 
     def for_request(self) -> list[Entry]:
-        """The form to send: without our sentinel, our flags and the entries that are not messages."""
+        """The form to send: without our sentinel, our flags and the entries that are not for the model."""
         return request_form(self.messages)
 
 
@@ -69,146 +69,107 @@ def recover(
 
         reply = ask_model(recover(saved_lines).for_request())
 
-    Takes entries, SDK messages or JSON lines, and alters none. Recovering the result changes nothing.
+    Takes entries, SDK objects or JSON lines, and alters none. Recovering the result changes nothing.
+    Damage, or an entry of an unknown shape, raises `SessionStoreCorrupted`.
     After the result of a tool in `turn_ending_tools`, the model is not asked to continue.
     """
     repairs: Counter[str] = Counter()
+    entries = decode(list(messages), repairs, refuse_unknown=True)
+    return recover_entries(entries, repairs, turn_ending_tools=turn_ending_tools, wording=wording)
+
+
+def recover_entries(
+    entries: list[Entry],
+    repairs: Counter[str] | None = None,
+    *,
+    turn_ending_tools: Collection[str] = (),
+    wording: texts.Wording | None = None,
+) -> Recovery:
+    """`recover`, for entries that are decoded. `repairs` are those that decoding made."""
+    counts = Counter(repairs)
 
     def repaired(kind: str) -> None:
-        repairs[kind] += 1
+        counts[kind] += 1
 
-    entries = decode(list(messages), repaired)
     attachments = [found for entry in entries if (found := _attachment(entry))]
     entries = make_valid(entries, wording, repaired)
 
-    dialogue = [
-        entry for entry in entries if is_message(entry) and entry["role"] not in ("system", "developer")
-    ]
+    dialogue = [entry for entry in entries if speaker(entry) not in (None, "system")]
     pending = None
-    if dialogue and dialogue[-1]["role"] != "assistant":
-        if not only_results(dialogue[-1]):
+    if dialogue and not _is_finished(dialogue):
+        if speaker(dialogue[-1]) == "user" and not only_results(dialogue[-1]):
             pending = dialogue[-1]
         elif not _ends_the_turn(dialogue, turn_ending_tools):
             pending = {"role": "user", "content": texts.CONTINUE.text(False, wording), "is_meta": True}
             entries.append(pending)
             repaired("interrupted_turn")
-        last = next(entry for entry in reversed(entries) if is_message(entry) or entry.get("is_sentinel"))
+        last = next(entry for entry in reversed(entries) if speaker(entry) or entry.get("is_sentinel"))
         if not last.get("is_sentinel"):
             no_response = texts.NO_RESPONSE.text(False, wording)
             entries.append({"role": "assistant", "content": no_response, "is_sentinel": True})
             repaired("sentinel_added")
 
-    for kind, times in repairs.items():
-        log.warning("transcript repaired", repair=Safe(kind), times=Safe(times))
+    log_repairs(counts)
     return Recovery(
         entries,
         pending,
         {skill.name: skill for attachment in attachments for skill in _skills(attachment)},
         any(attachment.get("type") == "skill_listing" for attachment in attachments),
-        [Repair(*pair) for pair in repairs.items()],
+        [Repair(*pair) for pair in counts.items()],
+        running_calls(entries),
     )
 
 
-def decode(items: list[Any], repaired: Callable[[str], None]) -> list[Entry]:
-    """Only a torn last line is forgiven. One that has its newline was written whole, and damaged later."""
+def decode(
+    lines: list[Any],
+    repairs: Counter[str],
+    *,
+    refuse_unknown: bool = False,
+    skip: Callable[[int], None] | None = None,
+) -> list[Entry]:
+    """Only a torn last line is forgiven. One that has its newline was written whole, and damaged later.
+
+    With `skip`, the number of a damaged line is passed to it and nothing is raised.
+    An unknown shape in a store was accepted when it was written, so it is only counted.
+    """
     entries = []
-    for number, item in enumerate(items, 1):
-        if isinstance(item, str | bytes):
-            if not item.strip():
+    for number, line in enumerate(lines, 1):
+        is_text = isinstance(line, str | bytes)
+        if is_text and not line.strip():
+            continue
+        try:
+            entry = json.loads(line) if is_text else as_plain(line)
+        except (ValueError, RecursionError):
+            if is_text and number == len(lines) and line[-1:] not in ("\n", b"\n"):
+                repairs["torn_last_line"] += 1
                 continue
-            try:
-                item = json.loads(item)
-            except (ValueError, RecursionError):
-                if number < len(items) or item[-1:] in ("\n", b"\n"):
-                    raise SessionStoreCorrupted(f"entry {number} of {len(items)} is not JSON") from None
-                repaired("torn_last_line")
-                continue
-        if problem := why_invalid(item := as_plain(item)):
-            raise SessionStoreCorrupted(f"entry {number} of {len(items)} {problem}")
-        entries.append(item)
+            problem: str | None = "is not JSON"
+        else:
+            problem = why_damaged(entry)
+        if problem is None and (unknown := why_unknown(entry)):
+            repairs["unknown_entry"] += 1
+            problem = unknown if refuse_unknown else None
+        if problem is None:
+            entries.append(entry)
+        elif skip is None:
+            raise SessionStoreCorrupted(f"entry {number} of {len(lines)} {problem}")
+        else:
+            skip(number)
     return entries
 
 
-def make_valid(
-    entries: list[Entry], wording: texts.Wording | None, repaired: Callable[[str], None] = lambda kind: None
-) -> list[Entry]:
-    """Repeats go first, because a repeated call would otherwise be taken for an unanswered one."""
-    # A stream that was saved by block has its thinking in an entry of its own, which the API needs back.
-    provider_ids = {
-        str(entry["id"]) for entry in entries if is_message(entry) and entry.get("id") and is_usable(entry)
-    }
-    kept, seen = [], set()
-    for entry in entries:
-        if (entry_id := id_of(entry)) is not None and entry_id in seen:
-            repaired("repeated_entry")
-        elif is_message(entry) and not is_usable(entry) and not _leads_into(entry, provider_ids):
-            repaired("empty_message")
-        else:
-            kept.append(entry)
-            seen.add(entry_id)
-    return _pair_tools(kept, texts.TOOL_INTERRUPTED.text(False, wording), repaired)
-
-
-class _Turn:
-    """The calls of one assistant message, and the place at which their missing results belong."""
-
-    def __init__(self) -> None:
-        self.unanswered: dict[str, ToolCall] = {}
-        self.late: list[Entry] = []
-
-
-def _pair_tools(entries: Iterable[Entry], interrupted: str, repaired: Callable[[str], None]) -> list[Entry]:
-    """Give every tool call exactly one result, right after it. Takes linear time."""
-    placed: list[Entry | _Turn] = []
-    askers: dict[str, _Turn] = {}
-    current: _Turn | None = None
-    continues = False
-    """Whether another assistant entry would belong to the same message, as in a stream saved by block."""
-
-    for entry in entries:
-        if not is_message(entry):
-            placed.append(entry)
-            continue
-        misplaced = set()
-        for call_id, result in tool_results(entry):
-            asker = askers.pop(call_id, None)
-            if asker is not None:
-                del asker.unanswered[call_id]
-            if asker is None or asker is not current:
-                misplaced.add(id(result))
-                repaired("result_without_call" if asker is None else "late_result")
-                if asker is not None:
-                    asker.late.append(as_entry(result))
-        if misplaced:
-            entry = {**entry, "content": [block for block in blocks(entry) if id(block) not in misplaced]}
-            if entry["role"] == "tool" or not is_usable(entry):
-                continue
-
-        calls = tool_calls(entry)
-        is_same_turn = only_results(entry) or (continues and entry["role"] == "assistant")
-        if current is not None and not is_same_turn:
-            placed.append(current)
-            current = None
-        for call in calls:
-            current = askers[call.id] = current or _Turn()
-            current.unanswered[call.id] = call
-        continues = entry["role"] == "assistant" and not entry.get("tool_calls")
-        placed.append(entry)
-
-    paired: list[Entry] = []
-    for item in (*placed, current or _Turn()):
-        if not isinstance(item, _Turn):
-            paired.append(item)
-            continue
-        paired += item.late
-        for call in item.unanswered.values():
-            repaired("call_without_result")
-            paired.append(result_entry(call, interrupted, is_error=True) | {"is_meta": True})
-    return paired
-
-
-def _leads_into(entry: Entry, provider_ids: set[str]) -> bool:
-    return str(entry.get("id")) in provider_ids and has_thinking(entry)
+def _is_finished(dialogue: list[Entry]) -> bool:
+    """Whether the model has had the last word, and was not in the middle of its work."""
+    last = dialogue[-1]
+    if (
+        speaker(last) != "assistant"
+        or last.get("stop_reason") == "pause_turn"
+        or last.get("phase") == "commentary"
+    ):
+        return False
+    if items.kind_of(last):
+        return bool(last["type"] == "image_generation_call")
+    return not server_tools.unanswered([last])
 
 
 def _ends_the_turn(dialogue: list[Entry], turn_ending_tools: Collection[str]) -> bool:
@@ -217,7 +178,7 @@ def _ends_the_turn(dialogue: list[Entry], turn_ending_tools: Collection[str]) ->
     if any(entry.get("is_meta") for entry in last):  # that result is ours, so a tool never finished
         return False
     ids = {call_id for entry in last for call_id, _ in tool_results(entry)}
-    asking = takewhile(lambda entry: entry["role"] == "assistant", reversed(dialogue[: -len(last)]))
+    asking = takewhile(lambda entry: speaker(entry) == "assistant", reversed(dialogue[: -len(last)]))
     return any(c.id in ids and c.name in turn_ending_tools for entry in asking for c in tool_calls(entry))
 
 

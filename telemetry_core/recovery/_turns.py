@@ -1,107 +1,25 @@
-"""The events of a turn, the view that a UI draws from them, and the guard that emits them."""
+"""The guard around a turn, which makes events of what happens in it."""
 
 import asyncio
 import inspect
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Self
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Self
 
 import attrs
 
 from .. import log
 from .._capture import Safe, sighting_of
 from ..errors import AbortError, Action, AssemblyFailed, InvalidOptions, classify, is_abort, user_message
+from ..errors.messages import Message
+from ..retry._steps import on_switch
+from ._events import ProviderSwitched, TurnAborted, TurnError, TurnEvent, TurnStarted
 from ._history import History
 from .errors import SessionError
 
 _REASONS = ("aborted_by_user", "aborted_by_caller", "max_turns", "budget_exceeded", "client_gone")
 _MISUSE = (InvalidOptions, AssemblyFailed, SessionError)
-_MAX_NOTICES = 100
-
-
-@attrs.frozen
-class TurnStarted:
-    type: ClassVar[str] = "turn.started"
-
-
-@attrs.frozen
-class TurnError:
-    """Something failed during the turn. Unless it is `recoverable`, the turn has ended."""
-
-    type: ClassVar[str] = "turn.error"
-    scope: str
-    """`model` if a request failed, else `turn`."""
-    message: str
-    """For end users. It starts with the gateway code, if there is one that they may see."""
-    recoverable: bool
-    kind: str
-    detail: Mapping[str, Any]
-
-
-@attrs.frozen
-class TurnAborted:
-    """The turn was stopped, as by the user or by its budget."""
-
-    type: ClassVar[str] = "turn.aborted"
-    reason: str
-
-
-@attrs.frozen
-class ToolFailed:
-    """A tool could not run, raised or timed out. The model gets `message` in its result."""
-
-    type: ClassVar[str] = "tool.failed"
-    call_id: str
-    name: str
-    error_type: str
-    message: str
-
-
-@attrs.frozen
-class ToolCompleted:
-    """A tool ran to its end. With `is_error`, its answer was an error."""
-
-    type: ClassVar[str] = "tool.completed"
-    call_id: str
-    name: str
-    is_error: bool
-    code: str | None = None
-
-
-@attrs.frozen
-class PermissionDecided:
-    """A guarded tool was allowed or denied. `source` is `user`, or `policy` if there is nobody to ask."""
-
-    type: ClassVar[str] = "tool.permission.decided"
-    call_id: str
-    name: str
-    allow: bool
-    source: str
-
-
-TurnEvent = TurnStarted | TurnError | TurnAborted | ToolFailed | ToolCompleted | PermissionDecided
-
-
-@attrs.define
-class TurnView:
-    """Pass `view.apply` to `conversation.turn()`. Each turn starts with a clean view."""
-
-    notices: list[str] = attrs.Factory(list)
-    last_error: TurnError | None = None
-    aborted: str | None = None
-
-    def apply(self, event: TurnEvent) -> None:
-        match event:
-            case TurnStarted():
-                self.notices, self.last_error, self.aborted = [], None, None
-            case TurnError(recoverable=False):
-                self.last_error = event
-            case TurnError():
-                self.notices.append(event.message)
-            case ToolFailed():
-                self.notices.append(f"{event.name}: {event.message}")
-            case TurnAborted():
-                self.aborted = event.reason
-        del self.notices[:-_MAX_NOTICES]
 
 
 class Turn:
@@ -131,6 +49,13 @@ class Turn:
         self._reason: str | None = None
         self._task: asyncio.Task[Any] | None = None
         self._cancelled = False
+        self._thread = threading.get_ident()
+        self._outer_listener = on_switch.get()
+
+    @property
+    def is_current(self) -> bool:
+        """Whether the caller runs in the task that entered the turn."""
+        return self._task is asyncio.current_task()
 
     def step(self) -> None:
         """Call this before each request to the model. It ends the turn at `max_turns` or past the budget."""
@@ -154,7 +79,7 @@ class Turn:
             return
         self._reason = self._reason or reason
         # Its own task would be cancelled after the block, too late.
-        if asyncio.current_task() is not self._task:
+        if not self.is_current:
             self._cancelled = self._task.cancel()
 
     def notice(self, trouble: Any) -> None:
@@ -163,6 +88,12 @@ class Turn:
             self._report(trouble, recoverable=True)
         elif (error := getattr(trouble, "error", None)) is not None:  # the retry engine has logged it
             self.emit(self._describe(error, recoverable=True))
+
+    def survive(self, scope: str, text: Message, error: Exception) -> None:
+        """Report that the conversation could not do something of its own, and goes on without."""
+        event_id = log.error("a conversation's upkeep failed", exc=error, scope=Safe(scope))
+        described = self._describe(error, recoverable=True, event_id=event_id)
+        self.emit(attrs.evolve(described, scope=scope, message=text.text(wording=self.conversation.wording)))
 
     def emit(self, event: TurnEvent) -> None:
         self.events.append(event)
@@ -176,13 +107,15 @@ class Turn:
             log.exception("a turn's event handler failed")
 
     async def __aenter__(self) -> Self:
-        self.conversation.begin_turn()
-        self._task = asyncio.current_task()
+        self.conversation.begin_turn(self)
+        self._task, self._outer_listener = asyncio.current_task(), on_switch.get()
+        on_switch.set(self._switched)
         self.emit(TurnStarted())
         return self
 
     async def __aexit__(self, cls: object, error: BaseException | None, traceback: object) -> bool:
         task, self._task = self._task, None
+        on_switch.set(self._outer_listener)  # a reset would fail if a generator is closed by another task
         self.conversation.end_turn(self.result)
         only_we_cancelled = self._cancelled and task is not None and task.uncancel() == 0
         if is_abort(error) or (error is None and self._reason is not None):
@@ -196,6 +129,18 @@ class Turn:
             return False
         self._report(error, recoverable=False)
         return True
+
+    def _switched(self, move: dict[str, Any]) -> None:
+        if (task := self._task) is None:  # a task that the turn started has outlived it
+            return
+        event = ProviderSwitched(
+            move["from"], move["to"], move["reason"], move["attempts"], tuple(move["failures"])
+        )
+        if threading.get_ident() == self._thread:
+            self.emit(event)
+        else:
+            with suppress(RuntimeError):  # the loop has closed meanwhile
+                task.get_loop().call_soon_threadsafe(self.emit, event)
 
     def _report(self, error: BaseException, *, recoverable: bool) -> None:
         event_id = (log.warning if recoverable else log.error)("a turn failed", exc=error)

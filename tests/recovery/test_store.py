@@ -7,7 +7,7 @@ import pytest
 from support import in_a_loop
 from support.transcripts import assistant, calls, refusal, user
 from telemetry_core.errors import TelemetryError
-from telemetry_core.recovery import Conversation, ConversationStore
+from telemetry_core.recovery import Conversation, ConversationStore, TurnView
 
 
 @pytest.fixture
@@ -256,3 +256,118 @@ async def test_closing_twice_at_once_cleans_up_once():
         True
     ] * 2
     assert ran == [1]
+
+
+@pytest.mark.parametrize(("line", "left"), [(1, ["one \ud800", "two"]), (2, ["two"])])
+@in_a_loop
+async def test_salvage_skips_a_damaged_line_says_which_and_keeps_the_original(store, line, left):
+    await (await filled(store)).close()
+    path = store.directory / "c/conversation.jsonl"
+    lines = path.read_bytes().splitlines(keepends=True)
+    lines[line - 1] = b"\xff\0" + lines[line - 1][9:]
+    path.write_bytes(damaged := b"".join(lines))
+    assert await code_of(store.resume("c")) == "session_store_corrupted"
+    async with await store.resume("c", salvage=True) as salvaged:
+        report = salvaged.recovery.salvage
+        assert (report.lines, report.original.read_bytes()) == ([line], damaged)
+        assert stat.S_IMODE(report.original.stat().st_mode) == 0o600
+        assert ("damaged_line", 1) in salvaged.recovery.repairs
+    async with await store.resume("c") as resumed:
+        assert (contents(resumed), resumed.recovery.salvage) == (left, None)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: b"", lambda data: b"\0" * 99 + b"\n", lambda data: data.replace(b'"v": 1', b'"v": 2')],
+)
+@in_a_loop
+async def test_salvage_gives_no_empty_conversation_and_leaves_a_newer_format_alone(store, damage):
+    await (await filled(store)).close()
+    path = store.directory / "c/conversation.jsonl"
+    path.write_bytes(damaged := damage(path.read_bytes()))
+    assert await code_of(store.resume("c", salvage=True)) == "session_store_corrupted"
+    assert path.read_bytes() == damaged
+
+
+@in_a_loop
+async def test_stored_entries_of_a_shape_that_is_refused_now_still_open_and_are_reported(store):
+    await (await filled(store)).close()
+    odd = [{"type": "note"}, {"type": "compaction", "at": 3}, {"role": "assistant", "parts": ["x"]}]
+    with (store.directory / "c/conversation.jsonl").open("a") as file:
+        file.writelines(json.dumps(entry) + "\n" for entry in odd)
+    async with await store.resume("c") as resumed:
+        assert (resumed.recovery.repairs, len(resumed.for_request())) == ([("unknown_entry", 3)], 2)
+        await resumed.checkpoints.create("all")
+        for checkpoint in (None, "all"):
+            async with await resumed.fork(checkpoint=checkpoint) as fork:
+                assert fork.messages[2:] == odd
+
+
+@in_a_loop
+async def test_a_fork_from_a_checkpoint(store):
+    async with await filled(store) as conversation:
+        first = await conversation.checkpoints.create("the plan")
+        await conversation.append(assistant("three"))
+        second = await conversation.checkpoints.create("the plan")
+        await conversation.append(assistant("four"))
+        for name, last in [(first.id, "two"), ("the plan", "three")]:
+            async with await conversation.fork(checkpoint=name) as fork:
+                assert contents(fork)[-1] == last
+        assert await code_of(conversation.fork("x", checkpoint="../nothing")) == "checkpoint_not_found"
+        (store.directory / f"c/checkpoints/{second.id}.jsonl").write_text("damaged")
+        assert await code_of(conversation.fork("x", checkpoint=second.id)) == "checkpoint_store_corrupted"
+        assert (contents(conversation)[-1], (store.directory / "x").exists()) == ("four", False)
+
+
+@pytest.mark.parametrize("finish", ["append", "drain", "close"])
+@in_a_loop
+async def test_a_failed_save_in_a_turn_is_one_notice_and_loses_nothing(store, finish):
+    conversation, view = await filled(store), TurnView()
+    path = store.directory / "c/conversation.jsonl"
+    away = path.rename(path.with_name("away"))
+    async with conversation.turn(view.apply) as turn:
+        for text in ("three", "four"):
+            await conversation.append(assistant(text))
+        turn.result = conversation.for_request()[-1]["content"]
+    assert (turn.events[-1].scope, len(view.notices), view.last_error) == ("save", 1, None)
+    error = (await (conversation.close() if finish == "close" else conversation.drain())).error
+    assert (error.failures, error.result) == ([("save", "session_store_corrupted")], "four")
+    away.rename(path)
+    if finish == "append":
+        await conversation.append({"type": "progress", "content": "five"})
+    else:
+        assert (await error.retry()).ok
+    assert b"four" in path.read_bytes()
+    await conversation.close()
+    async with await store.resume("c") as resumed:
+        assert contents(resumed)[2:] == ["three", "four", *["five"] * (finish == "append")]
+
+
+@in_a_loop
+async def test_drain_waits_for_the_turn_and_reports_one_that_does_not_end(store):
+    go_on = asyncio.Event()
+
+    async def work():
+        async with conversation.turn():
+            assert (await conversation.drain()).ok
+            await go_on.wait()
+            await conversation.append(assistant("three"))
+
+    async with await filled(store) as conversation:
+        task = asyncio.create_task(work())
+        await asyncio.sleep(0)
+        assert (await conversation.drain(timeout=0)).error.failures == [("turn", "turn_running")]
+        go_on.set()
+        assert (await conversation.drain()).ok
+        assert b"three" in (store.directory / "c/conversation.jsonl").read_bytes()
+        await task
+
+
+@in_a_loop
+async def test_appends_that_began_before_close_are_saved(store):
+    async with await store.create("c") as conversation:
+        tasks = [asyncio.create_task(conversation.append(assistant(text))) for text in "abc"]
+        await asyncio.sleep(0)
+    await asyncio.gather(*tasks)
+    async with await store.resume("c") as resumed:
+        assert contents(resumed) == list("abc")

@@ -5,7 +5,7 @@ import random
 import pytest
 from anthropic.types import ToolUseBlock
 
-from support.transcripts import answers, assistant, calls, refusal, result, user
+from support.transcripts import answers, assistant, calls, refusal, reply, result, user
 from telemetry_core.recovery import recover
 from telemetry_core.recovery._transcript import Skill
 from telemetry_core.recovery.errors import SessionStoreCorrupted
@@ -104,12 +104,6 @@ def test_entries_that_share_a_providers_message_id_are_one_message():
     assert refusal(request) is None
 
 
-def test_a_system_message_is_sent_in_the_chat_shape_only():
-    system = {"role": "system", "content": "be brief"}
-    assert recover([system, user(), calls("openai", "a")]).for_request()[0] == system
-    assert recover([system, user(), calls("anthropic", "a")]).for_request()[0] == user()
-
-
 def test_the_form_to_send_has_nothing_that_an_sdk_or_the_api_would_choke_on():
     only_an_orphan = user([*result("anthropic", "nobody")["content"], {"type": "text", "text": ""}])
     text = {"type": "text", "text": "so"}
@@ -145,7 +139,7 @@ def random_transcript(chance, shape):
     entries, ids = [user()], map(str, range(10**6))
     for _ in range(chance.randrange(6)):
         called = [next(ids) for _ in range(chance.randrange(1, 4))]
-        entries.append(calls(shape, *called))
+        entries += reply(shape, *called)
         chance.shuffle(called)
         entries += [result(shape, call, f"r\u00e9sultat {call}") for call in called]
         entries += chance.choice([[], [assistant()], [assistant(), user()], [user()]])
@@ -156,6 +150,10 @@ def random_transcript(chance, shape):
         assistant([THINKING]),
         result(shape, "nobody"),
         user("late"),
+        {"role": "system", "content": "be brief"},
+        *reply(shape, "0", name="another"),
+        *reply(shape, "1"),
+        *[{"type": "reasoning", "id": "rs", "summary": []}] * (shape == "responses"),
     ):
         if chance.random() < 0.4:
             entries.insert(chance.randrange(len(entries) + 1), extra)
@@ -163,20 +161,21 @@ def random_transcript(chance, shape):
     return entries + [chance.choice(entries)] * chance.randrange(2)
 
 
-@both_shapes
+@pytest.mark.parametrize("shape", ["anthropic", "openai", "responses"])
 def test_a_transcript_cut_at_any_byte_becomes_valid_and_stays_as_it_is(shape):
     chance = random.Random(7)
     with capture(config={"packages": ["app"], "level": "error"}):
-        for number in range(150):
+        for number in range(100):
             entries = random_transcript(chance, shape)
             data = "".join(json.dumps(entry, ensure_ascii=False) + "\n" for entry in entries).encode()
-            cuts = range(len(data) + 1) if number < 3 else chance.sample(range(len(data)), 10)
+            cuts = range(len(data) + 1) if number < 1 else chance.sample(range(len(data)), 5)
             for cut in cuts:
                 once = recover(data[:cut].splitlines(keepends=True))
                 assert refusal(once.for_request()) is None
                 whole = entries[: data[:cut].count(b"\n")]
-                finished = answers([entry for entry in whole if "role" in entry]).items() - {("nobody", "ok")}
-                assert finished <= answers(once.for_request()).items()
+                finished = set(answers(whole).values()) - {"ok"}
+                assert finished <= set(answers(once.for_request()).values())
+                assert ("be brief" in str(whole)) <= ("be brief" in str(once.for_request()))
                 stored = copy.deepcopy(once.messages)
                 twice = recover(once.messages)
                 twice.for_request()

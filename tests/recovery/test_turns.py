@@ -9,8 +9,8 @@ from openai.types.chat import ChatCompletionMessage
 from support import in_a_loop
 from support.transcripts import answers, assistant, calls, refusal, user
 from telemetry_core.errors import AbortError, InvalidOptions, PlatformRequestFailed, code_of
-from telemetry_core.recovery import Conversation, ErrorResult, ToolRunner, TurnView
-from telemetry_core.retry import retrying
+from telemetry_core.recovery import Conversation, ErrorResult, ProviderSwitched, ToolRunner, TurnView
+from telemetry_core.retry import current_attempt, retrying
 from telemetry_core.testing import FakeClock, capture
 
 
@@ -261,3 +261,22 @@ async def test_a_model_neither_drops_nor_adds_nor_renames_an_argument():
     async with conversation.turn() as turn:
         await runner.run(turn, await conversation.append(call_of("f", json="no", dry_run=True)))
     assert got == [{"json": False, "dry_run": True}]
+
+
+@pytest.mark.parametrize("in_a_thread", [False, True])
+@in_a_loop
+async def test_the_switch_to_a_fallback_is_an_event_of_the_turn_alone(in_a_thread):
+    @retrying(targets=["large", "small"])
+    def ask():
+        if current_attempt().target == "large":
+            raise PlatformRequestFailed("", 502, "upstream_error")
+
+    view, loops = TurnView(), []
+    async with Conversation().turn(
+        lambda e: (view.apply(e), loops.append(asyncio.get_running_loop()))
+    ) as turn:
+        await asyncio.to_thread(ask) if in_a_thread else ask()
+    ask()
+    assert turn.events[1:] == [view.switched]
+    assert view.switched == ProviderSwitched("large", "small", "upstream_error", 3, ("upstream_error",) * 3)
+    assert loops == [asyncio.get_running_loop()] * 2

@@ -1,0 +1,135 @@
+"""What a tool's result becomes, and when and where a tool runs."""
+
+import asyncio
+import json
+
+import pytest
+
+from support import in_a_loop
+from support.transcripts import answers, assistant, refusal, reply
+from telemetry_core.recovery import Conversation, ErrorResult, ToolRunner
+
+every_shape = pytest.mark.parametrize("shape", ["anthropic", "openai", "responses"])
+URL = "data:image/png;base64," + "A" * 20_000
+IMAGES = {
+    "anthropic": {
+        "type": "image",
+        "source": {"type": "base64", "media_type": "image/png", "data": "A" * 20_000},
+    },
+    "openai": {"type": "image_url", "image_url": {"url": URL}},
+    "responses": {"type": "input_image", "image_url": URL},
+    "mcp": {"type": "image", "mimeType": "image/png", "data": "A" * 20_000},
+}
+
+
+async def request_after(entries, tools, **options):
+    conversation = Conversation()
+    async with conversation.turn() as turn:
+        await ToolRunner(tools, **options).run(turn, await conversation.extend(entries))
+    assert [event for event in turn.events if event.type == "turn.error"] == []
+    return conversation.for_request()
+
+
+def uses(*inputs, **more):
+    return [{"type": "tool_use", "id": f"t{n}", "name": "run", "input": {"n": n}, **more} for n in inputs]
+
+
+@every_shape
+@pytest.mark.parametrize("given", IMAGES)
+@in_a_loop
+async def test_an_image_reaches_the_model_whole_in_the_shape_of_the_call(shape, given):
+    request = await request_after(reply(shape, "a", "b"), {"run": lambda: ["the page", IMAGES[given]]})
+    assert refusal(request) is None
+    if shape == "openai":  # a tool message holds only text
+        assert (answers(request)["a"], request[-1]["content"]) == ("the page", [IMAGES[shape]] * 2)
+    else:
+        text, image = answers(request)["a"]
+        assert (text["text"], image) == ("the page", IMAGES[shape])
+
+
+@pytest.mark.parametrize("data", [[], ["a"], [{"type": "image", "source": "cat.png"}], {"type": "text"}])
+@in_a_loop
+async def test_data_that_only_looks_like_blocks_becomes_json(data):
+    assert (
+        json.loads(answers(await request_after(reply("anthropic", "a"), {"run": lambda: data}))["a"]) == data
+    )
+
+
+@pytest.mark.parametrize("wrap", [str, ErrorResult, lambda text: [{"type": "text", "text": text}]])
+@in_a_loop
+async def test_a_long_result_is_cut_in_the_middle_unless_that_is_switched_off(wrap):
+    tools = {"run": lambda: wrap("<" + "x" * 30_000 + ">")}
+    cut = str(answers(await request_after(reply("anthropic", "a"), tools))["a"])
+    assert ("<x" in cut, "[20002 characters left out]" in cut, "x>" in cut, len(cut) < 10_200) == (True,) * 4
+    assert "x" * 30_000 in str(await request_after(reply("anthropic", "a"), tools, shorten=None))
+
+
+@pytest.mark.parametrize(
+    ("more", "options", "order"),
+    [
+        ({}, {}, "1 2 /1 /2"),
+        ({}, {"parallel": False}, "1 /1 2 /2"),
+        ({"toolset_name": "browser"}, {}, "1 /1 2 /2"),
+        ({"id": "shared"}, {}, "1 /1 2 /2"),
+    ],
+)
+@in_a_loop
+async def test_calls_run_at_once_unless_their_order_matters(more, options, order):
+    steps = []
+
+    async def run(n):
+        steps.append(str(n))
+        await asyncio.sleep(0)
+        steps.append(f"/{n}")
+        return n
+
+    request = await request_after([assistant(uses(1, 2, **more))], {"run": run}, **options)
+    assert " ".join(steps) == order
+    assert [answers(request)[use["id"]] for use in request[0]["content"]] == ["1", "2"]
+
+
+@in_a_loop
+async def test_a_call_that_a_reply_has_twice_runs_once_and_a_member_is_found_by_its_family():
+    ran = []
+    tools = {"run": lambda n: ran.append("plain"), "browser.run": lambda n: ran.append("member")}
+    await request_after([assistant(uses(1, toolset_name="browser") * 2)], tools)
+    assert ran == ["member"]
+
+
+@pytest.mark.parametrize(("stop", "expected"), [("max_tokens", [1]), ("schema_enforcement_failed", [])])
+@in_a_loop
+async def test_a_call_that_was_cut_off_is_not_run(stop, expected):
+    ran = []
+    request = await request_after([assistant(uses(1, 2), stop_reason=stop)], {"run": lambda n: ran.append(n)})
+    assert (ran, "it was not run" in answers(request)["t2"]) == (expected, True)
+
+
+@in_a_loop
+async def test_a_custom_tool_of_the_chat_shape_gets_its_text():
+    call = {"id": "a", "type": "custom", "custom": {"name": "run", "input": "SELECT 1"}}
+    request = await request_after([assistant(None, tool_calls=[call])], {"run": lambda input: input})
+    assert answers(request) == {"a": "SELECT 1"}
+
+
+def test_hung_sync_tools_block_neither_saves_nor_other_tools_nor_exit(app):
+    done = app.run("""
+        import asyncio, contextvars, threading
+        from telemetry_core.recovery import ConversationStore, ToolRunner
+        who, hung = contextvars.ContextVar("who"), threading.Semaphore(0)
+        def hang(): hung.release(); threading.Event().wait()
+        def other(): return all(hung.acquire() for _ in range(40)) and who.get()
+        async def main():
+            who.set("me")
+            async with await ConversationStore("store").create() as conversation:
+                async with conversation.turn() as turn:
+                    names = ["hang"] * 40 + ["other"]
+                    uses = [{"type": "tool_use", "id": str(n), "name": name} for n, name in enumerate(names)]
+                    reply = await conversation.append({"role": "assistant", "content": uses})
+                    work = asyncio.create_task(ToolRunner({"hang": hang, "other": other}).run(turn, reply))
+                    while not turn.events[1:]:
+                        await asyncio.sleep(0.01)
+                    work.cancel()
+            print(conversation.messages[-1]["content"][0]["content"])
+        asyncio.run(main())
+    """)
+    assert done.stdout == "me\n"
