@@ -7,15 +7,15 @@ import gc
 import json
 import time
 
-from support.transcripts import assistant, calls, result, user
+from support.transcripts import assistant, reply, result, user
 from telemetry_core.recovery import recover
 
 
 def lines(shape, count):
     """In every exchange, one of three parallel calls lacks its result."""
-    for n in range(count // 5):
+    for n in range(count // (7 if shape == "responses" else 5)):
         a, b, c = (f"{n}{letter}" for letter in "abc")
-        exchange = [user(), calls(shape, a, b, c), result(shape, c), result(shape, a), assistant()]
+        exchange = [user(), *reply(shape, a, b, c), result(shape, c), result(shape, a), assistant()]
         yield from (json.dumps(entry | {"entry_id": f"{n}-{i}"}) for i, entry in enumerate(exchange))
 
 
@@ -25,7 +25,7 @@ def seconds(transcript):
     return time.process_time() - start
 
 
-for shape in ("anthropic", "openai"):
+for shape in ("anthropic", "openai", "responses"):
     transcripts = [list(lines(shape, count)) for count in (10_000, 100_000)]
     for collector, switch in (("off", gc.disable), ("on", gc.enable)):  # its full passes grow with the heap
         switch()

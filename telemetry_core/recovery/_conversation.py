@@ -195,9 +195,7 @@ class Conversation(History):
         said = await invoke(summarize, request_form(make_valid(plan.older, self.wording, lambda kind: None)))
         if not isinstance(said, str) or not said.strip():
             raise InvalidOptions("summarize must return the summary as text")
-        return disk.storable(
-            entry | {"content": texts.SUMMARY.text(False, self.wording).replace("{summary}", said)}
-        )
+        return disk.storable(entry | {"content": texts.SUMMARY.filled(self.wording, summary=said)})
 
     async def _flush(self) -> Failures:
         """A closed conversation holds its lock only while it saves, so that it can always be resumed."""

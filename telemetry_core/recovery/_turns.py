@@ -13,6 +13,7 @@ from .. import log
 from .._capture import Safe, sighting_of
 from ..errors import AbortError, Action, AssemblyFailed, InvalidOptions, classify, is_abort, user_message
 from ..errors.messages import Message
+from ..retry import Switched, Waiting
 from ..retry._steps import on_switch
 from ._events import ProviderSwitched, TurnAborted, TurnError, TurnEvent, TurnStarted
 from ._history import History
@@ -86,8 +87,9 @@ class Turn:
         """Report a failure that the turn survives: an exception, or what a `RetryPolicy` notifies."""
         if isinstance(trouble, BaseException):
             self._report(trouble, recoverable=True)
-        elif (error := getattr(trouble, "error", None)) is not None:  # the retry engine has logged it
-            self.emit(self._describe(error, recoverable=True))
+        elif isinstance(trouble, Waiting | Switched):  # the retry engine has logged it
+            text = trouble.text(self.conversation.wording)
+            self.emit(self._describe(trouble.error, recoverable=True, text=text))
 
     def survive(self, scope: str, text: Message, error: Exception) -> None:
         """Report that the conversation could not do something of its own, and goes on without."""
@@ -147,9 +149,11 @@ class Turn:
         event_id = first.first_id if (first := sighting_of(error)) else event_id
         self.emit(self._describe(error, recoverable=recoverable, event_id=event_id))
 
-    def _describe(self, error: BaseException, *, recoverable: bool, event_id: str | None = None) -> TurnError:
+    def _describe(
+        self, error: BaseException, *, recoverable: bool, event_id: str | None = None, text: str | None = None
+    ) -> TurnError:
         failure = classify(error)
-        message = user_message(error, wording=self.conversation.wording)
+        message = text or user_message(error, wording=self.conversation.wording)
         if failure.known_code and failure.action is not Action.DEVELOPER:
             message = f"{failure.code}: {message}"
         facts = {"code": failure.code, "status": failure.status, "retry_after": failure.retry_after}

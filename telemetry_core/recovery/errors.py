@@ -34,7 +34,7 @@ class SessionLocked(SessionError):
 
 
 class SessionStoreCorrupted(SessionError):
-    """The file is damaged, or a save failed. It is left as it was."""
+    """The file is damaged, or a save outside a turn failed. It is left as it was."""
 
     code = "session_store_corrupted"
 
@@ -52,7 +52,7 @@ class CheckpointsNotWired(SessionError):
 
 
 class CheckpointNotFound(SessionError):
-    """No checkpoint has this id."""
+    """No checkpoint has this id or label."""
 
     code = "checkpoint_not_found"
 

@@ -40,6 +40,8 @@ async def test_retries_are_notices_and_giving_up_is_the_last_error(seen):
         "wait",
         "rate_limited",
     )
+    assert view.notices[0].startswith("rate_limited: Too many requests were made. Trying again in ")
+    assert view.notices[1].endswith(" s (attempt 3 of 3).")
     assert [e.id for e in seen.events if e.safe and not e.same_as] == [error.detail["event_id"]]
     async with conversation.turn(view.apply):
         assert view == TurnView()
