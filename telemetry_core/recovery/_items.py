@@ -58,7 +58,9 @@ _KINDS = {
 
 def kind_of(entry: Entry) -> _Kind | None:
     """None for a message, which has a role as in the other shapes, and for what is not of this shape."""
-    name = entry.get("type")
+    if "type" not in entry:
+        return None
+    name = entry["type"]
     kind = _KINDS.get(name) if isinstance(name, str) else None
     is_message = "role" in entry and name != "additional_tools"
     return kind if kind is not None and entry.get(kind.mark) is not None and not is_message else None

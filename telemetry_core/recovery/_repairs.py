@@ -1,6 +1,6 @@
 """The repairs that make a transcript valid, in the order in which they are made."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from .. import log
 from .._capture import Safe
@@ -8,11 +8,9 @@ from ..errors import messages as texts
 from . import _items as items
 from ._pairing import pair_tools
 from ._plain import Entry
-from ._repeats import drop_repeated_calls, drop_repeated_entries, rename_reused_ids
+from ._repeats import Repaired, drop_repeated_entries, with_distinct_calls
 from ._server_tools import close_abandoned
 from ._shapes import THINKING, blocks, is_usable, speaker, why_unknown
-
-Repaired = Callable[[str], None]
 
 
 def make_valid(
@@ -20,9 +18,8 @@ def make_valid(
 ) -> list[Entry]:
     """Repeats go first, because a repeated call would otherwise be taken for an unanswered one."""
     interrupted = texts.TOOL_INTERRUPTED.text(False, wording)
-    entries = _drop_empty_messages(drop_repeated_entries(entries, repaired), repaired)
-    entries = rename_reused_ids(drop_repeated_calls(entries, repaired), repaired)
-    entries = pair_tools(entries, interrupted, repaired, live=live)
+    entries = with_distinct_calls(drop_repeated_entries(entries, repaired), repaired)
+    entries = pair_tools(_drop_empty_messages(entries, repaired), interrupted, repaired, live=live)
     return close_abandoned(_drop_dangling_reasoning(entries, repaired), interrupted, repaired)
 
 

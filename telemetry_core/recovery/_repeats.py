@@ -39,6 +39,13 @@ def drop_repeated_entries(entries: list[Entry], repaired: Repaired) -> list[Entr
     return kept
 
 
+def with_distinct_calls(entries: list[Entry], repaired: Repaired) -> list[Entry]:
+    ids = [call.id for entry in entries if speaker(entry) for call in tool_calls(entry)]
+    if len(taken := set(ids)) == len(ids):
+        return entries
+    return _rename_reused_ids(drop_repeated_calls(entries, repaired), taken, repaired)
+
+
 def drop_repeated_calls(entries: list[Entry], repaired: Repaired) -> list[Entry]:
     """Of a call that is made again before anyone has answered, the later copy stays: it may be more whole."""
     kept: list[Entry] = []
@@ -72,11 +79,8 @@ def _is_same_call(one: ToolCall, other: ToolCall) -> bool:
     )
 
 
-def rename_reused_ids(entries: list[Entry], repaired: Repaired) -> list[Entry]:
+def _rename_reused_ids(entries: list[Entry], taken: set[str], repaired: Repaired) -> list[Entry]:
     """A result belongs to the latest message that used its id, and there to the first call still open."""
-    all_ids = [call.id for entry in entries if speaker(entry) for call in tool_calls(entry)]
-    if len(taken := set(all_ids)) == len(all_ids):
-        return entries
     uses: Counter[str] = Counter()
     waiting: dict[str, deque[str]] = {}
     in_this_message: set[str] = set()

@@ -75,6 +75,12 @@ def test_a_call_saved_twice_is_sent_once(shape):
     assert (recovery.messages, recovery.repairs) == ([user(), *asking, *rest], [("repeated_call", 1)])
 
 
+def test_thinking_goes_with_the_only_call_that_it_led_to():
+    thinking = assistant([{"type": "thinking", "thinking": "hm"}], id="m")
+    recovery = settled([user(), thinking, assistant([USE], id="m"), assistant([USE])])
+    assert recovery.messages[:2] == [user(), assistant([USE])]
+
+
 def test_a_block_that_a_message_has_twice_is_sent_once():
     assert settled([user(), assistant([USE, USE])]).for_request()[1] == assistant([USE])
 
