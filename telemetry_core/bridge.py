@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from functools import partial
 from weakref import WeakKeyDictionary
 
@@ -20,6 +22,7 @@ from .errors import message_of
 __all__ = [
     "Delivery",
     "Source",
+    "attach_once",
     "forward",
     "forward_call",
     "forward_record",
@@ -50,6 +53,9 @@ _forwarded: WeakKeyDictionary[logging.LogRecord, Event | None] = WeakKeyDictiona
 _labels: WeakKeyDictionary[logging.LogRecord, tuple[str, str | None]] = WeakKeyDictionary()
 """The attribute that we have put on a record, and the id that its event is to have."""
 
+_attached: dict[object, ExitStack] = {}
+_pipelines_attached: Counter[object] = Counter()
+
 
 def forward(
     level: int,
@@ -66,9 +72,8 @@ def forward(
     `level` is a number on the scale of `logging`. Returns the event. It returns None if the level is
     disabled, or if the package has a plugin that records this call already.
     """
-    if via != "logging" and is_watched(
-        via, level
-    ):  # the `logging` plugin does not see every handler's records
+    # The `logging` plugin does not see every handler's records.
+    if via != "logging" and is_watched(via, level):
         return None
     return forward_call(level, message, exc, fields, via=via, logger=logger or via, annotate=annotate)
 
@@ -150,6 +155,26 @@ def leave_out(matches: Callable[[logging.LogRecord], bool]) -> Callable[[], None
     """
     left_out.append(matches)
     return partial(left_out.remove, matches)
+
+
+def attach_once(attach: Callable[[ExitStack], None]) -> Callable[[], None]:
+    """For the `telemetry_start` of a plugin that changes a framework. Returns the function that stops.
+
+    A new pipeline starts before the old one stops. So `attach` is called only for the first, and what it
+    has put on the stack is undone when the last one stops.
+    """
+    if attach not in _attached:
+        with ExitStack() as undo:
+            attach(undo)
+            _attached[attach] = undo.pop_all()
+    _pipelines_attached[attach] += 1
+
+    def stop() -> None:
+        _pipelines_attached[attach] -= 1
+        if not _pipelines_attached[attach]:
+            _attached.pop(attach).close()
+
+    return stop
 
 
 def label_record(record: logging.LogRecord, attribute: str, label: str | None = None) -> None:

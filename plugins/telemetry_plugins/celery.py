@@ -18,7 +18,7 @@ from celery import signals  # type: ignore[import-untyped]
 from celery.exceptions import Reject  # type: ignore[import-untyped]
 
 from telemetry_core import Safe, log
-from telemetry_core.bridge import leave_out
+from telemetry_core.bridge import attach_once, leave_out
 from telemetry_core.errors import peek
 from telemetry_core.event import Event, Task
 from telemetry_core.hooks import hookimpl
@@ -40,29 +40,24 @@ class _Run(log.unit_of_work):
 _running: ContextVar[_Run | None] = ContextVar("telemetry_celery_run", default=None)
 _last_lost: ContextVar[object] = ContextVar("telemetry_celery_lost", default=None)
 """The keyword arguments of the latest task that the main process recorded. Each delivery has its own dict."""
-_users = 0
-_undo = ExitStack()
 
 
 @hookimpl
 def telemetry_start() -> Callable[[], None]:
-    global _users
-    if not _users:  # a new pipeline may start before the old one stops
-        for signal, receiver in _RECEIVERS:
-            signal.connect(receiver)
-            _undo.callback(signal.disconnect, receiver)
-        _undo.callback(leave_out(_account_for))
-    _users += 1
-    return _stop
+    return attach_once(_attach)
 
 
-def _stop() -> None:
-    global _users
-    _users -= 1
-    if not _users:
-        _undo.close()
-        while run := _running.get():
-            _end(run.task, run.id)
+def _attach(undo: ExitStack) -> None:
+    undo.callback(_end_all)
+    for signal, receiver in (
+        (signals.task_prerun, _begin),
+        (signals.task_postrun, _end),
+        (signals.task_failure, _failed),
+        (signals.task_retry, _retried),
+    ):
+        signal.connect(receiver)
+        undo.callback(signal.disconnect, receiver)
+    undo.callback(leave_out(_account_for))
 
 
 def _begin(sender: Any, task_id: object, **_: object) -> None:
@@ -75,6 +70,11 @@ def _end(sender: Any, task_id: object, **_: object) -> None:
     if run := _current(task_id):
         _running.set(run.outer)
         run.__exit__(None, None, None)
+
+
+def _end_all() -> None:
+    while run := _running.get():
+        _end(run.task, run.id)
 
 
 def _current(task_id: object) -> _Run | None:
@@ -142,11 +142,3 @@ def _account_for(record: logging.LogRecord) -> bool:
             _record_lost(run, error, delivery.kwargs)
             return True
     return text.startswith("Hard time limit")
-
-
-_RECEIVERS = (
-    (signals.task_prerun, _begin),
-    (signals.task_postrun, _end),
-    (signals.task_failure, _failed),
-    (signals.task_retry, _retried),
-)

@@ -16,20 +16,14 @@ from types import FrameType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from msgspec import Struct
-
 from telemetry_core.bridge import Delivery, Source, forward_record, label_record
-from telemetry_core.config import Config, Level
+from telemetry_core.config import Config
 from telemetry_core.errors import message_of, raise_if_from_signal_handler
-from telemetry_core.event import LEVELS
 from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import is_sending
 
 
-class Options(Struct, frozen=True):
-    level: Level = "error"
-    ignore: tuple[str, ...] = ()
-    """Loggers to leave out, with their children."""
+class Options(Source.Options, frozen=True):
     id_attribute: str | None = None
     """The attribute of each `LogRecord` that is to hold its event's id, for the app's own formatter."""
 
@@ -54,7 +48,7 @@ def telemetry_start(config: Config) -> Callable[[], None]:
         )
     _id_attribute = name or _id_attribute
     _install()
-    return _source.watch(max(options.level, config.level, key=LEVELS.__getitem__), options.ignore)
+    return _source.start(config, options)
 
 
 def _install() -> None:

@@ -14,10 +14,9 @@ from types import FrameType
 from typing import Any
 
 from loguru import logger as _root
-from msgspec import Struct
 
 from telemetry_core.bridge import Delivery, Source, forward_call
-from telemetry_core.config import Config, Level
+from telemetry_core.config import Config
 from telemetry_core.errors import raise_if_from_signal_handler
 from telemetry_core.event import LEVELS, Event
 from telemetry_core.hooks import hookimpl
@@ -27,16 +26,9 @@ _PARAMETERS = ["self", "level", "from_decorator", "options", "message", "args", 
 _USUAL_CATCH_MESSAGE = "An error has been caught in function"
 
 
-class Options(Struct, frozen=True):
-    level: Level = "error"
-    ignore: tuple[str, ...] = ()
-    """Modules to leave out, with their children."""
-
-
 @hookimpl
 def telemetry_start(config: Config) -> Callable[[], None]:
-    options = config.options("loguru", Options)
-    return _source.watch(max(options.level, config.level, key=LEVELS.__getitem__), options.ignore)
+    return _source.start(config)
 
 
 class _Overlay:
@@ -105,9 +97,9 @@ def _observe(tap: _Tap, depth: int, *, is_catch: bool) -> None:
         return
     rank, message, fields = record["level"].no, record["message"], record["extra"]
     exc = record["exception"].value if record["exception"] else None
-    if (rank < LEVELS["error"] and is_sending()) or _source.relayed_from(
-        rank, lambda: record["message"], exc
-    ):
+    if rank < LEVELS["error"] and is_sending():
+        return
+    if _source.relayed_from(rank, lambda: record["message"], exc):
         return
     if is_catch and exc is not None:  # no statement is logging, so the exception speaks for itself
         if not message.startswith(_USUAL_CATCH_MESSAGE):

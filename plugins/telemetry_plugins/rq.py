@@ -16,36 +16,27 @@ from rq.exceptions import DeserializationError
 from rq.job import Job, JobStatus
 
 from telemetry_core import Safe, log
-from telemetry_core.bridge import leave_out
+from telemetry_core.bridge import attach_once, leave_out
 from telemetry_core.event import Event, Task
 from telemetry_core.hooks import hookimpl
-
-_users = 0
-_undo = ExitStack()
 
 
 @hookimpl
 def telemetry_start() -> Callable[[], None]:
-    global _users
-    if not _users:  # a new pipeline may start before the old one stops
-        _wrap("perform_job", _perform)
-        _wrap("handle_exception", _failed)
-        _wrap("handle_work_horse_killed", _killed)
-        if hasattr(Worker, "handle_job_retry"):
-            _wrap("handle_job_retry", _asked_for_a_retry)
-        _undo.callback(leave_out(_is_recorded))
-    _users += 1
-    return _stop
+    return attach_once(_attach)
 
 
-def _stop() -> None:
-    global _users
-    _users -= 1
-    if not _users:
-        _undo.close()
+def _attach(undo: ExitStack) -> None:
+    undo.callback(_wrap("perform_job", _perform))
+    undo.callback(_wrap("handle_exception", _failed))
+    undo.callback(_wrap("handle_work_horse_killed", _killed))
+    if hasattr(Worker, "handle_job_retry"):
+        undo.callback(_wrap("handle_job_retry", _asked_for_a_retry))
+    undo.callback(leave_out(_is_recorded))
 
 
-def _wrap(name: str, around: Callable[..., Any]) -> None:
+def _wrap(name: str, around: Callable[..., Any]) -> Callable[[], None]:
+    """Returns the function that undoes it."""
     owner = next(cls for cls in Worker.__mro__ if name in vars(cls))
     original, is_on = vars(owner)[name], True
 
@@ -61,7 +52,7 @@ def _wrap(name: str, around: Callable[..., Any]) -> None:
             setattr(owner, name, original)
 
     setattr(owner, name, method)
-    _undo.callback(unwrap)
+    return unwrap
 
 
 def _perform(proceed: Callable[[], Any], job: Job, *_: object) -> Any:

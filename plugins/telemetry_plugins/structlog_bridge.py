@@ -12,12 +12,11 @@ from contextvars import ContextVar
 from types import FrameType, FunctionType
 from typing import Any
 
-from msgspec import Struct
 from structlog import BoundLoggerBase
 from structlog.processors import EventRenamer
 
 from telemetry_core.bridge import Delivery, Source, forward_call, unpack_event_dict
-from telemetry_core.config import Config, Level
+from telemetry_core.config import Config
 from telemetry_core.errors import message_of, raise_if_from_signal_handler
 from telemetry_core.event import LEVELS
 from telemetry_core.hooks import hookimpl
@@ -29,16 +28,9 @@ _OTHER_METHODS = LEVELS["info"]
 _latest_id: ContextVar[str | None] = ContextVar("telemetry_structlog_id", default=None)
 
 
-class Options(Struct, frozen=True):
-    level: Level = "error"
-    ignore: tuple[str, ...] = ()
-    """Loggers to leave out, with their children. One that has no name goes by the calling module's."""
-
-
 @hookimpl
 def telemetry_start(config: Config) -> Callable[[], None]:
-    options = config.options("structlog", Options)
-    return _source.watch(max(options.level, config.level, key=LEVELS.__getitem__), options.ignore)
+    return _source.start(config)
 
 
 class _Tap:

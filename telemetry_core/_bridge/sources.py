@@ -10,7 +10,10 @@ from collections.abc import Callable, Iterable
 from types import FrameType
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from .._capture import LEVELS
+from .._config.schema import Config, Level
 from .callers import direct_caller_of
 
 _MAX_FRAMES_BETWEEN = 30
@@ -44,6 +47,13 @@ class Source:
             place while the source is watched.
     """
 
+    class Options(Struct, frozen=True):
+        """The plugin's table in the config. Derive from it to add options."""
+
+        level: Level = "error"
+        ignore: tuple[str, ...] = ()
+        """Loggers to leave out, with their children. One that has no name goes by the calling module's."""
+
     def __init__(
         self,
         package: str,
@@ -55,6 +65,11 @@ class Source:
         self._method = method
         self._watch: _Watch | None = None
         self._original = self._wrapper = None
+
+    def start(self, config: Config, options: Options | None = None) -> Callable[[], None]:
+        """`watch`, as the config asks. By default, the options are the table that has the package's name."""
+        options = options or config.options(self.package, Source.Options)
+        return self.watch(max(options.level, config.level, key=LEVELS.__getitem__), options.ignore)
 
     def watch(self, level: str, ignore: Iterable[str] = ()) -> Callable[[], None]:
         """Start to want calls from `level` up. Returns the function that stops, for `telemetry_start`."""

@@ -11,26 +11,19 @@ Starting reads no setting, so `configure()` may be called from `settings.py`.
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import ExitStack
 
 from django.core.signals import got_request_exception
 
-from telemetry_core.bridge import leave_out
+from telemetry_core.bridge import attach_once, leave_out
 from telemetry_core.hooks import hookimpl
 
 from . import failures, handlers, project
 
-_stops: list[Callable[[], object]] = []
-_running = 0  # two, for a moment, while one pipeline replaces another
-
 
 @hookimpl
 def telemetry_start() -> Callable[[], None]:
-    global _running
-    if not _running:
-        _stops[:] = handlers.wrap(), leave_out(failures.is_logged_response)
-        got_request_exception.connect(failures.record_exception)
-    _running += 1
-    return _stop
+    return attach_once(_attach)
 
 
 @hookimpl
@@ -38,10 +31,8 @@ def telemetry_packages() -> list[str] | None:
     return project.own_packages()
 
 
-def _stop() -> None:
-    global _running
-    _running -= 1
-    if not _running:
-        got_request_exception.disconnect(failures.record_exception)
-        while _stops:
-            _stops.pop()()
+def _attach(undo: ExitStack) -> None:
+    undo.callback(handlers.wrap())
+    undo.callback(leave_out(failures.is_logged_response))
+    got_request_exception.connect(failures.record_exception)
+    undo.callback(got_request_exception.disconnect, failures.record_exception)
