@@ -39,7 +39,7 @@ class _Run(log.unit_of_work):
 
 _running: ContextVar[_Run | None] = ContextVar("telemetry_celery_run", default=None)
 _last_lost: ContextVar[object] = ContextVar("telemetry_celery_lost", default=None)
-"""The keyword arguments of the latest task that the main process recorded. Each delivery has its own dict."""
+"""The keyword arguments of the latest task that `_record_lost` took. Each delivery has its own dict."""
 
 
 @hookimpl
@@ -53,6 +53,7 @@ def _attach(undo: ExitStack) -> None:
         (signals.task_prerun, _begin),
         (signals.task_postrun, _end),
         (signals.task_failure, _failed),
+        (signals.task_internal_error, _could_not_finish),
         (signals.task_retry, _retried),
     ):
         signal.connect(receiver)
@@ -92,6 +93,14 @@ def _failed(sender: Any, task_id: object, exception: BaseException, kwargs: obje
         _record_lost(_Run(sender, task_id, retries), exception, kwargs)
 
 
+def _could_not_finish(
+    sender: Any, task_id: object, exception: BaseException, kwargs: object, request: Any, **_: object
+) -> None:
+    """The result backend or the task's `on_failure` has raised, so `task_failure` may never be sent."""
+    if not request.get("is_eager"):  # then the caller gets the exception
+        _record_lost(_Run(sender, task_id, request.get("retries")), exception, kwargs)
+
+
 def _retried(sender: Any, request: Any, reason: object, **_: object) -> None:
     with nullcontext() if _current(request.id) else _Run(sender, request.id, request.retries):
         log.emit("warning", Safe("a task will be retried"), peek(reason, "exc"), {}, None)
@@ -105,7 +114,7 @@ def _record(task: Any, error: BaseException) -> None:
 
 
 def _record_lost(run: _Run, error: BaseException, kwargs: object) -> None:
-    """For a failure outside the task's own run. Celery announces a hard time limit twice."""
+    """For a failure outside the task's own run. Celery announces some twice, such as a hard time limit."""
     if kwargs is None or kwargs is not _last_lost.get():
         _last_lost.set(kwargs)
         with run:

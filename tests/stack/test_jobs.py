@@ -184,6 +184,67 @@ def test_an_eager_task_gives_its_caller_back_and_close_undoes_the_plugin(app):
     assert sent == [("__main__.inner", 0), ("__main__.Outer", 999), (None, None)]
 
 
+BROKEN_HANDLING = """
+import celery
+from celery.backends.base import DisabledBackend
+configure(CONFIG)
+jobs = celery.Celery(broker=os.environ["BROKER"])
+
+def refuse(*args, **kwargs):
+    raise ConnectionError
+
+@jobs.task(on_failure=refuse)
+def bad_handler():
+    raise KeyError
+
+@jobs.task(backend=type("Down", (DisabledBackend,), {"mark_as_failure": refuse})(jobs))
+def failure_not_stored():
+    raise KeyError
+
+@jobs.task(backend=type("Down", (DisabledBackend,), {"mark_as_done": refuse})(jobs))
+def result_not_stored():
+    pass
+
+@jobs.task
+def last():
+    log.error("all have run")
+"""
+
+
+def test_a_failure_is_recorded_when_celerys_handling_of_it_fails_too(app):
+    names = ["tasks.bad_handler", "tasks.failure_not_stored", "tasks.result_not_stored", "tasks.last"]
+    app.config["enable"] = ["celery"]
+    app.write("tasks.py", PRELUDE + BROKEN_HANDLING)
+    with redis_url(app.root) as app.env["BROKER"]:
+        options = "--pool", "threads", "--concurrency", 1, "--without-mingle", "--without-gossip"
+        worker = app.spawn("-m", "celery", "-A", "tasks:jobs", "worker", *options)
+        try:
+            app.run("import tasks\nfor name in sys.argv[1:]: tasks.jobs.send_task(name)", *names)
+            wait_for(lambda: b"all have run" in b"".join(app.lines), 90)
+        finally:
+            worker.terminate()
+            finish(worker, None)
+    assert [record["task"]["name"] for record in app.records] == names
+    for record in app.records[:2]:
+        assert record["exception"]["type"] == "ConnectionError"
+        assert record["exception"]["context"]["type"] == "KeyError"
+
+
+def test_an_eager_failure_that_propagates_is_left_to_the_caller(app):
+    app.config["enable"] = ["celery"]
+    app.run("""
+        import celery
+        configure(CONFIG)
+        @celery.Celery(broker="memory://").task
+        def fails(): raise KeyError
+        try:
+            fails.apply(throw=True)
+        except KeyError:
+            log.warning("caught")
+    """)
+    assert app.messages == ["caught"]
+
+
 JOBS = """
 import os, rq, signal
 from telemetry_core import log
