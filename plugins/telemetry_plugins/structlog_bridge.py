@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from types import FrameType, FunctionType
+from types import FrameType
 from typing import Any
 
 from structlog import BoundLoggerBase
@@ -76,9 +76,7 @@ def _wrap(process: Callable[..., Any]) -> Callable[..., Any]:
             raise_if_from_signal_handler(error)
         return args, kwargs
 
-    # Processors that look for the caller skip frames by the name of their module.
-    disguise = globals() | {"__name__": "structlog.telemetry"}
-    return FunctionType(_process_event.__code__, disguise, closure=_process_event.__closure__)
+    return _process_event
 
 
 def _observe(tap: _Tap, rank: int, as_called: object) -> None:
@@ -110,3 +108,6 @@ def _delivery_in(frame: FrameType) -> Delivery | None:
 
 
 _source = Source("structlog", _delivery_in, (BoundLoggerBase, "_process_event", _wrap))
+
+# Processors that look for the caller skip frames by the name of their module, so ours pass for structlog's.
+globals()["__name__"] = "structlog.telemetry"

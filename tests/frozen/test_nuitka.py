@@ -9,8 +9,9 @@ from importlib.metadata import packages_distributions
 
 import pytest
 
+from support import ROOT
 from support.app import App
-from support.freezing import compile_with_nuitka
+from support.freezing import compile_module, compile_with_nuitka
 from support.server import Server
 
 FLAGS = [
@@ -138,3 +139,19 @@ def test_the_users_data_and_code_stay_on_the_machine(ran):
     assert "jane_roe" in json.dumps(user.records)
     assert b"Orders.load" in server.received
     assert b"jane" not in server.received
+
+
+def test_the_structlog_plugin_works_compiled_and_hides_its_frame(app):
+    source = (ROOT / "plugins/telemetry_plugins/structlog_bridge.py").read_text()
+    compile_module(app.write("compiled_plugin.py", source))
+    done = app.run("""
+        import compiled_plugin, structlog
+        from structlog.processors import CallsiteParameterAdder, JSONRenderer
+        structlog.configure([CallsiteParameterAdder(), JSONRenderer()])
+        configure(CONFIG, plugins=[compiled_plugin])
+        def work():
+            structlog.get_logger().error("failed")
+        work()
+    """)
+    assert json.loads(done.stdout)["func_name"] == "work"
+    assert [record["safe"]["site"]["function"] for record in app.records] == ["work"]
