@@ -85,6 +85,21 @@ def test_no_property_of_the_app_is_run():
     assert not asked
 
 
+@pytest.mark.parametrize("method", ["__getattr__", "__getattribute__"])
+def test_nor_is_an_exception_asked_that_answers_for_any_attribute(method):
+    asked = []
+
+    def answer(error, name):
+        asked.append(name)
+        return "rate_limited" if name == "code" else object.__getattribute__(error, name)
+
+    assert sent(throw, type("Stored", (OSError,), {"code": "rate_limited"})())[1] == {
+        "error_code": "rate_limited"
+    }
+    assert sent(throw, type("Proxy", (OSError,), {method: answer})())[1] == {}
+    assert "code" not in asked
+
+
 def test_no_library_is_imported(app):
     libraries = "asyncpg botocore django grpc jsonschema marshmallow psycopg pydantic redis sqlalchemy"
     result = app.run(f"""

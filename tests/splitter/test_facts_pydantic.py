@@ -24,6 +24,13 @@ def test_only_declared_fields_leave(value, complaint):
     assert sent(Order.model_validate, value)[0] == f"invalid Order: {complaint}"
 
 
+@pytest.mark.parametrize(("count", "details"), [(10_000, True), (10_001, False)])
+def test_the_details_of_a_huge_error_are_not_read(count, details):
+    facts = sent(Order.model_validate, {"lines": [{"count": DATA}] * count})[1]
+    told = {"validation_errors": "int_parsing", "validation_fields": "lines.count"} if details else {}
+    assert facts == {"model": "Order", **told}
+
+
 def test_the_facts():
     assert sent(Line)[1] == {"model": "Line", "validation_errors": "missing", "validation_fields": "count"}
 
