@@ -14,10 +14,18 @@ from . import log
 from ._bridge.callers import caller_of, package_of
 from ._bridge.event_dicts import exception_given_to_structlog, unpack_event_dict
 from ._bridge.sources import Delivery, Source, is_watched
-from ._capture import LEVELS, Event, call_site, clean, is_tstring, text_of
+from ._capture import (
+    LEVELS,
+    Event,
+    call_site,
+    clean,
+    is_tstring,
+    message_of,
+    raise_if_from_signal_handler,
+    text_of,
+)
 from ._capture.duplicates import left_out, sighting_of
 from ._runtime.lifecycle import current
-from .errors import message_of
 
 __all__ = [
     "Delivery",
@@ -217,7 +225,8 @@ def _unpack_record(record: logging.LogRecord) -> tuple[object, BaseException | N
         return unpack_event_dict({**fields, **record.msg, **({} if exc is None else {"exc_info": exc})})
     try:
         return record.msg if is_tstring(record.msg) and not record.args else record.getMessage(), exc, fields
-    except Exception:  # the arguments do not fit the format
+    except Exception as error:  # the arguments do not fit the format
+        raise_if_from_signal_handler(error)
         return f"{text_of(record.msg)} % {message_of(record.args)}", exc, fields
 
 

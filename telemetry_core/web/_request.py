@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, MutableMapping
-from contextlib import suppress
 from types import TracebackType
 from typing import Any
 
 from .. import log
 from .._capture import LEVELS, Event, Request, Safe, call_site, earlier_sighting, note_sighting
 from .._capture.trail import trail
-from ..errors import is_abort
+from ..errors import is_abort, raise_if_from_signal_handler
 
 EVENT_ID = "telemetry.event_id"
 """The key, in the ASGI scope or the WSGI environ, of the id of the request's latest error."""
@@ -60,8 +59,10 @@ class Handling(log.unit_of_work):
 
     def find_route(self) -> str | Safe | None:
         """Asked for late, because the app's router finds it after us."""
-        with suppress(Exception):
+        try:
             self._pattern = self._route(self._carrier) or self._pattern
+        except Exception as error:
+            raise_if_from_signal_handler(error)
         return self._pattern
 
     def _record(self, error: Exception) -> None:

@@ -94,3 +94,60 @@ def test_so_does_a_cancellation_that_a_signal_handler_raises(app):
             print("cancelled")
     """)
     assert done.stdout == "cancelled\n"
+
+
+TIME_LIMIT = """
+    def time_is_up(*arguments):
+        raise TimeoutError
+    def interrupted(*arguments):
+        signal.raise_signal(signal.SIGUSR1)
+    signal.signal(signal.SIGUSR1, time_is_up)
+    configure(CONFIG | {"packages": ["shop"]})
+"""
+
+
+@pytest.mark.parametrize("reading", ["get_code", "get_data"])
+def test_a_time_limit_passes_through_the_splitter_and_costs_later_errors_nothing(app, reading):
+    app.write("shop.py", "from telemetry_core import log\ndef fail(): log.error('no stock')")
+    done = app.run(f"""{TIME_LIMIT}
+    import shop
+    code = shop.__loader__.get_code("shop")
+    shop.__loader__.get_code = lambda name: code
+    shop.__loader__.{reading} = interrupted
+    try:
+        shop.fail()
+    except TimeoutError:
+        print("timed out")
+    del shop.__loader__.{reading}
+    shop.fail()
+    """)
+    assert done.stdout == "timed out\n"
+    safe = app.records[-1]["safe"]
+    assert (safe["message"], safe["site"]["statement"]) == ("no stock", 'log.error("<*>")')
+
+
+def test_a_time_limit_passes_through_the_formatting_of_a_record(app):
+    done = app.run(f"""{TIME_LIMIT}
+    import logging
+    logging.getLogger().addHandler(logging.NullHandler())
+    class Slow:
+        def __str__(self):
+            del Slow.__str__
+            interrupted()
+    try:
+        logging.error("no %s", Slow())
+    except TimeoutError:
+        print("timed out")
+    """)
+    assert done.stdout == "timed out\n"
+
+
+def test_a_time_limit_passes_through_the_search_for_a_route(app):
+    done = app.run(f"""{TIME_LIMIT}
+    from telemetry_core.web import WsgiMiddleware
+    try:
+        WsgiMiddleware(lambda environ, start: start("200 OK", []), route=interrupted)({{}}, print)
+    except TimeoutError:
+        print("timed out")
+    """)
+    assert done.stdout == "timed out\n"

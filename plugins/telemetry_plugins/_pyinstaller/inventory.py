@@ -12,12 +12,12 @@ import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
-from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.metadata import Distribution, distributions
 from pathlib import Path
 from typing import Any
 
 from ..splitter.trust.bundle import STDLIB
+from ..splitter.trust.files import EXTENSIONS
 from ..splitter.trust.libraries import binaries_in, normal, project_requirements, requirements
 from ..splitter.trust.origins import is_stdlib_file
 
@@ -58,7 +58,7 @@ class _Owners:
         modules: dict[str, str] = {}
         for owner in owners & self._installed.keys():
             self.described[owner]["binaries"] = binaries = binaries_in(self._installed[owner])
-            extensions = (file for file in binaries if file.endswith(tuple(EXTENSION_SUFFIXES)))
+            extensions = (file for file in binaries if file.endswith(EXTENSIONS))
             modules |= {file.partition(".")[0].replace("/", "."): owner for file in extensions}
         return modules
 

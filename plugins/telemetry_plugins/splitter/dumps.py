@@ -36,7 +36,7 @@ def locate(trust: Trust, config: Config, crash: NativeCrash) -> list[Frame | Non
             changed = _last_change(module)
             if crash.started < changed <= crash.ended and not (module.is_public or _is_frozen()):
                 return None  # the crashed run may have made it from data
-            codes = [c for same in module.by_qualname.values() for c in same if c.co_name == function]
+            codes = [c for c in module.codes() if c.co_name == function]
             if is_in_place and is_same_release and changed <= crash.started:
                 return _at_line(codes, line, name)
             return _without_line(codes, name)

@@ -11,7 +11,7 @@ from telemetry_core.event import Frame
 from telemetry_core.sinks import OTHER_FRAME, ProgramText, SafeFrame
 
 from .code_line import code_line
-from .trust import Origin, Place, Source, Trust, compiled_names, is_programs_frame, is_shortage
+from .trust import Origin, Place, Source, Trust, compiled_names, is_programs_frame, tolerating
 
 _STACK_NEEDED = 300  # for the deepest statement that is written out
 
@@ -50,18 +50,16 @@ class Frames:
     def _statement(self, place: Place, line: int) -> str | None:
         """A file that is missing or cannot be read costs the statement, and nothing else."""
         code = place.code
-        try:
-            source = self._source(place.module)
-            statements = source.around(code, line)
-            *_, column, _ = next(islice(code.co_positions(), max(place.offset, 0) // 2, None))
-            # Columns can be turned off, and Python 3.11 gets some wrong inside f-strings.
-            position = line, max(column or 0, source.indentation(line))
-            return code_line(statements, position, in_lambda="<lambda>" in code.co_qualname)
-        except RecursionError:
-            _descend(_STACK_NEEDED)  # raises it again if our stack is at fault, and not the source
-        except Exception as error:
-            if is_shortage(error):
-                raise
+        with tolerating(Exception):
+            try:
+                source = self._source(place.module)
+                statements = source.around(code, line)
+                *_, column, _ = next(islice(code.co_positions(), max(place.offset, 0) // 2, None))
+                # Columns can be turned off, and Python 3.11 gets some wrong inside f-strings.
+                position = line, max(column or 0, source.indentation(line))
+                return code_line(statements, position, in_lambda="<lambda>" in code.co_qualname)
+            except RecursionError:
+                _descend(_STACK_NEEDED)  # raises it again if our stack is at fault, and not the source
         return None
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache, partial
 
@@ -19,7 +18,7 @@ from .statements.names import boundary_names, field_keys, logger_names
 from .statements.routes import spelled_route
 from .statements.tasks import spelled_task
 from .template import Template
-from .trust import Module, Trust
+from .trust import Module, Trust, loaded_from
 
 
 class Judge:
@@ -79,8 +78,7 @@ class Judge:
     def _modules(self, stack: Stack) -> Iterator[Module]:
         """Where a route may be declared, the likeliest first."""
         on_the_stack = [place.module.name for place in map(self.trust.place, reversed(stack)) if place]
-        prefixes = tuple(f"{package}." for package in self._packages)
-        of_the_app = sorted(name for name in list(sys.modules) if f"{name}.".startswith(prefixes))
+        of_the_app = sorted(loaded_from(*self._packages))
         return filter(None, map(self.trust.module, dict.fromkeys(on_the_stack + of_the_app)))
 
     def _read_names(self, stack: Stack, read: Callable[[Call], list[Template]]) -> list[Template]:

@@ -52,7 +52,7 @@ class Library:
 
     @cached_property
     def _written(self) -> tuple[Template, ...]:
-        if self._is_explained or (self._failing and _raises_a_call(self._failing)):
+        if self._is_explained or (self._failing and any(map(as_call, self._failing.raised()))):
             return ()
         return (
             made_anywhere(self._site.cls, self._trust) if _is_a_librarys(self._site.cls, self._trust) else ()
@@ -81,8 +81,3 @@ def _is_a_librarys(cls: type[BaseException], trust: Trust) -> bool:
 
 def _opens_with_words(text: str | None) -> bool:
     return text is not None and count_words(text.partition(HOLE)[0]) > 0
-
-
-def _raises_a_call(statement: Expression) -> bool:
-    kind, count = statement.op[:2]
-    return kind == "raise" and bool(count) and any(map(as_call, statement.operand(count - 1)))

@@ -10,9 +10,9 @@ from functools import lru_cache
 from importlib.metadata import distributions
 
 from ..statements.cython import location_of
-from ..trust import Origin, Trust, extension_modules, is_shortage, is_stdlib_file, namespace_of
+from ..trust import Origin, Trust, extension_modules, is_stdlib_file, namespace_of, tolerating
 from ..trust.bundle import BUNDLE
-from ..trust.libraries import PUBLIC, binaries_in, owner_of, requirements
+from ..trust.libraries import PUBLIC, binaries_in, normal, owner_of, requirements
 from .sections import needed_by
 
 _LIBPYTHON = re.compile(r"/libpython3[\w.]*\.so[\d.]*$")
@@ -78,7 +78,7 @@ def _listed(root: str, file: str) -> Iterator[str]:
     """A distribution may keep its compiled half in one that is named after it, as `pydantic-core` is."""
     if (owner := owner_of(root, file)) is None:
         return
-    prefix = re.sub(r"[-_.]+", "-", owner.name).lower() + "-"
+    prefix = normal(owner.name) + "-"
     halves = {name for name in requirements(owner, extras=True) if name.startswith(prefix)}
     for distribution in (owner, *(d for name in halves for d in distributions(name=name, path=[root]))):
         binaries = binaries_in(distribution)
@@ -90,10 +90,6 @@ def _mapped() -> set[str]:
     """The files in this process's memory. Empty where the system does not tell."""
     if sys.platform == "win32":  # where that path is an ordinary one
         return set()
-    try:
-        with open("/proc/self/maps", encoding="utf-8", errors="surrogateescape") as maps:
-            return {line[line.index("/") : -1] for line in maps if "/" in line}
-    except OSError as error:
-        if is_shortage(error):
-            raise
-        return set()
+    with tolerating(OSError), open("/proc/self/maps", encoding="utf-8", errors="surrogateescape") as maps:
+        return {line[line.index("/") : -1] for line in maps if "/" in line}
+    return set()

@@ -8,10 +8,10 @@ from __future__ import annotations
 import os
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any, BinaryIO
 
-from ..trust import is_shortage
+from ..trust import tolerating
 
 MARGIN = 2048
 """No constant is followed further than this."""
@@ -60,14 +60,9 @@ def compilers_of(path: str) -> bytes:
     return b""
 
 
-@contextmanager
-def _tolerantly() -> Iterator[None]:
+def _tolerantly() -> AbstractContextManager[None]:
     """A file that is missing or damaged has nothing more to say."""
-    try:
-        yield
-    except (OSError, ValueError, OverflowError, struct.error) as error:
-        if is_shortage(error):
-            raise
+    return tolerating(OSError, ValueError, OverflowError, struct.error)
 
 
 def _sections(file: BinaryIO) -> Iterator[Section]:

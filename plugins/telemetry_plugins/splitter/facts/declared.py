@@ -6,14 +6,13 @@ source of the model's class.
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from inspect import CO_OPTIMIZED
 from types import CodeType
 from typing import Any, NamedTuple, TypeVar
 
-from ..trust import HEAP_TYPE, Origin, Trust, namespace_of
+from ..trust import HEAP_TYPE, Origin, Trust, loaded_from, namespace_of
 from .reading import text
 
 T = TypeVar("T")
@@ -42,7 +41,7 @@ class Table(NamedTuple):
 class Declared:
     def __init__(self, trust: Trust, packages: tuple[str, ...]) -> None:
         self.trust = trust
-        self._prefixes = tuple(f"{package}." for package in packages)
+        self._packages = packages
         self._remembered = lru_cache(maxsize=4096)(lambda read, cls: read(cls, self))
 
     def once(self, read: Callable[[Any, Declared], T], cls: type) -> T:
@@ -60,7 +59,7 @@ class Declared:
 
     def holders(self, is_wanted: Callable[[object], bool]) -> Iterator[tuple[Any, CodeType]]:
         """The wanted values among the variables of the app's modules, each with its module's own code."""
-        for name in [name for name in list(sys.modules) if f"{name}.".startswith(self._prefixes)]:
+        for name in loaded_from(*self._packages):
             values = list(filter(is_wanted, list(namespace_of(name).values())))
             if values and (module := self.trust.module(name)):
                 yield from ((value, module.by_qualname["<module>"][0]) for value in values)

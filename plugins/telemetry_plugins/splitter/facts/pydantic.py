@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, get_args
 
 from .declared import Declared
-from .reading import Found, entries, items, loaded, member, stored, text, variables
+from .reading import Found, entries, is_class, items, loaded, member, stored, text, variables
 from .validation import ANY, OTHER, Problem, summary
 
 _MAX_STEPS = 100
@@ -49,7 +49,7 @@ def _model(root: dict[str, Any], declared: Declared) -> str | None:
         schema = _unwrapped(schema, root) or schema.get("items_schema", {})
         schema = schema if type(schema) is dict else {}
     cls = schema.get("generic_origin") or schema.get("cls")
-    return declared.name(cls) if issubclass(type(cls), type) else None  # type: ignore[arg-type]
+    return declared.name(cls) if is_class(cls) else None
 
 
 def _unwrapped(schema: dict[str, Any], root: dict[str, Any]) -> Any:
@@ -66,7 +66,7 @@ def _names(root: dict[str, Any], detail: dict[str, Any], declared: Declared) -> 
     for _ in range(_MAX_STEPS):
         if not location or type(schema) is not dict:
             return
-        owner = schema["cls"] if issubclass(type(schema.get("cls")), type) else owner
+        owner = schema["cls"] if is_class(schema.get("cls")) else owner
         if (inner := _unwrapped(schema, root)) is not None:
             schema = inner
             continue

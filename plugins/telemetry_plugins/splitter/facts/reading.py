@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterator
 from inspect import getattr_static
 from types import FrameType, GetSetDescriptorType, MemberDescriptorType
-from typing import Any
+from typing import Any, TypeGuard
 
 from ..trust import namespace_of
 
@@ -19,7 +19,7 @@ def stored(value: object, *path: str) -> Any:
     """The attribute at `path` as it is stored, or None. A property is not run."""
     for name in path:
         owner, value = value, getattr_static(value, name, None)
-        if type(value) in _SLOTS and not issubclass(type(owner), type):
+        if type(value) in _SLOTS and not is_class(owner):
             try:
                 value = value.__get__(owner)
             except (AttributeError, TypeError):
@@ -30,6 +30,10 @@ def stored(value: object, *path: str) -> Any:
 def text(value: Any) -> str:
     """A string as a plain one. Anything else is empty."""
     return str.__str__(value) if issubclass(type(value), str) else ""
+
+
+def is_class(value: object) -> TypeGuard[type]:
+    return issubclass(type(value), type)
 
 
 def member(value: object, members: Container[str]) -> str | None:
@@ -60,7 +64,7 @@ def loaded(path: str) -> Any:
     if variables := namespace_of(module):
         return variables.get(name)
     outer = loaded(module) if "." in module else None
-    return stored(outer, name) if issubclass(type(outer), type) else None
+    return stored(outer, name) if is_class(outer) else None
 
 
 def derives(cls: type, path: str) -> bool:

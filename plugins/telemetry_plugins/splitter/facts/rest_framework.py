@@ -7,7 +7,7 @@ from typing import Any
 
 from . import django
 from .declared import Declared
-from .reading import Found, derives, entries, member, receiver, stored, text
+from .reading import Found, derives, entries, is_class, member, receiver, stored, text
 from .validation import ANY, OTHER, Path, nested, summary
 
 _CODES = django.CODES | frozenset(
@@ -41,11 +41,9 @@ def _step(declared: Declared, field: Any, key: object) -> tuple[Path, Any]:
     if (name := text(key)) == "non_field_errors":
         return (), None
     serializer = _of_one(field)
-    inner, model = (
-        entries(stored(serializer, "fields", "fields")).get(name),
-        stored(serializer, "Meta", "model"),
-    )
+    inner = entries(stored(serializer, "fields", "fields")).get(name)
+    model = stored(serializer, "Meta", "model")
     is_spelled = name in declared.words(type(serializer)) or (
-        issubclass(type(model), type) and name in declared.once(django.field_names, model)
+        is_class(model) and name in declared.once(django.field_names, model)
     )
     return (name if inner is not None and is_spelled else ANY,), inner

@@ -7,6 +7,6 @@ raised, classes         which value is the message of an exception
 elsewhere               the same, where a public library's stack does not show the statement
 cython                  and where the statement is written in Cython
 logged                  and of a log call. Both answer with a `wording`
-names, routes           the same for field keys, boundaries, loggers and routes
+names, routes, tasks    the same for field keys, boundaries, loggers, routes and tasks
 suspects                the libraries whose compiled code a statement may have called
 """

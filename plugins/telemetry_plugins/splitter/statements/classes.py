@@ -69,8 +69,7 @@ class Instance:
 
 def _may_be_followed(call: Call) -> bool:
     """In private code, a step that only some instances take is chosen by data."""
-    scope = call.site.scope
-    return scope.module.is_public or scope.flow.always_runs(call.site.position)
+    return call.is_public or call.site.scope.flow.always_runs(call.site.position)
 
 
 def _defaults(function: FunctionType, scope: Scope) -> Iterator[tuple[str, Value]]:

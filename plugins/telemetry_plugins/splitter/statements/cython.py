@@ -9,13 +9,12 @@ import ast
 import os
 import re
 import sys
-from importlib.machinery import EXTENSION_SUFFIXES
 from itertools import islice
 
 from telemetry_core.event import Frame
 
 from ..template import Template, best_first, percent_template
-from ..trust import Origin, Trust, is_shortage, namespace_of
+from ..trust import EXTENSIONS, Origin, Trust, namespace_of, tolerating
 from ..trust.libraries import PUBLIC
 from .wording import Wording
 
@@ -28,7 +27,7 @@ _FIELD = re.compile(r"\{[^{}]*\}")
 def is_public_cython(frame: Frame, trust: Trust) -> bool:
     """Cython puts frames of its own on the stack, which have no bytecode to read."""
     file = namespace_of(frame.module).get("__file__")
-    is_compiled = isinstance(file, str) and file.endswith(tuple(EXTENSION_SUFFIXES))
+    is_compiled = isinstance(file, str) and file.endswith(EXTENSIONS)
     return is_compiled and trust.origin(frame.module) is Origin.PUBLIC
 
 
@@ -68,10 +67,6 @@ def _statement(frame: Frame) -> str:
     file = binary[: binary.rfind("/") + 1] + name
     if not name.endswith((".pyx", ".pxi", ".py")) or frame.line < 1 or not PUBLIC.owner(root, file):
         return ""
-    try:
-        with open(os.path.join(root, file), encoding="utf-8", errors="replace") as source:
-            return "".join(islice(source, frame.line - 1, frame.line - 1 + _MAX_LINES))
-    except OSError as error:
-        if is_shortage(error):
-            raise
-        return ""
+    with tolerating(OSError), open(os.path.join(root, file), encoding="utf-8", errors="replace") as source:
+        return "".join(islice(source, frame.line - 1, frame.line - 1 + _MAX_LINES))
+    return ""

@@ -89,6 +89,12 @@ def helpers_of(scope: Scope, call: Call) -> list[Scope]:
     return [helper for helper in helpers if helper.returned()]  # one that cannot is abstract
 
 
+def set_by_methods(attribute: Expression) -> list[Value]:
+    """What the methods assign to an attribute of `self`."""
+    stores = (store for method in methods_that_use(attribute) for store in method.sets_on_self())
+    return [store.operand(1) for store in stores if store.op.arg == attribute.op.arg]
+
+
 def methods_that_use(attribute: Expression) -> list[Scope]:
     """For an attribute of `self`."""
     scope, (kind, name) = attribute.scope, attribute.op[:2]

@@ -6,13 +6,12 @@ read then is each statement of the library that makes an exception of that class
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 
 from ..template import Template
-from ..trust import Module, Trust, namespace_of
+from ..trust import Module, Trust, loaded_from, namespace_of
 from .bytecode import has_a_raise
-from .expressions import Call, Scope, as_call, name_of
+from .expressions import Call, Scope, as_call, calls_in, name_of
 from .texts import Reader
 
 _MAX_MODULES = 12
@@ -21,8 +20,7 @@ _MAX_CALLS = 100
 
 def made_anywhere(cls: type[BaseException], trust: Trust) -> tuple[Template, ...]:
     """What the library gives to the class as its first argument. The shortest stands first."""
-    package = cls.__module__.partition(".")[0]
-    names = (name for name in sorted(sys.modules) if name.partition(".")[0] == package)
+    names = sorted(loaded_from(cls.__module__.partition(".")[0]))
     users = [name for name in names if namespace_of(name).get(cls.__name__) is cls][:_MAX_MODULES]
     modules = [module for module in map(trust.module, users) if module and module.is_public]
     calls = [call for module in modules for call in _makers(module, cls.__name__)][:_MAX_CALLS]
@@ -44,14 +42,13 @@ def _makers(module: Module, name: str) -> Iterator[Call]:
 
 
 def _calls_of(name: str, module: Module) -> Iterator[Call]:
-    codes = (code for found in module.by_qualname.values() for code in found if name in code.co_names)
-    return (call for code in codes for call in Scope(module, code).calls() if call.name == name)
+    return (call for call in calls_in(module, name) if call.name == name)
 
 
 def _raised_calls(module: Module) -> Iterator[Call]:
-    for code in filter(has_a_raise, (code for found in module.by_qualname.values() for code in found)):
-        statements = (each for each in Scope(module, code).find("raise") if each.op.arg)
-        yield from filter(None, (as_call(e) for each in statements for e in each.operand(each.op.arg - 1)))
+    for code in filter(has_a_raise, module.codes()):
+        for statement in Scope(module, code).find("raise"):
+            yield from filter(None, map(as_call, statement.raised()))
 
 
 def _is_variable(call: Call) -> bool:

@@ -113,6 +113,20 @@ class Expression(NamedTuple):
     def users(self) -> list[Expression]:
         return list(map(self.scope.at, self.scope.flow.users(self.position)))
 
+    def raised(self) -> Value:
+        """The exception of a `raise` statement. Empty for a bare one, and for any other operation."""
+        return self.operand(self.op.arg - 1) if self.op.kind == "raise" and self.op.arg else ()
+
+    def is_argument(self) -> bool:
+        """Whether this reads a variable that still holds what the function was given."""
+        return self.op.kind == "load" and self.scope.flow.stores(self.position, self.op.arg) == [ENTRY]
+
+    def may_hold(self) -> list[Value]:
+        """For a local variable: the value of each assignment or argument that can reach it."""
+        scope, name = self.scope, self.op.arg
+        stores = scope.flow.stores(self.position, name)
+        return [scope.argument(name) if store == ENTRY else scope.at(store).operand(0) for store in stores]
+
     def constant(self, value: object) -> Value:
         """A part of a constant, such as an item of a tuple."""
         return (self._replace(op=Op("const", value)),)
@@ -139,8 +153,17 @@ class Call(NamedTuple):
         return tuple(e for c in self.callee if c.op.kind == "attribute" for e in c.operand(0))
 
     @property
+    def is_public(self) -> bool:
+        return self.site.scope.module.is_public
+
+    @property
     def is_spread(self) -> bool:
         return self.site.op.kind == "spread call"
+
+
+def calls_in(module: Module, name: str) -> Iterator[Call]:
+    """All the calls of those of the module's bodies that mention `name`."""
+    return (call for code in module.codes() if name in code.co_names for call in Scope(module, code).calls())
 
 
 def statement(places: list[Place | None]) -> Expression | None:
@@ -202,7 +225,7 @@ def leading_items(sequence: Value) -> list[Value]:
         start = expression.operand(arg)
         is_whole = arg == 1 and len(start) == 1 and start[0].op.kind == "sequence"
         return leading_items(start) + (leading_items(expression.operand(0)) if is_whole else [])
-    if kind == "load" and expression.scope.flow.stores(expression.position, arg) == [ENTRY]:
+    if expression.is_argument():
         return expression.scope.further_arguments(arg)
     if kind == "const" and type(arg) is tuple:
         return list(map(expression.constant, arg))

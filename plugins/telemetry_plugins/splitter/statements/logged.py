@@ -20,7 +20,7 @@ def logged_by(call: Call, *, formats_itself: bool) -> Wording:
         found += reader.formatted(message, brace_fields, values)
     as_written = reader.messages(message)
     found = [template for template in found if template not in as_written] + as_written
-    if call.site.scope.module.is_public:
+    if call.is_public:
         return Wording(best_first(found), best_first(t for t in found if t.words >= 2), is_public=True)
     if found and found[0].is_text:  # an adapter or a filter may put something around it
         return Wording(tuple(found), tuple(found) if call.name in LOGGING_METHODS else ())

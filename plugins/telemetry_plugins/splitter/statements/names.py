@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
 from ..template import Template
 from ..trust import Module
-from .definitions import assigned_to, definitions_of, methods_that_use
-from .expressions import Call, Expression, Scope, Value, as_call, assigned_here, name_of
+from .definitions import assigned_to, definitions_of, set_by_methods
+from .expressions import Call, Scope, Value, as_call, assigned_here, calls_in, name_of
 from .sources import entries, keywords_of, only_source
 from .texts import Reader
 
@@ -38,9 +37,7 @@ def logger_names(call: Call) -> list[Template]:
     """The name that the logger of this call was made with, or else those of the module and its packages."""
     module = call.site.scope.module
     if module.is_public:  # whose loggers may be passed around
-        codes = (code for found in module.by_qualname.values() for code in found)
-        scopes = (Scope(module, code) for code in codes if "getLogger" in code.co_names)
-        made = [name for scope in scopes for each in scope.calls() for name in _logger_made_by(each)]
+        made = [name for each in calls_in(module, "getLogger") for name in _logger_made_by(each)]
         return made + _enclosing(module)
     return _name_of_logger(call.receiver, _MAX_HOPS) or _enclosing(module)
 
@@ -54,19 +51,14 @@ def _name_of_logger(logger: Value, hops: int) -> list[Template]:
     if not hops or (source := only_source(logger)) is None:
         return []
     if (call := as_call(source)) is None:
-        values = list(_assignments(source))
+        constants = filter(None, (assigned_to(*place) for place in definitions_of(source)))
+        values = [*constants, *set_by_methods(source)]
         return _name_of_logger(values[0], hops - 1) if len(values) == 1 else []
     if call.name.endswith("Adapter") and call.arguments:
         return _name_of_logger(call.arguments[0], hops - 1)
     if call.name == "bind":
         return _name_of_logger(call.receiver, hops - 1)
     return _logger_made_by(call)
-
-
-def _assignments(name: Expression) -> Iterator[Value]:
-    yield from filter(None, (assigned_to(*place) for place in definitions_of(name)))
-    for method in methods_that_use(name):
-        yield from (store.operand(1) for store in method.sets_on_self() if store.op.arg == name.op.arg)
 
 
 def _logger_made_by(call: Call) -> list[Template]:

@@ -20,12 +20,12 @@ _MAX_PAIRS = 16
 
 def raised_by(statement: Expression | None, cls: type[BaseException], trust: Trust) -> Wording:
     """For the statement at which an exception's traceback ends."""
-    if statement is not None and statement.op.kind == "raise" and statement.op.arg:
-        return made_by(statement.operand(statement.op.arg - 1), cls, trust)
+    if statement is not None and (exception := statement.raised()):
+        return made_by(exception, cls, trust)
     call = statement and as_call(statement)
     if call and call.arguments and issubclass(cls, SystemExit | Warning):  # sys.exit(), warnings.warn()
         call = call._replace(arguments=call.arguments[:1], keywords={})
-        return _made_in_public([call], cls, trust) if _is_public(call) else _made_in_private(call, cls, trust)
+        return _made_in_public([call], cls, trust) if call.is_public else _made_in_private(call, cls, trust)
     return made_by(call.arguments[0] if call and call.arguments and call.name == "throw" else (), cls, trust)
 
 
@@ -36,7 +36,7 @@ def linked_by(statement: Expression, member: int | None) -> Value:
         return ()
     if member is None:
         return statement.operand(0) if count == 2 else ()
-    group = only_source(statement.operand(count - 1))
+    group = only_source(statement.raised())
     call = group and as_call(group)
     members = leading_items(call.arguments[1]) if call and len(call.arguments) > 1 else []
     return members[member] if member < len(members) else ()
@@ -56,7 +56,7 @@ def made_by(exception: Value, cls: type[BaseException], trust: Trust) -> Wording
     """For an expression that gives the exception."""
     found = (as_call(source.expression) for source in sources(exception, as_message=False))
     calls = [call for call in found if call and not helpers_of(call.site.scope, call)]
-    if exception and exception[0].scope.module.is_public and all(map(_is_public, calls)):
+    if exception and exception[0].scope.module.is_public and all(call.is_public for call in calls):
         return _made_in_public(calls[:_MAX_CALLS], cls, trust)
     wording = _made_in_private(calls[0] if len(calls) == 1 else None, cls, trust)
     return wording if calls or wording.whole else Wording(names=_names([exception]))
@@ -74,7 +74,7 @@ def _given_by(call: Call, reader: Reader) -> list[Template]:
     """A public class may use an argument as a format, or show two of them one after the other."""
     each = [_texts([value], reader) for value in _arguments(call)]
     texts = [template for found in each for template in found]
-    if len(each) > 1 and _is_public(call):
+    if len(each) > 1 and call.is_public:
         texts += [percent_template(template.literals[0]) for template in texts if not template.holes]
         phrases = filter(None, ([t for t in found if t.words >= 2] for found in each))
         pairs = (pair for two in pairwise(phrases) for pair in product(*two))
@@ -91,7 +91,7 @@ def _made_in_private(call: Call | None, cls: type[BaseException], trust: Trust) 
         if template.is_text and scope.code.co_name == "__str__" and not scope.module.is_public:
             return Wording((template,))
     public = [template for scope, template in shown if template.is_text and scope.module.is_public]
-    public += [t for each in instance.calls if _is_public(each) for t in _texts(_arguments(each), reader)]
+    public += [t for each in instance.calls if each.is_public for t in _texts(_arguments(each), reader)]
     for each, value in _message_arguments(instance, is_framed=bool(shown)):
         if texts := _texts([value], reader):
             # Another callee may be a helper, which has put the literal into a text of its own.
@@ -102,7 +102,7 @@ def _made_in_private(call: Call | None, cls: type[BaseException], trust: Trust) 
 
 def _message_arguments(instance: Instance, *, is_framed: bool) -> Iterator[tuple[Call, Value]]:
     """The arguments in private code that are the message. A URL or a command beside it is not."""
-    calls = [call for call in instance.calls if not _is_public(call)]
+    calls = [call for call in instance.calls if not call.is_public]
     if not calls:
         return
     first, last = calls[0], calls[-1]
@@ -113,10 +113,6 @@ def _message_arguments(instance: Instance, *, is_framed: bool) -> Iterator[tuple
         yield from ((last, value) for value in after_errno or _arguments(last)[:1])
     if is_framed and len(_arguments(first)) == 1:  # as ApiError(404, "..."), shown as "{status}: {text}"
         yield first, _arguments(first)[0]
-
-
-def _is_public(call: Call) -> bool:
-    return call.site.scope.module.is_public
 
 
 def _arguments(call: Call) -> list[Value]:

@@ -75,7 +75,7 @@ def _segments(route: str) -> Segments:
 
 
 def _declared_in(module: Module, segments: Segments) -> Iterator[Segments]:
-    for code in (code for found in module.by_qualname.values() for code in found):
+    for code in module.codes():
         # `register` is too common a name to count anywhere but beside a router, as of Django REST framework.
         has_router = any(name.lower().endswith("router") for name in code.co_names)
         if (_DECLARE | _VERBS).isdisjoint(code.co_names) and not has_router:

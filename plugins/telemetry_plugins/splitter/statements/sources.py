@@ -15,7 +15,7 @@ from inspect import CO_GENERATOR, CO_OPTIMIZED
 from typing import NamedTuple
 
 from .bytecode import ENTRY
-from .definitions import assigned_to, definitions_of, helpers_of, methods_that_use
+from .definitions import assigned_to, definitions_of, helpers_of, methods_that_use, set_by_methods
 from .expressions import Call, Expression, Scope, Value, as_call, leading_items, literal, name_of
 
 _MAX_STEPS = 200
@@ -147,8 +147,7 @@ def _any_origin(expression: Expression, nesting: int) -> list[Value]:
         outer = scope.module.by_qualname.get(scope.code.co_qualname.rpartition(".<locals>.")[0], ())
         return [Scope(scope.module, code).assigned(arg) for code in outer]
     if kind == "load":
-        stores = scope.flow.stores(expression.position, arg)
-        return [scope.argument(arg) if s == ENTRY else scope.at(s).operand(0) for s in stores]
+        return expression.may_hold()
     if scope.instance and (own := _part_of_the_exception(expression)) in scope.instance:
         return scope.instance[own] + _named(expression)
     if kind in ("global", "attribute", "import from"):
@@ -182,8 +181,7 @@ def _named(expression: Expression) -> list[Value]:
         return [constant]
     if name == "value" and places:  # of an enum's member
         return _named(expression.operand(0)[0])
-    stores = (store for method in methods_that_use(expression) for store in method.sets_on_self())
-    return [store.operand(1) for store in stores if store.op.arg == name]
+    return set_by_methods(expression)
 
 
 def _looked_up(mapping: Value, key: Value, nesting: int) -> list[Value]:

@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import builtins
 
-from .bytecode import ENTRY
-from .definitions import assigned_to, definitions_of, helpers_of, methods_that_use
+from .definitions import assigned_to, definitions_of, helpers_of, set_by_methods
 from .expressions import Expression, Value, as_call, name_of
 
 _MAX_STEPS = 60
@@ -34,11 +33,9 @@ def _starts(expression: Expression) -> list[Value]:
     if kind == "binary":
         return [expression.operand(1)] if arg == "[]" else expression.operands(2)
     if kind in ("attribute", "import from"):
-        stores = (store for method in methods_that_use(expression) for store in method.sets_on_self())
-        return [expression.operand(0), *(store.operand(1) for store in stores if store.op.arg == arg)]
+        return [expression.operand(0), *set_by_methods(expression)]
     if kind == "load" and arg in scope.code.co_varnames + scope.code.co_cellvars:
-        reaching = scope.flow.stores(expression.position, arg)
-        return [scope.argument(arg) if at == ENTRY else scope.at(at).operand(0) for at in reaching]
+        return expression.may_hold()
     if kind in ("load", "global"):
         return [assigned_to(*place) for place in ((scope.module, arg), *definitions_of(expression))]
     # A test for truth, an unpacking or an assignment to an item.

@@ -24,7 +24,7 @@ def spelled_task(name: str | None, function: str, trust: Trust) -> str | None:
 
 
 def _declared_in(module: Module) -> Iterator[str]:
-    for code in (code for found in module.by_qualname.values() for code in found):
+    for code in module.codes():
         if _DECLARE.isdisjoint((*code.co_names, *code.co_varnames)):
             continue
         for call in Scope(module, code).calls():

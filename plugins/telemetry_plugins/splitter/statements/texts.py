@@ -8,7 +8,6 @@ from itertools import islice, product
 from typing import Any
 
 from ..template import Fields, Template, brace_fields, dollar_fields, percent_fields
-from .bytecode import ENTRY
 from .expressions import Call, Expression, Value, as_call, leading_items, literal, name_of
 from .sources import Source, entries, items_of, sources
 
@@ -95,11 +94,11 @@ class Reader:
             case "join" if leading_items(first) and first[0].op.kind in ("sequence", "const"):
                 parts = [part for item in leading_items(first) for part in (call.receiver, item)]
                 return self._concatenated(parts[1:], direct)
-            case "join" if call.site.scope.module.is_public:
+            case "join" if call.is_public:
                 # The message starts with one of the items, and the others are left as a hole.
                 items = (t for item in items_of(first) for t in self.messages(item, direct=False))
                 return [Template.join([template, _UNKNOWN]) for template in items]
-            case "str" if call.site.scope.module.is_public:
+            case "str" if call.is_public:
                 return self.messages(first, direct=direct)
         return []
 
@@ -121,9 +120,8 @@ class Reader:
 
 def named_hole(value: Value) -> Template:
     """A value that is no literal goes by its name. A parameter goes by the name of what it was given."""
-    variable = value[0] if len(value) == 1 and value[0].op.kind == "load" else None
-    if variable and variable.scope.flow.stores(variable.position, variable.op.arg) == [ENTRY]:
-        given = named_hole(variable.scope.argument(variable.op.arg))
+    if len(value) == 1 and value[0].is_argument():
+        given = named_hole(value[0].scope.argument(value[0].op.arg))
         if any(given.holes):
             return given
     form = value[0].operand(1) if len(value) == 1 and value[0].op[:2] == ("binary", "%") else value

@@ -5,13 +5,14 @@
 """
 
 from .extensions import compiled_names
-from .files import is_shortage
+from .files import EXTENSIONS, tolerating
 from .identity import HEAP_TYPE, Module, Place, Trust, extension_modules
 from .nuitka import is_programs_frame
-from .origins import Origin, is_stdlib_file, namespace_of
+from .origins import Origin, is_stdlib_file, loaded_from, namespace_of
 from .source import Source
 
 __all__ = [
+    "EXTENSIONS",
     "HEAP_TYPE",
     "Module",
     "Origin",
@@ -21,7 +22,8 @@ __all__ = [
     "compiled_names",
     "extension_modules",
     "is_programs_frame",
-    "is_shortage",
     "is_stdlib_file",
+    "loaded_from",
     "namespace_of",
+    "tolerating",
 ]

@@ -10,9 +10,10 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
+from importlib.machinery import ModuleSpec
 from typing import Any
 
+from .files import EXTENSIONS
 from .libraries import PUBLIC
 
 INVENTORY = "telemetry-core.json"
@@ -50,7 +51,7 @@ class Bundle:
     def is_stdlib_binary(self, path: str) -> bool:
         directory, file = os.path.split(path)
         is_listed = directory == self._home and self._modules.get(file.partition(".")[0]) == STDLIB
-        return file.endswith(tuple(EXTENSION_SUFFIXES)) and (is_listed or directory in self._stdlib_binaries)
+        return file.endswith(EXTENSIONS) and (is_listed or directory in self._stdlib_binaries)
 
     def binaries_with(self, module: str) -> Iterator[str]:
         """Those of its distribution and of one that is named after it, as far as they are public."""

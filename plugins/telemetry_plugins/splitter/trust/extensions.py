@@ -6,10 +6,10 @@ They have no code to compare. Their names are trusted if the binary of a trusted
 from __future__ import annotations
 
 import re
-from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
+from importlib.machinery import ModuleSpec
 from types import CodeType
 
-from .files import file_holds
+from .files import EXTENSIONS, file_holds
 from .identity import extension_modules
 
 # Cython can be built to add the line of its C file, as in "lxml.etree.parse (etree.c:120)".
@@ -21,7 +21,7 @@ def compiled_names(code: CodeType, spec: ModuleSpec) -> tuple[str, str | None] |
     """The function's name within its module, and its source file below the package's parent."""
     function, path = _FUNCTION.fullmatch(code.co_name), spec.origin or ""
     is_stand_in = not (code.co_flags or code.co_names or any(code.co_consts))
-    if not (function and is_stand_in and path.endswith(tuple(EXTENSION_SUFFIXES))):
+    if not (function and is_stand_in and path.endswith(EXTENSIONS)):
         return None
     binary = next((file for file in _binaries(path) if _holds(file, function[1])), None)
     if binary is None:

@@ -9,7 +9,8 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, SourceFileLoader
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from itertools import chain
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -18,11 +19,10 @@ from telemetry_core.event import Frame
 
 from . import nuitka
 from .compiling import nested_in, quiet_compiler
-from .files import is_shortage
+from .files import EXTENSIONS, tolerating
 from .origins import Origin, Origins, namespace_of, public_release
 
 HEAP_TYPE = 1 << 9  # the flag of a class that was made at run time
-_EXTENSIONS = tuple(EXTENSION_SUFFIXES)
 
 
 class Module:
@@ -39,6 +39,10 @@ class Module:
         self.by_qualname: dict[str, list[CodeType]] = {}
         for nested in nested_in(code):
             self.by_qualname.setdefault(nested.co_qualname, []).append(nested)
+
+    def codes(self) -> Iterator[CodeType]:
+        """Its own body, and that of each function and class in it."""
+        return chain.from_iterable(self.by_qualname.values())
 
     def imported(self, name: str, level: int) -> Module | None:
         """The module that an import statement of this one names, if it is of the same package or app."""
@@ -118,7 +122,7 @@ class Trust:
 
     def embedded(self, name: str) -> ModuleSpec | None:
         """The spec of a trusted module that Nuitka has put into the executable."""
-        spec = self._origins.spec(name)
+        spec = self.spec(name)
         return spec if spec and nuitka.is_embedded(spec) and self.origin(name) else None
 
     def _is_embedded(self, cls: type) -> bool:
@@ -133,16 +137,16 @@ class Trust:
         )
 
     def _origin_of(self, name: str) -> Origin | None:
-        spec = self._origins.spec(name)
+        spec = self.spec(name)
         return self._origins.origin(spec) if spec else None
 
     def _release(self, name: str) -> tuple[str, str] | None:
         """The name and version of the public distribution that a module came with."""
-        spec = self._origins.spec(name)
+        spec = self.spec(name)
         return public_release(spec) if spec and self.origin(name) is Origin.PUBLIC else None
 
     def _load(self, name: str) -> Module | None:
-        spec, origin = self._origins.spec(name), self._origin_of(name)
+        spec, origin = self.spec(name), self._origin_of(name)
         if spec is None or origin is None or (code := _code_of(spec)) is None:
             return None
         return Module(spec, code, origin, self)
@@ -153,23 +157,19 @@ def extension_modules() -> Iterator[tuple[str, dict[str, object]]]:
     for name in list(sys.modules):
         variables = namespace_of(name)
         file = variables.get("__file__")
-        if name in sys.builtin_module_names or (isinstance(file, str) and file.endswith(_EXTENSIONS)):
+        if name in sys.builtin_module_names or (isinstance(file, str) and file.endswith(EXTENSIONS)):
             yield name, variables
 
 
 def _code_of(spec: ModuleSpec) -> CodeType | None:
     loader: Any = spec.loader
-    try:
-        with quiet_compiler():
-            if spec.name == "__main__" and isinstance(loader, SourceFileLoader):
-                # get_code() would leave a __pycache__ beside the script.
-                return loader.source_to_code(loader.get_data(loader.path), loader.path)
-            code: CodeType | None = loader.get_code(spec.name)
-    except Exception as error:
-        if is_shortage(error):
-            raise
-        return None
-    return code
+    with tolerating(Exception), quiet_compiler():
+        if spec.name == "__main__" and isinstance(loader, SourceFileLoader):
+            # get_code() would leave a __pycache__ beside the script.
+            return loader.source_to_code(loader.get_data(loader.path), loader.path)
+        code: CodeType | None = loader.get_code(spec.name)
+        return code
+    return None
 
 
 def _is_bound_to_its_name(cls: type) -> bool:

@@ -157,6 +157,12 @@ def namespace_of(name: str) -> dict[str, object]:
     return object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
 
 
+def loaded_from(*packages: str) -> list[str]:
+    """The names of these packages' loaded modules."""
+    prefixes = tuple(f"{package}." for package in packages)
+    return [name for name in list(sys.modules) if f"{name}.".startswith(prefixes)]
+
+
 def _is_named_in(module: str, packages: Iterable[str]) -> bool:
     return any(f"{module}.".startswith(f"{package}.") for package in packages)
 
@@ -186,7 +192,7 @@ def _main_spec(main: Mapping[str, object]) -> ModuleSpec | None:
 
 def _belongs_to(spec: ModuleSpec, package: str) -> bool:
     """Whether the module lies in the package's own directory, where its name says it should."""
-    if spec.name != package and not spec.name.startswith(f"{package}."):
+    if not _is_named_in(spec.name, [package]):
         return False
     home = None if package == "__main__" else spec_of(package)
     if home is None or spec.name == package:
