@@ -7,8 +7,7 @@ prefix = "myapp"
 """
 
 import sys
-
-import attrs
+from dataclasses import dataclass
 
 from telemetry_core import Event
 from telemetry_core.config import Config
@@ -16,7 +15,7 @@ from telemetry_core.event import printable
 from telemetry_core.hooks import hookimpl
 
 
-@attrs.frozen
+@dataclass(frozen=True)
 class EchoSink:
     prefix: str = "log"
 

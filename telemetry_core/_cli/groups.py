@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
-import attrs
+from msgspec import Struct, field
 
 from .._capture import LEVELS
 from .._local.parser import Record
@@ -22,19 +22,17 @@ _MAX_TITLE = 300
 _MAX_PASSED_OVER = 200
 
 
-@attrs.define
-class Group:
+class Group(Struct):
     title: str
     place: str
     latest: Record
     first: float
     last: float
-    times: array[int] = attrs.Factory(lambda: array("I"))
-    versions: dict[str, None] = attrs.Factory(dict)
+    times: array[int] = field(default_factory=lambda: array("I"))
+    versions: dict[str, None] = {}
 
 
-@attrs.define
-class Grouped:
+class Grouped(Struct):
     groups: list[Group]
     """The most frequent first."""
     beyond_the_limit: int
