@@ -5,7 +5,7 @@ import click
 from .._config.schema import Config
 from .._runtime.consent import describe
 from .._runtime.lifecycle import start
-from .options import is_named, locating, plugin_objects
+from .options import locating, plugin_objects, require_name
 
 _MEANINGS = {
     "undecided": "Error reports wait on this machine until you grant or deny.",
@@ -19,8 +19,7 @@ _MEANINGS = {
 @locating
 def consent(action: str | None, config: Config) -> None:
     """Say whether error reports may be sent. `show` prints those that wait, and `deny` deletes them."""
-    if not is_named(config):
-        raise click.UsageError("give --config, and --app if the config names no app")
+    require_name(config)
     with start(config, plugin_objects()) as telemetry:
         answer = telemetry.consent
         if action == "show":

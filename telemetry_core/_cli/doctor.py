@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import shutil
@@ -30,7 +29,7 @@ from .groups import utc
 from .options import is_named, json_option, locating, plugin_objects
 from .terminal import console, print_json
 from .untrusted import untrusted_packages
-from .views import one_line
+from .views import as_text, one_line
 
 # A server may answer with success before it has checked the key, the project or the quota.
 _TAKEN = "taken without an error; to be sure that it was stored, search for the id there"
@@ -187,9 +186,7 @@ def _print(found: dict[str, Any], problems: list[str]) -> None:
     for heading, values in found.items():
         output.print(heading.capitalize(), style="bold")
         for key, value in values.items() or [("none", "")]:
-            shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-            output.print(
-                one_line(f"  {key:24}{shown}" if len(key) < 24 else f"  {key}  {shown}"), soft_wrap=True
-            )
+            label = f"{key:24}" if len(key) < 24 else f"{key}  "
+            output.print(one_line(f"  {label}{as_text(value)}"), soft_wrap=True)
     for line in problems or ["No problem was found."]:
         output.print(one_line(line), style="red" if problems else "green", soft_wrap=True)

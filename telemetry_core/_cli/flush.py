@@ -4,7 +4,7 @@ import click
 
 from .._config.schema import Config
 from .._runtime.lifecycle import start
-from .options import is_named, locating
+from .options import locating, require_name
 
 
 @click.command()
@@ -14,8 +14,7 @@ from .options import is_named, locating
 )
 def flush(config: Config, timeout: float) -> None:
     """Send what earlier runs left in the outbox. Exits with 1 if anything still waits."""
-    if not is_named(config):
-        raise click.UsageError("give --config, and --app if the config names no app")
+    require_name(config)
     telemetry = start(config, ())
     delivered = telemetry.flush(timeout)
     sinks = telemetry.close(0).sinks

@@ -38,25 +38,34 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 def locating(command: Callable[..., Any]) -> Callable[..., Any]:
     """Adds --config, --app and --dir, and passes the command the `config` that they amount to."""
 
-    @_with_places("Its directory, or log files.")
-    @wraps(command)
-    def located(
-        config_file: str | None = None,
-        app: str | None = None,
-        directory: tuple[Path, ...] = (),
-        **others: Any,
-    ) -> Any:
-        if len(directory) > 1 or STDIN in directory:
+    def arguments(config_file: str | None, app: str | None, places: tuple[Path, ...]) -> dict[str, Any]:
+        if len(places) > 1 or STDIN in places:
             raise click.UsageError("this command works on one directory")
-        return command(config=_config(config_file, app, *directory), **others)
+        return {"config": _config(config_file, app, *places)}
 
-    return located
+    return _with_places(command, arguments, "Its directory, or log files.")
 
 
 def locating_logs(command: Callable[..., Any]) -> Callable[..., Any]:
     """The same for a command that only reads. It gets `logs`, a list of places."""
 
-    @_with_places("Its directory, a parent of several, log files, or - for standard input. May be repeated.")
+    def arguments(config_file: str | None, app: str | None, places: tuple[Path, ...]) -> dict[str, Any]:
+        config = _config(config_file, app, *places[:1])
+        return {"logs": list(dict.fromkeys(places)) or [config.directory]}
+
+    about_dir = "Its directory, a parent of several, log files, or - for standard input. May be repeated."
+    return _with_places(command, arguments, about_dir)
+
+
+def _with_places(
+    command: Callable[..., Any], arguments: Callable[..., dict[str, Any]], about_dir: str
+) -> Callable[..., Any]:
+    """`arguments` turns the three options into what the command takes. A mounted command has none of them."""
+    place = click.Path(exists=True, allow_dash=True, path_type=Path)
+
+    @config_option
+    @click.option("--app", help="The app's name, if it keeps its logs in the default place.")
+    @click.option("--dir", "directory", type=place, multiple=True, help=about_dir)
     @wraps(command)
     def located(
         config_file: str | None = None,
@@ -64,17 +73,9 @@ def locating_logs(command: Callable[..., Any]) -> Callable[..., Any]:
         directory: tuple[Path, ...] = (),
         **others: Any,
     ) -> Any:
-        config = _config(config_file, app, *directory[:1])
-        return command(logs=list(dict.fromkeys(directory)) or [config.directory], **others)
+        return command(**arguments(config_file, app, directory), **others)
 
     return located
-
-
-def _with_places(about_dir: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    app = click.option("--app", help="The app's name, if it keeps its logs in the default place.")
-    kind = click.Path(exists=True, allow_dash=True, path_type=Path)
-    directory = click.option("--dir", "directory", type=kind, multiple=True, help=about_dir)
-    return lambda command: config_option(app(directory(command)))
 
 
 def plugin_objects() -> tuple[object, ...]:
@@ -115,6 +116,12 @@ def _config(config_file: str | None, app: str | None, directory: Path | None = N
 
 def is_named(config: Config) -> bool:
     return config.app != _UNNAMED
+
+
+def require_name(config: Config) -> None:
+    """For a command that works on an app's outbox or consent, which are filed under its name."""
+    if not is_named(config):
+        raise click.UsageError("give --config, and --app if the config names no app")
 
 
 def _moment(context: click.Context, parameter: click.Parameter, text: str | None) -> float:

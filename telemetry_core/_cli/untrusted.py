@@ -11,6 +11,7 @@ from .._config.schema import Config
 from .._local.parser import UnreadableLog
 from ..sinks import OTHER_FRAME
 from ..store import LogReader
+from .groups import utc
 
 _DAYS = 7
 _MOST = 20
@@ -19,7 +20,7 @@ _INSTALLED = ("site-packages", "dist-packages")
 
 def untrusted_packages(config: Config) -> dict[str, str]:
     """Each package's name, with how often it was hidden and the setting that would show it."""
-    first_day = time.strftime("%Y-%m-%d", time.gmtime(time.time() - _DAYS * 86_400))
+    first_day = utc(time.time() - _DAYS * 86_400)[:10]
     errors: Counter[tuple[str, str]] = Counter()
     with suppress(UnreadableLog):
         for record in LogReader(config.directory).records(containing=OTHER_FRAME.module, first_day=first_day):

@@ -54,6 +54,10 @@ def line_view(record: Mapping[str, Any]) -> Text:
     return text
 
 
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
 def one_line(text: str) -> str:
     """A line break in a message must not pass for the start of another record."""
     cut = "" if len(text) <= _MAX_SUMMARY else f"<{len(text) - _MAX_SUMMARY} more>"
@@ -131,7 +135,7 @@ def _heading(text: Text, relation: str, type_name: str, message: str | None) -> 
 
 def _values(text: Text, values: Mapping[str, Any]) -> None:
     for key, value in values.items():
-        _line(text, f"{key} = {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}")
+        _line(text, f"{key} = {as_text(value)}")
 
 
 def _line(text: Text, line: str, style: str = "") -> None:

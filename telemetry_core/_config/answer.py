@@ -53,5 +53,10 @@ def refused_until(directory: Path, app: str) -> float:
         return 0
 
 
+def hashed(name: str) -> str:
+    """Stands for an app or a destination in the names of stored files, so it must never change."""
+    return blake2b(name.encode(errors="backslashreplace"), digest_size=8).hexdigest()
+
+
 def _stem(directory: Path, app: str) -> str:
-    return f"{directory}{os.sep}consent-{blake2b(app.encode(), digest_size=8).hexdigest()}"
+    return f"{directory}{os.sep}consent-{hashed(app)}"

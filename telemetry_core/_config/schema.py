@@ -94,7 +94,7 @@ class Config(Settings, frozen=True, kw_only=True):
     @property
     def consent_state(self) -> State:
         """While it is "undecided", events are kept for sending, and none is sent."""
-        if not self.remote or do_not_track():
+        if not self.may_ever_send:
             return "denied"
         return "granted" if self.remote is True else read_answer(self.directory, self.app)
 

@@ -21,7 +21,9 @@ _WORDS: dict[object, str] = {
     str: "a string",
     Path: "a path",
     tuple: "a list",
+    list: "a list",
     Mapping: "a table",
+    dict: "a table",
 }
 
 
@@ -109,7 +111,7 @@ def _convert(value: Any, hint: Any, source: str, key: str) -> Any:
         return Path(os.path.expanduser(value))
     if kind is float and type(value) is int:
         return float(value)
-    expected = _WORDS.get({list: tuple, dict: Mapping}.get(kind, kind))
+    expected = _WORDS.get(kind)
     if expected is None or (isinstance(value, kind) and (kind is bool or not isinstance(value, bool))):
         return value
     raise InvalidOptions(f"{source}: '{key}' must be {expected}, not {type(value).__name__}")

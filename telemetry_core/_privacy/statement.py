@@ -14,18 +14,19 @@ from .._capture import Frame
 
 _NAMING = {*dis.hasname, *dis.haslocal, *dis.hasfree}
 _OPERATORS = ("BINARY_OP", "COMPARE_OP")
-_LARGEST = 100_000
-"""Bytes of bytecode. In a larger body, the line has to do."""
+MAX_BYTECODE = 100_000
+"""In bytes. To decode a larger body would hold up the log call."""
 
 Point = tuple[int, int]
 
 
 def statement_key(frame: Frame, message: str) -> tuple[list[str], int]:
     """What the failing step spells, and how many steps before it in the function spell the same."""
-    if len(frame.code.co_code) > _LARGEST:
+    if len(frame.code.co_code) > MAX_BYTECODE:  # the line has to do
         return [], frame.line - frame.code.co_firstlineno
     steps = _steps(frame.code, id(frame.code))
-    if (failing := max((s for s in steps if s.offset <= frame.offset), key=_offset, default=None)) is None:
+    so_far = [step for step in steps if step.offset <= frame.offset]
+    if not so_far:
         return [], 0
     starts = [_span(step)[0] for step in steps]
 
@@ -33,6 +34,7 @@ def statement_key(frame: Frame, message: str) -> tuple[list[str], int]:
         inside = steps[bisect_left(starts, start) : bisect_left(starts, end)]
         return sorted({word for step in inside if _span(step)[1] <= end for word in _words(step, message)})
 
+    failing = max(so_far, key=lambda step: step.offset)
     span = _span(failing)
     words = spelled(*span)
     earlier = {_span(step) for step in steps if step.opname == failing.opname and _span(step) < span}
@@ -49,10 +51,6 @@ def line_key(frame: Frame) -> int:
 def _steps(code: CodeType, identity: int) -> list[dis.Instruction]:
     """In the order of the source. `identity` is there because different code objects can compare equal."""
     return sorted(dis.get_instructions(code), key=_span)
-
-
-def _offset(step: dis.Instruction) -> int:
-    return step.offset
 
 
 def _span(step: dis.Instruction) -> tuple[Point, Point]:

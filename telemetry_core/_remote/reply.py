@@ -37,3 +37,8 @@ class Reply(NamedTuple):
         if 400 <= self.status < 500 and self.status not in _NOT_THE_EVENTS_FAULT:
             raise Rejected(said)
         raise ServerFailed(said + (", a redirect, which is never followed" if self.status < 400 else ""))
+
+    def raise_if_web_page(self) -> None:
+        """For a server that never answers with one. It is then a hotel's login page, perhaps."""
+        if self.body.lstrip().startswith(b"<"):
+            raise ServerFailed("the answer is a web page, and not the server's")

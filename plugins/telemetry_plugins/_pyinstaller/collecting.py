@@ -31,14 +31,15 @@ def hook(api: Any) -> None:
     metadata, plugins = collect_entry_point("telemetry_core")  # those of other packages
     for name in plugins:
         _follow(name, api)
-    in_use = {node.identifier for node in graph.iter_graph() if _is_module(node)}
+    in_use = set(_files_in(graph))
     with our_imports():
         for name in _our_modules(in_use):
             _follow(name, api)
 
-    files = {node.identifier: node.filename for node in graph.iter_graph() if _is_module(node)}
     inventory = Path(CONF["workpath"], Path(api.analysis.tocfilename).stem, INVENTORY)
-    _write(inventory, json.dumps(take_inventory(files, script=api.analysis.inputs[-1][1]), sort_keys=True))
+    inventory.parent.mkdir(parents=True, exist_ok=True)
+    contents = take_inventory(_files_in(graph), script=api.analysis.inputs[-1][1])
+    inventory.write_text(json.dumps(contents, sort_keys=True), encoding="utf-8")
     data = [file for package in _PACKAGES for file in collect_data_files(package)]
     api.add_datas([*metadata, *data, (str(inventory), ".")])
 
@@ -73,16 +74,7 @@ def _follow(name: str, api: Any) -> None:
         return
 
 
-def _is_module(node: Any) -> bool:
-    return type(node).__name__ in (
-        "SourceModule",
-        "CompiledModule",
-        "Package",
-        "Extension",
-        "ExtensionPackage",
-    )
-
-
-def _write(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, encoding="utf-8")
+def _files_in(graph: Any) -> dict[str, str]:
+    """The file of each module that the build has so far, by the module's name."""
+    kinds = ("SourceModule", "CompiledModule", "Package", "Extension", "ExtensionPackage")
+    return {node.identifier: node.filename for node in graph.iter_graph() if type(node).__name__ in kinds}

@@ -46,7 +46,7 @@ def _heading(text: Text, info: ExceptionInfo, indent: str) -> None:
 def _stack_and_links(text: Text, info: ExceptionInfo, indent: str) -> None:
     frames = info.frames[::-1]
     for frame in frames[:_MAX_FRAMES]:
-        text.append(f"{indent}  at ", "dim").append(printable(clean(frame.function)))
+        text.append(f"{indent}  at ", "dim").append(printable(frame.function))
         text.append(printable(clean(f" ({frame.path}:{frame.line})\n")), "dim")
     if len(frames) > _MAX_FRAMES:
         text.append(f"{indent}  and {len(frames) + info.frames_cut - _MAX_FRAMES} more frames\n", "dim")

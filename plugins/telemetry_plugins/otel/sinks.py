@@ -18,7 +18,7 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from telemetry_core import __version__
 from telemetry_core.sinks import Rejected, RetryLater, SafeEvent
-from telemetry_core.sinks.http import Poster, Reply, ServerFailed
+from telemetry_core.sinks.http import Poster, Reply
 
 from .records import log_record, resource_attributes
 
@@ -48,8 +48,7 @@ class OtlpSink:
                 f"the collector answered {reply.status}, after which OTLP allows no retry", len(events)
             )
         reply.raise_unless_accepted(default_pause=None)
-        if reply.body.lstrip().startswith(b"<"):  # a hotel's login page, perhaps
-            raise ServerFailed("the answer is a web page, and not a collector's")
+        reply.raise_if_web_page()
         if rejected := _rejected(reply):
             raise Rejected(f"the collector rejected {rejected} of {len(events)} records", rejected)
 

@@ -3,13 +3,13 @@
 import time
 from collections import Counter
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from typing import Any
 
 from sentry_sdk.envelope import Envelope, Item, PayloadRef
 
 from . import checks, losses, spans
 from .built import BuiltEvent
+from .payload import sent_at
 
 _SPAN_BATCH = "application/vnd.sentry.items.span.v2+json"
 
@@ -21,7 +21,7 @@ class Rebuilt:
     """
 
     def __init__(self, original: Envelope, deployment: Mapping[str, str], public_key: str) -> None:
-        self.envelope = Envelope({"sent_at": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")})
+        self.envelope = Envelope({"sent_at": sent_at()})
         self.dropped: Counter[str] = Counter()
         self._original, self._deployment, self._public_key = original, deployment, public_key
         adders = {

@@ -1,6 +1,7 @@
 """Sentry's event format, built from a `SafeEvent` and nothing else."""
 
 import re
+from datetime import UTC, datetime
 from typing import Any
 
 from telemetry_core import __version__
@@ -44,12 +45,9 @@ def sentry_event(event: SafeEvent) -> dict[str, Any]:
         payload["modules"] = dict(event.libraries)
     if event.logger:
         payload["logger"] = event.logger
-    if event.route:
-        payload["transaction"] = _one_line(event.route)
-        payload["transaction_info"] = {"source": "route"}
-    elif event.task:
-        payload["transaction"] = _one_line(event.task)
-        payload["transaction_info"] = {"source": "task"}
+    if transaction := event.route or event.task:
+        payload["transaction"] = _one_line(transaction)
+        payload["transaction_info"] = {"source": "route" if event.route else "task"}
     if event.retries is not None:
         payload["tags"]["task.retries"] = str(event.retries)
     if event.fields:
@@ -73,6 +71,11 @@ def sentry_event(event: SafeEvent) -> dict[str, Any]:
     _add_exception(values, event.exception, {"type": "generic", "handled": event.handled})
     payload["exception"] = {"values": values[::-1]}  # Sentry wants the outermost last
     return payload
+
+
+def sent_at() -> str:
+    """For an envelope's header. From it, the server sees how wrong this machine's clock is."""
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 def _add_exception(values: list[dict[str, Any]], exception: SafeException, mechanism: dict[str, Any]) -> None:
@@ -117,7 +120,8 @@ def _frame(frame: SafeFrame) -> dict[str, Any]:
         "lineno": frame.line,
         "in_app": frame.in_app,
         **({"vars": dict(frame.variables)} if frame.variables else {}),
-    } | ({"context_line": frame.statement} if frame.statement else {})
+        **({"context_line": frame.statement} if frame.statement else {}),
+    }
 
 
 def _breadcrumb(crumb: Breadcrumb) -> dict[str, Any]:

@@ -8,13 +8,12 @@ gevent patches afterwards, and it can fail to load in an exit handler.
 import json
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
 from telemetry_core.sinks import RetryLater, SafeEvent
-from telemetry_core.sinks.http import Poster, ServerFailed
+from telemetry_core.sinks.http import Poster
 
-from .payload import SDK, sentry_event
+from .payload import SDK, sent_at, sentry_event
 
 _OUR_CATEGORIES = frozenset({"", "error", "default"})  # an empty list of categories means all
 
@@ -36,8 +35,7 @@ class SentrySink:
         if pause is not None and reply.status >= 300:
             raise RetryLater(pause)
         reply.raise_unless_accepted()
-        if reply.body.lstrip().startswith(b"<"):  # a hotel's login page, perhaps
-            raise ServerFailed("the answer is a web page, and not Sentry's")
+        reply.raise_if_web_page()
         return None if pause is None else RetryLater(pause)
 
 
@@ -56,8 +54,7 @@ def _url_and_auth(dsn: str) -> tuple[str, str]:
 
 def _envelope(event: SafeEvent) -> bytes:
     """Three lines: the envelope's header, the item's header and the item."""
-    # From `sent_at`, the server sees how wrong this machine's clock is.
-    header = {"event_id": event.id, "sent_at": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")}
+    header = {"event_id": event.id, "sent_at": sent_at()}
     item = _line(sentry_event(event))
     item_header = _line({"type": "event", "content_type": "application/json", "length": len(item)})
     return b"\n".join((_line(header), item_header, item, b""))

@@ -8,8 +8,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from ..._capture import Frame
-
-MAX_BYTECODE = 100_000
+from ..._privacy.statement import MAX_BYTECODE
 
 Scope = Literal["local", "global", "either"]
 
