@@ -37,30 +37,16 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 
 def locating(command: Callable[..., Any]) -> Callable[..., Any]:
     """Adds --config, --app and --dir, and passes the command the `config` that they amount to."""
-
-    def arguments(config_file: str | None, app: str | None, places: tuple[Path, ...]) -> dict[str, Any]:
-        if len(places) > 1 or STDIN in places:
-            raise click.UsageError("this command works on one directory")
-        return {"config": _config(config_file, app, *places)}
-
-    return _with_places(command, arguments, "Its directory, or log files.")
+    return _with_places(command, "Its directory, or log files.", only_reads=False)
 
 
 def locating_logs(command: Callable[..., Any]) -> Callable[..., Any]:
     """The same for a command that only reads. It gets `logs`, a list of places."""
-
-    def arguments(config_file: str | None, app: str | None, places: tuple[Path, ...]) -> dict[str, Any]:
-        config = _config(config_file, app, *places[:1])
-        return {"logs": list(dict.fromkeys(places)) or [config.directory]}
-
     about_dir = "Its directory, a parent of several, log files, or - for standard input. May be repeated."
-    return _with_places(command, arguments, about_dir)
+    return _with_places(command, about_dir, only_reads=True)
 
 
-def _with_places(
-    command: Callable[..., Any], arguments: Callable[..., dict[str, Any]], about_dir: str
-) -> Callable[..., Any]:
-    """`arguments` turns the three options into what the command takes. A mounted command has none of them."""
+def _with_places(command: Callable[..., Any], about_dir: str, *, only_reads: bool) -> Callable[..., Any]:
     place = click.Path(exists=True, allow_dash=True, path_type=Path)
 
     @config_option
@@ -73,7 +59,12 @@ def _with_places(
         directory: tuple[Path, ...] = (),
         **others: Any,
     ) -> Any:
-        return command(**arguments(config_file, app, directory), **others)
+        if not only_reads and (len(directory) > 1 or STDIN in directory):
+            raise click.UsageError("this command works on one directory")
+        config = _config(config_file, app, *directory[:1])
+        if only_reads:
+            return command(logs=list(dict.fromkeys(directory)) or [config.directory], **others)
+        return command(config=config, **others)
 
     return located
 
