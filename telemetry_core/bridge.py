@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from functools import partial
 from weakref import WeakKeyDictionary
 
@@ -12,14 +14,23 @@ from . import log
 from ._bridge.callers import caller_of, package_of
 from ._bridge.event_dicts import exception_given_to_structlog, unpack_event_dict
 from ._bridge.sources import Delivery, Source, is_watched
-from ._capture import LEVELS, Event, call_site, clean, is_tstring, text_of
+from ._capture import (
+    LEVELS,
+    Event,
+    call_site,
+    clean,
+    is_tstring,
+    message_of,
+    raise_if_from_signal_handler,
+    text_of,
+)
 from ._capture.duplicates import left_out, sighting_of
 from ._runtime.lifecycle import current
-from .errors import message_of
 
 __all__ = [
     "Delivery",
     "Source",
+    "attach_once",
     "forward",
     "forward_call",
     "forward_record",
@@ -50,6 +61,9 @@ _forwarded: WeakKeyDictionary[logging.LogRecord, Event | None] = WeakKeyDictiona
 _labels: WeakKeyDictionary[logging.LogRecord, tuple[str, str | None]] = WeakKeyDictionary()
 """The attribute that we have put on a record, and the id that its event is to have."""
 
+_attached: dict[object, ExitStack] = {}
+_pipelines_attached: Counter[object] = Counter()
+
 
 def forward(
     level: int,
@@ -66,9 +80,8 @@ def forward(
     `level` is a number on the scale of `logging`. Returns the event. It returns None if the level is
     disabled, or if the package has a plugin that records this call already.
     """
-    if via != "logging" and is_watched(
-        via, level
-    ):  # the `logging` plugin does not see every handler's records
+    # The `logging` plugin does not see every handler's records.
+    if via != "logging" and is_watched(via, level):
         return None
     return forward_call(level, message, exc, fields, via=via, logger=logger or via, annotate=annotate)
 
@@ -152,6 +165,26 @@ def leave_out(matches: Callable[[logging.LogRecord], bool]) -> Callable[[], None
     return partial(left_out.remove, matches)
 
 
+def attach_once(attach: Callable[[ExitStack], None]) -> Callable[[], None]:
+    """For the `telemetry_start` of a plugin that changes a framework. Returns the function that stops.
+
+    A new pipeline starts before the old one stops. So `attach` is called only for the first, and what it
+    has put on the stack is undone when the last one stops.
+    """
+    if attach not in _attached:
+        with ExitStack() as undo:
+            attach(undo)
+            _attached[attach] = undo.pop_all()
+    _pipelines_attached[attach] += 1
+
+    def stop() -> None:
+        _pipelines_attached[attach] -= 1
+        if not _pipelines_attached[attach]:
+            _attached.pop(attach).close()
+
+    return stop
+
+
 def label_record(record: logging.LogRecord, attribute: str, label: str | None = None) -> None:
     """Set an attribute of `record` to the id that `forward_record` will give its event, or else to `label`.
 
@@ -192,7 +225,8 @@ def _unpack_record(record: logging.LogRecord) -> tuple[object, BaseException | N
         return unpack_event_dict({**fields, **record.msg, **({} if exc is None else {"exc_info": exc})})
     try:
         return record.msg if is_tstring(record.msg) and not record.args else record.getMessage(), exc, fields
-    except Exception:  # the arguments do not fit the format
+    except Exception as error:  # the arguments do not fit the format
+        raise_if_from_signal_handler(error)
         return f"{text_of(record.msg)} % {message_of(record.args)}", exc, fields
 
 

@@ -18,7 +18,7 @@ from celery import signals  # type: ignore[import-untyped]
 from celery.exceptions import Reject  # type: ignore[import-untyped]
 
 from telemetry_core import Safe, log
-from telemetry_core.bridge import leave_out
+from telemetry_core.bridge import attach_once, leave_out
 from telemetry_core.errors import peek
 from telemetry_core.event import Event, Task
 from telemetry_core.hooks import hookimpl
@@ -39,30 +39,26 @@ class _Run(log.unit_of_work):
 
 _running: ContextVar[_Run | None] = ContextVar("telemetry_celery_run", default=None)
 _last_lost: ContextVar[object] = ContextVar("telemetry_celery_lost", default=None)
-"""The keyword arguments of the latest task that the main process recorded. Each delivery has its own dict."""
-_users = 0
-_undo = ExitStack()
+"""The keyword arguments of the latest task that `_record_lost` took. Each delivery has its own dict."""
 
 
 @hookimpl
 def telemetry_start() -> Callable[[], None]:
-    global _users
-    if not _users:  # a new pipeline may start before the old one stops
-        for signal, receiver in _RECEIVERS:
-            signal.connect(receiver)
-            _undo.callback(signal.disconnect, receiver)
-        _undo.callback(leave_out(_account_for))
-    _users += 1
-    return _stop
+    return attach_once(_attach)
 
 
-def _stop() -> None:
-    global _users
-    _users -= 1
-    if not _users:
-        _undo.close()
-        while run := _running.get():
-            _end(run.task, run.id)
+def _attach(undo: ExitStack) -> None:
+    undo.callback(_end_all)
+    for signal, receiver in (
+        (signals.task_prerun, _begin),
+        (signals.task_postrun, _end),
+        (signals.task_failure, _failed),
+        (signals.task_internal_error, _could_not_finish),
+        (signals.task_retry, _retried),
+    ):
+        signal.connect(receiver)
+        undo.callback(signal.disconnect, receiver)
+    undo.callback(leave_out(_account_for))
 
 
 def _begin(sender: Any, task_id: object, **_: object) -> None:
@@ -75,6 +71,11 @@ def _end(sender: Any, task_id: object, **_: object) -> None:
     if run := _current(task_id):
         _running.set(run.outer)
         run.__exit__(None, None, None)
+
+
+def _end_all() -> None:
+    while run := _running.get():
+        _end(run.task, run.id)
 
 
 def _current(task_id: object) -> _Run | None:
@@ -92,6 +93,14 @@ def _failed(sender: Any, task_id: object, exception: BaseException, kwargs: obje
         _record_lost(_Run(sender, task_id, retries), exception, kwargs)
 
 
+def _could_not_finish(
+    sender: Any, task_id: object, exception: BaseException, kwargs: object, request: Any, **_: object
+) -> None:
+    """The result backend or the task's `on_failure` has raised, so `task_failure` may never be sent."""
+    if not request.get("is_eager"):  # then the caller gets the exception
+        _record_lost(_Run(sender, task_id, request.get("retries")), exception, kwargs)
+
+
 def _retried(sender: Any, request: Any, reason: object, **_: object) -> None:
     with nullcontext() if _current(request.id) else _Run(sender, request.id, request.retries):
         log.emit("warning", Safe("a task will be retried"), peek(reason, "exc"), {}, None)
@@ -105,7 +114,7 @@ def _record(task: Any, error: BaseException) -> None:
 
 
 def _record_lost(run: _Run, error: BaseException, kwargs: object) -> None:
-    """For a failure outside the task's own run. Celery announces a hard time limit twice."""
+    """For a failure outside the task's own run. Celery announces some twice, such as a hard time limit."""
     if kwargs is None or kwargs is not _last_lost.get():
         _last_lost.set(kwargs)
         with run:
@@ -142,11 +151,3 @@ def _account_for(record: logging.LogRecord) -> bool:
             _record_lost(run, error, delivery.kwargs)
             return True
     return text.startswith("Hard time limit")
-
-
-_RECEIVERS = (
-    (signals.task_prerun, _begin),
-    (signals.task_postrun, _end),
-    (signals.task_failure, _failed),
-    (signals.task_retry, _retried),
-)

@@ -9,15 +9,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from types import FrameType, FunctionType
+from types import FrameType
 from typing import Any
 
-from msgspec import Struct
 from structlog import BoundLoggerBase
 from structlog.processors import EventRenamer
 
 from telemetry_core.bridge import Delivery, Source, forward_call, unpack_event_dict
-from telemetry_core.config import Config, Level
+from telemetry_core.config import Config
 from telemetry_core.errors import message_of, raise_if_from_signal_handler
 from telemetry_core.event import LEVELS
 from telemetry_core.hooks import hookimpl
@@ -29,16 +28,9 @@ _OTHER_METHODS = LEVELS["info"]
 _latest_id: ContextVar[str | None] = ContextVar("telemetry_structlog_id", default=None)
 
 
-class Options(Struct, frozen=True):
-    level: Level = "error"
-    ignore: tuple[str, ...] = ()
-    """Loggers to leave out, with their children. One that has no name goes by the calling module's."""
-
-
 @hookimpl
 def telemetry_start(config: Config) -> Callable[[], None]:
-    options = config.options("structlog", Options)
-    return _source.watch(max(options.level, config.level, key=LEVELS.__getitem__), options.ignore)
+    return _source.start(config)
 
 
 class _Tap:
@@ -84,9 +76,7 @@ def _wrap(process: Callable[..., Any]) -> Callable[..., Any]:
             raise_if_from_signal_handler(error)
         return args, kwargs
 
-    # Processors that look for the caller skip frames by the name of their module.
-    disguise = globals() | {"__name__": "structlog.telemetry"}
-    return FunctionType(_process_event.__code__, disguise, closure=_process_event.__closure__)
+    return _process_event
 
 
 def _observe(tap: _Tap, rank: int, as_called: object) -> None:
@@ -118,3 +108,6 @@ def _delivery_in(frame: FrameType) -> Delivery | None:
 
 
 _source = Source("structlog", _delivery_in, (BoundLoggerBase, "_process_event", _wrap))
+
+# Processors that look for the caller skip frames by the name of their module, so ours pass for structlog's.
+globals()["__name__"] = "structlog.telemetry"
