@@ -92,6 +92,8 @@ SWITCHING = Message("SWITCHING", "Switching to a fallback.")
 
 INTERRUPTED = Message("INTERRUPTED", "Interrupted by the user.")
 NO_OUTPUT = Message("NO_OUTPUT", "The command failed with no output.")
+SAVE_FAILED = Message("SAVE_FAILED", "The conversation could not be saved. It is kept in memory for now.")
+COMPACTION_FAILED = Message("COMPACTION_FAILED", "The conversation could not be shortened. It is unchanged.")
 
 # These are for the model.
 TOOL_INTERRUPTED = Message(
@@ -101,5 +103,9 @@ TOOL_TIMED_OUT = Message("TOOL_TIMED_OUT", "The tool ran out of time. It may hav
 TOOL_DENIED = Message("TOOL_DENIED", "Permission to run this tool was denied.")
 CONTINUE = Message("CONTINUE", "Continue from where you left off.")
 NO_RESPONSE = Message("NO_RESPONSE", "No response requested.")
+SUMMARY = Message("SUMMARY", "Earlier messages were replaced by this summary:\n\n{summary}")
+MESSAGES_REMOVED = Message("MESSAGES_REMOVED", "Earlier messages were removed to save space.")
+CALLS_REMOVED = Message("CALLS_REMOVED", "The last tool calls among them, which you have made already:")
+CALL_CUT_OFF = Message("CALL_CUT_OFF", "The reply ended before this call was complete, so it was not run.")
 
 __all__ = ["Message", "Wording", *(value.name for value in vars().values() if isinstance(value, Message))]

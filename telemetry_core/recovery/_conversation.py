@@ -10,10 +10,9 @@ import attrs
 from .. import log
 from .._capture import Safe
 from ..errors import InvalidOptions, LifecycleFailed, is_abort
-from ..errors.messages import Wording
+from ..errors.messages import CALLS_REMOVED, COMPACTION_FAILED, MESSAGES_REMOVED, SUMMARY, Wording
 from . import _compaction as compaction
 from . import _disk as disk
-from . import _texts as texts
 from ._checkpoints import Checkpoints, Recover
 from ._events import Compacted
 from ._history import History
@@ -105,7 +104,7 @@ class Conversation(History):
         except Exception as error:
             if turn is None or is_abort(error):
                 raise
-            turn.survive("compaction", texts.COMPACTION_FAILED, error)
+            turn.survive("compaction", COMPACTION_FAILED, error)
             return None
         if done is not None:
             log.info("conversation compacted", removed=Safe(done.removed))
@@ -189,13 +188,13 @@ class Conversation(History):
         entry = {"role": "user", "is_summary": True}
         if summarize is None:
             calls = plan.removed_calls()
-            heading = [texts.CALLS_REMOVED.text(False, self.wording)] if calls else []
-            text = "\n".join([texts.MESSAGES_REMOVED.text(False, self.wording), *heading, *calls])
+            heading = [CALLS_REMOVED.text(False, self.wording)] if calls else []
+            text = "\n".join([MESSAGES_REMOVED.text(False, self.wording), *heading, *calls])
             return disk.storable(entry | {"content": text, "removed_calls": calls})
         said = await invoke(summarize, request_form(make_valid(plan.older, self.wording, lambda kind: None)))
         if not isinstance(said, str) or not said.strip():
             raise InvalidOptions("summarize must return the summary as text")
-        return disk.storable(entry | {"content": texts.SUMMARY.filled(self.wording, summary=said)})
+        return disk.storable(entry | {"content": SUMMARY.filled(self.wording, summary=said)})
 
     async def _flush(self) -> Failures:
         """A closed conversation holds its lock only while it saves, so that it can always be resumed."""

@@ -6,14 +6,13 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Protocol, TypeVar
 
 from ..errors import InvalidOptions
-from ..errors.messages import Message, Wording
+from ..errors.messages import SAVE_FAILED, Message, Wording
 from . import _disk as disk
 from ._events import TurnEvent
 from ._plain import Entry
 from ._repairs import log_repairs, make_valid
 from ._request import request_form
 from ._shapes import id_of
-from ._texts import SAVE_FAILED
 from ._transcript import Recovery, recover
 from .errors import SessionClosed, SessionStoreCorrupted, TurnRunning
 

@@ -20,13 +20,13 @@ from ..errors import (
     messages,
 )
 from ..errors._formatting import shorten as cut_the_middle
+from ..errors.messages import CALL_CUT_OFF
 from ._events import PermissionDecided, ToolCompleted, ToolFailed
 from ._invoke import invoke
 from ._plain import Entry
 from ._reply import Reply
 from ._results import answer_type, answering_item, content_of, result_entry
 from ._shapes import ToolCall
-from ._texts import CALL_CUT_OFF
 from ._turns import Turn
 
 
