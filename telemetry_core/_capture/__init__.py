@@ -10,7 +10,10 @@ from .environment import do_not_track
 from .event import LEVELS, Event
 from .exceptions import ExceptionInfo, Variable
 from .inspection import (
+    ARGS,
+    TRACEBACK,
     errno_of,
+    ignoring,
     is_abort,
     is_fs_inaccessible,
     message_of,

@@ -2,17 +2,8 @@
 
 from __future__ import annotations
 
-from .exceptions import (
-    ARGS,
-    CAUSE,
-    CONTEXT,
-    HIDES_CONTEXT,
-    TRACEBACK,
-    ExceptionInfo,
-    is_exit,
-    snapshot_exception,
-)
-from .inspection import peek
+from .exceptions import ExceptionInfo, is_exit, snapshot_exception
+from .inspection import ARGS, CAUSE, CONTEXT, HIDES_CONTEXT, TRACEBACK, peek
 from .sites import Site
 from .taxonomy import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS as AttestedError
 from .text import is_clean

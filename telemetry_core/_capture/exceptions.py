@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from _weakref import ref
 
-from .inspection import peek
+from .inspection import ARGS, CAUSE, CONTEXT, HIDES_CONTEXT, TRACEBACK, peek
 from .sites import Site, Stack, raise_site
 from .taxonomy import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS
 from .text import SHORT, clean, ends_of
@@ -21,11 +21,6 @@ MAX_FRAMES = 2_000
 MAX_FRAMES_IN_ALL = 10_000
 
 _FEW_FRAMES = 10
-# A subclass may have replaced any of these attributes with a property that raises or lies.
-ARGS, TRACEBACK, CAUSE, CONTEXT, HIDES_CONTEXT = (
-    vars(BaseException)[name].__get__
-    for name in ("args", "__traceback__", "__cause__", "__context__", "__suppress_context__")
-)
 _NAME, _BASES = vars(type)["__name__"].__get__, vars(type)["__mro__"].__get__
 _EXITS = ("SystemExit", "ClickException", "Exit")  # by name, because Typer has its own copy of click
 _MEMBERS = vars(BaseExceptionGroup)["exceptions"].__get__

@@ -9,6 +9,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+# An exception's class may have replaced any of these attributes with a property that raises or lies.
+ARGS, TRACEBACK, CAUSE, CONTEXT, HIDES_CONTEXT = (
+    vars(BaseException)[name].__get__
+    for name in ("args", "__traceback__", "__cause__", "__context__", "__suppress_context__")
+)
+
 _abort_classes: list[type[BaseException]] = [KeyboardInterrupt]
 # By name, so that asking imports neither asyncio nor concurrent.futures.
 _ABORT_NAMES = frozenset({"AbortError", "CancelledError"})
@@ -76,6 +82,25 @@ def raise_if_from_signal_handler(error: BaseException) -> None:
         if traceback.tb_frame.f_code in handlers:
             raise error
         traceback = traceback.tb_next
+
+
+class ignoring:
+    """Like `contextlib.suppress`, but lets through what a signal handler raised.
+
+    The `TimeoutError` of a time limit is an `OSError`, and so looks like a fault of our own files.
+    """
+
+    def __init__(self, *classes: type[Exception]) -> None:
+        self._classes = classes
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, cls: object, error: BaseException | None, traceback: object) -> bool:
+        if not isinstance(error, self._classes):
+            return False
+        raise_if_from_signal_handler(error)
+        return True
 
 
 def raise_if_meant_for_the_host(error: BaseException) -> None:

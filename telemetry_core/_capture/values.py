@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import islice
 
-from .inspection import message_of, raise_if_from_signal_handler
+from .inspection import ARGS, message_of, raise_if_from_signal_handler
 from .objects import contents, is_cheap, render, stand_in
 from .text import MAX_TEXT, SHORT, clean, is_clean
 from .tstrings import is_tstring, text_of
@@ -92,7 +92,7 @@ def message_text(message: object) -> str:
     if is_cheap(message):
         return render(text_of, message)
     if issubclass(type(message), BaseException):
-        return exception_text(message, _ARGS(message))  # type: ignore[arg-type]
+        return exception_text(message, ARGS(message))  # type: ignore[arg-type]
     return str(Copier().field(message))
 
 
@@ -107,7 +107,6 @@ def exception_text(error: BaseException, args: tuple[Any, ...]) -> str:
     return render(message_of, error)
 
 
-_ARGS = vars(BaseException)["args"].__get__  # a subclass may have replaced `.args` with anything
 _BUILT_IN = type(BaseException.__str__)
 
 
@@ -163,7 +162,7 @@ class Copier:
         if issubclass(kind, bytes | bytearray):
             return Rendered(self.text(self._bytes(value)))
         if issubclass(kind, BaseException):  # some clients put their request headers in repr()
-            return Rendered(self.text(f"{kind.__name__}: {exception_text(value, _ARGS(value))}"))
+            return Rendered(self.text(f"{kind.__name__}: {exception_text(value, ARGS(value))}"))
         if not is_cheap(value):
             name = stand_in(value)
             return Rendered(self.text(name)) if name else self._container(value, contents(value))

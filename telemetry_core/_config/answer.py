@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from .._capture import notice
-from .._system.files import open_private
+from .._system.files import exists, open_private
 
 State = Literal["undecided", "granted", "denied"]
 
@@ -23,9 +23,9 @@ def read_answer(directory: Path, app: str) -> State:
     stem = _stem(directory, app)
     if stem in _unstored:
         return _unstored[stem]
-    if os.path.exists(f"{stem}.denied.v1"):  # while an answer is being changed, a no outranks a yes
+    if exists(f"{stem}.denied.v1"):  # while an answer is being changed, a no outranks a yes
         return "denied"
-    return "granted" if os.path.exists(f"{stem}.granted.v1") else "undecided"
+    return "granted" if exists(f"{stem}.granted.v1") else "undecided"
 
 
 def store_answer(directory: Path, app: str, *, granted: bool) -> None:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 
 from .._capture.unpatched import sleep
-from .._system.files import OwnFile, read_at, try_lock, unlock, write_all
+from .._system.files import OwnFile, exists, read_at, try_lock, unlock, write_all
 from .paths import LogName, log_names
 from .retention import Retention
 
@@ -70,7 +70,7 @@ class Appender:
         if _APPENDS_ARE_ATOMIC:
             return False
         following = self._name._replace(part=self._name.part + 1)
-        return self._holder_is_stuck or os.path.exists(os.path.join(self._logs, str(following)))
+        return self._holder_is_stuck or exists(os.path.join(self._logs, str(following)))
 
     def _write(self, fd: int, lines: bytes, size: int) -> None:
         try:

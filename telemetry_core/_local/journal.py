@@ -11,11 +11,11 @@ import mmap
 import os
 import struct
 import sys
-from contextlib import closing, suppress
+from contextlib import closing
 from itertools import takewhile
 from stat import S_ISREG
 
-from .._capture import raise_if_from_signal_handler
+from .._capture import ignoring, raise_if_from_signal_handler
 from .._system.files import OwnFile, names_in, remove, try_lock, write_all
 from .appender import Appender
 from .paths import LogName
@@ -116,7 +116,7 @@ def recover(journals: str, logs: str) -> None:
     """Move to the log what killed processes left in their journals."""
     for name in names_in(journals):
         if name.endswith(_SUFFIX):
-            with suppress(OSError, ValueError):  # it stays for a later try
+            with ignoring(OSError, ValueError):  # it stays for a later try
                 _recover(os.path.join(journals, name), logs)
 
 

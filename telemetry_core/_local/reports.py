@@ -100,6 +100,11 @@ class Faults:
             say(what if error is None else f"{what}: {describe(error)}")
         self.record(what, error)
 
+    def hook_failed(self, plugin: str, error: BaseException) -> None:
+        """For the guard around a hook, which catches everything."""
+        raise_if_meant_for_the_host(error)
+        self.report(f"a hook of plugin '{plugin}' failed", error)
+
     def record(self, what: str, error: BaseException | None = None, **fields: object) -> None:
         """Write a warning that is never sent, and so cannot feed back."""
         event = Event("warning", what, error, fields, NOWHERE)

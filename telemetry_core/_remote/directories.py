@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
+from .._capture import ignoring
 from .._config.answer import hashed
 from .._config.schema import Config
 from .._system.files import names_in
@@ -57,6 +57,6 @@ def _app_directory(config: Config) -> str:
 
 
 def _is_stale(path: str, config: Config) -> bool:
-    with suppress(OSError):
+    with ignoring(OSError):
         return time.time() - os.stat(path).st_mtime > config.outbox.max_days * 86_400
     return False

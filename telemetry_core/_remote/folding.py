@@ -10,13 +10,13 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import count
 from typing import NamedTuple
 
+from .._capture import ignoring, raise_if_from_signal_handler
 from .._privacy.safe_event import SafeForm
 from .._system.counter import Counter
-from .._system.files import read_at
+from .._system.files import exists, read_at
 from .._system.sharing import is_open_elsewhere, patiently
 from .children import has_ended
 from .handles import open_locked
@@ -74,7 +74,8 @@ class Storms:
             write_whole(path, event.json + b"\n")
             self._tallies[event.fingerprint] = _Tally(event.id, path, count(2))
             ledger.note_waiting(event.id, 1)
-        except OSError:
+        except OSError as error:
+            raise_if_from_signal_handler(error)
             self._count_in_memory(event)
         self.seal_at = self.seal_at or time.monotonic() + WINDOW
         return True
@@ -119,12 +120,13 @@ class Storms:
                     file.close()
                 patiently(os.replace, path, self._outbox.files.path(entry.name))
         except OSError as error:
+            raise_if_from_signal_handler(error)
             return not is_open_elsewhere(error)
         return True
 
 
 def _add_one(path: str) -> bool:
-    with suppress(OSError), open_locked(path, os.O_WRONLY | os.O_APPEND, shared=True) as file:
+    with ignoring(OSError), open_locked(path, os.O_WRONLY | os.O_APPEND, shared=True) as file:
         # The lock keeps a sealer out, and the path is gone if one came first.
-        return file is not None and os.path.exists(path) and os.write(file.fileno(), b"\n") == 1
+        return file is not None and exists(path) and os.write(file.fileno(), b"\n") == 1
     return False

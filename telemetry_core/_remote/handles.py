@@ -28,6 +28,9 @@ class Handle:
         file, self._file = self._file, None
         if file is not None:
             file.close()
+        _handles.discard(
+            self
+        )  # or a weak reference's callback would, and swallow what a signal handler raises
 
     @contextmanager
     def locked(self, *, shared: bool = False) -> Iterator[bool]:

@@ -4,6 +4,8 @@ Every process appends to one shared file: `<id> <weight>` when it queues or fold
 it sends or drops one. Each keeps the file open, so it can still read it after a deletion. The first to do so
 counts what was left and empties the file, so that no other counts it again.
 
+A disk that refuses the ledger must not cost an event, so its faults are ignored.
+
 Windows has no ledger: a file that is kept open there cannot be deleted, and nor can its directory.
 """
 
@@ -15,7 +17,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from .._capture import raise_if_from_signal_handler
+from .._capture import ignoring
 from .._system.files import read_at
 from .handles import Handle, SharedHandle
 
@@ -37,7 +39,7 @@ class Ledger:
         """Call this before changing the outbox."""
         if not _IS_KEPT:
             return
-        with _if_possible():
+        with ignoring(OSError):
             size = self._size()
             if (file := self._current) is None:
                 flags = os.O_RDWR | os.O_APPEND | (os.O_CREAT if create else 0)
@@ -62,7 +64,7 @@ class Ledger:
             stack.callback(setattr, self, "_sending_with", None)
             self._sending_with = file = self._current
             if file is not None:
-                with suppress(OSError):
+                with ignoring(OSError):
                     stack.enter_context(file.locked(shared=True))
             yield
 
@@ -72,7 +74,7 @@ class Ledger:
         lost = 0
         for file in self._deleted.copy():
             if closing or file is not self._sending_with:
-                with suppress(KeyError), _if_possible():  # KeyError: another thread has taken it
+                with ignoring(KeyError, OSError):  # KeyError: another thread has taken it
                     self._deleted.remove(file)
                     lost += self._settle(file)
         if closing:
@@ -94,7 +96,7 @@ class Ledger:
     def _size(self) -> int:
         """Of the open file. Lets go of one that the host has closed, and sets aside one that is deleted."""
         if (file := self._current) is not None:
-            with _if_possible():
+            with ignoring(OSError):
                 status = os.fstat(file.fileno())
                 with suppress(FileNotFoundError, NotADirectoryError):
                     if os.path.samestat(status, os.stat(self._path)):
@@ -114,14 +116,5 @@ def missing(lines: bytes, waiting: dict[str, int]) -> int:
 
 def _append(file: Handle | None, text: str) -> None:
     if file is not None:
-        with _if_possible():
+        with ignoring(OSError):
             os.write(file.fileno(), text.encode())
-
-
-@contextmanager
-def _if_possible() -> Iterator[None]:
-    """A disk that refuses the ledger must not cost an event."""
-    try:
-        yield
-    except OSError as error:
-        raise_if_from_signal_handler(error)

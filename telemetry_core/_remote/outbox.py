@@ -9,11 +9,12 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from .._capture import ignoring
 from .._capture.unpatched import sleep
 from .._config.schema import Config
 from .._privacy.safe_event import SafeEvent, SafeForm
@@ -171,13 +172,13 @@ class Outbox:
         """Weights by id. Tallies are read first, because one may become an entry meanwhile."""
         weights = {}
         for tally in self.tallies():
-            with suppress(OSError), open(os.path.join(self.tally_directory, tally.string), "rb") as file:
+            with ignoring(OSError), open(os.path.join(self.tally_directory, tally.string), "rb") as file:
                 weights[tally["id"]] = file.read().count(b"\n")
         return weights | {e.id: e.weight for e in self.entries() if e.name not in self.files.spilled}
 
     def state(self) -> dict[str, Any]:
         """What senders have learnt about the server, for other processes and later runs."""
-        with suppress(OSError, ValueError, TypeError):
+        with ignoring(OSError, ValueError, TypeError):
             return dict(from_json(self.files.read(_STATE) or b"{}"))
         return {}
 
@@ -192,7 +193,7 @@ class Outbox:
         """Whether this process may send now. One sender at a time keeps events from going twice."""
         with ExitStack() as stack:
             ours = True
-            with suppress(OSError):  # where nothing can be stored, nothing is shared
+            with ignoring(OSError):  # where nothing can be stored, nothing is shared
                 ours = bool(stack.enter_context(open_locked(self.files.path(_LOCK), os.O_RDWR | os.O_CREAT)))
             if ours:
                 stack.enter_context(self.ledger.sending())

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable
 
+from .._capture import ignoring
 from .._system.files import names_in, open_private, remove, write_all
 from .._system.sharing import patiently
 
@@ -25,11 +26,9 @@ class SpillingDirectory:
         return [*names_in(self.directory), *self.spilled]
 
     def has(self, pattern: re.Pattern[str]) -> bool:
-        try:
-            with os.scandir(self.directory) as files:
-                found = any(pattern.fullmatch(file.name) for file in files)
-        except OSError:
-            found = False
+        found = False
+        with ignoring(OSError), os.scandir(self.directory) as files:
+            found = any(pattern.fullmatch(file.name) for file in files)
         return found or any(pattern.fullmatch(name) for name in list(self.spilled))
 
     def put(self, name: str, data: bytes, *, atomically: bool = True) -> None:

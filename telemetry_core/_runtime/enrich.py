@@ -17,7 +17,7 @@ from .._capture import (
 )
 from .._local.reports import Faults
 from .._privacy.gate import is_trace
-from .plugins import Implementation, Plugins
+from .plugins import Plugins
 
 
 class Enricher:
@@ -61,7 +61,7 @@ class Enricher:
                         raise ValueError("trace ids must be 32 and 16 hex digits")
                     event.trace = ids[0], ids[1]
             except BaseException as error:
-                self._failed(hook, error)
+                self._faults.hook_failed(hook.plugin, error)
 
     def _add_variables(self, read: Callable[[ExceptionInfo], None], outermost: ExceptionInfo) -> None:
         try:
@@ -80,7 +80,7 @@ class Enricher:
                             infos, copier = chain.unfold().walk(), Copier()
                         _note_facts(infos[index], found, copier)
                 except BaseException as fault:
-                    self._failed(hook, fault)
+                    self._faults.hook_failed(hook.plugin, fault)
         chain.let_go()
 
     def _mask_event(self, event: Event) -> None:
@@ -112,10 +112,6 @@ class Enricher:
                 self._faults.report(f"plugin '{hook.plugin}' failed to mask a text: {type(error).__name__}")
                 return "<masking failed>"
         return type(value)(text)
-
-    def _failed(self, hook: Implementation, error: BaseException) -> None:
-        raise_if_meant_for_the_host(error)
-        self._faults.report(f"a hook of plugin '{hook.plugin}' failed", error)
 
 
 def _note_facts(info: ExceptionInfo, found: Mapping[str, object], copier: Copier) -> None:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from .._capture import raise_if_meant_for_the_host
 from .._config.schema import Config
 from .._local.reports import Faults
 from .plugins import Implementation, Plugins
@@ -37,7 +36,6 @@ class AppPackages:
             if isinstance(answer, str) or not all(p.isidentifier() for n in names for p in n.split(".")):
                 raise TypeError("telemetry_packages must return a list of the names of packages")
         except BaseException as error:
-            raise_if_meant_for_the_host(error)
-            self._faults.report(f"a hook of plugin '{hook.plugin}' failed", error)
+            self._faults.hook_failed(hook.plugin, error)
             return []
         return names

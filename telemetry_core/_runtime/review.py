@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from .._capture import ExceptionInfo, Site, raise_if_meant_for_the_host
+from .._capture import ExceptionInfo, Site
 from .._local.reports import Faults
 from .._privacy.gate import Gate
 from .._privacy.safe_event import SafeEvent, SafeForm
@@ -28,8 +28,7 @@ def review(form: SafeForm, hooks: list[Implementation], gate: Gate, faults: Faul
                 raise TypeError("telemetry_before_send must return the event, or None")
             form = gate.amend(form, answer.tags, answer.fingerprint)
         except BaseException as error:
-            raise_if_meant_for_the_host(error)
-            faults.report(f"a hook of plugin '{hook.plugin}' failed", error)
+            faults.hook_failed(hook.plugin, error)
     return form
 
 

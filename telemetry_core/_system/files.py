@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from operator import attrgetter
 
-from .._capture import raise_if_from_signal_handler
+from .._capture import ignoring, raise_if_from_signal_handler
 from .sharing import patiently
 
 _BINARY = getattr(os, "O_BINARY", 0)
@@ -80,21 +80,26 @@ def read_at(fd: int, offset: int, size: int) -> bytes:
     return os.read(fd, size)
 
 
+def exists(path: str) -> bool:
+    """For a log call, where `os.path.exists` would swallow the `TimeoutError` of a time limit."""
+    with ignoring(OSError):
+        os.stat(path)
+        return True
+    return False
+
+
 def names_in(directory: str) -> list[str]:
-    try:
+    with ignoring(OSError):
         return os.listdir(directory)
-    except OSError as error:
-        raise_if_from_signal_handler(error)
-        return []
+    return []
 
 
 def remove(path: str) -> bool:
     """Whether this call, and not another process, removed the file."""
-    try:
+    with ignoring(OSError):
         patiently(os.unlink, path)
-    except OSError:
-        return False
-    return True
+        return True
+    return False
 
 
 if sys.platform == "win32":
@@ -136,10 +141,10 @@ else:
         """False if someone else holds the lock. A file system without locks gets no exclusion."""
         try:
             fcntl.flock(fd, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-        except TimeoutError:  # from the host's signal handler, since this call does not wait
-            raise
+        except BlockingIOError:
+            return False
         except OSError as error:
-            return not isinstance(error, BlockingIOError)
+            raise_if_from_signal_handler(error)
         return True
 
     def unlock(fd: int) -> None:

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from support.server import HANG
 from telemetry_core import configure, log
 from telemetry_core.hooks import hookimpl
 
@@ -124,6 +125,46 @@ def test_a_time_limit_passes_through_the_splitter_and_costs_later_errors_nothing
     assert done.stdout == "timed out\n"
     safe = app.records[-1]["safe"]
     assert (safe["message"], safe["site"]["statement"]) == ("no stock", 'log.error("<*>")')
+
+
+@pytest.mark.parametrize("repeats", [0, 1], ids=["queued", "folded"])
+def test_a_time_limit_passes_through_every_step_of_a_reported_error(app, server, repeats):
+    server.answer = HANG  # so that the outbox fills, and is trimmed
+    app.send_to(server.dsn, max_repeats_per_minute=repeats, outbox={"max_events": 2})
+    done = app.run(
+        f"""{TIME_LIMIT}
+    def fail():
+        log.info("working")
+        try:
+            int("x")
+        except ValueError:
+            log.exception("failed")
+
+    def interrupt(frame, event, function):
+        global left, where
+        if event == "c_call" and (left := left - 1) == 0:
+            where = frame.f_code.co_qualname, function.__name__
+            interrupted()
+
+    for step in range(1, 10_000):
+        for _ in range(3):
+            fail()
+        left = step
+        try:
+            sys.setprofile(interrupt)
+            fail()
+            sys.setprofile(None)
+        except TimeoutError:
+            continue
+        if left > 0:
+            break
+        print("swallowed in", *where)
+    print(step > 100)
+    os._exit(0)
+    """,
+        env={"PYTHONUNBUFFERED": "1"},
+    )
+    assert done.stdout == "True\n"
 
 
 def test_a_time_limit_passes_through_the_formatting_of_a_record(app):

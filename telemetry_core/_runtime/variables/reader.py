@@ -8,7 +8,7 @@ from itertools import islice
 from types import FrameType
 from typing import NamedTuple
 
-from ..._capture import ExceptionInfo, Variable, raise_if_from_signal_handler
+from ..._capture import TRACEBACK, ExceptionInfo, Variable, raise_if_from_signal_handler
 from .attributes import MISSING, attribute, is_data, name_of, plain_class
 from .frames import starting_values
 from .names import Chain, named_by
@@ -20,7 +20,6 @@ MAX_PER_FRAME = 15
 MAX_VARIABLES = 60
 
 _MAX_CHAINS = 100
-_TRACEBACK = vars(BaseException)["__traceback__"].__get__
 _OURS = ("telemetry_core.", "telemetry_plugins.")
 _is_reading = ContextVar("telemetry_reading_variables", default=False)
 
@@ -80,7 +79,7 @@ def _stored(outermost: ExceptionInfo) -> list[ExceptionInfo]:
 
 def _live_frames(info: ExceptionInfo) -> list[FrameType]:
     """One for each of `info.frames`. None at all if another thread has raised the exception again since."""
-    live, entry = [], None if info.live is None else _TRACEBACK(info.live)
+    live, entry = [], None if info.live is None else TRACEBACK(info.live)
     while entry is not None:
         live.append(entry.tb_frame)
         entry = entry.tb_next

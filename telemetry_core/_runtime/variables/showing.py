@@ -13,7 +13,7 @@ from types import FunctionType, NoneType
 from typing import Any
 from uuid import UUID
 
-from ..._capture import clean
+from ..._capture import ARGS, clean
 from ..._capture.credentials import MASK
 from .attributes import attribute, declared_by, fields, name_of
 from .secrets import is_secret_name, mask_shapes
@@ -29,7 +29,6 @@ _MASKED_LENGTH = 1_000
 _SHORTEST_SECRET = 4
 _PATHS = (PosixPath, PurePosixPath, PureWindowsPath, WindowsPath)
 _BRACKETS: dict[Any, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}", deque: "[]", dict: "{}"}
-_ARGS = vars(BaseException)["args"].__get__
 
 
 class Display:
@@ -67,7 +66,7 @@ class Display:
         if cls is FunctionType:
             return f"<function {str.__str__(value.__name__)[:MAX_STRING]}>"
         if issubclass(cls, BaseException):
-            args = _ARGS(value)
+            args = ARGS(value)
             return f"{name_of(cls)}({self._join(self._items(args[:MAX_ITEMS], depth), len(args), depth)})"
         if is_secret_name(name_of(cls)):
             return f"{name_of(cls)}({MASK})"
