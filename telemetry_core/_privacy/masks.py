@@ -18,6 +18,9 @@ _ASSIGNED = re.compile(rf"(?i)({_SECRET}=)(?![\"'])[^\s&;,<]*[^\s&;,<)]")
 # As in password="two words" and {'password': 'two words'}. Without a closing quote, it runs to the end.
 _QUOTED = re.compile(rf"""(?is)({_SECRET}(?:\s*=|["']\s*:)\s*|passw(?:or)?d:?\s+)(["'])(?:\\.|(?!\2).)*+""")
 _WORDS = re.compile(r"[A-Z]?[a-z]{1,14}(?:_[a-z]{1,12})*")
+_GROUPED_CARD = re.compile(
+    r"(?<![\w-])\d{4}([ -])(?:\d{4}\1\d{4}\1\d{1,4}|\d{6}\1\d{4,5})(?:\1\d{3})?(?![\w-])"
+)
 _PIECE = re.compile(r"[A-Za-z0-9]{13,}")
 
 
@@ -26,6 +29,7 @@ def mask_tokens(text: str) -> str:
     # Functions, because a "\1" would import a module, which fails at exit.
     text = _QUOTED.sub(lambda pair: pair[1] + pair[2] + HOLE, text)
     text = _ASSIGNED.sub(lambda pair: pair[1] + HOLE, text)
+    text = _GROUPED_CARD.sub(HOLE, text)
     return _RUN.sub(lambda run: HOLE if _is_token(run) else run[0], text)
 
 

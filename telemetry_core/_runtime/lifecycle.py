@@ -79,7 +79,8 @@ class Telemetry:
     def flush(self, timeout: float = 2.0) -> bool:
         """Write what is buffered, and wait at most `timeout` seconds for delivery.
 
-        False if an event still waits, or if one has been dropped since the last flush.
+        False if an event still waits, or if one has been dropped since the last flush. Events that wait for
+        the user's consent do not count, since no flush could send them.
         """
         if self._report is not None:
             return self._report.ok

@@ -105,6 +105,9 @@ def test_matching_needs_the_whole_message():
         "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJ4In0.c2ln",
         "0123456789abcdef0123456789abcdef",
         "4111111111111111",
+        "4111 1111 1111 1111",
+        "4111-1111-1111-1111",
+        "3782 822463 10005",
         "wJalrXUtnFEMI/K7MDENG/bPx9fiCYEX4MPLEKEY",
     ],
 )
