@@ -47,6 +47,8 @@ def test_the_full_example_shows_every_key_with_its_real_default():
     ("text", "expected"),
     [
         ('levle = "info"', "unknown key 'levle'. Did you mean 'level'?"),
+        ("[plugins.jsonl]\nremote = false", "'remote' is a top-level setting"),
+        ("[outbox]\nenable = []", "'enable' is a top-level setting"),
         ('level = "INFO"', "wrong value for 'level'. Did you mean 'info'?"),
         ('level = "warn"', "wrong value for 'level'. Did you mean 'warning'?"),
         ('remote = "false"', "'remote' must be true, false or \"ask\""),
@@ -110,3 +112,9 @@ def test_defaults_come_from_the_caller_and_never_from_the_surroundings(app):
     assert app.python("-m", "shop.cli", env=env).stdout == f"shop shop info {state / 'shop'}\n"
     assert app.python("-c", "import shop.cli", env=env).stdout == f"shop shop info {state / 'shop'}\n"
     assert app.python("tool.py", env=env).stdout == f"tool __main__ info {state / 'tool'}\n"
+
+
+def test_a_missing_file_is_named_with_the_directory_that_was_searched(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InvalidOptions, match=re.escape(f"starts at the working directory, {tmp_path}")):
+        configure("missing.toml")

@@ -80,7 +80,12 @@ def _read(path: str) -> dict[str, Any]:
     try:
         return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise InvalidOptions(f"{path}: cannot read the config file: {error.strerror}") from error
+        problem = f"{path}: cannot read the config file: {error.strerror}"
+        if isinstance(error, FileNotFoundError) and not os.path.isabs(path):
+            problem += ". A relative path starts at the working directory"
+            with suppress(OSError):  # which may have been deleted
+                problem += f", {os.getcwd()}"
+        raise InvalidOptions(problem) from error
     except UnicodeDecodeError as error:
         raise InvalidOptions(f"{path}: the file is not UTF-8; save it with that encoding") from error
     except tomllib.TOMLDecodeError as error:

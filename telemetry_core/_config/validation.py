@@ -34,7 +34,7 @@ def build(cls: type[T], table: object, source: str, prefix: str = "", /, **defau
     fields = inspect.signature(cls).parameters
     for key in table:
         if key not in fields:
-            raise InvalidOptions(f"{source}: unknown key '{prefix}{key}'. {did_you_mean(key, fields)}")
+            raise InvalidOptions(f"{source}: unknown key '{prefix}{key}'. {_advice(key, fields)}")
     hints = get_type_hints(cls) if table else {}
     values = defaults | _set_only(
         {key: _convert(value, hints[key], source, prefix + key) for key, value in table.items()}
@@ -72,6 +72,14 @@ def did_you_mean(name: str, valid: Iterable[str]) -> str:
         if names
         else "None is valid here."
     )
+
+
+def _advice(unknown_key: str, valid: Iterable[str]) -> str:
+    from .schema import Settings
+
+    if unknown_key in Settings.__struct_fields__:
+        return f"'{unknown_key}' is a top-level setting. In a file, write it above the first [table]."
+    return did_you_mean(unknown_key, valid)
 
 
 def _explain(error: ValueError, prefix: str) -> str:
