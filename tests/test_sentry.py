@@ -146,6 +146,24 @@ def test_bad_otel_headers_in_the_environment_are_treated_alike(app, server):
     assert server.requests[0].headers["key"] == "a b"
 
 
+def test_unset_otel_headers_send_nothing_and_the_log_says_so(app, server):
+    app.config |= {"enable": ["otel"], "plugins": {"otel": {"endpoint": server.url, "headers_env": "KEYS"}}}
+    done = app.run("configure(CONFIG); log.error('kept')")
+    assert (done.stderr, server.requests, app.records[0]["fields"]) == ("", [], {"headers_env": "KEYS"})
+
+
+@pytest.mark.parametrize("plugin", ["sentry", "otel"])
+def test_a_value_in_place_of_its_variables_name_is_said_and_not_quoted(app, server, plugin):
+    tables = {
+        "sentry": {"dsn_env": server.dsn.replace("key@", "hunter2@")},
+        "otel": {"endpoint": server.url, "headers_env": "key=hunter2"},
+    }
+    app.config |= {"enable": [plugin], "plugins": tables}
+    done = app.run("configure(CONFIG); log.error('kept')")
+    assert ("in place of a variable's name" in done.stderr, server.requests) == (True, [])
+    assert b"hunter2" not in b"".join([done.stderr.encode(), *app.lines])
+
+
 def test_quotes_spaces_and_a_trailing_slash_give_the_same_dsn_and_outbox(app, server):
     app.config |= {"enable": ["sentry"], "plugins": {"sentry": {"dsn_env": "APP_DSN"}}}
     for form in ("{}", ' "{}/" \n', "' {}'"):

@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 from msgspec import Struct
 
+from telemetry_core import log
 from telemetry_core.config import Config
 from telemetry_core.errors import AssemblyFailed
 from telemetry_core.hooks import hookimpl
@@ -42,16 +43,27 @@ def telemetry_remote_sinks(config: Config) -> list[RemoteSink]:
     options = config.options("otel", Options)
     if options.endpoint is None:
         return [ProviderSink()] if options.app_provider else []
-    headers = _parse_headers(config.variable(options.headers_env)) if options.headers_env else {}
+    headers = _headers_from(options.headers_env, config) if options.headers_env else {}
     try:
         sink = OtlpSink(options.endpoint, {**options.headers, **(headers or {})})
     except ValueError as error:
         raise config.invalid("plugins.otel", f"is wrong: {error}") from None
-    if headers is None:  # without them, events might reach another tenant
-        problem = "does not give headers of the form name=value,name=value"
-        config.warn(f"the variable {options.headers_env} {problem}, so nothing is sent to the collector")
-        return []
-    return [sink]
+    return [] if headers is None else [sink]  # without its headers, an event might reach another tenant
+
+
+def _headers_from(variable: str, config: Config) -> dict[str, str] | None:
+    """None if the variable gives none, which is then said."""
+    if "=" in variable:
+        problem = "[plugins.otel] has headers in place of a variable's name in 'headers_env'"
+    elif not (text := config.variable(variable)):
+        log.warning("the otel plugin has no headers, so nothing is sent", headers_env=variable)
+        return None
+    elif headers := _parse_headers(text):
+        return headers
+    else:
+        problem = f"the variable {variable} does not give headers of the form name=value,name=value"
+    config.warn(f"{problem}, so nothing is sent to the collector")
+    return None
 
 
 def _parse_headers(text: str) -> dict[str, str] | None:

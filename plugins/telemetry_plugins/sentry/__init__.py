@@ -44,6 +44,12 @@ def telemetry_remote_sinks(config: Config) -> list[RemoteSink]:
     if (table.get("dsn") is None) == (table.get("dsn_env") is None):
         raise config.invalid("plugins.sentry", "needs either 'dsn' or 'dsn_env'")
     variable = table["dsn"]["env"] if isinstance(table.get("dsn"), Mapping) else options.dsn_env
+    if variable and "://" in variable:
+        config.warn(
+            "[plugins.sentry] has a URL in place of a variable's name, so nothing is sent to Sentry. "
+            'Write it as dsn = "https://..."'
+        )
+        return []
     dsn = config.variable(variable) if variable else (options.dsn or "").strip()
     if not dsn:
         log.warning("the sentry plugin has no DSN, so nothing is sent", dsn_env=variable)
