@@ -27,6 +27,10 @@ class _Commands(click.Group):
         "consent",
     )
 
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.context_settings["help_option_names"] = ["-h", "--help"]
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.names)
 
@@ -55,7 +59,7 @@ class OwnCommands(_Commands):
         return command
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_Commands)
 @click.version_option(__version__, prog_name="telemetry-core")
 def telemetry() -> None:
     """Run programs under telemetry-core, and read what it has recorded."""

@@ -5,7 +5,7 @@ import click
 from .._config.schema import Config
 from .._runtime.consent import describe
 from .._runtime.lifecycle import start
-from .options import locating, plugin_objects, require_name
+from .options import locating, plugin_objects, require_config
 
 _MEANINGS = {
     "undecided": "Error reports wait on this machine until you grant or deny.",
@@ -19,7 +19,7 @@ _MEANINGS = {
 @locating
 def consent(action: str | None, config: Config) -> None:
     """Say whether error reports may be sent. `show` prints those that wait, and `deny` deletes them."""
-    require_name(config)
+    require_config(config)
     with start(config, plugin_objects()) as telemetry:
         answer = telemetry.consent
         if action == "show":
@@ -36,3 +36,5 @@ def consent(action: str | None, config: Config) -> None:
             raise SystemExit(1)
     is_overruled = action == "grant" and answer.state == "denied"
     click.echo(f"{answer.state}: {_MEANINGS[answer.state]}" + " DO_NOT_TRACK is set." * is_overruled)
+    if action is None and config.remote == "ask" and config.may_ever_send:
+        click.echo("To change that, add `grant` or `deny` to this command.", err=True)

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -22,11 +22,11 @@ from .._remote.directories import outboxes
 from .._remote.outbox import Outbox
 from .._runtime.dispatch import Pipeline
 from .._runtime.lifecycle import start
-from .._runtime.plugins import enabled_names, installed_plugins
+from .._runtime.plugins import BUILT_IN, enabled_names, installed_plugins
 from ..errors import TelemetryError
 from ..store import LogReader
 from .groups import utc
-from .options import is_named, json_option, locating, plugin_objects
+from .options import has_config, is_named, json_option, locating, names_packages, plugin_objects
 from .terminal import console, print_json
 from .untrusted import untrusted_packages
 from .views import as_text, one_line
@@ -44,28 +44,55 @@ def doctor(config: Config, send_test: bool, as_json: bool) -> None:
     """Check the config, plugins, directory and outbox. Exits with 1 if something is wrong."""
     problems: list[str] = []
     sinks = _remote_sinks(config, problems)
-    found: dict[str, Any] = {
-        "config": {"file": config.source} | _settings(config),
-        "plugins": {
-            name: "enabled" if name in enabled_names(config) else "off"
-            for name in sorted(installed_plugins())
-        },
-        "consent": {"sending": _consent(config)},
-        "directory": _directory(config.directory, problems),
-    }
-    if config.source == "config" and not found["directory"]["log files"]:
+    problems += _misplaced_settings(config)
+    found = _set_up(config) | {"directory": _directory(config.directory, problems)}
+    if not has_config() and not found["directory"]["log files"]:
         problems.append(f"There are no logs in {config.directory}.")
     if hidden := untrusted_packages(config):
         found["untrusted code"] = hidden
     if send_test:
         found["test event"] = _send_test(config, bool(sinks), problems)
     found["outbox"] = _outboxes(config, sinks, problems)
+    notes = list(_notes(config, has_sinks=bool(sinks), has_hidden_code=bool(hidden)))
     if as_json:
-        print_json(found | {"problems": problems})
+        print_json(found | {"notes": notes, "problems": problems})
     else:
-        _print(found, problems)
+        _print(found, notes, problems)
     if problems:
         raise SystemExit(1)
+
+
+def _set_up(config: Config) -> dict[str, Any]:
+    if not has_config():
+        app = config.app if is_named(config) else None
+        return {"config": {"file": None, "app": app, "directory": str(config.directory)}}
+    enabled = enabled_names(config)
+    return {
+        "config": {"file": config.source} | _settings(config),
+        "plugins": {name: "enabled" if name in enabled else "off" for name in sorted(installed_plugins())},
+        "consent": {"sending": _consent(config)},
+    }
+
+
+def _notes(config: Config, *, has_sinks: bool, has_hidden_code: bool) -> Iterator[str]:
+    """What may be meant, and is often a mistake."""
+    if not has_config():
+        yield "The app's settings, plugins and consent were not checked. Give --config for that."
+    elif config.may_ever_send and not has_sinks and not {"sentry", "otel"} & {*config.enable}:
+        yield 'This config enables no remote sink. To send to Sentry, add "sentry" to `enable`.'
+    if has_hidden_code:
+        yield 'Some code is reported as <other>, without its messages. See "Untrusted code" above.'
+
+
+def _misplaced_settings(config: Config) -> list[str]:
+    """A line that is added to the end of a file lands in its last table, which may never be read."""
+    return [
+        f"'{key}' stands in [plugins.{plugin}], where it has no effect. Move it above the first [table]."
+        for plugin, table in config.plugins.items()
+        if plugin in BUILT_IN and plugin not in enabled_names(config)
+        for key in table
+        if key in Settings.__struct_fields__ and key != "level"  # which plugins have too
+    ]
 
 
 def _remote_sinks(config: Config, problems: list[str]) -> dict[str, str]:
@@ -76,14 +103,25 @@ def _remote_sinks(config: Config, problems: list[str]) -> dict[str, str]:
         problems.append(clean(str(error)))
         return {}
     if config.consent and "sentry" in config.enable and "sentry" not in sinks.values():
-        problems.append("The sentry plugin is enabled, but has no DSN in this environment.")
+        problems.append(_lacks(config, "sentry", "DSN", "dsn_env"))
+    otel = config.plugins.get("otel", {})
+    if config.consent and "otel" in config.enable and "endpoint" in otel and "otel" not in sinks.values():
+        problems.append(_lacks(config, "otel", "headers", "headers_env"))
     return sinks
+
+
+def _lacks(config: Config, plugin: str, what: str, key: str) -> str:
+    variable = _hidden(key, config.plugins.get(plugin, {}).get(key))
+    advice = "" if variable.endswith("***") else f" Check the variable {variable}."
+    return f"The {plugin} plugin is enabled, but has no {what} in this environment.{advice}"
 
 
 def _settings(config: Config) -> dict[str, Any]:
     settings = {name: getattr(config, name) for name in Settings.__struct_fields__}
     if not is_named(config):
         settings["app"] = None
+    if not names_packages(config):
+        settings["packages"] = "not set, so the package or script that calls configure()"
     return settings | {
         "directory": str(config.directory),
         "outbox": asdict(config.outbox),
@@ -137,7 +175,8 @@ def _directory(directory: Path, problems: list[str]) -> dict[str, Any]:
 
 def _send_test(config: Config, has_sinks: bool, problems: list[str]) -> dict[str, Any]:
     if not has_sinks:
-        problems.append("No test event was sent, because no remote sink is active.")
+        reason = "no remote sink is active" if has_config() else "that needs --config"
+        problems.append(f"No test event was sent, because {reason}.")
         return {}
     if not config.consent:
         problems.append("No test event was sent, because the user has not agreed to that.")
@@ -168,8 +207,9 @@ def _outboxes(config: Config, sinks: dict[str, str], problems: list[str]) -> dic
                 f"{utc(state['last_error_at'])} {_without_secrets(state['last_error'], config.plugins)}"
             )
         # Without a config file there is no telling a former destination from today's.
-        if entries and "last_error" in state and (directory in sinks or config.source == "config"):
-            problems.append(f"{len(entries)} events wait for sink '{name}', whose delivery has failed.")
+        if entries and "last_error" in state and (directory in sinks or not has_config()):
+            waiting = "1 event waits" if len(entries) == 1 else f"{len(entries)} events wait"
+            problems.append(f"{waiting} for sink '{name}', whose delivery has failed.")
     return found
 
 
@@ -181,12 +221,14 @@ def _without_secrets(text: str, options: Any) -> str:
     return clean(text.replace(options, "***") if isinstance(options, str) and len(options) > 7 else text)
 
 
-def _print(found: dict[str, Any], problems: list[str]) -> None:
+def _print(found: dict[str, Any], notes: list[str], problems: list[str]) -> None:
     output = console()
     for heading, values in found.items():
         output.print(heading.capitalize(), style="bold")
         for key, value in values.items() or [("none", "")]:
             label = f"{key:24}" if len(key) < 24 else f"{key}  "
             output.print(one_line(f"  {label}{as_text(value)}"), soft_wrap=True)
+    for line in notes:
+        output.print(one_line(line), style="yellow", soft_wrap=True)
     for line in problems or ["No problem was found."]:
         output.print(one_line(line), style="red" if problems else "green", soft_wrap=True)

@@ -4,7 +4,7 @@ import click
 
 from .._config.schema import Config
 from .._runtime.lifecycle import start
-from .options import locating, require_name
+from .options import locating, require_config
 
 
 @click.command()
@@ -14,7 +14,7 @@ from .options import locating, require_name
 )
 def flush(config: Config, timeout: float) -> None:
     """Send what earlier runs left in the outbox. Exits with 1 if anything still waits."""
-    require_name(config)
+    require_config(config)
     telemetry = start(config, ())
     delivered = telemetry.flush(timeout)
     sinks = telemetry.close(0).sinks
@@ -23,9 +23,7 @@ def flush(config: Config, timeout: float) -> None:
     elif not config.consent:
         click.echo("Sending is switched off, so nothing is kept for it.")
     elif not telemetry.remote_sinks:
-        raise click.ClickException(
-            "no remote sink is set up; give the app's --config, with its DSN or endpoint"
-        )
+        raise click.ClickException("the config sets up no remote sink here; `telemetry doctor` says why")
     for name in telemetry.remote_sinks:
         stats = sinks[name]
         click.echo(f"{name}: {stats.sent} sent, {stats.pending} pending, {stats.dropped} dropped")

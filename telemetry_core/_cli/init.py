@@ -28,3 +28,4 @@ def init(file: Path, app: str | None, force: bool) -> None:
     except OSError as error:
         raise click.ClickException(printable(f"cannot write {file}: {error.strerror}")) from error
     click.echo(printable(f'Wrote {file}. Check its `packages`, and call configure("{file}").'))
+    click.echo(f'Nothing is sent until you set enable = ["sentry"] there, and a DSN in {name.upper()}_DSN.')

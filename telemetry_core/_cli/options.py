@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import time
 from collections.abc import Callable
@@ -21,6 +22,8 @@ from . import OF_THE_APP
 from .piped import STDIN
 
 _UNNAMED = "unnamed app"
+_UNKNOWN_PACKAGE = "_the_caller_of_configure"
+_HAS_CONFIG = "telemetry_core.has_config"
 _AGO = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw])")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -90,29 +93,45 @@ def _mounting_app() -> Telemetry | None:
 
 
 def _config(config_file: str | None, app: str | None, directory: Path | None = None) -> Config:
+    context = click.get_current_context()
     if (running := _mounting_app()) is not None:
+        context.meta[_HAS_CONFIG] = True
         return running.config
-    source = click.get_current_context().get_parameter_source("config_file")
+    source = context.get_parameter_source("config_file")
     if source is click.core.ParameterSource.ENVIRONMENT and (app or directory):
         config_file = None  # what was typed outranks what was inherited
-    config = load_config(config_file, Program(app or _UNNAMED, "__main__"))
+    context.meta[_HAS_CONFIG] = config_file is not None
+    config = load_config(config_file, Program(app or _UNNAMED, _UNKNOWN_PACKAGE))
     if directory is not None:
         return replace(config, directory=directory.absolute())
     if config.app == _UNNAMED and config.directory.name == _UNNAMED:
-        raise click.UsageError(
-            "the config names no app, so give --app" if config_file else "give --config, --app or --dir"
-        )
+        if config_file:
+            raise click.UsageError("the config names no app, so give --app")
+        example = ", such as --config telemetry.toml" if os.path.isfile("telemetry.toml") else ""
+        raise click.UsageError(f"give --config, --app or --dir{example}")
     return config
+
+
+def has_config() -> bool:
+    """With only --app or --dir, the command knows where the app's files are, and none of its settings."""
+    return bool(click.get_current_context().meta[_HAS_CONFIG])
+
+
+def names_packages(config: Config) -> bool:
+    """If it does not, they follow from the code that calls `configure()`, which a command cannot see."""
+    return config.packages != (_UNKNOWN_PACKAGE,)
 
 
 def is_named(config: Config) -> bool:
     return config.app != _UNNAMED
 
 
-def require_name(config: Config) -> None:
-    """For a command that works on an app's outbox or consent, which are filed under its name."""
+def require_config(config: Config) -> None:
+    """For a command that works on an app's outbox or consent, which depend on its settings and its name."""
+    if not has_config():
+        raise click.UsageError("this command needs the app's settings, so give --config")
     if not is_named(config):
-        raise click.UsageError("give --config, and --app if the config names no app")
+        raise click.UsageError("the config names no app, so give --app")
 
 
 def _moment(context: click.Context, parameter: click.Parameter, text: str | None) -> float:

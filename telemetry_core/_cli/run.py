@@ -71,7 +71,10 @@ def _describe_script(main: ModuleType, target: str) -> str | None:
     """Returns the import root that Python would give the script."""
     path = os.path.abspath(target)
     if not os.path.exists(path):
-        raise click.UsageError(f"cannot open '{target}': no such file")
+        advice = (
+            "" if target.endswith(".py") else ". Give a script's path, or -m MODULE, as you would to python"
+        )
+        raise click.UsageError(f"cannot open '{target}': no such file{advice}")
     if (finder := pkgutil.get_importer(path)) is not None:  # a directory or a zip file
         if (spec := finder.find_spec("__main__")) is None:
             raise click.UsageError(f"'{target}' has no __main__ module")

@@ -19,7 +19,7 @@ _WIDE = 120
 _MAX_CANDIDATES = 10
 
 
-@click.command()
+@click.command(short_help="Show an event in full, beside its safe form.")
 @click.argument("event_id", metavar="ID")
 @locating_logs
 @click.option(

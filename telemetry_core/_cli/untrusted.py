@@ -1,5 +1,6 @@
 """For `doctor`: whose frames have lately left as `<other>`. It opens no path that the log names."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -25,7 +26,9 @@ def untrusted_packages(config: Config) -> dict[str, str]:
     with suppress(UnreadableLog):
         for record in LogReader(config.directory).records(containing=OTHER_FRAME.module, first_day=first_day):
             with suppress(KeyError, TypeError, AttributeError):  # a damaged line
-                errors.update(set(_hidden(record["exception"], record["safe"]["exception"], record["cwd"])))
+                kept, sent = record["exception"], record["safe"]["exception"]
+                owners = _hidden(kept, sent, record["cwd"], _script(kept))
+                errors.update({(name, _setting(name, setting, config)) for name, setting in owners})
     return {
         name: f'<other> in {count} of the last {_DAYS} days\' errors; to show it, add "{name}" to {setting}'
         for (name, setting), count in errors.most_common(_MOST)
@@ -33,21 +36,31 @@ def untrusted_packages(config: Config) -> dict[str, str]:
     }
 
 
-def _hidden(kept: Any, sent: Any, cwd: str) -> Iterator[tuple[str, str]]:
+def _setting(name: str, guess: str, config: Config) -> str:
+    """An installed package is a library, unless the config has it under its distribution's name."""
+    own = {re.sub(r"[-.]", "_", each).lower() for each in (config.app, *config.packages)}
+    return "packages" if name.lower() in own else guess
+
+
+def _script(exception: Any) -> str | None:
+    """The file that was run, if the stack starts in it."""
+    return next((f["path"] for f in exception.get("frames", ())[:1] if f["function"] == "<module>"), None)
+
+
+def _hidden(kept: Any, sent: Any, cwd: str, script: str | None) -> Iterator[tuple[str, str]]:
     shown = {(frame["function"], frame["line"]) for frame in sent["frames"]}
     if len(sent["frames"]) < 100:  # a longer stack is cut, whoever owns it
-        for index, frame in enumerate(kept.get("frames", ())):
+        for frame in kept.get("frames", ()):
             if (frame["function"], frame["line"]) not in shown and frame["path"].endswith(".py"):
-                is_script = index == 0 and frame["function"] == "<module>"
-                yield _owner(frame["path"], cwd, is_script)
+                yield _owner(frame["path"], cwd, is_script=frame["path"] == script)
     for link in "cause", "context":
         if kept.get(link) and sent.get(link):
-            yield from _hidden(kept[link], sent[link], cwd)
-    for pair in zip(kept.get("members", ()), sent.get("members", ()), strict=False):
-        yield from _hidden(*pair, cwd)
+            yield from _hidden(kept[link], sent[link], cwd, script)
+    for member, sent_member in zip(kept.get("members", ()), sent.get("members", ()), strict=False):
+        yield from _hidden(member, sent_member, cwd, script)
 
 
-def _owner(file: str, cwd: str, is_script: bool) -> tuple[str, str]:
+def _owner(file: str, cwd: str, *, is_script: bool) -> tuple[str, str]:
     path = PureWindowsPath(file).with_suffix("")  # which takes either kind of slash
     for index, part in enumerate(path.parts[:-1]):
         if part in _INSTALLED:

@@ -20,7 +20,7 @@ def test_a_healthy_set_up_proves_delivery_and_prints_no_secret(app, server):
     app.send_to(server.dsn.replace("key@", f"{SECRET}:{SECRET}@"), enable=["sentry", "otel"])
     app.config["plugins"]["otel"] = {"endpoint": f"{server.url}/{SECRET}", "headers": {"X-Key": SECRET}}
     found = doctor(app, "--send-test")
-    assert (found["problems"], found["consent"]) == ([], {"sending": "allowed"})
+    assert (found["problems"], found["notes"], found["consent"]) == ([], [], {"sending": "allowed"})
     assert found["plugins"]["sentry"] == found["plugins"]["jsonl"] == "enabled"
     assert found["test event"]["id"] == app.records[0]["id"]
     assert [found["test event"][sink].split(";")[0] for sink in ("sentry", "otel")] == [
@@ -57,11 +57,12 @@ def test_problems_are_named(app):
     app.config |= {"enable": ["sentry"], "plugins": {"sentry": {"dsn_env": "UNSET_DSN"}}}
     app.config["directory"] = str(app.write("a-file", "") / "state")
     no_dsn, unwritable = doctor(app, status=1)["problems"]
-    assert ("has no DSN" in no_dsn, "cannot be written" in unwritable) == (True, True)
+    assert ("variable UNSET_DSN" in no_dsn, "cannot be written" in unwritable) == (True, True)
 
 
 def test_init_writes_a_config_that_works_for_a_script_or_a_package(app):
-    app.cli("init", "--app", "my-tool.py")
+    assert 'enable = ["sentry"]' in app.cli("init", "--app", "my-tool.py").stdout
+    assert "such as --config telemetry.toml" in app.cli("issues", status=2).stderr
     app.run("configure('telemetry.toml'); log.error(f'no file {sys.argv}')", name="my-tool.py")
     assert "no file <*>" in app.cli("issues", "--app", "my_tool").stdout
     assert "use --force" in app.cli("init", status=1).stderr
@@ -87,3 +88,30 @@ def test_untrusted_packages_are_named_with_the_setting_that_trusts_them(app):
     app.run(source)
     assert ["<other>" in json.dumps(record["safe"]["exception"]) for record in app.records] == [True, False]
     assert "Untrusted" not in app.cli("doctor", "--config", app.write_config()).stdout
+
+
+def test_a_sink_that_is_set_up_but_not_enabled_is_pointed_out(app, server):
+    app.config["plugins"] = {"sentry": {"dsn": server.dsn}, "console": {"level": "info"}}
+    assert 'add "sentry" to `enable`' in doctor(app)["notes"][0]
+    app.config["plugins"]["sentry"]["enable"] = ["sentry"]
+    (problem,) = doctor(app, status=1)["problems"]
+    assert "'enable' stands in [plugins.sentry]" in problem
+
+
+def test_missing_otel_headers_are_a_problem(app, server):
+    app.config |= {"enable": ["otel"], "plugins": {"otel": {"endpoint": server.url, "headers_env": "KEYS"}}}
+    assert "variable KEYS" in doctor(app, status=1)["problems"][0]
+
+
+def test_the_advice_for_a_script_and_for_the_installed_app_is_right(app):
+    app.write("site-packages/note_keeper/__init__.py", "def read(): 1 / 0")
+    app.env["PYTHONPATH"] = str(app.root / "site-packages")
+    app.config |= {"app": "note-keeper", "packages": ["note-keeper"]}
+    source = "import note_keeper\nconfigure(CONFIG)\ndef main(): note_keeper.read()\nmain()"
+    app.run(source, name="manage.py", status=1)
+    del app.config["packages"]
+    found = doctor(app)
+    advice = {name: text.rpartition(" to ")[2] for name, text in found["untrusted code"].items()}
+    assert advice == {"__main__": "packages", "note_keeper": "packages"}
+    assert found["config"]["packages"].startswith("not set")
+    assert "<other>" in found["notes"][-1]

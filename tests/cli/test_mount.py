@@ -50,10 +50,11 @@ def test_an_app_mounts_the_commands(app, host):
         return result.stdout + result.stderr
 
     app.config["remote"] = "ask"
+    assert "No problem was found" in run("logs", "doctor")  # though there is no log yet
     assert run("work") == ""
     (record,) = app.records
     assert "logs" in run("--help") and "consent" in run("logs", "--help")
-    usage = run("logs", "show", "--help")
+    usage = run("logs", "show", "-h")
     assert "main.py logs show" in usage and "--config" not in usage
     assert "no card for jane" in run("logs", "show", record["id"][:8], "-n", "0")
     assert "no card for <*>" in run("logs", "issues")
@@ -66,6 +67,7 @@ def test_an_app_mounts_the_commands(app, host):
     assert "no card for <*>" in waiting and "jane" not in waiting and "sending" not in waiting
     assert run("logs", "consent", "grant") == "sending no card for <*>\ngranted: Error reports are sent.\n"
     assert run("logs", "consent", "deny").startswith("denied")
+    assert "add `grant` or `deny`" in run("logs", "consent")
 
 
 def test_the_telemetry_command_takes_the_answer_too(app, server):
@@ -75,3 +77,13 @@ def test_the_telemetry_command_takes_the_answer_too(app, server):
     assert app.cli("consent", "--config", config).stdout.startswith("undecided") and not server.events
     app.cli("consent", "grant", "--config", config)
     assert len(server.events) == 1
+
+
+def test_without_the_config_no_command_says_that_reports_are_sent(app):
+    app.config = {"app": "app", "remote": "ask"}
+    app.run("configure(CONFIG).consent.deny(); log.error('x')")
+    for command in (["consent"], ["consent", "show"], ["flush"]):
+        assert "give --config" in app.cli(*command, "--app", "app", status=2).stderr
+    found = json.loads(app.cli("doctor", "--app", "app", "--json").stdout)
+    assert ("consent" in found, "remote" in found["config"]) == (False, False)
+    assert "were not checked" in found["notes"][0]

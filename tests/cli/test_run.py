@@ -62,6 +62,7 @@ def test_a_syntax_error_is_recorded_under_the_scripts_name(app):
     ("command", "expected"),
     [
         (["missing.py"], "no such file"),
+        (["gunicorn", "shop.wsgi"], "or -m MODULE"),
         (["-m", "missing"], "no module named 'missing'"),
         (["--config", "missing.toml", "bin/tool.py"], "missing.toml: cannot read"),
     ],

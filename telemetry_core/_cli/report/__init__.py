@@ -11,7 +11,7 @@ from ..terminal import reading, report_skipped
 from .page import page
 
 
-@click.command()
+@click.command(short_help="Write the errors as one HTML page.")
 @locating_logs
 @click.option(
     "-o",
