@@ -47,8 +47,8 @@ def test_the_full_example_shows_every_key_with_its_real_default():
     ("text", "expected"),
     [
         ('levle = "info"', "unknown key 'levle'. Did you mean 'level'?"),
-        ("[plugins.jsonl]\nremote = false", "'remote' is a top-level setting"),
-        ("[outbox]\nenable = []", "'enable' is a top-level setting"),
+        ("[plugins.jsonl]\nremote = false", "write it above the first [table]"),
+        ("[outbox]\nenable = []", "write it above the first [table]"),
         ('level = "INFO"', "wrong value for 'level'. Did you mean 'info'?"),
         ('level = "warn"', "wrong value for 'level'. Did you mean 'warning'?"),
         ('remote = "false"', "'remote' must be true, false or \"ask\""),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
@@ -34,7 +34,7 @@ def build(cls: type[T], table: object, source: str, prefix: str = "", /, **defau
     fields = inspect.signature(cls).parameters
     for key in table:
         if key not in fields:
-            raise InvalidOptions(f"{source}: unknown key '{prefix}{key}'. {_advice(key, fields)}")
+            raise InvalidOptions(f"{source}: unknown key '{prefix}{key}'. {_advice(key, fields, prefix)}")
     hints = get_type_hints(cls) if table else {}
     values = defaults | _set_only(
         {key: _convert(value, hints[key], source, prefix + key) for key, value in table.items()}
@@ -74,12 +74,13 @@ def did_you_mean(name: str, valid: Iterable[str]) -> str:
     )
 
 
-def _advice(unknown_key: str, valid: Iterable[str]) -> str:
-    from .schema import Settings
-
-    if unknown_key in Settings.__struct_fields__:
-        return f"'{unknown_key}' is a top-level setting. In a file, write it above the first [table]."
-    return did_you_mean(unknown_key, valid)
+def _advice(unknown_key: str, valid: Collection[str], prefix: str) -> str:
+    advice = did_you_mean(unknown_key, valid)
+    if prefix and not nearest(
+        unknown_key, valid, cutoff=0.8
+    ):  # a line added to a file lands in its last table
+        advice += " If it is a top-level setting, write it above the first [table]."
+    return advice
 
 
 def _explain(error: ValueError, prefix: str) -> str:
