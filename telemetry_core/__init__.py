@@ -1,4 +1,4 @@
-"""Error telemetry that keeps every detail locally and sends none of your users' data.
+"""Error telemetry that keeps your users' data in a local log and sends only the program's own text.
 
 Importing this package loads only the standard library. `configure()` loads the rest.
 """
