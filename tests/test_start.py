@@ -68,7 +68,7 @@ def test_close_counts_a_first_error_that_had_no_stack_left(app):
     source = "t = configure(CONFIG); descend(sys.getrecursionlimit() - 10); print(t.close().ok)"
     done = app.run(FAIL + source, "jane")
     assert done.stdout == "False\n"
-    assert "1 events did not reach sink 'jsonl'" in done.stderr
+    assert "1 event did not reach sink 'jsonl'" in done.stderr
     assert app.messages == ["events were dropped before they reached a sink"]
 
 

@@ -219,7 +219,8 @@ class Telemetry:
         local = {state.name for state in self._pipeline.local.states}
         for name, counts in stats.items():
             if missing := counts.dropped + counts.pending * (name in local):
-                notice((self.config.session_id, name), f"{missing} events did not reach sink '{name}'")
+                events = "1 event" if missing == 1 else f"{missing} events"
+                notice((self.config.session_id, name), f"{events} did not reach sink '{name}'")
         if (error := self._report.error) is not None:
             notice(str(error), str(error))
 

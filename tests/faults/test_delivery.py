@@ -108,7 +108,7 @@ def test_a_rejected_event_is_dropped_and_counted(app, server, status, capsys):
     telemetry.flush(30)
     stats = telemetry.close().sinks["sentry"]
     assert (stats.sent, stats.dropped, len(server.requests)) == (2, 1, 3)
-    assert "1 events did not reach sink 'sentry'" in capsys.readouterr().err
+    assert "1 event did not reach sink 'sentry'" in capsys.readouterr().err
     assert app.records[-1]["fields"] == {"sink": "sentry", "count": 1}
 
 
