@@ -100,25 +100,25 @@ class Event:
         return f"<Event {self.id} {self.level} {self.message!r}>"
 
 
-_dates: dict[str, str] = {}
-"""The latest second, as a date and a time."""
+_second = (0, "1970-01-01T00:00:00")
+"""The latest second that was stamped: where it begins, in microseconds, and its text."""
 _ids: list[str] = []
 """Drawn in bulk, to spare each log call a system call."""
 
 
 def stamp() -> tuple[str, str]:
     """A new event's id and timestamp."""
+    global _second
     try:
         new_id = _ids.pop()
     except IndexError:
         new_id = _refill_ids()
-    now = f"{time_ns()}"
-    return new_id, f"{_dates.get(now[:-9]) or _date(now[:-9])}.{now[-9:-3]}Z"
-
-
-def _date(second: str) -> str:
-    _dates.clear()
-    return _dates.setdefault(second, strftime("%Y-%m-%dT%H:%M:%S", gmtime(int(second or 0))))
+    now, (start, text) = time_ns() // 1000, _second
+    if not 0 <= (fraction := now - start) < 1_000_000:
+        second, fraction = divmod(now, 1_000_000)
+        text = strftime("%Y-%m-%dT%H:%M:%S", gmtime(second))
+        _second = now - fraction, text
+    return new_id, f"{text}.{str(fraction).zfill(6)}Z"
 
 
 def _refill_ids() -> str:
