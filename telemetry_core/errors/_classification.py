@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from .._capture import PlatformRequestFailed, is_abort, message_of, peek
 from .._capture.http_errors import error_body, http_failure, http_library, response_headers
 from .._remote.waits import from_milliseconds, retry_after
-from ._aws import aws_answer
+from ._aws import aws_answer, client_token
 from ._codes import CODES, DEFAULT_WAITS, Action, code_of, table_name
 from ._envelope import HEADER, ApiError, ContractUnavailable
 from ._network import is_from_llm_sdk, is_repeatable, network_failure, timed_out
@@ -78,7 +78,11 @@ def classify(error: BaseException, now: float | None = None) -> Failure:
         return classify(error.__cause__, now) if error.__cause__ else Failure(Action.CHECK_OUTCOME)
     if (aws := aws_answer(error)) is not None:
         wait, text = retry_after(aws.headers, now), message_of(error)[:_MAX_TEXT]
-        return _judge(Failure(Action.NONE, aws.status, aws.code, wait, text=text), None)
+        failure = _judge(Failure(Action.NONE, aws.status, aws.code, wait, text=text), None)
+        may_have_worked = failure.action is Action.BACK_OFF and (failure.status or 0) >= 500
+        if may_have_worked and client_token(error) == "new each time":
+            return failure._replace(action=Action.CHECK_OUTCOME, may_repeat=True)
+        return failure
     error = hidden_stream_failure(error) or error
     ours = isinstance(error, ApiError | PlatformRequestFailed)
     http = http_failure(error)

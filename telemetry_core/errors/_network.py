@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from .._capture import peek
 from .._capture.http_errors import http_library
+from ._aws import client_token
 
 _NEVER_WORKS = frozenset({
     "ClientConnectorCertificateError", "FileNotFoundError", "LocalProtocolError", "SSLCertVerificationError",
@@ -50,6 +51,8 @@ def is_repeatable(error: BaseException) -> bool:
     """Whether the failed request can be sent again without repeating a side effect."""
     if is_from_llm_sdk(error):
         return True
+    if (token := client_token(error)) is not None:
+        return token == "the caller's"
     method, headers, _ = _first_request(error)
     has_key = any(str(name).lower() == "idempotency-key" for name in headers or ())
     return has_key or method in _IDEMPOTENT_METHODS

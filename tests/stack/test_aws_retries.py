@@ -4,6 +4,7 @@ import json
 import ssl
 import struct
 import zlib
+from functools import partial
 
 import botocore.config
 import botocore.exceptions
@@ -13,7 +14,7 @@ import trustme
 
 from support.server import DISCONNECT, Reply, Server, free_port
 from telemetry_core.errors import Action, classify, user_message
-from telemetry_core.retry import retrying
+from telemetry_core.retry import current_attempt, retrying
 from telemetry_core.testing import FakeClock, capture
 
 AWS_ERRORS = botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError
@@ -111,3 +112,24 @@ def test_a_bad_certificate_is_not_retried(aws):
     trustme.CA().issue_cert("127.0.0.1").configure_cert(context)
     with Server(tls=context) as server:
         assert outcome(aws("s3", server.url).list_buckets, idempotent=True)[0] == []
+
+
+@pytest.mark.parametrize("answer", [refusal(500, "InternalServerError"), DISCONNECT])
+@pytest.mark.parametrize(
+    ("service", "operation", "arguments", "token"),
+    [
+        ("ecs", "run_task", {"taskDefinition": "t"}, "clientToken"),
+        ("amp", "put_alert_manager_definition", {"workspaceId": "w", "data": b"d"}, "clientToken"),  # a PUT
+    ],
+)
+def test_an_operation_with_a_client_token_is_repeated_only_under_the_same_one(
+    server, aws, answer, service, operation, arguments, token
+):
+    server.answer, send = answer, partial(getattr(aws(service), operation), **arguments)
+    waits, error = outcome(send)
+    assert (waits, classify(error).action) == ([], Action.CHECK_OUTCOME)
+    assert len(outcome(lambda: send(**{token: current_attempt().key}))[0]) == 2
+    assert len({request.body for request in server.requests[1:]}) == 1
+    assert len(outcome(send, idempotent=True)[0]) == 2
+    server.answer = refusal(503, "RequestLimitExceeded")
+    assert len(outcome(send)[0]) == 2
