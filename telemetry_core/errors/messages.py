@@ -107,5 +107,9 @@ SUMMARY = Message("SUMMARY", "Earlier messages were replaced by this summary:\n\
 MESSAGES_REMOVED = Message("MESSAGES_REMOVED", "Earlier messages were removed to save space.")
 CALLS_REMOVED = Message("CALLS_REMOVED", "The last tool calls among them, which you have made already:")
 CALL_CUT_OFF = Message("CALL_CUT_OFF", "The reply ended before this call was complete, so it was not run.")
+CALL_SKIPPED = Message("CALL_SKIPPED", "An earlier call in this reply failed, so this one was not run.")
+CALL_NOT_SAVED = Message(
+    "CALL_NOT_SAVED", "The call was not run: no tool can run until the conversation can be saved again."
+)
 
 __all__ = ["Message", "Wording", *(value.name for value in vars().values() if isinstance(value, Message))]

@@ -5,6 +5,7 @@ from itertools import accumulate, pairwise, takewhile
 from typing import NamedTuple
 
 from . import _server_tools as server_tools
+from ._approvals import approval_used
 from ._pairing import running_calls
 from ._plain import Entry
 from ._shapes import is_prompt, is_running, speaker, tool_calls, tool_results
@@ -25,7 +26,11 @@ class Plan(NamedTuple):
         The summary follows a prompt that is kept, or the model would take the prompt for a new one.
         """
         opening = list(takewhile(lambda entry: speaker(entry) != "assistant", self.kept))
-        return [*opening, summary, *self.kept[len(opening) :], *entries[len(self.older) :]]
+        # The Messages API refuses a system message at the start, so none may move there.
+        was_leading = set(map(id, takewhile(lambda entry: not _is_said(entry), self.older)))
+        strays = {id(e): e for e in opening if e.get("role") == "system" and id(e) not in was_leading}
+        start = [*(entry for entry in opening if id(entry) not in strays), summary, *strays.values()]
+        return [*start, *self.kept[len(opening) :], *entries[len(self.older) :]]
 
     def removed_calls(self) -> list[str]:
         """A line for each of the last calls that this or an earlier compaction has removed."""
@@ -78,6 +83,10 @@ def _start_of(value: object) -> str:
     return " ".join(text[:_MAX_QUOTED].split()) + "..." * (len(text) > _MAX_QUOTED)
 
 
+def _is_said(entry: Entry) -> bool:
+    return speaker(entry) not in (None, "system")
+
+
 def _is_dialogue(entry: Entry) -> bool:
     return speaker(entry) is not None and not entry.get("is_summary")
 
@@ -90,6 +99,7 @@ def _round_starts(entries: list[Entry]) -> list[int]:
         if (who := speaker(entry)) in (None, "system"):
             continue
         answers = [call_id for call_id, _ in tool_results(entry)] + server_tools.answered(entry)
+        answers += approval_used(entry)
         is_new_reply = who == "assistant" and previous != "assistant"
         if position and (is_new_reply or (is_prompt(entry) and not answers)):
             starts.append(position)

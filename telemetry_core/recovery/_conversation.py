@@ -136,10 +136,10 @@ class Conversation(History):
     async def drain(self, timeout: float | None = None) -> Report:
         """Wait up to `timeout` seconds for a running turn, then save all that is unsaved. Never raises.
 
-        Called by the turn itself, it only saves.
+        Called from within the turn, as by a tool, it only saves.
         """
         failures: Failures = []
-        if not self._idle.is_set() and not (self._turn and self._turn.is_current):
+        if not self._idle.is_set() and not (self._turn and self._turn.encloses_caller):
             try:
                 async with asyncio.timeout(timeout):
                     await self.idle()

@@ -7,12 +7,14 @@ from typing import Any, Protocol, TypeVar
 
 from ..errors import InvalidOptions
 from ..errors.messages import SAVE_FAILED, Message, Wording
+from ..retry._drivers import attempt_number
 from . import _disk as disk
+from ._approvals import Approvals
 from ._events import TurnEvent
 from ._plain import Entry
 from ._repairs import log_repairs, make_valid
 from ._request import request_form
-from ._shapes import id_of
+from ._shapes import id_of, speaker
 from ._transcript import Recovery, recover
 from .errors import SessionClosed, SessionStoreCorrupted, TurnRunning
 
@@ -21,7 +23,7 @@ T = TypeVar("T")
 
 class RunningTurn(Protocol):
     @property
-    def is_current(self) -> bool: ...
+    def encloses_caller(self) -> bool: ...
 
     def emit(self, event: TurnEvent) -> None: ...
 
@@ -41,7 +43,9 @@ class History:
         """The last entries, if saving them has failed."""
         self._logged_repairs: Counter[str]
         self._take(entries)
-        self._writing = asyncio.Lock()
+        self._approvals = Approvals(entries)
+        self._turns_ended = 0
+        self._last_change: asyncio.Task[Any] | None = None
         self._idle = asyncio.Event()
         self._idle.set()
         self._turn: RunningTurn | None = None
@@ -56,7 +60,9 @@ class History:
     def for_request(self) -> list[Entry]:
         """The form to send. It is valid even if a turn was aborted with tool calls unanswered."""
         repairs: list[str] = []
-        valid = make_valid(self._entries, self.wording, repairs.append, live=True)
+        last_reply = next((id_of(e) for e in reversed(self._entries) if speaker(e) == "assistant"), None)
+        unsent = self._approvals.unsent(self._entries, (self._turns_ended, last_reply, attempt_number()))
+        valid = make_valid(self._entries, self.wording, repairs.append, live=True, unsent_approvals=unsent)
         log_repairs(Counter(repairs) - self._logged_repairs)
         self._logged_repairs = Counter(repairs)
         return request_form(valid)
@@ -109,17 +115,24 @@ class History:
     def begin_turn(self, turn: RunningTurn | None) -> None:
         self.require_idle()
         self._turn = turn
-        self._idle.clear()
+        self._idle = asyncio.Event()  # an event that was waited for belongs to that loop
 
     def end_turn(self, result: object) -> None:
         self._result = self._result if result is None else result
         self._turn = None
+        self._turns_ended += 1
         self._idle.set()
 
     async def change(self, action: Callable[[], Awaitable[T]]) -> T:
         """A change that was asked for before `close()` is still made."""
         self.require_open()
         return await self._exclusively(action)
+
+    async def catch_up(self) -> bool:
+        """In a turn, try again to save what is unsaved. Returns whether all is saved."""
+        if self._unsaved:
+            await self.extend([])
+        return not self._unsaved
 
     async def rewrite(self, entries: list[Entry], recovery: Recovery | None = None) -> None:
         """Replace all entries, as part of a change."""
@@ -130,12 +143,20 @@ class History:
 
     async def _exclusively(self, action: Callable[[], Awaitable[T]]) -> T:
         """In order, and to the end even if cancelled, so that the file and the memory always agree."""
+        earlier = self._last_change  # not a lock, which would tie the conversation to one event loop
 
-        async def locked() -> T:
-            async with self._writing:
-                return await action()
+        async def in_order() -> T:
+            if earlier is not None and not earlier.done():
+                await asyncio.wait([earlier])
+            return await action()
 
-        return await asyncio.shield(locked())
+        task = asyncio.create_task(in_order())
+        self._last_change = task
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            await asyncio.wait([task])  # or the end of `asyncio.run` would cancel it halfway
+            raise
 
     async def _save(self, new: list[Entry]) -> None:
         """What earlier saves left unsaved goes first."""

@@ -1,11 +1,12 @@
 """The repairs that make a transcript valid, in the order in which they are made."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from .. import log
 from .._capture import Safe
 from ..errors import messages as texts
 from . import _items as items
+from ._approvals import withdraw_spent
 from ._pairing import pair_tools
 from ._plain import Entry
 from ._repeats import Repaired, drop_repeated_entries, with_distinct_calls
@@ -14,12 +15,18 @@ from ._shapes import THINKING, blocks, is_usable, speaker, why_unknown
 
 
 def make_valid(
-    entries: list[Entry], wording: texts.Wording | None, repaired: Repaired, *, live: bool = False
+    entries: list[Entry],
+    wording: texts.Wording | None,
+    repaired: Repaired,
+    *,
+    live: bool = False,
+    unsent_approvals: Collection[str | None] = (),
 ) -> list[Entry]:
     """Repeats go first, because a repeated call would otherwise be taken for an unanswered one."""
     interrupted = texts.TOOL_INTERRUPTED.text(False, wording)
     entries = with_distinct_calls(drop_repeated_entries(entries, repaired), repaired)
     entries = pair_tools(_drop_empty_messages(entries, repaired), interrupted, repaired, live=live)
+    entries = withdraw_spent(entries, unsent_approvals, interrupted, repaired)
     return close_abandoned(_drop_dangling_reasoning(entries, repaired), interrupted, repaired)
 
 

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import json
 from collections.abc import Callable, Collection, Mapping
+from copy import deepcopy
 from subprocess import CalledProcessError
 from typing import Any, NamedTuple
 
@@ -16,16 +17,15 @@ from ..errors import (
     format_error,
     format_validation_error,
     is_abort,
-    message_of,
     messages,
 )
 from ..errors._formatting import shorten as cut_the_middle
-from ..errors.messages import CALL_CUT_OFF
+from ._blocks import as_json, content_of
 from ._events import PermissionDecided, ToolCompleted, ToolFailed
 from ._invoke import invoke
 from ._plain import Entry
-from ._reply import Reply
-from ._results import answer_type, answering_item, content_of, result_entry
+from ._reply import Reply, sequence_of
+from ._results import answer_type, answering_item, result_entry
 from ._shapes import ToolCall
 from ._turns import Turn
 
@@ -42,6 +42,17 @@ class _Failed(Exception):
         self.error_type, self.message = error_type, message
 
 
+class _Run(NamedTuple):
+    """What the calls of one reply share."""
+
+    turn: Turn
+    reply: Reply
+    asking: asyncio.Lock
+
+    def failure(self, error_type: str, text: messages.Message) -> _Failed:
+        return _Failed(error_type, text.text(False, self.turn.conversation.wording))
+
+
 class ToolRunner:
     """Runs a model's tool calls, and saves a result for each one even if the tool fails.
 
@@ -53,7 +64,8 @@ class ToolRunner:
     A tool in `needs_permission` runs only if `ask(name, arguments)` returns True. Without `ask` it is denied.
     A tool returns text, content blocks such as images, or data, which becomes JSON.
     `shorten` cuts the middle out of a text past 10,000 characters. Pass a function of your own, or None.
-    With `parallel=False`, calls run in the order in which the model made them.
+    With `parallel=False`, calls run in the order in which the model made them, until one fails.
+    No tool runs while the conversation cannot be saved.
     A sync tool runs in a thread of its own. A timeout cannot stop it, but nothing waits for it.
     """
 
@@ -81,33 +93,42 @@ class ToolRunner:
         self._ask = ask
         self._parallel = parallel
         self._shorten = shorten or str
-        self._asking = asyncio.Lock()
 
     async def run(self, turn: Turn, message: Any) -> int:
         """Run the calls of a saved reply: a message, an item or a list of items. Returns their number."""
         turn.raise_if_aborted()
         reply = Reply(message)
+        calls, run = reply.still_to_run(turn.conversation.messages), _Run(turn, reply, asyncio.Lock())
 
         async def in_order(some: list[ToolCall]) -> None:
+            broken = set()
             for call in some:
-                turn.raise_if_aborted()
-                await self._answer(turn, call, reply.is_cut_off(call))
+                sequence = sequence_of(call) if self._parallel else "all"
+                if not await self._answer(run, call, skip=sequence in broken) and sequence:
+                    broken.add(sequence)
 
         is_parallel = self._parallel and reply.may_run_at_once()
         try:
             async with asyncio.TaskGroup() as group:
-                for some in [[call] for call in reply.calls] if is_parallel else [reply.calls]:
+                for some in [[call] for call in calls] if is_parallel else [calls]:
                     group.create_task(in_order(some))
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from failures.exceptions[0].__cause__
         return len(reply.calls)
 
-    async def _answer(self, turn: Turn, call: ToolCall, is_cut_off: bool) -> None:
+    async def _answer(self, run: _Run, call: ToolCall, *, skip: bool) -> bool:
+        """Returns whether the call succeeded."""
+        turn = run.turn
+        turn.raise_if_aborted()
         event: ToolCompleted | ToolFailed
         try:
-            if is_cut_off:
-                raise _Failed("invalid_arguments", CALL_CUT_OFF.text(False, turn.conversation.wording))
-            entry, event = self._completed(call, await self._call(turn, call))
+            if run.reply.is_cut_off(call):
+                raise run.failure("invalid_arguments", messages.CALL_CUT_OFF)
+            if skip:
+                raise run.failure("skipped", messages.CALL_SKIPPED)
+            if not await turn.conversation.catch_up():  # after a crash, the model would make the call again
+                raise run.failure("not_saved", messages.CALL_NOT_SAVED)
+            entry, event = self._completed(call, await self._call(run, call))
         except _Failed as failure:
             event = ToolFailed(call.id, call.name, failure.error_type, failure.message)
             entry = _error_entry(call, {"type": event.error_type, "message": self._shorten(event.message)})
@@ -117,27 +138,28 @@ class ToolRunner:
             write("a tool failed", exc=failure.__cause__, tool=name, error_type=Safe(event.error_type))
         await turn.conversation.append(entry)
         turn.emit(event)
+        return isinstance(event, ToolCompleted) and not event.is_error
 
     def _name_of(self, call: ToolCall) -> str:
         """A member of a toolset or a namespace is looked up as `family.name` first."""
         family = call.source.get("toolset_name") or call.source.get("namespace")
         return full if family and (full := f"{family}.{call.name}") in self._tools else call.name
 
-    async def _call(self, turn: Turn, call: ToolCall) -> Any:
-        wording, name = turn.conversation.wording, self._name_of(call)
+    async def _call(self, run: _Run, call: ToolCall) -> Any:
+        wording, name = run.turn.conversation.wording, self._name_of(call)
         if answer_type(call) == "mcp_approval_response":  # the provider runs this tool, if we let it
             remote_name = f"{call.source.get('server_label')}.{call.name}"
             await self._require_permission(
-                turn, call, remote_name, _arguments(call, lambda **given: None, None)
+                run, call, remote_name, _arguments(call, lambda **given: None, None)
             )
             return ""
         if (tool := self._tools.get(name)) is None:
             raise _Failed("unknown_tool", f"There is no such tool. Use one of: {', '.join(self._tools)}.")
         arguments = _arguments(call, tool, self._validators.get(name))
         if checks := call.source.get("pending_safety_checks"):
-            await self._require_permission(turn, call, name, arguments | {"pending_safety_checks": checks})
+            await self._require_permission(run, call, name, arguments | {"pending_safety_checks": checks})
         elif name in self._needs_permission:
-            await self._require_permission(turn, call, name, arguments)
+            await self._require_permission(run, call, name, arguments)
         try:
             async with asyncio.timeout(self._timeout) as limit:
                 return await invoke(tool, **arguments)
@@ -147,17 +169,19 @@ class ToolRunner:
             if is_abort(error):
                 raise
             if limit.expired():
-                raise _Failed("timeout", messages.TOOL_TIMED_OUT.text(False, wording)) from error
+                raise run.failure("timeout", messages.TOOL_TIMED_OUT) from error
             raise _Failed("exception", f"{type(error).__name__}: {format_error(error, wording)}") from error
 
     async def _require_permission(
-        self, turn: Turn, call: ToolCall, name: str, arguments: dict[str, Any]
+        self, run: _Run, call: ToolCall, name: str, arguments: dict[str, Any]
     ) -> None:
-        async with self._asking:  # one question at a time
+        async with run.asking:  # one question at a time
             allow = self._ask is not None and await invoke(self._ask, name, arguments) is True
-        turn.emit(PermissionDecided(call.id, call.name, allow, "policy" if self._ask is None else "user"))
+        source = "policy" if self._ask is None else "user"
+        run.turn.emit(PermissionDecided(call.id, call.name, allow, source))
+        run.turn.raise_if_aborted()
         if not allow:
-            raise _Failed("permission_denied", messages.TOOL_DENIED.text(False, turn.conversation.wording))
+            raise run.failure("permission_denied", messages.TOOL_DENIED)
 
     def _completed(self, call: ToolCall, result: Any) -> tuple[Entry, ToolCompleted]:
         if isinstance(result, ErrorResult):
@@ -165,7 +189,7 @@ class ToolRunner:
             return entry, ToolCompleted(call.id, call.name, True, result.code)
         code = code_of({"data": result.get("data")}) if isinstance(result, Mapping) else None
         if call.shape == "item" and isinstance(result, dict) and result.get("type") == answer_type(call):
-            entry = answering_item(call, json.loads(json.dumps(result, default=message_of)))
+            entry = answering_item(call, json.loads(as_json(result)))
         else:
             entry = result_entry(call, content_of(result), is_error=code is not None, shorten=self._shorten)
         return entry, ToolCompleted(call.id, call.name, code is not None, code)
@@ -175,9 +199,8 @@ def _arguments(
     call: ToolCall, tool: Callable[..., Any], validate: Callable[..., object] | None
 ) -> dict[str, Any]:
     try:
-        arguments = (
-            json.loads(call.arguments or "{}") if isinstance(call.arguments, str) else call.arguments or {}
-        )
+        given = call.arguments or {}
+        arguments = json.loads(given) if isinstance(given, str) else deepcopy(given)
         if validate is not None:
             arguments = _converted(arguments, validate(arguments))
         inspect.signature(tool).bind(**arguments)
@@ -196,4 +219,4 @@ def _converted(arguments: Mapping[str, Any], validated: Any) -> Mapping[str, Any
 
 
 def _error_entry(call: ToolCall, error: dict[str, Any]) -> Entry:
-    return result_entry(call, json.dumps({"error": error}, ensure_ascii=False), is_error=True)
+    return result_entry(call, as_json({"error": error}), is_error=True)

@@ -5,6 +5,7 @@ import inspect
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import Any, Self
 
 import attrs
@@ -21,6 +22,8 @@ from .errors import SessionError
 
 _REASONS = ("aborted_by_user", "aborted_by_caller", "max_turns", "budget_exceeded", "client_gone")
 _MISUSE = (InvalidOptions, AssemblyFailed, SessionError)
+
+_enclosing: ContextVar[tuple["Turn", ...]] = ContextVar("turns", default=())
 
 
 class Turn:
@@ -51,12 +54,12 @@ class Turn:
         self._task: asyncio.Task[Any] | None = None
         self._cancelled = False
         self._thread = threading.get_ident()
-        self._outer_listener = on_switch.get()
+        self._outer_listener, self._outer_turns = on_switch.get(), _enclosing.get()
 
     @property
-    def is_current(self) -> bool:
-        """Whether the caller runs in the task that entered the turn."""
-        return self._task is asyncio.current_task()
+    def encloses_caller(self) -> bool:
+        """Whether the caller runs in the turn's block, or in a task that was started there."""
+        return self in _enclosing.get()
 
     def step(self) -> None:
         """Call this before each request to the model. It ends the turn at `max_turns` or past the budget."""
@@ -75,13 +78,15 @@ class Turn:
         self._budget -= amount
 
     def abort(self, reason: str = "aborted_by_user") -> None:
-        """End the turn, from any task of its loop. The code after the `async with` block goes on."""
-        if self._task is None or self._cancelled:
+        """End the turn, from any task or thread. The code after the `async with` block goes on."""
+        if (task := self._task) is None or self._cancelled:
             return
         self._reason = self._reason or reason
+        if self._handed_to_loop(self.abort, reason):
+            return
         # Its own task would be cancelled after the block, too late.
-        if not self.is_current:
-            self._cancelled = self._task.cancel()
+        if task is not asyncio.current_task():
+            self._cancelled = task.cancel()
 
     def notice(self, trouble: Any) -> None:
         """Report a failure that the turn survives: an exception, or what a `RetryPolicy` notifies."""
@@ -98,6 +103,8 @@ class Turn:
         self.emit(attrs.evolve(described, scope=scope, message=text.text(wording=self.conversation.wording)))
 
     def emit(self, event: TurnEvent) -> None:
+        if self._handed_to_loop(self.emit, event):
+            return
         self.events.append(event)
         try:
             if self._on_event is not None:
@@ -110,14 +117,17 @@ class Turn:
 
     async def __aenter__(self) -> Self:
         self.conversation.begin_turn(self)
-        self._task, self._outer_listener = asyncio.current_task(), on_switch.get()
+        self._task, self._thread = asyncio.current_task(), threading.get_ident()
+        self._outer_listener, self._outer_turns = on_switch.get(), _enclosing.get()
         on_switch.set(self._switched)
+        _enclosing.set((*self._outer_turns, self))
         self.emit(TurnStarted())
         return self
 
     async def __aexit__(self, cls: object, error: BaseException | None, traceback: object) -> bool:
         task, self._task = self._task, None
         on_switch.set(self._outer_listener)  # a reset would fail if a generator is closed by another task
+        _enclosing.set(self._outer_turns)
         self.conversation.end_turn(self.result)
         only_we_cancelled = self._cancelled and task is not None and task.uncancel() == 0
         if is_abort(error) or (error is None and self._reason is not None):
@@ -133,16 +143,18 @@ class Turn:
         return True
 
     def _switched(self, move: dict[str, Any]) -> None:
-        if (task := self._task) is None:  # a task that the turn started has outlived it
-            return
-        event = ProviderSwitched(
-            move["from"], move["to"], move["reason"], move["attempts"], tuple(move["failures"])
-        )
+        if self._task is not None:  # a task that the turn started may outlive it
+            failures = tuple(move["failures"])
+            self.emit(ProviderSwitched(move["from"], move["to"], move["reason"], move["attempts"], failures))
+
+    def _handed_to_loop(self, method: Callable[[Any], None], argument: object) -> bool:
+        """From another thread, such as a sync tool's, have the turn's loop make the call."""
         if threading.get_ident() == self._thread:
-            self.emit(event)
-        else:
+            return False
+        if (task := self._task) is not None:
             with suppress(RuntimeError):  # the loop has closed meanwhile
-                task.get_loop().call_soon_threadsafe(self.emit, event)
+                task.get_loop().call_soon_threadsafe(method, argument)
+        return True
 
     def _report(self, error: BaseException, *, recoverable: bool) -> None:
         event_id = (log.warning if recoverable else log.error)("a turn failed", exc=error)

@@ -31,6 +31,11 @@ def current_attempt() -> Attempt:
     return attempt
 
 
+def attempt_number() -> int:
+    """That of the attempt that is being made, or 1 outside a retried call."""
+    return attempt.number if (attempt := _attempt.get()) else 1
+
+
 def retrying(policy: RetryPolicy | None = None, **changes: Any) -> Callable[[F], F]:
     """Retry a sync or async function after failures that pass. Giving up re-raises the last error.
 

@@ -140,3 +140,13 @@ async def test_misuse_is_raised_even_in_a_turn(tmp_path):
                 async with conversation.turn():
                     await conversation.compact(**options)
         assert (await plain.compact()).checkpoint is None
+
+
+@pytest.mark.parametrize("keep", [0, 0.99])
+@in_a_loop
+async def test_a_system_message_from_mid_conversation_does_not_become_the_first(keep):
+    conversation = Conversation()
+    await conversation.extend([user("old " * 99), SYSTEM, assistant(), *work()[4:]])
+    assert await conversation.compact(keep=keep)
+    roles = " ".join(message["role"] for message in conversation.for_request())
+    assert "user system assistant" in roles

@@ -8,8 +8,10 @@ from pydantic import TypeAdapter
 
 from support import in_a_loop
 from support.transcripts import answers, assistant, reply, result, user
-from telemetry_core.recovery import Conversation, ToolRunner, recover
+from telemetry_core.errors import PlatformRequestFailed
+from telemetry_core.recovery import Conversation, ConversationStore, ToolRunner, recover
 from telemetry_core.recovery._items import _KINDS
+from telemetry_core.retry import retrying
 
 INPUT, OUTPUT = TypeAdapter(ResponseInputItem), TypeAdapter(ResponseOutputItem)
 REASONING = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "x"}
@@ -174,3 +176,59 @@ async def test_an_async_call_stays_open_until_its_process_is_gone():
     assert "outcome unknown" in answers(recover(entries).for_request())["a"]
     await conversation.append(result("responses", "a"))
     assert conversation.for_request() == [*entries, result("responses", "a")]
+
+
+PAID = {**APPROVAL, "type": "mcp_call", "id": "m", "approval_request_id": "c"}
+APPROVED = {"type": "mcp_approval_response", "approval_request_id": "c", "approve": True}
+
+
+def approvals(request):
+    return [INPUT.validate_python(sent).approve for sent in request if "approve" in sent]
+
+
+def test_an_approval_that_may_have_been_used_before_a_kill_is_not_sent_again():
+    recovery = recover([user(), APPROVAL, APPROVED])
+    assert (approvals(recovery.for_request()), "outcome unknown" in str(recovery.messages)) == ([False], True)
+    assert recover(recovery.messages).repairs == []
+    assert approvals(recover([user(), APPROVAL, APPROVED, PAID, MESSAGE]).for_request()) == [True]
+
+
+@pytest.mark.parametrize("then", ["retry", "next turn", "reply"])
+@in_a_loop
+async def test_an_approval_goes_into_one_request_unless_its_call_is_on_record(then):
+    conversation, sent = Conversation(), []
+    await conversation.extend([user(), APPROVAL, APPROVED])
+    conversation.for_request()  # as to count its tokens
+
+    @retrying(attempts=2 if then == "retry" else 1, max_delay=0)
+    def ask():
+        sent.extend(approvals(conversation.for_request()))
+        if len(sent) == 1 and then != "reply":
+            raise PlatformRequestFailed("", 502)
+
+    async with conversation.turn():
+        ask()
+        if then == "reply":
+            await conversation.append(MESSAGE)
+            ask()
+    if then == "next turn":
+        ask()
+    assert (sent, approvals(conversation.for_request())) == ([True, False], [False])
+    await conversation.append(PAID)
+    assert approvals(conversation.for_request()) == [True]
+
+
+@in_a_loop
+async def test_compaction_does_not_part_an_approval_from_its_call():
+    conversation = Conversation()
+    await conversation.extend([user("old"), assistant(), user(), APPROVAL, APPROVED, PAID, MESSAGE])
+    assert await conversation.compact(keep=0)
+    assert conversation.for_request()[-4:] == [APPROVAL, APPROVED, PAID, MESSAGE]
+
+
+@in_a_loop
+async def test_a_fork_does_not_use_an_approval_a_second_time(tmp_path):
+    async with await ConversationStore(tmp_path).create() as original:
+        await original.extend([user(), APPROVAL, APPROVED])
+        async with await original.fork() as fork:
+            assert [approvals(each.for_request()) for each in (original, fork)] == [[True], [False]]

@@ -7,7 +7,7 @@ import pytest
 from support import in_a_loop
 from support.transcripts import assistant, calls, refusal, user
 from telemetry_core.errors import TelemetryError
-from telemetry_core.recovery import Conversation, ConversationStore, TurnView
+from telemetry_core.recovery import Conversation, ConversationStore, ToolRunner, TurnView
 
 
 @pytest.fixture
@@ -371,3 +371,36 @@ async def test_appends_that_began_before_close_are_saved(store):
     await asyncio.gather(*tasks)
     async with await store.resume("c") as resumed:
         assert contents(resumed) == list("abc")
+
+
+@in_a_loop
+async def test_a_tool_may_drain_its_own_conversation():
+    conversation = Conversation()
+
+    async def run():
+        async with Conversation().turn():  # a subagent's
+            return (await conversation.drain(timeout=0)).ok
+
+    async with conversation.turn() as turn:
+        await ToolRunner({"run": run}).run(turn, await conversation.append(calls("openai", "a")))
+    assert conversation.messages[-1]["content"] == "true"
+
+
+def test_a_conversation_serves_one_event_loop_after_another_and_a_cancelled_one_finishes_its_save(store):
+    conversation = asyncio.run(store.create("c"))
+
+    async def work():
+        async with conversation.turn():
+            idle = asyncio.create_task(conversation.idle())
+            await asyncio.gather(*(conversation.append(assistant(text)) for text in "ab"))
+        await idle
+        asyncio.current_task().cancel()  # as Ctrl-C does
+        await conversation.append(assistant("c"))
+
+    for _ in range(2):
+        with pytest.raises(asyncio.CancelledError):
+            asyncio.run(work())
+    assert asyncio.run(conversation.close()).ok
+    resumed = asyncio.run(store.resume("c"))
+    asyncio.run(resumed.close())
+    assert contents(resumed) == list("abcabc")

@@ -3,11 +3,13 @@
 import asyncio
 import json
 
+import pydantic
 import pytest
 
 from support import in_a_loop
 from support.transcripts import answers, assistant, refusal, reply
-from telemetry_core.recovery import Conversation, ErrorResult, ToolRunner
+from telemetry_core.errors import InvalidOptions
+from telemetry_core.recovery import Conversation, ConversationStore, ErrorResult, ToolRunner
 
 every_shape = pytest.mark.parametrize("shape", ["anthropic", "openai", "responses"])
 URL = "data:image/png;base64," + "A" * 20_000
@@ -47,7 +49,19 @@ async def test_an_image_reaches_the_model_whole_in_the_shape_of_the_call(shape, 
         assert (text["text"], image) == ("the page", IMAGES[shape])
 
 
-@pytest.mark.parametrize("data", [[], ["a"], [{"type": "image", "source": "cat.png"}], {"type": "text"}])
+@pytest.mark.parametrize(
+    "data",
+    [
+        [],
+        ["a"],
+        [{"type": "image", "source": "cat.png"}],
+        {"type": "text"},
+        {"type": "text", "text": {"content": "hi"}},
+        [{"type": "text", "text": "hi", "author": "jane"}],
+        {"type": "document", "source": "wiki"},
+        {"type": "search_result", "source": "wiki", "title": "t"},
+    ],
+)
 @in_a_loop
 async def test_data_that_only_looks_like_blocks_becomes_json(data):
     assert (
@@ -133,3 +147,113 @@ def test_hung_sync_tools_block_neither_saves_nor_other_tools_nor_exit(app):
         asyncio.run(main())
     """)
     assert done.stdout == "me\n"
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        assistant(uses(1), type="message", stop_reason=None),
+        reply("responses", "t1")[0] | {"arguments": "", "status": "in_progress"},
+    ],
+)
+@in_a_loop
+async def test_a_call_whose_stream_just_ended_is_not_run(entry):
+    assert "it was not run" in answers(await request_after([entry], {"run": lambda n=0: "ran"}))["t1"]
+
+
+@pytest.mark.parametrize("failure", [lambda: 1 / 0, lambda: ErrorResult("no")])
+@pytest.mark.parametrize(
+    ("calls", "options", "expected"),
+    [
+        (uses(1, 2, 3), {}, [1, 2, 3]),
+        (uses(1, 2, 3), {"parallel": False}, [1, 2]),
+        (uses(1, 2, 3, toolset_name="browser") + uses(4), {}, [1, 2, 4]),
+        (uses(1, 2, 3, id="shared"), {}, [1, 2, 3]),
+    ],
+)
+@in_a_loop
+async def test_calls_that_build_on_a_failed_one_are_not_run(calls, options, expected, failure):
+    ran = []
+
+    async def run(n):
+        ran.append(n)
+        return failure() if n == 2 else "ok"
+
+    request = await request_after([assistant(calls)], {"run": run}, **options)
+    assert (ran, str(request).count("skipped"), refusal(request)) == (expected, len(calls) - len(ran), None)
+
+
+@every_shape
+@in_a_loop
+async def test_no_tool_runs_without_a_record_on_disk(shape, tmp_path):
+    ran, path = [], tmp_path / "c/conversation.jsonl"
+    runner = ToolRunner({"run": lambda: ran.append(path.read_text())})
+    async with await ConversationStore(tmp_path).create("c") as conversation, conversation.turn() as turn:
+        away = path.rename(tmp_path / "away")
+        await runner.run(turn, await conversation.extend(reply(shape, "refused")))
+        saved_late = await conversation.extend(reply(shape, "saved_late"))
+        away.rename(path)
+        await runner.run(turn, saved_late)
+    assert [event.type for event in turn.events[1:]] == ["turn.error", "tool.failed", "tool.completed"]
+    assert (turn.events[2].error_type, ["saved_late" in on_disk for on_disk in ran]) == ("not_saved", [True])
+
+
+@every_shape
+@in_a_loop
+async def test_a_call_runs_only_if_it_is_in_the_conversation_and_has_no_result(shape):
+    ran, conversation = [], Conversation()
+    runner = ToolRunner({"run": lambda: ran.append(1)})
+    with pytest.raises(InvalidOptions, match="save the reply"):
+        async with conversation.turn() as turn:
+            await runner.run(turn, reply(shape, "a"))
+    async with conversation.turn() as turn:
+        for _ in range(2):  # some servers give every call the same id
+            saved = await conversation.extend(reply(shape, "a"))
+            turn.result = [await runner.run(turn, saved) for _ in range(2)]
+    assert (turn.result, ran) == ([1, 1], [1, 1])
+
+
+@in_a_loop
+async def test_a_tool_that_changes_its_arguments_does_not_change_the_transcript():
+    use = uses(1)[0] | {"input": {"n": [1, 2]}}
+    assert (await request_after([assistant([use])], {"run": lambda n: n.pop()}))[0]["content"] == [use]
+
+
+@in_a_loop
+async def test_an_open_question_holds_up_no_other_conversation():
+    asked = asyncio.Barrier(2)
+
+    async def ask(name, arguments):
+        await asked.wait()
+        return True
+
+    runner = ToolRunner({"run": lambda: "ran"}, needs_permission=["run"], ask=ask)
+
+    async def chat():
+        async with (conversation := Conversation()).turn() as turn:
+            await runner.run(turn, await conversation.extend(reply("anthropic", "a")))
+        return answers(conversation.for_request())["a"]
+
+    assert await asyncio.wait_for(asyncio.gather(chat(), chat()), 20) == ["ran", "ran"]
+
+
+@every_shape
+@in_a_loop
+async def test_blocks_keep_only_what_the_api_takes_and_an_image_survives_odd_company(shape):
+    link, drawing = {"type": "resource_link", "uri": "x"}, IMAGES["mcp"] | {"mimeType": "image/svg+xml"}
+    said = {"type": "text", "text": "hi", "annotations": {"priority": 1}, "_meta": None}
+    blocks = ["", {"type": "text", "text": " "}, said, link, drawing, IMAGES["mcp"]]
+    request = await request_after(reply(shape, "a"), {"run": lambda: blocks}, shorten=None)
+    texts, answer = ["hi", json.dumps(link), json.dumps(drawing)], answers(request)["a"]
+    if shape == "openai":
+        assert (answer, request[-1]["content"]) == ("\n".join(texts), [IMAGES[shape]])
+    else:
+        kind = "text" if shape == "anthropic" else "input_text"
+        assert answer == [*({"type": kind, "text": text} for text in texts), IMAGES[shape]]
+
+
+@in_a_loop
+async def test_a_model_that_a_tool_returns_is_sent_as_json():
+    row = pydantic.create_model("Row", n=(int, 0))(n=1)
+    request = await request_after(reply("anthropic", "a"), {"run": lambda: {"rows": [row]}})
+    assert json.loads(answers(request)["a"]) == {"rows": [{"n": 1}]}

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import subprocess
+import threading
 
 import pydantic
 import pytest
@@ -282,3 +283,18 @@ async def test_the_switch_to_a_fallback_is_an_event_of_the_turn_alone(in_a_threa
     assert turn.events[1:] == [view.switched]
     assert view.switched == ProviderSwitched("large", "small", "upstream_error", 3, ("upstream_error",) * 3)
     assert loops == [asyncio.get_running_loop()] * 2
+
+
+@in_a_loop
+async def test_a_sync_tool_may_give_notice_and_abort_from_its_thread():
+    conversation, threads = Conversation(), set()
+
+    def run():
+        turn.notice(TimeoutError())
+        turn.abort()
+
+    async with conversation.turn(lambda event: threads.add(threading.current_thread())) as turn:
+        await ToolRunner({"run": run}).run(turn, await conversation.append(calls("openai", "a")))
+        turn.step()
+    types = [event.type for event in turn.events if event.type != "tool.completed"]
+    assert (types, threads) == (["turn.started", "turn.error", "turn.aborted"], {threading.current_thread()})
