@@ -63,7 +63,9 @@ def kind_of(entry: Entry) -> _Kind | None:
     name = entry["type"]
     kind = _KINDS.get(name) if isinstance(name, str) else None
     is_message = "role" in entry and name != "additional_tools"
-    return kind if kind is not None and entry.get(kind.mark) is not None and not is_message else None
+    if kind is None or is_message or (mark := entry.get(kind.mark)) is None:
+        return None
+    return kind if name != "reasoning" or isinstance(mark, list) else None
 
 
 def link_key(item: Entry) -> str:

@@ -13,6 +13,7 @@ from ._shapes import (
     speaker,
     tool_calls,
     tool_results,
+    unsent,
     with_parts,
 )
 
@@ -41,7 +42,7 @@ class _Pairing:
         """Whether the provider holds items that we cannot see, among which may be calls."""
 
     def add(self, entry: Entry) -> None:
-        if speaker(entry) is None or (speaker(entry) == "system" and items.kind_of(entry)):
+        if (who := speaker(entry)) is None or (who == "system" and items.kind_of(entry)):
             self._has_references |= entry.get("type") == "item_reference"
             self.placed.append(entry)
             return
@@ -50,6 +51,8 @@ class _Pairing:
             id(result): None for call_id, result in results if not self._stays(call_id, result)
         }
         if (rest := with_parts(entry, moved) if moved else entry) is None:
+            if items.kind_of(entry):
+                self.placed.append(unsent(entry))
             return
         if (items.is_hosted(rest) and not tool_calls(rest)) or any(
             found in self._hosted for found, _ in results
@@ -63,7 +66,7 @@ class _Pairing:
             self._current.unanswered[call.id] = call
             if items.is_hosted(call.source):
                 self._hosted.add(call.id)
-        self._reply = rest if speaker(rest) == "assistant" and not rest.get("tool_calls") else None
+        self._reply = rest if who == "assistant" and not rest.get("tool_calls") else None
         self.placed.append(rest)
 
     def end_round(self) -> None:

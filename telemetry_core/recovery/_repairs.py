@@ -11,7 +11,7 @@ from ._pairing import pair_tools
 from ._plain import Entry
 from ._repeats import Repaired, drop_repeated_entries, with_distinct_calls
 from ._server_tools import close_abandoned
-from ._shapes import THINKING, blocks, is_usable, speaker, why_unknown
+from ._shapes import THINKING, blocks, is_usable, speaker, unsent, why_unknown
 
 
 def make_valid(
@@ -60,7 +60,7 @@ def _drop_dangling_reasoning(entries: list[Entry], repaired: Repaired) -> list[E
         if who and is_item and entry["type"] == "reasoning":
             if not output_follows:
                 repaired("empty_message")
-                continue
+                entry = unsent(entry)
         elif who and not (who == "system" and is_item and entry["type"] != "item_reference"):
             output_follows = who == "assistant" or entry.get("type") == "item_reference"
         kept.append(entry)

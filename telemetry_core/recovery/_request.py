@@ -50,7 +50,7 @@ def _to_send(entries: Iterable[Entry]) -> Iterator[Entry]:
             continue  # the provider goes on by itself, and would refuse our request to continue
         if entry.get("type") == "compaction_trigger" and position < len(spoken):
             continue  # it is a command for one request
-        if items.kind_of(entry) or "content" in entry or any(map(entry.get, _MESSAGE_KEYS)):
+        if items.kind_of(entry) or entry.get("content") or any(map(entry.get, _MESSAGE_KEYS)):
             yield entry
 
 
@@ -99,13 +99,14 @@ def _wire_form(entry: Entry) -> Entry:
     if isinstance(message["content"], list):
         message["content"] = [_respelled(block) for block in blocks(message) if not is_blank(block)]
     if message["role"] == "assistant" and "tool_calls" in message:
-        message["tool_calls"] = [
-            call | {"function": _respelled(call["function"])}
-            if isinstance(call.get("function"), dict)
-            else call
-            for call in message["tool_calls"]
-        ]
+        message["tool_calls"] = list(map(_chat_call, message["tool_calls"]))
     return without(message, "content") if message["role"] == "system" and not message["content"] else message
+
+
+def _chat_call(call: Entry) -> Entry:
+    """The SDK's stream helper leaves the `index` of its chunks on a call."""
+    function = call.get("function")
+    return without(call, "index") | ({"function": _respelled(function)} if isinstance(function, dict) else {})
 
 
 def _respelled(part: Entry) -> Entry:

@@ -6,7 +6,16 @@ from . import _items as items
 from ._plain import Entry, without
 
 THINKING = ("thinking", "redacted_thinking")
-OUR_KEYS = ("entry_id", "uuid", "is_meta", "is_summary", "is_sentinel", "is_api_error", "follow_up")
+OUR_KEYS = (
+    "entry_id",
+    "uuid",
+    "is_meta",
+    "is_summary",
+    "is_sentinel",
+    "is_api_error",
+    "is_unsent",
+    "follow_up",
+)
 """What we add to an entry, or let an app add. None of it is sent."""
 
 _ROLES = ("user", "assistant", "tool", "system", "developer")
@@ -33,12 +42,17 @@ def id_of(entry: Entry) -> str | None:
 
 def speaker(entry: Entry) -> str | None:
     """`user`, `assistant`, `tool` or `system`. None for what is never sent, such as a note."""
-    if entry.get("is_sentinel") or entry.get("is_api_error"):
+    if entry.get("is_sentinel") or entry.get("is_api_error") or entry.get("is_unsent"):
         return None
     if kind := items.kind_of(entry):
         return kind.speaker
     role = entry.get("role")
     return "system" if role == "developer" else role if role in _ROLES else None
+
+
+def unsent(item: Entry) -> Entry:
+    """An item that the API would refuse is kept, since version 1 of the store has always kept every item."""
+    return item | {"is_unsent": True}
 
 
 def why_damaged(entry: object) -> str | None:

@@ -404,3 +404,21 @@ def test_a_conversation_serves_one_event_loop_after_another_and_a_cancelled_one_
     resumed = asyncio.run(store.resume("c"))
     asyncio.run(resumed.close())
     assert contents(resumed) == list("abcabc")
+
+
+@in_a_loop
+async def test_what_an_earlier_release_kept_but_no_api_takes_stays_in_the_file_and_is_not_sent(store):
+    await (conversation := await filled(store)).close()
+    odd = [
+        {"type": "function_call_output", "call_id": "held by the provider", "output": "deployed"},
+        {"type": "reasoning", "summary": "a note of the app"},
+        assistant(None, function_call={"name": "f", "arguments": "{}"}),
+        {"type": "reasoning", "id": "rs_1", "summary": []},
+    ]
+    with (store.directory / "c/conversation.jsonl").open("a") as file:
+        file.writelines(json.dumps(entry) + "\n" for entry in odd)
+    for _ in range(2):
+        async with await store.resume("c") as resumed:
+            assert resumed.for_request() == conversation.for_request()
+            assert all(old.items() <= new.items() for old, new in zip(odd, resumed.messages[2:], strict=True))
+    assert resumed.recovery.repairs == [("unknown_entry", 2)]

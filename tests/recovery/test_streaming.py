@@ -119,7 +119,7 @@ def test_a_finished_deploy_is_not_run_again(app, server, shape):
     assert answers(resumed)["deploy"].startswith("deployed")
     assert "outcome unknown" in answers(resumed)["crash"]
     assert answers(compacted) == {"look": "up"}
-    assert 'deploy {"env": "staging"} -> deployed' in compacted[1 + (shape == "responses")]["content"]
+    assert 'deploy {"env": "staging"} -> deployed' in compacted[1]["content"]
     if shape == "responses":
         assert resumed[2:6] == responses_output("deploy", "crash")
     else:

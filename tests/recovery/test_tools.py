@@ -119,6 +119,14 @@ async def test_a_call_that_was_cut_off_is_not_run(stop, expected):
 
 
 @in_a_loop
+async def test_a_streamed_chat_call_goes_back_without_what_the_sdk_added():
+    (plain,) = reply("openai", "a")
+    (call,) = plain["tool_calls"]
+    streamed = call | {"index": 0, "function": call["function"] | {"parsed_arguments": None}}
+    assert (await request_after([assistant(None, tool_calls=[streamed])], {"run": lambda: "ok"}))[0] == plain
+
+
+@in_a_loop
 async def test_a_custom_tool_of_the_chat_shape_gets_its_text():
     call = {"id": "a", "type": "custom", "custom": {"name": "run", "input": "SELECT 1"}}
     request = await request_after([assistant(None, tool_calls=[call])], {"run": lambda input: input})
