@@ -7,7 +7,7 @@ import pytest
 from support import in_a_loop
 from support.transcripts import assistant, calls, refusal, user
 from telemetry_core.errors import TelemetryError
-from telemetry_core.recovery import Conversation, ConversationStore, TurnView
+from telemetry_core.recovery import Conversation, ConversationStore, ToolRunner, TurnView
 
 
 @pytest.fixture
@@ -371,3 +371,54 @@ async def test_appends_that_began_before_close_are_saved(store):
     await asyncio.gather(*tasks)
     async with await store.resume("c") as resumed:
         assert contents(resumed) == list("abc")
+
+
+@in_a_loop
+async def test_a_tool_may_drain_its_own_conversation():
+    conversation = Conversation()
+
+    async def run():
+        async with Conversation().turn():  # a subagent's
+            return (await conversation.drain(timeout=0)).ok
+
+    async with conversation.turn() as turn:
+        await ToolRunner({"run": run}).run(turn, await conversation.append(calls("openai", "a")))
+    assert conversation.messages[-1]["content"] == "true"
+
+
+def test_a_conversation_serves_one_event_loop_after_another_and_a_cancelled_one_finishes_its_save(store):
+    conversation = asyncio.run(store.create("c"))
+
+    async def work():
+        async with conversation.turn():
+            idle = asyncio.create_task(conversation.idle())
+            await asyncio.gather(*(conversation.append(assistant(text)) for text in "ab"))
+        await idle
+        asyncio.current_task().cancel()  # as Ctrl-C does
+        await conversation.append(assistant("c"))
+
+    for _ in range(2):
+        with pytest.raises(asyncio.CancelledError):
+            asyncio.run(work())
+    assert asyncio.run(conversation.close()).ok
+    resumed = asyncio.run(store.resume("c"))
+    asyncio.run(resumed.close())
+    assert contents(resumed) == list("abcabc")
+
+
+@in_a_loop
+async def test_what_an_earlier_release_kept_but_no_api_takes_stays_in_the_file_and_is_not_sent(store):
+    await (conversation := await filled(store)).close()
+    odd = [
+        {"type": "function_call_output", "call_id": "held by the provider", "output": "deployed"},
+        {"type": "reasoning", "summary": "a note of the app"},
+        assistant(None, function_call={"name": "f", "arguments": "{}"}),
+        {"type": "reasoning", "id": "rs_1", "summary": []},
+    ]
+    with (store.directory / "c/conversation.jsonl").open("a") as file:
+        file.writelines(json.dumps(entry) + "\n" for entry in odd)
+    for _ in range(2):
+        async with await store.resume("c") as resumed:
+            assert resumed.for_request() == conversation.for_request()
+            assert all(old.items() <= new.items() for old, new in zip(odd, resumed.messages[2:], strict=True))
+    assert resumed.recovery.repairs == [("unknown_entry", 2)]
