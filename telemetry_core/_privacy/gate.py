@@ -25,7 +25,7 @@ from .._config.schema import Config
 from .._system.encoding import Fragment, to_json
 from .fingerprint import Fingerprinter, digest
 from .masks import mask_tokens
-from .program_text import ProgramText, RevealNothing, Splitter
+from .program_text import ProgramText, RevealNothing, Splitter, usual_message_of
 from .safe_event import OTHER_FRAME, Breadcrumb, SafeEvent, SafeException, SafeForm, SafeFrame, Scalar
 from .users import installation_id
 
@@ -135,7 +135,8 @@ class Gate:
 
     def _find_usual(self, shape: Shape) -> tuple[tuple[Test, ...], Chosen] | None:
         """What `_choose` gives for a chain of this shape whose messages pass the tests."""
-        ask = getattr(self._splitter, "usual_message", lambda site: None)
+        if (ask := usual_message_of(self._splitter)) is None:
+            return None
         tests: tuple[Test, ...] = ()
         chosen: Any = None
         for site, link in zip(shape.sites[::-1], shape.links[::-1], strict=True):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Protocol
+from collections.abc import Callable, Mapping
+from types import MethodType
+from typing import Any, Protocol
 
-from .._capture import Event, ExceptionInfo, Frame, Stack
+from .._capture import Event, ExceptionInfo, Frame, Site, Stack
 from .native_crash import NativeCrash
 from .safe_event import SafeFrame
 
@@ -26,7 +27,8 @@ class Splitter(Protocol):
 
     It may also have `usual_message(site)`, which makes repeats cheaper. That gives None, or a test and a
     `ProgramText`: the answer of `exception_message` for every exception from that site whose message passes
-    the test, and which has no facts.
+    the test, and which has no facts. It is used only where one class defines both methods, so a splitter
+    that wraps or extends another, with an `exception_message` of its own, is asked about every exception.
     """
 
     def frames(self, stack: Stack) -> tuple[SafeFrame, ...]:
@@ -56,6 +58,15 @@ class Splitter(Protocol):
 
     def task(self, name: str | None, function: str) -> ProgramText | None:
         """What the program calls the task that runs `function`, a dotted name. Both may be data."""
+
+
+def usual_message_of(splitter: Any) -> Callable[[Site], Any] | None:
+    """A splitter's `usual_message`, unless it speaks for another `exception_message` than the one in use."""
+    quick, full = getattr(splitter, "usual_message", None), splitter.exception_message
+    if type(quick) is not MethodType or type(full) is not MethodType or quick.__self__ is not full.__self__:
+        return None
+    bodies = (vars(cls).values() for cls in type(quick.__self__).__mro__)
+    return quick if any(quick.__func__ in body and full.__func__ in body for body in bodies) else None
 
 
 class RevealNothing:
