@@ -16,9 +16,10 @@ if TYPE_CHECKING:
     Key = tuple[object, ...]
 
 _LONGEST = 5
-_MAX_FRAMES = 200
+_LONGEST_KEY = 200
 _MAX_SHAPES = 500
 _PLAIN_STR = BaseException.__str__
+_SAY_MORE = (AttestedError, BaseExceptionGroup)
 
 
 class Shape:
@@ -32,6 +33,13 @@ class Shape:
     def __init__(self, sites: tuple[Site, ...], links: tuple[str, ...]) -> None:
         self.sites = sites
         self.links = links
+
+    def key(self) -> Key:
+        """What `Chain._read_row` gives for exceptions of this shape."""
+        key: list[object] = []
+        for site, link in zip(self.sites, self.links, strict=True):
+            key += id(site.cls), *(id(frame.code) + frame.offset for frame in site.frames), link
+        return tuple(key[:-1])
 
     def filled(self, messages: Sequence[str]) -> ExceptionInfo:
         infos = [
@@ -69,8 +77,7 @@ class Chain:
             return
         self.tree = snapshot_exception(outermost)
         infos = self.tree.walk()
-        # Read again, because another thread may have raised the same exception meanwhile.
-        if key and key == self._read_row(outermost):
+        if 0 < len(key) < _LONGEST_KEY:
             _remember(key, infos)
         self.errors, self.messages = [info.live for info in infos], [self.tree.raw_message]
 
@@ -121,12 +128,16 @@ class Chain:
 
 def _remember(key: Key, infos: list[ExceptionInfo]) -> None:
     """The shape's sites keep the ids in its key from being reused."""
-    sites, links = tuple(info.site for info in infos), tuple(part for part in key if type(part) is str)
+    shape = Shape(tuple(info.site for info in infos), tuple(map(_link_of, infos)))
     # Compiled code has no offsets, so the key does not tell its lines apart.
-    has_offsets = all(frame.offset >= 0 for site in sites for frame in site.frames)
-    is_whole = len(sites) == len(links) + 1 and len(key) < _MAX_FRAMES
-    is_special = any(is_exit(site.cls) or issubclass(site.cls, AttestedError) for site in sites)
-    if has_offsets and is_whole and not is_special:
+    has_offsets = all(frame.offset >= 0 for site in shape.sites for frame in site.frames)
+    is_special = any(is_exit(site.cls) or issubclass(site.cls, _SAY_MORE) for site in shape.sites)
+    # The keys differ if the snapshot was cut short, or if another thread raised the same exception meanwhile.
+    if has_offsets and not is_special and key == shape.key():
         if len(_shapes) >= _MAX_SHAPES:
             _shapes.clear()
-        _shapes[key] = Shape(sites, (*links, ""))
+        _shapes[key] = shape
+
+
+def _link_of(info: ExceptionInfo) -> str:
+    return next((link for link in ("cause", "context", "suppressed") if getattr(info, link)), "")
