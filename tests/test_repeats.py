@@ -60,6 +60,9 @@ FAILURES = """
     def sometimes_not_text(name):
         raise RuntimeError([name] if name == "john" else name)
 
+    def sometimes_empty(name):
+        raise RuntimeError(f"{'' if name == 'john' else name}")
+
     def in_a_cycle(name):
         error = RuntimeError(f"no account for {name}")
         error.__cause__ = error
@@ -104,6 +107,7 @@ def without_what_differs_between_runs(pairs):
         ("sometimes_with_facts", "True False"),
         ("sometimes_with_a_password", "True False"),
         ("sometimes_not_text", "False False"),
+        ("sometimes_empty", "False False"),
         ("in_a_cycle", "False False"),
     ],
 )
@@ -115,3 +119,117 @@ def test_a_repeat_gives_the_line_of_a_first_occurrence(app, failure, spared_a_tr
     assert lines[:3] == lines[3:]
     assert "joan" in json.dumps(app.records[1]["exception"])
     assert not any(name in json.dumps(r["safe"]) for r in app.records for name in ("joan", "john"))
+
+
+STRICTER_SPLITTER = """
+    from telemetry_plugins.redaction import Redaction
+
+    def withholding(ask):
+        return lambda info, event: None if "private" in event.fields else ask(info, event)
+
+    class Delegating:
+        def __init__(self, inner):
+            self.inner = inner
+
+        def __getattr__(self, name):
+            return getattr(self.inner, name)
+
+        def exception_message(self, exception, event):
+            return withholding(self.inner.exception_message)(exception, event)
+
+    def patched(inner):
+        inner.exception_message = withholding(inner.exception_message)
+        return inner
+
+    def subclassed(inner):
+        class Base:
+            def __getattr__(self, name):
+                return getattr(inner, name)
+
+            def exception_message(self, exception, event):
+                return inner.exception_message(exception, event)
+
+            def usual_message(self, site):
+                return inner.usual_message(site)
+
+        class Stricter(Base):
+            def exception_message(self, exception, event):
+                return withholding(super().exception_message)(exception, event)
+
+        return Stricter()
+
+    class Plugin:
+        built_in = Redaction()
+
+        @hookimpl
+        def telemetry_splitter(self, config):
+            return globals()[sys.argv[1]](self.built_in.telemetry_splitter(config))
+
+    configure(CONFIG | {"packages": ["__main__"], "disable": ["splitter"]}, plugins=[Plugin()])
+    for fields in ({"private": True}, {"private": True}, {}):
+        try:
+            raise RuntimeError(f"no account for {os.getpid()}")
+        except RuntimeError as error:
+            log.error(error, **fields)
+"""
+
+
+@pytest.mark.parametrize("how", ["Delegating", "patched", "subclassed"])
+def test_a_splitter_built_on_another_is_asked_about_repeats_too(app, how):
+    app.run(STRICTER_SPLITTER, how)
+    sent = [record["safe"]["exception"].get("message") for record in app.records]
+    assert sent == [None, None, "no account for <*>"]
+
+
+def test_an_exception_that_changes_during_the_snapshot_leaves_no_wrong_shape(app):
+    """The changes stand for another thread, which raises the same exception elsewhere."""
+    app.run("""
+        from telemetry_core._capture import chains
+
+        def here():
+            raise RuntimeError("it failed here")
+
+        def there():
+            raise RuntimeError("it failed there")
+
+        def caught(function):
+            try:
+                function()
+            except RuntimeError as error:
+                return error
+
+        def disturbed(error):
+            own, error.__traceback__ = error.__traceback__, caught(there).__traceback__
+            try:
+                return snapshot(error)
+            finally:
+                error.__traceback__ = own
+
+        configure(CONFIG)
+        snapshot, chains.snapshot_exception = chains.snapshot_exception, disturbed
+        log.error(caught(here))
+        chains.snapshot_exception = snapshot
+        log.error(caught(here))
+    """)
+    assert [record["exception"]["frames"][-1]["function"] for record in app.records] == ["there", "here"]
+
+
+def test_a_warning_that_adds_nothing_does_not_keep_its_exception_alive(app):
+    result = app.run("""
+        import weakref
+
+        class Failure(Exception):
+            pass
+
+        def from_a_server(event):
+            event.handled, event.logger = False, "server"
+
+        configure(CONFIG | {"remote_level": "warning"})
+        error = Failure("no account")
+        log.emit("error", error, error, {}, sys._getframe(), log.unhandled)
+        log.emit("warning", error, error, {}, sys._getframe(), from_a_server)
+        is_alive = weakref.ref(error)
+        del error
+        print(is_alive())
+    """)
+    assert (result.stdout, app.messages) == ("None\n", ["no account"])

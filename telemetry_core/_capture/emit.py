@@ -89,11 +89,16 @@ def emit(
 def emit_routine(level: str, message: object, fields: dict[str, Any]) -> str | None:
     """The short way for a message below `warning`. If only the log will read it, it needs no `Event`.
 
-    Whatever needs masking, cutting, copying or a flush takes the usual way.
+    Whatever needs masking, cutting or copying takes the usual way. After a fault there is no second try,
+    because the line may be in the batch already.
     """
-    caller = None
     try:
-        caller, write, scope = sys._getframe(2), router.write_plain, _scope.get()
+        caller: FrameType | None = sys._getframe(2)
+    except ValueError as fault:  # it was called from C, as by `atexit`
+        raise_if_from_signal_handler(fault)
+        caller = None
+    try:
+        write, scope = router.write_plain, _scope.get()
         if (
             write
             and type(message) is str
@@ -107,8 +112,13 @@ def emit_routine(level: str, message: object, fields: dict[str, Any]) -> str | N
                 consent = router.is_remote and not do_not_track()
                 add_to_the_trail((timestamp, level, message, whole, consent, call_site(caller, 1)))
                 return new_id
-    except (OSError, ValueError, RecursionError, MemoryError) as fault:  # the usual way copes with these
+    except (RecursionError, MemoryError):  # as in `emit`
+        router.lost += 1
+        return None
+    except Exception as fault:
         raise_if_from_signal_handler(fault)
+        router.lost += 1
+        return None
     return emit(level, message, None, fields, caller)
 
 

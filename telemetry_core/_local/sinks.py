@@ -53,13 +53,16 @@ class LocalSinks:
         if not self._exclusively(self._write, event):
             self._defer(event)
 
-    def take_plain_messages(self) -> bool:
+    def can_write_plain(self) -> bool:
         """Whether `write_plain` may be used: the log is the only sink, and it buffers routine messages."""
         sinks = [(type(state.sink), state.flush_rank > LEVELS["info"]) for state in self.states]
         return sinks == [(LogWriter, True)]
 
     def write_plain(self, new_id: str, timestamp: str, level: str, message: str, fields: Any) -> bool:
-        """Like `write`, for a message that has no `Event`. It never waits, and says False instead."""
+        """Like `write`, for a message that has no `Event`. It never waits.
+
+        False means that nothing was done, and the message is to take the usual way.
+        """
         lock, state = self._lock, self.states[0]
         log: Any = state.sink
         try:
@@ -67,9 +70,16 @@ class LocalSinks:
                 return False
             try:
                 self._busy = True
-                if not log.add_plain(new_id, timestamp, level, message, fields):
-                    return False
-                state.unflushed += 1
+                state.unflushed += 1  # first, so that a flush finds the line of an interrupted call
+                try:
+                    if not log.add_plain(new_id, timestamp, level, message, fields):
+                        state.unflushed -= 1
+                        return False
+                except BaseException as error:
+                    raise_if_meant_for_the_host(error)
+                    state.dropped.add()
+                    self._failed(state, error)
+                    return True
                 state.accepted += 1
                 if state.unflushed >= state.max_entries:
                     self._flush(state)

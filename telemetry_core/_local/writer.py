@@ -53,19 +53,23 @@ class LogWriter:
     ) -> bool:
         """Like `write`, for a message that has no `Event`. False if it needs one after all."""
         encoder = self._encoder
-        plain = PlainLine(
-            FORMAT_VERSION,
-            new_id,
-            timestamp,
-            level,
-            message,
-            encoder.session_id,
-            getcwd(),
-            encoder.version,
-            encoder.pid,
-            fields or None,
-        )
-        line = to_json(plain) + b"\n"
+        try:
+            plain = PlainLine(
+                FORMAT_VERSION,
+                new_id,
+                timestamp,
+                level,
+                message,
+                encoder.session_id,
+                getcwd(),
+                encoder.version,
+                encoder.pid,
+                fields or None,
+            )
+            line = to_json(plain) + b"\n"
+        except (OSError, ValueError) as error:  # a deleted working directory, or a lone surrogate
+            raise_if_from_signal_handler(error)
+            return False
         if _EQUALS in line or _AT in line or len(line) > _SHORT_LINE:  # it may need masking, or cutting
             return False
         if self._lines:

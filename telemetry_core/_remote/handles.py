@@ -28,9 +28,8 @@ class Handle:
         file, self._file = self._file, None
         if file is not None:
             file.close()
-        _handles.discard(
-            self
-        )  # or a weak reference's callback would, and swallow what a signal handler raises
+        # Or a weak reference's callback would do it, and swallow what a signal handler raises.
+        _handles.discard(self)
 
     @contextmanager
     def locked(self, *, shared: bool = False) -> Iterator[bool]:

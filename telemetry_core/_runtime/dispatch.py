@@ -67,7 +67,7 @@ class Pipeline:
         self.outlets: list[SinkState | Sender] = [*self.local.states, *self.senders]
         self.faults.write = self.local.write
         is_routine = self._remote_rank > LEVELS["info"] and not self._enricher.sees_every_event
-        needs_no_event = is_routine and config.remote != "ask" and self.local.take_plain_messages()
+        needs_no_event = is_routine and config.remote != "ask" and self.local.can_write_plain()
         self.write_plain = self.local.write_plain if needs_no_event else None
 
     def dispatch(self, call: LogCall, on_its_thread: bool = True, gate: Gate | None = None) -> None:
@@ -89,7 +89,10 @@ class Pipeline:
             is_remote = False
         errors = event.chain and event.chain.errors
         if is_remote and errors and not note_sighting(errors[0], event, call.has_consent):
-            return  # a server is logging what the middleware has just recorded, and adds nothing
+            # A server is logging what the middleware has just recorded, and adds nothing.
+            event.drop_exceptions()  # a warning stays on the trail
+            call.trail = ()
+            return
         self._prepare(call, is_remote, on_its_thread, gate)
         self.local.write(event)
         # What a sink logs while sending would otherwise be sent, and logged, for ever.
