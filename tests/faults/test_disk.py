@@ -29,7 +29,10 @@ FULL_THEN_FREED = """
 def check_nothing_went_uncounted(records, done):
     numbers = [record["fields"]["n"] for record in records if record["message"] == "line"]
     dropped = int(done.stdout.splitlines()[0])
-    assert numbers == [*range(6000 - dropped), 6000]
+    assert (len(numbers), numbers[-1]) == (6001 - dropped, 6000)
+    assert numbers == sorted(set(numbers))
+    # An error's line is longer, so a message may still fit in the batch after one that did not.
+    assert all(n % 100 == 0 for n in set(range(numbers[-2])) - set(numbers))
     assert 0 < dropped < 5900
     assert [r["fields"]["count"] for r in records if r["message"] == "events were dropped"] == [dropped]
     assert done.stderr.splitlines()[1:] == [f"telemetry-core: {dropped} events did not reach sink 'jsonl'"]
