@@ -111,6 +111,6 @@ class Schedule(NamedTuple):
 
     def hurried(self, *, at_once: bool = False) -> Schedule:
         """A new event or a waiting flush() cuts a backoff short. The pause after a refusal stands."""
-        if self.outcome is Outcome.REFUSED:
+        if self.outcome is Outcome.REFUSED or not self.retry_at:
             return self
         return self._replace(retry_at=0 if at_once else min(self.retry_at, self.failed_at + _PROBE_SPACING))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-import random
+import os
 import time
 from collections.abc import Callable, Mapping
 from datetime import UTC
@@ -45,8 +45,10 @@ def seconds(value: object) -> float | None:
 _FIRST_DELAY = 0.5
 _JITTER = 0.25
 
-# The module-level generator would shift the sequence of a host that has seeded it.
-_random = random.SystemRandom().random
+
+def fraction() -> float:
+    """At random, from 0 up to 1. The `random` module's would shift the sequence of a host that seeded it."""
+    return int.from_bytes(os.urandom(4)) / 2**32
 
 
 def retry_delay(
@@ -54,7 +56,7 @@ def retry_delay(
     retry_after: float | None = None,
     max_delay: float = 32.0,
     *,
-    chance: Callable[[], float] = _random,
+    chance: Callable[[], float] = fraction,
 ) -> float:
     """Seconds to wait after failed attempt number `attempt`, counted from 1.
 

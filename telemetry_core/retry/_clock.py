@@ -1,8 +1,9 @@
 """Time, sleep and chance, in one place that tests can replace."""
 
-import random
 import time
 from contextvars import ContextVar
+
+from .._remote.waits import fraction
 
 
 class Clock:
@@ -10,7 +11,7 @@ class Clock:
         return time.time()
 
     def chance(self) -> float:
-        return random.SystemRandom().random()
+        return fraction()
 
     def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
