@@ -57,12 +57,12 @@ def snapshot_fields(fields: dict[str, Any], copier: Copier | None = None) -> tup
             kept["<cut>"] = f"<{len(fields) - MAX_FIELDS} fields cut>"
         fields.clear()
         fields.update(kept)
+    plain = are_plain(fields)
     for key, value in fields.items():
-        kind = type(value)
-        if is_clean(value) if kind is str else kind is bool or (kind is int and value.bit_length() < 64):
-            continue
-        if kind is Safe:
+        if type(value) is Safe:
             attested += (key,)
+        elif is_clean(value) if type(value) is str else plain:
+            continue
         copier = copier or Copier()
         fields[key] = copier.field(value)
     return attested
