@@ -25,6 +25,10 @@ class FlushPolicy(Struct, frozen=True, kw_only=True):
         if self.flush_level not in (*LEVELS, "never"):
             raise ValueError(f"'flush_level' must be one of {', '.join(LEVELS)} and never")
 
+    @property
+    def flush_rank(self) -> float:
+        return LEVELS.get(self.flush_level, float("inf"))
+
 
 class Buffer:
     """A local sink that collects events and hands them to `write` in batches.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Protocol
 
-from .._capture import LEVELS, Event, raise_if_meant_for_the_host
+from .._capture import Event, raise_if_meant_for_the_host
 from .._system.counter import Counter
 from .buffer import FlushPolicy
 from .reports import SinkStats
@@ -39,7 +39,7 @@ class SinkState:
         self.write_through: Callable[[Event], None] | None = getattr(sink, "write_through", None)
         self.flush_interval = policy.flush_interval
         self.max_entries = policy.max_entries
-        self.flush_rank = LEVELS.get(policy.flush_level, 100)
+        self.flush_rank = policy.flush_rank
         self.reset()
 
     def reset(self) -> None:

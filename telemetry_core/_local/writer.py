@@ -27,7 +27,7 @@ class LogWriter:
 
     def __init__(self, config: Config, policy: FlushPolicy, retention: Retention) -> None:
         self.flush_policy = policy
-        self._flush_rank = LEVELS.get(policy.flush_level, 100)
+        self._flush_rank = policy.flush_rank
         self._logs = logs_directory(config.directory)
         self._journals = journals_directory(config.directory)
         self._appender = Appender(self._logs, retention)

@@ -6,11 +6,12 @@ still works while exit handlers run, and other versions of Python use it then to
 
 from __future__ import annotations
 
-import signal
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+
+from .._system.worker import block_sigpipe
 
 _NEEDED = (3, 12) <= sys.version_info < (3, 12, 3)
 
@@ -43,8 +44,7 @@ class LateWorker:
         return ctypes.pythonapi.PyThread_start_new_thread(run, None) != -1 and running.wait(1)
 
     def _run(self, running: threading.Event) -> None:
-        if sys.platform != "win32":  # a closed socket would kill a host that has restored SIGPIPE's default
-            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGPIPE})
+        block_sigpipe()
         running.set()
         while True:
             delay = self._step()

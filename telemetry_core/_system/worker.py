@@ -17,6 +17,12 @@ _is_ours = ContextVar("telemetry_worker", default=False)
 is_our_thread = _is_ours.get
 
 
+def block_sigpipe() -> None:
+    """On a thread of ours, where a closed socket would kill a host that has restored SIGPIPE's default."""
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGPIPE})
+
+
 class Worker:
     """Calls `step` until it returns None. A number is how long to wait, unless woken, before the next call.
 
@@ -66,8 +72,7 @@ class Worker:
         return True
 
     def _run(self, started: Callable[[], None]) -> None:
-        if sys.platform != "win32":  # a closed socket would kill a host that has restored SIGPIPE's default
-            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGPIPE})
+        block_sigpipe()
         _is_ours.set(True)
         # The thread takes the lock itself, so an interrupted wake() cannot leave it held.
         has_turn = self._take_turn()
