@@ -82,7 +82,8 @@ class Pipeline:
             self.local.write(event)
             return
         if (
-            (ignored := self.config.ignore_errors)
+            is_remote
+            and (ignored := self.config.ignore_errors)
             and event.exception
             and is_ignored(event.exception, ignored)
         ):

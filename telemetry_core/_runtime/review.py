@@ -8,6 +8,7 @@ from .._capture import ExceptionInfo, Site
 from .._local.reports import Faults
 from .._privacy.gate import Gate
 from .._privacy.safe_event import SafeEvent, SafeForm
+from .._system.encoding import from_json
 from .plugins import Implementation
 
 
@@ -22,7 +23,7 @@ def review(form: SafeForm, hooks: list[Implementation], gate: Gate, faults: Faul
     """None if a hook keeps the event back. A hook that fails changes nothing."""
     for hook in hooks:
         try:
-            if (answer := hook.call(SafeEvent.from_dict(form.event.to_dict()))) is None:
+            if (answer := hook.call(SafeEvent.from_dict(from_json(form.json)))) is None:
                 return None
             if type(answer) is not SafeEvent:
                 raise TypeError("telemetry_before_send must return the event, or None")

@@ -6,7 +6,7 @@ import builtins
 import re
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 
 from ..template import Spans, Template, best_first
@@ -21,6 +21,13 @@ BUILTIN_TYPES = {
     if isinstance(cls, type) and cls.__module__ == "builtins" and not cls.__flags__ & HEAP_TYPE
 }
 """Maps each name to our own copy of it."""
+
+
+def _spellings(names: Iterable[str]) -> dict[str, str]:
+    return {form: form for name in names for form in (name, f"'{name}'", f"{name}()")}
+
+
+_TYPE_SPELLINGS = _spellings(BUILTIN_TYPES)
 
 # Messages that are put together from pieces, so that no binary holds their format.
 _SHAPES = """
@@ -71,11 +78,7 @@ class Formats:
     def __init__(self, cls: type[BaseException], operands: frozenset[str]) -> None:
         self._cls: type = cls
         about_types = issubclass(cls, TypeError | AttributeError)
-        self._fillings = {
-            form.format(name): form.format(name)
-            for name in (*operands, *(BUILTIN_TYPES if about_types else ()))
-            for form in ("{}", "'{}'", "{}()")
-        }
+        self._fillings = _spellings(operands) | (_TYPE_SPELLINGS if about_types else {})
         self.usual: tuple[Callable[[str], object], str] | None = None
         """The latest format that no other can outrank: a quick test for it, and the text that leaves."""
 
@@ -93,7 +96,7 @@ class Formats:
         holes = (f"({_NUMBER.pattern})" if kind in _NUMERIC else "(.*?)" for kind in template.holes)
         pairs = zip(("", *holes), template.literals, strict=True)
         match = re.compile("".join(hole + re.escape(text) for hole, text in pairs), re.DOTALL).fullmatch
-        fills_no_hole = frozenset(self._fillings).isdisjoint
+        fills_no_hole = self._fillings.keys().isdisjoint
         # Only on a short message, where the pattern cannot backtrack for long.
         return lambda text: len(text) <= _EDGE and (found := match(text)) and fills_no_hole(found.groups())
 

@@ -92,9 +92,9 @@ def _declared_in(module: Module, segments: Segments) -> Iterator[Segments]:
 
 def _declares_a_route(call: Call, has_router: bool) -> bool:
     """`get` must decorate a function: a client's `get` takes a concrete path."""
-    callers = filter(None, map(as_call, call.site.users()))
-    is_decorator = any(call.site in caller.callee for caller in callers)
-    has_a_handler = len(call.arguments) + len(call.keywords) > 1
     if call.name in ("path", "mount") or (call.name == "register" and has_router):
-        return has_a_handler
-    return call.name in _DECLARE or (call.name in _VERBS and is_decorator)
+        return len(call.arguments) + len(call.keywords) > 1  # it has a handler
+    if call.name not in _VERBS:
+        return call.name in _DECLARE
+    callers = filter(None, map(as_call, call.site.users()))
+    return any(call.site in caller.callee for caller in callers)
