@@ -7,7 +7,7 @@ import time
 
 from msgspec import Struct
 
-from .._capture import raise_if_from_signal_handler
+from .._capture import ignoring
 from .._config.validation import require_positive
 from .._system.files import remove
 from .paths import LogName, log_names
@@ -49,11 +49,9 @@ class Retention(Struct, frozen=True, kw_only=True):
 
 
 def _size_if_ours(path: str) -> int | None:
-    try:
+    with ignoring(OSError):
         if os.path.isfile(path) and not os.path.islink(path):
             with open(path, "rb") as file:
                 if file.read(len(LINE_START)) == LINE_START:
                     return os.fstat(file.fileno()).st_size
-    except OSError as error:
-        raise_if_from_signal_handler(error)
     return None

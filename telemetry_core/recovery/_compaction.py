@@ -8,7 +8,7 @@ from . import _server_tools as server_tools
 from ._approvals import approval_used
 from ._pairing import running_calls
 from ._plain import Entry
-from ._shapes import is_prompt, is_running, speaker, tool_calls, tool_results
+from ._shapes import is_prompt, is_running, is_said, speaker, tool_calls, tool_results
 
 _MAX_LISTED_CALLS = 40
 _MAX_QUOTED = 80
@@ -27,7 +27,7 @@ class Plan(NamedTuple):
         """
         opening = list(takewhile(lambda entry: speaker(entry) != "assistant", self.kept))
         # The Messages API refuses a system message at the start, so none may move there.
-        was_leading = set(map(id, takewhile(lambda entry: not _is_said(entry), self.older)))
+        was_leading = set(map(id, takewhile(lambda entry: not is_said(entry), self.older)))
         strays = {id(e): e for e in opening if e.get("role") == "system" and id(e) not in was_leading}
         start = [*(entry for entry in opening if id(entry) not in strays), summary, *strays.values()]
         return [*start, *self.kept[len(opening) :], *entries[len(self.older) :]]
@@ -68,7 +68,7 @@ def plan(entries: list[Entry], keep: float, *, keep_summaries: bool) -> Plan | N
     def always_stays(entry: Entry) -> bool:
         if entry.get("is_summary"):
             return keep_summaries and "removed_calls" not in entry  # such a note is written anew
-        return speaker(entry) in ("system", None) and entry.get("role") != "assistant"
+        return not is_said(entry) and entry.get("role") != "assistant"
 
     kept: list[Entry] = []
     for start, end in pairwise(start for start in starts if start <= cut):
@@ -81,10 +81,6 @@ def plan(entries: list[Entry], keep: float, *, keep_summaries: bool) -> Plan | N
 def _start_of(value: object) -> str:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return " ".join(text[:_MAX_QUOTED].split()) + "..." * (len(text) > _MAX_QUOTED)
-
-
-def _is_said(entry: Entry) -> bool:
-    return speaker(entry) not in (None, "system")
 
 
 def _is_dialogue(entry: Entry) -> bool:

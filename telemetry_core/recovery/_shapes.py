@@ -50,6 +50,11 @@ def speaker(entry: Entry) -> str | None:
     return "system" if role == "developer" else role if role in _ROLES else None
 
 
+def is_said(entry: Entry) -> bool:
+    """Whether it comes from the user, the model or a tool, unlike an instruction or a note."""
+    return speaker(entry) not in (None, "system")
+
+
 def unsent(item: Entry) -> Entry:
     """An item that the API would refuse is kept, since version 1 of the store has always kept every item."""
     return item | {"is_unsent": True}

@@ -16,7 +16,7 @@ from ._pairing import running_calls
 from ._plain import Entry, as_plain
 from ._repairs import log_repairs, make_valid
 from ._request import request_form
-from ._shapes import only_results, speaker, tool_calls, tool_results, why_damaged, why_unknown
+from ._shapes import is_said, only_results, speaker, tool_calls, tool_results, why_damaged, why_unknown
 from .errors import SessionStoreCorrupted
 
 
@@ -94,7 +94,7 @@ def recover_entries(
     attachments = [found for entry in entries if (found := _attachment(entry))]
     entries = make_valid(entries, wording, repaired)
 
-    dialogue = [entry for entry in entries if speaker(entry) not in (None, "system")]
+    dialogue = list(filter(is_said, entries))
     pending = None
     if dialogue and not _is_finished(dialogue):
         if speaker(dialogue[-1]) == "user" and not only_results(dialogue[-1]):

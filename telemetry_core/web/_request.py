@@ -7,7 +7,7 @@ from types import TracebackType
 from typing import Any
 
 from .. import log
-from .._capture import LEVELS, Event, Request, Safe, call_site, earlier_sighting, note_sighting
+from .._capture import LEVELS, NOWHERE, Event, Request, Safe, earlier_sighting, note_sighting
 from .._capture.trail import trail
 from ..errors import is_abort, raise_if_from_signal_handler
 
@@ -96,7 +96,7 @@ class Handling(log.unit_of_work):
 
 def _note_disconnect(error: Exception) -> None:
     """The server may yet log the exception as an error. This makes that a repeat, which is not sent."""
-    event = Event("info", "the client disconnected", error, {}, call_site(None, 1))
+    event = Event("info", "the client disconnected", error, {}, NOWHERE)
     event.id = log.info(Safe(event.message)) or event.id
     event.handled = False
     note_sighting(error, event, is_sent=True)

@@ -32,6 +32,10 @@ class Template(NamedTuple):
         return cls(("", ""), (name,))
 
     @classmethod
+    def from_rendered(cls, text: str) -> Template:
+        return cls(tuple(text.split(HOLE)), ("",) * text.count(HOLE))
+
+    @classmethod
     def join(cls, parts: Iterable[Template]) -> Template:
         literals, holes = [""], list[str]()
         for part in parts:

@@ -52,8 +52,9 @@ def _adds_nothing(template: str, facts: dict[str, Any], cls: type) -> bool:
 
 def _filled(template: str, facts: dict[str, Any], message: str) -> str:
     """Each fact shows in the first hole whose whole text it is. What is written is the fact, not the hole."""
-    first, *literals = template.split(HOLE)
-    spans = Template((first, *literals), ("",) * len(literals)).match(message)
+    parsed = Template.from_rendered(template)
+    first, *literals = parsed.literals
+    spans = parsed.match(message)
     if spans is None:
         return template
     waiting = [(str(value), f"'{value}'") for value in facts.values()]

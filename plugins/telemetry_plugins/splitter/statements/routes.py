@@ -51,11 +51,7 @@ def _ends(segments: Segments, piece: Segments) -> bool:
     if not 0 < len(piece) <= len(segments):
         return False
     pairs = zip(piece[::-1], segments[::-1], strict=False)
-    return all(_template(written).match(actual) is not None for written, actual in pairs)
-
-
-def _template(written: str) -> Template:
-    return Template(tuple(written.split(HOLE)), ("",) * written.count(HOLE))
+    return all(Template.from_rendered(written).match(actual) is not None for written, actual in pairs)
 
 
 def _plain(route: str) -> str:
