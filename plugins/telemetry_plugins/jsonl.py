@@ -10,6 +10,8 @@ from telemetry_core.store import LogWriter, Retention
 
 
 class Options(FlushPolicy, frozen=True, kw_only=True):
+    max_entries: int = 500
+    """More than for other sinks, because the journal keeps what waits."""
     retention: Retention = Retention()
 
 

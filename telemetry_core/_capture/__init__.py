@@ -28,6 +28,7 @@ from .process import at_worker_exit, in_worker
 from .request import Request
 from .routing import release, router
 from .sites import NOWHERE, Frame, Site, Stack, call_site
+from .stamps import SECOND, timestamp_of
 from .taxonomy import (
     AbortError,
     AssemblyFailed,

@@ -6,10 +6,11 @@ import sys
 from contextvars import ContextVar
 
 from .environment import do_not_track
-from .event import LEVELS, Event, stamp
+from .event import LEVELS, Event
 from .inspection import raise_if_from_signal_handler
 from .routing import router
 from .sites import call_site
+from .stamps import stamp
 from .text import SHORT
 from .trail import EMPTY, LogCall, add_to_the_trail, calls_so_far, trail
 from .values import Safe, are_plain, snapshot_fields
@@ -106,11 +107,11 @@ def emit_routine(level: str, message: object, fields: dict[str, Any]) -> str | N
             and are_plain(fields)
             and not (scope and scope[1])
         ):
-            new_id, timestamp = stamp()
+            new_id, time = stamp()
             whole = scope[0] | fields if scope else fields
-            if write(new_id, timestamp, level, message, whole):
+            if write(new_id, time, level, message, whole):
                 consent = router.is_remote and not do_not_track()
-                add_to_the_trail((timestamp, level, message, whole, consent, call_site(caller, 1)))
+                add_to_the_trail((time, level, message, whole, consent, call_site(caller, 1)))
                 return new_id
     except (RecursionError, MemoryError):  # as in `emit`
         router.lost += 1

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from time import gmtime, strftime, time_ns
 
 from .chains import Chain
+from .stamps import stamp, timestamp_of
 from .text import clean, ends_of, is_clean
 from .values import message_text
 
@@ -56,7 +56,8 @@ class Event:
 
     def __init__(self, level: str, message: object, exc: Any, fields: dict[str, Any], site: Site) -> None:
         """`fields` must be plain data by now. `message` may be the exception `exc`."""
-        self.id, self.timestamp = stamp()
+        self.id, time = stamp()
+        self.timestamp = timestamp_of(time)
         self.level = level
         self.fields = fields
         self.site = site
@@ -98,34 +99,3 @@ class Event:
 
     def __repr__(self) -> str:
         return f"<Event {self.id} {self.level} {self.message!r}>"
-
-
-_second = (0, "1970-01-01T00:00:00")
-"""The latest second that was stamped: where it begins, in microseconds, and its text."""
-_ids: list[str] = []
-"""Drawn in bulk, to spare each log call a system call."""
-
-
-def stamp() -> tuple[str, str]:
-    """A new event's id and timestamp."""
-    global _second
-    try:
-        new_id = _ids.pop()
-    except IndexError:
-        new_id = _refill_ids()
-    now, (start, text) = time_ns() // 1000, _second
-    if not 0 <= (fraction := now - start) < 1_000_000:
-        second, fraction = divmod(now, 1_000_000)
-        text = strftime("%Y-%m-%dT%H:%M:%S", gmtime(second))
-        _second = now - fraction, text
-    return new_id, f"{text}.{str(fraction).zfill(6)}Z"
-
-
-def _refill_ids() -> str:
-    first, *rest = os.urandom(16 * 256).hex(" ", 16).split()
-    _ids.extend(rest)
-    return first
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_ids.clear)

@@ -6,9 +6,11 @@ from contextvars import ContextVar
 
 from .event import LEVELS, Event
 from .sites import Site
+from .stamps import timestamp_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from typing import Any
 
 Attested = tuple[tuple[str, Site], ...]
@@ -29,45 +31,45 @@ class LogCall:
         self.attested: Attested = ()
         """The keys whose values were `Safe`, each with the statement that named it."""
         self.has_attested_message = False
-        self.trail: tuple[LogCall, ...] = ()
+        self.trail: Sequence[LogCall] = ()
         """The calls that came before this one in its context. Emptied once it is dispatched."""
         self.breadcrumb: tuple[object, Any] = (None, None)
         """The gate that has made its safe form as a breadcrumb, and that form."""
 
 
-EMPTY: tuple[Any, ...] = (0, (), None)
+EMPTY: tuple[int, Any, Any] = (0, [], [])
 trail = ContextVar("telemetry_trail", default=EMPTY)
-"""A linked list, so that adding is cheap and a task cannot add to its parent's: (depth, entry, older).
+"""How many entries are new, those entries, and the ones before them.
 
-An entry is a `LogCall`, or a note from which one can be made. A note holds nothing of the host's, which
-would change the order in which the host's objects are finalized. At depth 0 stands a tuple of entries.
+Entries are linked as (entry, earlier), so that adding is cheap and a task cannot add to its parent's. The
+links end in a list, which is never changed. An entry is a `LogCall`, or a note from which one can be made.
+A note holds nothing of the host's, which would change the order in which the host's objects are finalized.
 """
 
 
 def add_to_the_trail(entry: LogCall | tuple[Any, ...]) -> None:
-    older = trail.get()
-    if older[0] >= 4 * _LENGTH:
-        older = 0, _entries(older), None
-    trail.set((older[0] + 1, entry, older))
+    count, newer, older = trail.get()
+    trail.set((count + 1, (entry, newer), older) if count < _LENGTH else (1, (entry, []), newer))
 
 
-def calls_so_far() -> tuple[LogCall, ...]:
-    node = trail.get()
-    if node[0]:
-        calls = [entry if type(entry) is LogCall else _call_from(*entry) for entry in _entries(node)]
-        trail.set(node := (0, tuple(calls), None))
-    return node[1]  # type: ignore[no-any-return]
+def calls_so_far() -> list[LogCall]:
+    count, newer, older = trail.get()
+    if count:
+        entries = (_unlinked(older) + _unlinked(newer))[-_LENGTH:]
+        newer = [entry if type(entry) is LogCall else _call_from(*entry) for entry in entries]
+        trail.set((0, newer, []))
+    return newer  # type: ignore[no-any-return]
 
 
-def _entries(node: tuple[Any, ...]) -> tuple[Any, ...]:
-    newest_first: list[Any] = []
-    while node[0] and len(newest_first) < _LENGTH:
-        _, entry, node = node
+def _unlinked(link: Any) -> list[Any]:
+    newest_first = []
+    while type(link) is tuple:
+        entry, link = link
         newest_first.append(entry)
-    return (*(() if node[0] else node[1]), *reversed(newest_first))[-_LENGTH:]
+    return [*link, *reversed(newest_first)]
 
 
-def _call_from(timestamp: str, level: str, message: str, fields: Any, consent: bool, site: Site) -> LogCall:
+def _call_from(time: int, level: str, message: str, fields: Any, consent: bool, site: Site) -> LogCall:
     event = Event(level, message, None, fields, site)
-    event.timestamp = timestamp
+    event.timestamp = timestamp_of(time)
     return LogCall(event, LEVELS[level], consent)

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from .._capture import Chain, Event, ExceptionInfo, Site
+from .._capture import SECOND, Chain, Event, ExceptionInfo, Site, timestamp_of
 from .._system.encoding import Fragment, to_json
 
 FORMAT_VERSION = 1
@@ -35,9 +35,7 @@ class _Exception(Struct, omit_defaults=True, gc=False):
     members: list[_Exception] | None = None
 
 
-class PlainLine(Struct, omit_defaults=True, gc=False):
-    """The keys that every line begins with, and all that a routine message has."""
-
+class Line(Struct, omit_defaults=True, gc=False):
     v: int
     id: str
     timestamp: str
@@ -48,9 +46,6 @@ class PlainLine(Struct, omit_defaults=True, gc=False):
     version: str | None
     pid: int
     fields: dict[str, Any] | None = None
-
-
-class Line(PlainLine):
     logger: str | None = None
     trace_id: str | None = None
     span_id: str | None = None
@@ -99,6 +94,26 @@ class Encoder:
         if event.safe_form is not None:
             line.fingerprint, line.safe = event.safe_form.fingerprint, Fragment(event.safe_form.json)
         return to_json(line) + b"\n"
+
+
+class PlainForms:
+    """What `Encoder.line` gives for the routine messages of one second and one directory, with holes.
+
+    `%` fills in the id, the microseconds, the message, and the fields with their key.
+    """
+
+    def __init__(self, run: Encoder, time: int, cwd: str) -> None:
+        self.start, self.cwd = time - time % SECOND, cwd
+        second = timestamp_of(time).partition(".")[0]
+        self.day = second[:10]
+        shared = to_json({"session_id": run.session_id, "cwd": cwd, "version": run.version, "pid": run.pid})
+        ending = shared[1:-1].replace(b"%", b"%%") + b"%b}\n"
+        self.by_level = {
+            level: LINE_START
+            + f'%b","timestamp":"{second}.%06dZ","level":"{level}","message":%b,'.encode()
+            + ending
+            for level in ("debug", "info")
+        }
 
 
 def _row(chain: Chain, index: int) -> _Exception:

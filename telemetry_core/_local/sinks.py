@@ -58,7 +58,7 @@ class LocalSinks:
         sinks = [(type(state.sink), state.flush_rank > LEVELS["info"]) for state in self.states]
         return sinks == [(LogWriter, True)]
 
-    def write_plain(self, new_id: str, timestamp: str, level: str, message: str, fields: Any) -> bool:
+    def write_plain(self, new_id: str, time: int, level: str, message: str, fields: Any) -> bool:
         """Like `write`, for a message that has no `Event`. It never waits.
 
         False means that nothing was done, and the message is to take the usual way.
@@ -72,7 +72,7 @@ class LocalSinks:
                 self._busy = True
                 state.unflushed += 1  # first, so that a flush finds the line of an interrupted call
                 try:
-                    if not log.add_plain(new_id, timestamp, level, message, fields):
+                    if not log.add_plain(new_id, time, level, message, fields):
                         state.unflushed -= 1
                         return False
                 except BaseException as error:

@@ -6,14 +6,14 @@ from contextlib import closing
 from os import getcwd
 from typing import Any
 
-from .._capture import LEVELS, Event, raise_if_from_signal_handler
+from .._capture import LEVELS, SECOND, Event, raise_if_from_signal_handler
 from .._config.schema import Config
 from .._system.encoding import to_json
 from .appender import Appender
 from .buffer import FlushPolicy
 from .journal import CAPACITY, Journal, already_written, has_room, recover
 from .paths import LogName, journals_directory, logs_directory
-from .records import FORMAT_VERSION, Encoder, PlainLine, day_of
+from .records import Encoder, PlainForms, day_of
 from .retention import Retention
 
 _SHORT_LINE = 4_000
@@ -32,9 +32,10 @@ class LogWriter:
         self._journals = journals_directory(config.directory)
         self._appender = Appender(self._logs, retention)
         self._encoder = Encoder(config.session_id, config.version)
+        self._forms = PlainForms(self._encoder, 0, "")
         self._journal: Journal | None = None
         self._lines: list[bytes] = []
-        self._size, self._day = 0, ""
+        self._day = ""
         self._begun_at: tuple[LogName, int] | None = None
         """Where a write of `_lines` was begun. It stays set if a full disk or a Ctrl-C cuts that short."""
         recover(self._journals, self._logs)
@@ -44,47 +45,40 @@ class LogWriter:
         return len(self._lines)
 
     def write(self, event: Event) -> None:
-        line = self._encoder.line(event)
-        if not (self._lines and self._join_the_batch(line, event.timestamp)):
-            self._begin_a_batch(line, event.level, event.timestamp)
+        line, day = self._encoder.line(event), event.timestamp[:10]
+        if not (self._lines and self._join_the_batch(line, day)):
+            self._begin_a_batch(line, event.level, day)
 
-    def add_plain(
-        self, new_id: str, timestamp: str, level: str, message: str, fields: dict[str, Any]
-    ) -> bool:
+    def add_plain(self, new_id: str, time: int, level: str, message: str, fields: dict[str, Any]) -> bool:
         """Like `write`, for a message that has no `Event`. False if it needs one after all."""
-        encoder = self._encoder
         try:
-            plain = PlainLine(
-                FORMAT_VERSION,
-                new_id,
-                timestamp,
-                level,
-                message,
-                encoder.session_id,
-                getcwd(),
-                encoder.version,
-                encoder.pid,
-                fields or None,
-            )
-            line = to_json(plain) + b"\n"
+            forms, cwd = self._forms, getcwd()
+            if not 0 <= (fraction := time - forms.start) < SECOND or cwd != forms.cwd:
+                forms = self._forms = PlainForms(self._encoder, time, cwd)
+                fraction = time - forms.start
+            rest = b',"fields":' + to_json(fields) if fields else b""
+            line = forms.by_level[level] % (new_id.encode(), fraction, to_json(message), rest)
         except (OSError, ValueError) as error:  # a deleted working directory, or a lone surrogate
             raise_if_from_signal_handler(error)
             return False
         if _EQUALS in line or _AT in line or len(line) > _SHORT_LINE:  # it may need masking, or cutting
             return False
         if self._lines:
-            return self._add(line, timestamp)
-        self._begin_a_batch(line, level, timestamp)
+            return forms.day == self._day and self._add(line)
+        self._begin_a_batch(line, level, forms.day)
         return True
 
-    def _add(self, line: bytes, timestamp: str) -> bool:
-        size = self._size + len(line)
-        if not self._lines or size > CAPACITY or timestamp[:10] != self._day:
+    def _add(self, line: bytes) -> bool:
+        """False if the batch has no room for the line."""
+        if self._journal is not None:
+            try:
+                self._journal.append(line)
+            except ValueError as error:
+                raise_if_from_signal_handler(error)
+                return False
+        elif sum(map(len, self._lines)) + len(line) > CAPACITY:
             return False
         self._lines.append(line)
-        self._size = size
-        if self._journal is not None:
-            self._journal.append(line)
         return True
 
     def flush(self) -> None:
@@ -93,13 +87,12 @@ class LogWriter:
         if self._begun_at is not None:
             done = already_written(self._lines, self._logs, *self._begun_at)
             self._lines, self._begun_at = self._lines[done:], None
-            self._size = sum(map(len, self._lines))
             self._copy_to_the_journal()
         elif self._journal is not None and not self._journal.is_usable():
             self._drop_the_journal()
         if self._lines:
             self._appender.append(day_of(self._lines[0]), b"".join(self._lines), self._begin_at)
-        self._lines, self._size, self._begun_at = [], 0, None
+        self._lines, self._begun_at = [], None
         if self._journal is not None:
             self._journal.clear()
 
@@ -116,25 +109,25 @@ class LogWriter:
 
     def after_fork(self) -> None:
         self._drop_the_journal(keep=True)
-        self._lines, self._size, self._begun_at = [], 0, None
+        self._lines, self._begun_at = [], None
         self._flush_rank = 0  # a child may end without its exit handlers
         self._appender.close()  # an inherited descriptor would share the parent's lock
         self._encoder = Encoder(self._encoder.session_id, self._encoder.version)
+        self._forms = PlainForms(self._encoder, 0, "")
 
-    def _join_the_batch(self, line: bytes, timestamp: str) -> bool:
+    def _join_the_batch(self, line: bytes, day: str) -> bool:
         """False if the batch had no place for the line, and has been written."""
-        if self._add(line, timestamp):
-            return True
-        if self._size + len(line) > CAPACITY:
-            self.flush()  # if the disk refuses, this event is dropped
-        else:
+        if day != self._day:
             self._flush_if_possible()
-        self._day = timestamp[:10]
-        return self._add(line, timestamp)
+            self._day = day
+        if self._lines and self._add(line):
+            return True
+        self.flush()  # if the disk refuses, this event is dropped
+        return False
 
-    def _begin_a_batch(self, line: bytes, level: str, timestamp: str) -> None:
+    def _begin_a_batch(self, line: bytes, level: str, day: str) -> None:
         """A line that is to be written at once needs the journal only if that fails."""
-        self._day = timestamp[:10]
+        self._day = day
         if LEVELS[level] >= self._flush_rank or len(line) > CAPACITY:
             try:
                 self._appender.append(self._day, line)
@@ -143,7 +136,7 @@ class LogWriter:
                 raise_if_from_signal_handler(error)
                 if len(line) > CAPACITY:
                     raise
-        self._lines, self._size = [line], len(line)
+        self._lines = [line]
         self._copy_to_the_journal()
         if self._journal is None:
             self._flush_if_possible()

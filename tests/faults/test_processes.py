@@ -153,7 +153,7 @@ def test_eight_processes_of_sixteen_threads_with_long_lines_across_a_roll_and_mi
     app.config["plugins"] = {"jsonl": {"retention": {"max_file_megabytes": 5, "max_days": 100_000}}}
     source = """
         import itertools
-        from telemetry_core._capture import event as core
+        from telemetry_core._capture import stamps as core
         ticks = itertools.count(-80)
         core.time_ns = lambda: 1_798_761_600 * 10**9 + next(ticks) * 1000  # 2027-01-01, less 80 microseconds
         configure(CONFIG)
