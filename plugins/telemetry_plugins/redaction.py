@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import sys
 from collections.abc import Callable
 
@@ -12,7 +13,11 @@ from telemetry_core.config import Config
 from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import Splitter
 
-_HAVE_FACTS = (OSError, ImportError)
+_HOLD_ONLY_ARGUMENTS = frozenset(
+    cls
+    for cls in vars(builtins).values()
+    if type(cls) is type and cls.__module__ == "builtins" and not issubclass(cls, OSError | ImportError)
+)
 
 
 class Options(Struct, frozen=True):
@@ -41,8 +46,6 @@ class Redaction:
 
     @hookimpl
     def telemetry_facts(self, exception: BaseException) -> dict[str, Safe] | None:
-        cls = type(exception)
-        has_only_arguments = cls.__module__ == "builtins" and not (
-            issubclass(cls, _HAVE_FACTS) or exception.__dict__
-        )
-        return self._safe_facts(exception) if self._safe_facts and not has_only_arguments else None
+        if type(exception) in _HOLD_ONLY_ARGUMENTS and not exception.__dict__:
+            return None
+        return self._safe_facts(exception) if self._safe_facts else None

@@ -8,8 +8,6 @@ from __future__ import annotations
 
 from _weakref import ref  # `weakref` would double the facade's import time
 
-from .inspection import peek
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -17,7 +15,7 @@ if TYPE_CHECKING:
 
     from .event import Event
 
-_MAX_NOTES = 1_000
+_GENERATION = 500
 
 
 class Sighting:
@@ -25,31 +23,28 @@ class Sighting:
 
     __slots__ = ("first_id", "proof", "routes", "was_handled")
 
-    def __init__(self, error: BaseException, first: Event) -> None:
-        self.first_id = first.id
-        self.was_handled = first.handled
-        self.routes: tuple[object, ...] = (_route(first),)
-        # A built-in exception allows no weak reference. But it has parts that no other object shares, and
-        # whose ids cannot be reused while we hold them. An empty `__dict__` keeps nothing else alive.
-        if type(error).__weakrefoffset__:
-            self.proof: object = ref(error)
-        else:
-            attributes = getattr(error, "__dict__", None)
-            self.proof = attributes if attributes == {} else error.args or attributes
+    first_id: str
+    was_handled: bool
+    routes: tuple[object, ...]
+    proof: object
+    """A weak reference. A built-in exception allows none, but it has parts that no other object shares,
+    and whose ids cannot be reused while we hold them. An empty `__dict__` keeps nothing else alive."""
 
 
-_notes: dict[int, Sighting] = {}
+_newer: dict[int, Sighting] = {}
+_older: dict[int, Sighting] = {}
 
 left_out: list[Callable[[LogRecord], bool]] = []
 """Each recognises records of `logging` that tell of a failure which is recorded in another way."""
 
 
 def sighting_of(error: BaseException | None) -> Sighting | None:
-    if (note := _notes.get(id(error))) is None or (proof := note.proof) is None:
+    if error is None or (note := _newer.get(id(error)) or _older.get(id(error))) is None:
         return None
-    if type(proof) is ref:
-        return note if proof() is error is not None else None
-    return note if peek(error, "args" if type(proof) is tuple else "__dict__") is proof else None
+    if type(proof := note.proof) is ref:
+        return note if proof() is error else None
+    is_same = not type(error).__weakrefoffset__ and (proof is error.__dict__ or proof is error.args)
+    return note if is_same else None
 
 
 def earlier_sighting(error: BaseException, event: Event) -> Sighting | None:
@@ -60,24 +55,31 @@ def earlier_sighting(error: BaseException, event: Event) -> Sighting | None:
 
 def note_sighting(error: BaseException, event: Event, is_sent: bool) -> bool:
     """Sets the event's `same_as` on a repeat. False if it is not even worth logging."""
-    if note := earlier_sighting(error, event):
+    global _newer, _older
+    note, route = sighting_of(error), _route(event)
+    if note and route not in note.routes:
         if not note.was_handled and not event.handled and event.logger is not None:
             return False
         event.same_as = note.first_id
         note.was_handled &= event.handled
-        note.routes += (_route(event),)
+        note.routes += (route,)
     elif is_sent:
-        # Taken out first, so that it counts as the newest.
-        if _notes.pop(key := id(error), None) is None and len(_notes) >= _MAX_NOTES:
-            for oldest in list(_notes)[: _MAX_NOTES // 2]:
-                _notes.pop(oldest, None)
-        _notes[key] = Sighting(error, event)
+        note = Sighting()
+        note.first_id, note.was_handled, note.routes = event.id, event.handled, (route,)
+        if type(error).__weakrefoffset__:
+            note.proof = ref(error)
+        else:
+            note.proof = error.args if error.__dict__ and error.args else error.__dict__
+        if len(_newer) >= _GENERATION:
+            _newer, _older = {}, _newer
+        _newer[id(error)] = note
     return True
 
 
 def forget_sightings() -> None:
     """For when the reports so far will never be sent."""
-    _notes.clear()
+    _newer.clear()
+    _older.clear()
 
 
 def _route(event: Event) -> object:

@@ -52,7 +52,7 @@ class Event:
     earlier_run: tuple[str, str | None, int] | None
     """For a native crash, which a later run reports: the crashed run's session id, version and pid."""
     safe_form: Any
-    """What the gate has made of it: `json`, `fingerprint` and `event`."""
+    """What the gate has made of it: a `SafeForm`."""
 
     def __init__(self, level: str, message: object, exc: Any, fields: dict[str, Any], site: Site) -> None:
         """`fields` must be plain data by now. `message` may be the exception `exc`."""

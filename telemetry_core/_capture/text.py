@@ -27,7 +27,9 @@ def clean(text: str, limit: int = MAX_TEXT) -> str:
 
 def is_clean(text: str) -> bool:
     """A quick test for the commonest texts, which `clean` would leave as they are."""
-    return len(text) <= SHORT and text.isascii() and "=" not in text and "@" not in text
+    return (
+        len(text) <= SHORT and "=" not in text and "@" not in text and (text.isascii() or text.isprintable())
+    )
 
 
 def ends_of(text: str, limit: int = MAX_TEXT) -> str:

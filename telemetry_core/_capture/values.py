@@ -57,15 +57,21 @@ def snapshot_fields(fields: dict[str, Any], copier: Copier | None = None) -> tup
             kept["<cut>"] = f"<{len(fields) - MAX_FIELDS} fields cut>"
         fields.clear()
         fields.update(kept)
-    plain = are_plain(fields)
     for key, value in fields.items():
-        if type(value) is Safe:
-            attested += (key,)
-        elif is_clean(value) if type(value) is str else plain:
+        kind = type(value)
+        if is_clean(value) if kind is str else kind is bool or value is None or _is_plain_number(value):
             continue
+        if kind is Safe:
+            attested += (key,)
         copier = copier or Copier()
         fields[key] = copier.field(value)
     return attested
+
+
+def _is_plain_number(value: Any) -> bool:
+    if type(value) is int:
+        return value.bit_length() < 64
+    return type(value) is float and value - value == 0  # a finite one
 
 
 def are_plain(fields: dict[str, Any]) -> bool:

@@ -41,23 +41,32 @@ class Appender:
         file = self._file
         if file is None or day != self._name.day or not file.is_ours():
             file = self._open(day)
-        stuck = 0
         try:
-            while (size := self._lock(file)) is None or self._must_roll(size):
-                stuck += self._holder_is_stuck
-                if stuck > _MAX_STUCK_FILES:
-                    raise OSError("no file of the log can be locked")
-                unlock(file.fd)
-                file = self._open(day, self._name.part + (size is not None))
-            if size != self._end and size and read_at(file.fd, size - 1, 1) != b"\n":
-                write_all(file.fd, b"\n")
-                size += 1
+            size = file.size_at_its_path() if _APPENDS_ARE_ATOMIC and try_lock(file.fd) else None
+            if size == self._end < self._file_bytes:  # as we left it, and with room
+                self._holder_is_stuck = False
+            else:
+                file, size = self._find_the_end(file, day)
             if before is not None:
                 before(self._name, size)
             self._write(file.fd, lines, size)
         finally:
-            if file is self._file:
-                unlock(file.fd)
+            if self._file is not None:
+                unlock(self._file.fd)
+
+    def _find_the_end(self, file: OwnFile, day: str) -> tuple[OwnFile, int]:
+        """Lock the file in which the log goes on, and end a torn line there. Returns it and its size."""
+        stuck = 0
+        while (size := self._lock(file)) is None or self._must_roll(size):
+            stuck += self._holder_is_stuck
+            if stuck > _MAX_STUCK_FILES:
+                raise OSError("no file of the log can be locked")
+            unlock(file.fd)
+            file = self._open(day, self._name.part + (size is not None))
+        if size != self._end and size and read_at(file.fd, size - 1, 1) != b"\n":
+            write_all(file.fd, b"\n")
+            size += 1
+        return file, size
 
     def close(self) -> None:
         file, self._file = self._file, None

@@ -57,7 +57,7 @@ class Line(Struct, omit_defaults=True, gc=False):
     http: Any = None
     exception: _Exception | None = None
     fingerprint: str | None = None
-    safe: Fragment | None = None
+    safe: Struct | None = None
 
 
 class Encoder:
@@ -92,7 +92,7 @@ class Encoder:
             line.handled, line.same_as, line.boundary = event.handled, event.same_as, event.boundary
             line.exception = _exception(chain.tree, line) if chain.tree else _row(chain, 0)
         if event.safe_form is not None:
-            line.fingerprint, line.safe = event.safe_form.fingerprint, Fragment(event.safe_form.json)
+            line.fingerprint, line.safe = event.safe_form.fingerprint, event.safe_form.content
         return to_json(line) + b"\n"
 
 

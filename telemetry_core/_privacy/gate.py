@@ -47,12 +47,22 @@ Text = ProgramText | None
 Test = Callable[[str], object]
 Types = tuple[tuple[int, ProgramText, ProgramText], ...]
 """For each variable: the index of its frame, its name, and its type's name."""
-Chosen = tuple[Site, Text, tuple[tuple[ProgramText, Any], ...], Any, Any, tuple[Any, ...], Types]
-"""What the data has selected for one exception: site, message, facts, cause, context, members, types."""
 
 
-class _PerEvent(Struct):
-    """The fields of a `SafeEvent` in which the repeats of a failure differ."""
+class Chosen(Struct, frozen=True, cache_hash=True):
+    """What the data has selected for one exception."""
+
+    site: Site
+    message: Text
+    facts: tuple[tuple[ProgramText, Any], ...] = ()
+    cause: Chosen | None = None
+    context: Chosen | None = None
+    members: tuple[Chosen, ...] = ()
+    types: Types = ()
+
+
+class _Spliced(Struct, gc=False):
+    """Encodes as a `SafeEvent`. It begins with the fields in which the repeats of a failure differ."""
 
     id: str
     timestamp: str
@@ -61,6 +71,8 @@ class _PerEvent(Struct):
     trace_id: str | None
     span_id: str | None
     user: str | None
+    level: Fragment
+    """Its value, followed by all the other keys and values that the repeats share."""
 
 
 class Gate:
@@ -89,7 +101,7 @@ class Gate:
             event.site,
             event.reported_site,
             event.level,
-            chosen[1] if chosen and is_own_message else self._message(call),
+            chosen.message if chosen and is_own_message else self._message(call),
             chosen,
             bool(event.handled),
             self._name(event.boundary, splitter.boundary, stack) if event.boundary else None,
@@ -101,8 +113,8 @@ class Gate:
         trace = event.trace if event.trace and is_trace(event.trace) else (None, None)
         crumbs = self._breadcrumbs(call) if call.trail else []
         user = self._user(call) if self._counts_users else None
-        own = to_json(_PerEvent(event.id, event.timestamp, fields, crumbs, trace[0], trace[1], user))
-        return SafeForm(event.id, fingerprint, own[:-1] + shared)
+        spliced = _Spliced(event.id, event.timestamp, fields, crumbs, trace[0], trace[1], user, shared)
+        return SafeForm(event.id, fingerprint, spliced)
 
     def amend(self, form: SafeForm, tags: Mapping[str, str], fingerprint: str) -> SafeForm:
         """Take a hook's tags and grouping. It saw only the safe event, and its author attests the rest."""
@@ -112,7 +124,7 @@ class Gate:
         if fingerprint != event.fingerprint:
             fingerprint = digest(fingerprint)
         event = replace(event, tags=kept | self._scalars(added, MAX_FIELDS), fingerprint=fingerprint)
-        return SafeForm(event.id, fingerprint, to_json(event))
+        return SafeForm(event.id, fingerprint, event)
 
     def _user(self, call: LogCall) -> str | None:
         value = next((value for key, value in self._fields(call) if key == self._config.user_field), None)
@@ -143,7 +155,7 @@ class Gate:
             if (usual := ask(site)) is None:
                 return None
             cause, context = (chosen if link == name else None for name in ("cause", "context"))
-            tests, chosen = (usual[0], *tests), (site, usual[1], (), cause, context, (), ())
+            tests, chosen = (usual[0], *tests), Chosen(site, usual[1], (), cause, context)
         return tests, chosen
 
     def _choose(self, info: ExceptionInfo, event: Event, room: list[int]) -> Chosen:
@@ -151,13 +163,13 @@ class Gate:
         members = (
             _each_kind_first(info.members) if info.members and len(info.walk()) > room[0] else info.members
         )
-        return (
+        return Chosen(
             info.site,
             self._splitter.exception_message(info, event),
             tuple(_attested_scalars(info.facts, info.safe_facts)) if info.safe_facts else (),
             self._choose(info.cause, event, room) if info.cause and room[0] else None,
             self._choose(info.context, event, room) if info.context and room[0] else None,
-            members and tuple([self._choose(m, event, room) for m in members if room[0]]),
+            tuple([self._choose(m, event, room) for m in members if room[0]]) if members else (),
             self._types(info) if info.variables and self._config.variables == "types" else (),
         )
 
@@ -227,8 +239,8 @@ class Gate:
         logger: Text,
         request: tuple[str, Text] | None,
         job: tuple[Text, int | None],
-    ) -> tuple[str, bytes]:
-        """The fingerprint, and the end of the JSON object: all that the repeats of a failure share."""
+    ) -> tuple[str, Fragment]:
+        """The fingerprint, and the end of `_Spliced`: all that the repeats of a failure share."""
         config, (method, route) = self._config, request or (None, None)
         text = self._optional(message)
         # A message with no words of its own may be a helper's, which only its callers tell apart.
@@ -236,7 +248,7 @@ class Gate:
         stack = reported.frames if reported else site.frames[-1:] if chosen or has_words else site.frames
         *callers, frame = self._frames(stack) or (OTHER_FRAME,)
         chain: list[tuple[SafeException, Stack]] = []
-        exception, (task, retries) = chosen and self._exception(chosen, chain), job
+        exception, (task, retries) = self._exception(chosen, chain) if chosen else None, job
         unit = (route, boundary, task) if task else (route, boundary)
         if exception:
             fingerprint = self._fingerprinter.of_exception(chain[::-1], stack, *unit)
@@ -267,22 +279,22 @@ class Gate:
             libraries=self._libraries(sum((frames for _, frames in chain), stack)),
             tags={clean(key): clean(value, MAX_VALUE) for key, value in config.tags.items()},
         )
-        data = {
-            key: value for key, value in shared.to_dict().items() if key not in _PerEvent.__struct_fields__
+        rest = {
+            key: value for key, value in shared.to_dict().items() if key not in _Spliced.__struct_fields__
         }
-        return fingerprint, b"," + to_json(data)[1:]
+        return fingerprint, Fragment(to_json(level) + b"," + to_json(rest)[1:-1])
 
     def _exception(self, chosen: Chosen, chain: list[tuple[SafeException, Stack]]) -> SafeException:
         """Each exception is also added to `chain` with its whole stack, the outermost last."""
-        site, message, facts, cause, context, members, types = chosen
+        site, cause, context = chosen.site, chosen.cause, chosen.context
         exception = SafeException(
             self._let_out(self._splitter.class_name(site.cls)),
-            self._optional(message),
-            self._frames(site.frames, types),
-            self._scalars(facts, MAX_CRUMB_FIELDS),
-            cause and self._exception(cause, chain),
-            context and self._exception(context, chain),
-            tuple(self._exception(member, chain) for member in members),
+            self._optional(chosen.message),
+            self._frames(site.frames, chosen.types),
+            self._scalars(chosen.facts, MAX_CRUMB_FIELDS),
+            self._exception(cause, chain) if cause else None,
+            self._exception(context, chain) if context else None,
+            tuple(self._exception(member, chain) for member in chosen.members),
         )
         chain.append((exception, site.frames))
         return exception

@@ -140,13 +140,16 @@ class SafeEvent(_Record, frozen=True, kw_only=True):
         return convert(data, cls)
 
 
-class SafeForm:
-    """A safe event as the gate hands it on. The log and the outbox need only its JSON."""
+class SafeForm(Struct, dict=True):
+    """A safe event as the gate hands it on. The log and the outbox only encode its `content`."""
 
-    def __init__(self, id: str, fingerprint: str, json: bytes) -> None:
-        self.id = id
-        self.fingerprint = fingerprint
-        self.json = json
+    id: str
+    fingerprint: str
+    content: Struct
+
+    @cached_property
+    def json(self) -> bytes:
+        return to_json(self.content)
 
     @cached_property
     def event(self) -> SafeEvent:

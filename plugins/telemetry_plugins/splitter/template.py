@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 import re
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import count
 from string import Formatter
 from typing import NamedTuple
@@ -86,6 +87,8 @@ class Template(NamedTuple):
 
     def matcher(self) -> Callable[[str], object]:
         """A quicker `match` for a site's usual template. Its result is true for a match."""
+        if not self.holes:
+            return partial(operator.eq, self.literals[0])
         if len(self.holes) > 1:  # a regular expression could backtrack
             return self.match
         return re.compile(".*".join(map(re.escape, self.literals)), re.DOTALL).fullmatch
