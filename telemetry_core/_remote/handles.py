@@ -19,8 +19,15 @@ class Handle:
 
     def fileno(self) -> int:
         """Raises `OSError` if the descriptor is no longer ours. Ask again before each use."""
+        return self._own_file().fd
+
+    def size_at_its_path(self) -> int | None:
+        """None if the file has been renamed or deleted. Raises like `fileno`."""
+        return self._own_file().size_at_its_path()
+
+    def _own_file(self) -> OwnFile:
         if (file := self._file) is not None and file.is_ours():
-            return file.fd
+            return file
         self._file = None  # for good: we may open the same file again and get the same number
         raise OSError("the descriptor was closed")
 

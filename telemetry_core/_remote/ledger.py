@@ -15,7 +15,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 
 from .._capture import ignoring
 from .._system.files import read_at
@@ -97,10 +97,8 @@ class Ledger:
         """Of the open file. Lets go of one that the host has closed, and sets aside one that is deleted."""
         if (file := self._current) is not None:
             with ignoring(OSError):
-                status = os.fstat(file.fileno())
-                with suppress(FileNotFoundError, NotADirectoryError):
-                    if os.path.samestat(status, os.stat(self._path)):
-                        return status.st_size
+                if (size := file.size_at_its_path()) is not None:
+                    return size
                 self._deleted.add(file)
             self._current = None
         return 0

@@ -32,13 +32,13 @@ class FatalSignal(BaseException):
 
 
 def report_native_crashes(pipeline: Pipeline) -> None:
-    for plugin, call in pipeline.plugins.implementations("telemetry_native_crashes"):
+    for hook in pipeline.plugins.implementations("telemetry_native_crashes"):
         try:
-            for crash in call(pipeline.config) or ():
+            for crash in hook.call(pipeline.config) or ():
                 _report(pipeline, crash)
         except BaseException as error:
             raise_if_meant_for_the_host(error)
-            pipeline.faults.report(f"plugin '{plugin}' could not report an earlier crash", error)
+            pipeline.faults.report(f"plugin '{hook.plugin}' could not report an earlier crash", error)
 
 
 def _report(pipeline: Pipeline, crash: NativeCrash) -> None:

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pkgutil import resolve_name
-from typing import Any, NamedTuple
+from typing import Any
 
 import pluggy
+from msgspec import Struct
 
 from .. import hooks
 from .._capture import AssemblyFailed, InvalidOptions
@@ -39,7 +40,7 @@ BUILT_IN = {
 _HOOKS = [name for name in vars(hooks) if name.startswith("telemetry_")]
 
 
-class Implementation(NamedTuple):
+class Implementation(Struct, frozen=True):
     plugin: str
     call: Callable[..., Any]
 
@@ -80,9 +81,9 @@ class Plugins:
     ) -> list[Any]:
         """The results of a set-up hook. `check` may refuse one by raising."""
         results = []
-        for plugin, call in self.implementations(hook):
-            with _setting_up(plugin):
-                if (result := call(config or self._config)) is not None:
+        for found in self.implementations(hook):
+            with _setting_up(found.plugin):
+                if (result := found.call(config or self._config)) is not None:
                     results.append(check(result))
         return results
 

@@ -5,10 +5,11 @@ an event was accepted. Nor is sentry-sdk imported for its types: it loads urllib
 gevent patches afterwards, and it can fail to load in an exit handler.
 """
 
-import json
 import re
 from collections.abc import Sequence
 from urllib.parse import urlsplit
+
+from msgspec.json import encode
 
 from telemetry_core.sinks import RetryLater, SafeEvent
 from telemetry_core.sinks.http import Poster
@@ -55,13 +56,9 @@ def _url_and_auth(dsn: str) -> tuple[str, str]:
 def _envelope(event: SafeEvent) -> bytes:
     """Three lines: the envelope's header, the item's header and the item."""
     header = {"event_id": event.id, "sent_at": sent_at()}
-    item = _line(sentry_event(event))
-    item_header = _line({"type": "event", "content_type": "application/json", "length": len(item)})
-    return b"\n".join((_line(header), item_header, item, b""))
-
-
-def _line(value: object) -> bytes:
-    return json.dumps(value, allow_nan=False, separators=(",", ":")).encode()
+    item = encode(sentry_event(event))
+    item_header = encode({"type": "event", "content_type": "application/json", "length": len(item)})
+    return b"\n".join((encode(header), item_header, item, b""))
 
 
 def rate_limit(header: str) -> float | None:
