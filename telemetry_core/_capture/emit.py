@@ -9,7 +9,7 @@ from .environment import do_not_track
 from .event import LEVELS, Event
 from .inspection import raise_if_from_signal_handler
 from .routing import router
-from .sites import call_site
+from .sites import call_site, place_of
 from .stamps import stamp
 from .text import SHORT
 from .trail import EMPTY, LogCall, add_to_the_trail, calls_so_far, trail
@@ -111,7 +111,7 @@ def emit_routine(level: str, message: object, fields: dict[str, Any]) -> str | N
             whole = scope[0] | fields if scope else fields
             if write(new_id, time, level, message, whole):
                 consent = router.is_remote and not do_not_track()
-                add_to_the_trail((time, level, message, whole, consent, call_site(caller, 1)))
+                add_to_the_trail((time, level, message, whole, consent, place_of(caller)))
                 return new_id
     except (RecursionError, MemoryError):  # as in `emit`
         router.lost += 1

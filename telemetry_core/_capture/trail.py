@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextvars import ContextVar
 
 from .event import LEVELS, Event
-from .sites import Site
+from .sites import Site, site_at
 from .stamps import timestamp_of
 
 TYPE_CHECKING = False
@@ -69,7 +69,7 @@ def _unlinked(link: Any) -> list[Any]:
     return [*link, *reversed(newest_first)]
 
 
-def _call_from(time: int, level: str, message: str, fields: Any, consent: bool, site: Site) -> LogCall:
-    event = Event(level, message, None, fields, site)
+def _call_from(time: int, level: str, message: str, fields: Any, consent: bool, place: Any) -> LogCall:
+    event = Event(level, message, None, fields, site_at(place))
     event.timestamp = timestamp_of(time)
     return LogCall(event, LEVELS[level], consent)
