@@ -27,7 +27,7 @@ from .notices import notice, say
 from .process import at_worker_exit, in_worker
 from .request import Request
 from .routing import release, router
-from .sites import NOWHERE, Frame, Site, Stack, call_site
+from .sites import NOWHERE, Frame, Site, Stack, call_site, named_stack
 from .stamps import SECOND, timestamp_of
 from .taxonomy import (
     AbortError,

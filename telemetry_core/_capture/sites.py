@@ -10,6 +10,7 @@ from .text import SHORT, clean
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from types import CodeType, FrameType, TracebackType
     from typing import Any
 
@@ -120,6 +121,18 @@ def raise_site(cls: type, traceback: TracebackType | None, limit: int) -> Site:
             return Site(_stack(places[: limit // 2] + places[limit // 2 + cut :]), cls, cut)
         site = _remember(key, Site(_stack(places), cls))
     return site
+
+
+def named_stack(named: Sequence[tuple[str, int, str]], located: Sequence[Frame | None]) -> Stack:
+    """Frames that are known only by file, line and function, with those of them whose code was found."""
+    return tuple(frame or _stand_in(*names) for frame, names in zip(located, named, strict=True))
+
+
+def _stand_in(path: str, line: int, function: str) -> Frame:
+    """For the local log. It belongs to no module, so no splitter trusts it."""
+    frame = Frame((lambda: None).__code__.replace(co_filename=path, co_qualname=function), -1, "")
+    frame.line = line
+    return frame
 
 
 def module_name(module_globals: dict[str, Any]) -> str:

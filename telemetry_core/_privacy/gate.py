@@ -40,7 +40,7 @@ MAX_FRAMES = 100
 _SCALARS = (str, int, float, bool, type(None))
 _HOLE = re.compile(r"<[^<>]*>")
 _HEX = re.compile(r"[0-9a-f]*")
-_PYTHON = ".".join(map(str, sys.version_info[:3]))
+PYTHON = ".".join(map(str, sys.version_info[:3]))
 _OS = {"win32": "Windows", "darwin": "macOS"}.get(sys.platform, sys.platform.title())
 
 Text = ProgramText | None
@@ -77,7 +77,7 @@ class _Spliced(Struct, gc=False):
 
 class Gate:
     def __init__(
-        self, config: Config, splitter: Splitter, mask: Callable[[str], str] | None, python: str = _PYTHON
+        self, config: Config, splitter: Splitter, mask: Callable[[str], str] | None, python: str = PYTHON
     ) -> None:
         """`mask` stands for the plugins' masks."""
         self._config = config

@@ -35,7 +35,10 @@ class Splitter(Protocol):
         """Each frame with its module and function as `ProgramText`, or `OTHER_FRAME`."""
 
     def locate(self, crash: NativeCrash) -> list[Frame | None]:
-        """For each of its frames, the trusted code that it names. The line is 0 if that has since changed."""
+        """For each of its frames, the trusted code that it names. The line is 0 if that has since changed.
+
+        It is also asked about the traceback that a process pool sends back, as a crash with no signal.
+        """
 
     def libraries(self, stack: Stack) -> Mapping[ProgramText, ProgramText]:
         """The version of each public distribution that has a frame in the stack."""

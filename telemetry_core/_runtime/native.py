@@ -15,6 +15,7 @@ from .._capture import (
     LogCall,
     Site,
     clean,
+    named_stack,
     raise_if_meant_for_the_host,
 )
 from .._config.answer import refused_until
@@ -24,7 +25,6 @@ from .._privacy.program_text import RevealNothing
 from .dispatch import Pipeline
 
 _SIGNALS = ("SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV")
-_BLANK = compile("", "", "exec")
 
 
 class FatalSignal(BaseException):
@@ -76,17 +76,9 @@ def _event(crash: NativeCrash, located: list[Frame | None]) -> Event:
     event.earlier_run = crash.session_id, crash.version, crash.pid
     info = event.exception
     assert info is not None
-    frames = (frame or _untrusted(*dumped) for frame, dumped in zip(located, crash.frames, strict=True))
-    info.site = Site(tuple(frames), FatalSignal)
+    info.site = Site(named_stack(crash.frames, located), FatalSignal)
     event.drop_exceptions()
     info.notes = (clean(crash.dump),)  # notes never leave, whatever `safe_fields` lists
     if crash.signal in _SIGNALS:
         info.message, info.facts, info.safe_facts = crash.signal, {"signal": crash.signal}, ("signal",)
     return event
-
-
-def _untrusted(path: str, line: int, function: str) -> Frame:
-    """For the local log. It belongs to no module, so no splitter trusts it."""
-    frame = Frame(_BLANK.replace(co_filename=path, co_qualname=function), -1, "")
-    frame.line = line
-    return frame
