@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ._config.loading import ConfigSource
     from ._runtime.lifecycle import Telemetry
 
-__version__ = "0.2.0"
+__version__ = "0.2.1"
 __all__ = [
     "Event",
     "Safe",

@@ -81,3 +81,65 @@ def test_no_message_is_doubled_when_the_stack_is_nearly_full(app):
     steps = [message for message in app.messages if message.startswith("step")]
     assert len(steps) == len(set(steps))
     assert set(steps) >= set(result.stdout.splitlines()) >= {"step 24 10"}
+
+
+def test_each_message_has_its_own_time_directory_and_day(app):
+    app.config["plugins"] = {"jsonl": {"flush_interval": 600, "retention": {"max_days": 100_000}}}
+    moments = {
+        -1_000_001: "2026-12-31T23:59:58.999999Z",
+        -1_000_000: "2026-12-31T23:59:59.000000Z",
+        -999_958: "2026-12-31T23:59:59.000042Z",
+        0: "2027-01-01T00:00:00.000000Z",
+        7: "2027-01-01T00:00:00.000007Z",
+        -1: "2026-12-31T23:59:59.999999Z",
+    }
+    (app.root / "100%s %b").mkdir()
+    source = """
+        from telemetry_core._capture import stamps
+
+        configure(CONFIG | {"version": "1%d"})
+        home = os.getcwd()
+        for moment in map(int, sys.argv[1:]):
+            stamps.time_ns = lambda: (1_798_761_600_000_000 + moment) * 1000
+            for place in (".", "100%s %b"):
+                os.chdir(os.path.join(home, place))
+                log.info("%s done", moment=moment, place=place)
+    """
+    app.run(source, *moments)
+    assert len(app.records) == 2 * len(moments)
+    for record in app.records:
+        assert (record["message"], record["version"]) == ("%s done", "1%d")
+        assert record["timestamp"] == moments[record["fields"]["moment"]]
+        assert (app.root / record["fields"]["place"]).samefile(record["cwd"])
+    assert [len(file.read_bytes().splitlines()) for file in sorted(app.directory.glob("logs/*"))] == [8, 4]
+
+
+def test_messages_that_fill_the_journal_before_the_batch_is_full_all_outlive_a_kill(app):
+    source = """
+        configure(CONFIG | {"plugins": {"jsonl": {"flush_interval": 600}}})
+        for n in range(450):
+            log.info("x" * 900, n=n, text="y" * 900)
+        os._exit(0)
+    """
+    app.run(source)
+    assert 0 < len(app.lines) < 450
+    app.run("configure(CONFIG)")
+    assert [record["fields"]["n"] for record in app.records] == list(range(450))
+
+
+@pytest.mark.parametrize("steps", [1, 19, 20, 21, 40, 41, 100])
+def test_an_error_has_the_latest_twenty_breadcrumbs_and_a_task_leaves_none_to_its_parent(app, steps):
+    source = """
+        from contextvars import copy_context
+
+        configure(CONFIG | {"safe_fields": ["n"]})
+        for n in range(2 * int(sys.argv[1])):
+            log.info("step", n=n)
+            copy_context().run(log.info, "in a task", n=-1)
+            if (n + 1) % int(sys.argv[1]) == 0:
+                log.error("failed")
+    """
+    app.run(source, steps)
+    trails = [record["safe"]["breadcrumbs"] for record in app.records if "safe" in record]
+    found = [[crumb["fields"]["n"] for crumb in trail] for trail in trails]
+    assert found == [list(range(steps))[-20:], list(range(2 * steps))[-20:]]

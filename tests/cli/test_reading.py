@@ -130,7 +130,7 @@ def test_damaged_records_and_a_narrow_encoding_do_not_stop_a_command(app, logs):
 
 
 def test_tail_follows_several_writers_across_rolls_until_ctrl_c(app):
-    app.config["plugins"] = {"jsonl": {"retention": {"max_file_megabytes": 0.01}}}
+    app.config["plugins"] = {"jsonl": {"max_entries": 50, "retention": {"max_file_megabytes": 0.01}}}
     app.run("configure(CONFIG); log.info('too old'); log.info('start')")
     follower = app.spawn("-m", "telemetry_core", "tail", "-f", "-n", "1", "--json", "--dir", app.directory)
     assert json.loads(follower.stdout.readline())["message"] == "start"

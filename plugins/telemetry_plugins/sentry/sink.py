@@ -9,8 +9,6 @@ import re
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
-from msgspec.json import encode
-
 from telemetry_core.sinks import RetryLater, SafeEvent
 from telemetry_core.sinks.http import Poster
 
@@ -56,9 +54,15 @@ def _url_and_auth(dsn: str) -> tuple[str, str]:
 def _envelope(event: SafeEvent) -> bytes:
     """Three lines: the envelope's header, the item's header and the item."""
     header = {"event_id": event.id, "sent_at": sent_at()}
-    item = encode(sentry_event(event))
-    item_header = encode({"type": "event", "content_type": "application/json", "length": len(item)})
-    return b"\n".join((encode(header), item_header, item, b""))
+    item = _line(sentry_event(event))
+    item_header = _line({"type": "event", "content_type": "application/json", "length": len(item)})
+    return b"\n".join((_line(header), item_header, item, b""))
+
+
+def _line(value: object) -> bytes:
+    import json  # urllib3 has loaded it, so a run without an error need not
+
+    return json.dumps(value, allow_nan=False, separators=(",", ":")).encode()
 
 
 def rate_limit(header: str) -> float | None:
