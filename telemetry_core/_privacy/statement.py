@@ -26,8 +26,8 @@ def statement_key(frame: Frame, message: str) -> tuple[list[str], int]:
         return [], frame.line - frame.code.co_firstlineno
     steps = _steps(frame.code, id(frame.code))
     so_far = [step for step in steps if step.offset <= frame.offset]
-    if not so_far:
-        return [], 0
+    if not so_far:  # only the line is known, if that
+        return [], frame.line and frame.line - frame.code.co_firstlineno
     starts = [_span(step)[0] for step in steps]
 
     def spelled(start: Point, end: Point) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from .._capture import (
     LEVELS,
     AssemblyFailed,
+    ExceptionInfo,
     LogCall,
     note_sighting,
     raise_if_meant_for_the_host,
@@ -26,7 +27,6 @@ from .._system.preparation import Preparation
 from .enrich import Enricher
 from .packages import AppPackages
 from .plugins import Plugins, is_async, unique
-from .pools import WorkerFrames
 from .review import is_ignored, review
 
 _MAX_NESTING = 4
@@ -49,7 +49,7 @@ class Pipeline:
         mask = self._enricher.mask
         self._gate = self._gate_without_splitter = Gate(config, RevealNothing(), mask)
         self._gate_without_plugins = Gate(config, RevealNothing(), mask and (lambda text: "<*>"))
-        self._worker_frames: WorkerFrames | None = None
+        self._add_worker_frames: Callable[[ExceptionInfo], None] | None = None
         self.preparation = Preparation(
             self._load_splitter, partial(self.faults.report, "the splitter did not load")
         )
@@ -143,8 +143,8 @@ class Pipeline:
                 self.preparation.ensure(_LOADING_PATIENCE)
             self._enricher.enrich(event, on_its_thread)
             try:
-                if is_remote and self._worker_frames and event.chain and event.chain.tree:
-                    self._worker_frames.add_to(event.chain.tree)
+                if is_remote and self._add_worker_frames and event.chain and event.chain.tree:
+                    self._add_worker_frames(event.chain.tree)
                 event.safe_form = (gate or self._gate).build(call) if is_remote else None
             except BaseException as error:
                 raise_if_meant_for_the_host(error)
@@ -170,9 +170,11 @@ class Pipeline:
 
     def _load_splitter(self) -> None:
         """Put off until the first error, which most runs never have."""
+        from .pools import WorkerFrames
+
         if splitters := self.plugins.assemble("telemetry_splitter", config=self._packages.config):
             if hasattr(splitters[-1], "locate"):
-                self._worker_frames = WorkerFrames(self.config, splitters[-1])
+                self._add_worker_frames = WorkerFrames(self.config, splitters[-1]).add_to
             self._gate = Gate(self.config, splitters[-1], self._enricher.mask)
 
     def _sinks(self, hook: str, needed: tuple[str, ...], taken: dict[str, Any]) -> dict[str, Any]:

@@ -21,9 +21,6 @@ from telemetry_core.sinks import NativeCrash
 from .trust import Module, Trust
 
 _PYTHON = ".".join(map(str, sys.version_info[:3]))
-# The steps at which a line can end in each way, the likeliest last.
-_CRASH = ("CALL",)
-_RAISE = ("LOAD_ATTR", "BINARY", "CALL", "RAISE")
 
 
 def locate(trust: Trust, config: Config, crash: NativeCrash) -> list[Frame | None]:
@@ -41,7 +38,7 @@ def locate(trust: Trust, config: Config, crash: NativeCrash) -> list[Frame | Non
                 return None  # the crashed run may have made it from data
             codes = [c for c in module.codes() if c.co_name == function]
             if is_in_place and is_same_release and changed <= crash.started:
-                return _at_line(codes, line, name, _CRASH if crash.signal else _RAISE)
+                return _at_line(codes, line, name)
             return _without_line(codes, name)
         return None
 
@@ -83,18 +80,13 @@ def _is_frozen() -> bool:
     return bool(getattr(sys, "frozen", False))
 
 
-def _at_line(codes: list[CodeType], line: int, module: str, kinds: tuple[str, ...]) -> Frame | None:
-    """Which step of the line was running is not known, so this is the last one of the likeliest kind."""
+def _at_line(codes: list[CodeType], line: int, module: str) -> Frame | None:
+    """Which step of the line was running is not known. Its last call is the likeliest."""
     for code in reversed(codes):  # an inner function before the one that defines it
         steps = [s for s in dis.get_instructions(code) if s.positions and s.positions.lineno == line]
         if line and steps:
-            likely = [
-                s
-                for kind in kinds
-                for s in steps
-                if s.opname.startswith(kind) and "INTRINSIC" not in s.opname
-            ]
-            return Frame(code, (likely or steps)[-1].offset, module)
+            calls = [s for s in steps if s.opname.startswith("CALL") and "INTRINSIC" not in s.opname]
+            return Frame(code, (calls or steps)[-1].offset, module)
     return None
 
 

@@ -171,7 +171,7 @@ def statement(places: list[Place | None]) -> Expression | None:
     current = None
     for place in places:
         call = as_call(current) if current else None
-        if place is None or len(place.code.co_code) > _LARGEST:
+        if place is None or place.offset < 0 or len(place.code.co_code) > _LARGEST:
             current = None
             continue
         name = place.code.co_name

@@ -1,0 +1,67 @@
+"""Give an exception that comes back from a process pool the frames that it had in the worker.
+
+The pool sends them as text, in a stand-in for the exception's cause. Like a crash dump, that text only
+selects among trusted code.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from functools import lru_cache
+
+from ..._capture import ExceptionInfo, Site, named_stack
+from ..._capture.environment import STARTED
+from ..._capture.exceptions import MAX_FRAMES
+from ..._config.schema import Config
+from ..._privacy.gate import PYTHON
+from ..._privacy.native_crash import NativeCrash
+from ..._privacy.program_text import Splitter
+from .printed import PrintedFrame, at_its_step, frames_of
+
+_STAND_INS = frozenset(
+    {
+        "concurrent.futures.process._RemoteTraceback",
+        "joblib.externals.loky.process_executor._RemoteTraceback",
+        "multiprocessing.pool.RemoteTraceback",
+    }
+)
+
+
+class WorkerFrames:
+    def __init__(self, config: Config, splitter: Splitter) -> None:
+        self._config = config
+        self._splitter = splitter
+        self._extended = lru_cache(maxsize=64)(self._extend)
+
+    def add_to(self, outermost: ExceptionInfo) -> None:
+        for info in outermost.walk():
+            if info.cause and info.cause.type in _STAND_INS and (printed := frames_of(info, info.cause)):
+                info.site = self._extended(info.site, printed)
+
+    def _extend(self, site: Site, printed: tuple[PrintedFrame, ...]) -> Site:
+        kept = printed[-max(MAX_FRAMES - len(site.frames), 1) :]
+        distinct = list(set(kept))
+        named = tuple((each.path, each.line, each.function) for each in distinct)
+        located = zip(self._splitter.locate(self._as_a_crash(named)), distinct, strict=True)
+        exact = [frame and at_its_step(frame, each) for frame, each in located]
+        frames = dict(zip(distinct, named_stack(named, exact), strict=True))
+        cut = site.frames_cut + len(printed) - len(kept)
+        return Site((*site.frames, *(frames[each] for each in kept)), site.cls, cut)
+
+    def _as_a_crash(self, named: tuple[tuple[str, int, str], ...]) -> NativeCrash:
+        config = self._config
+        return NativeCrash(
+            id=config.session_id,
+            session_id=config.session_id,
+            version=config.version,
+            environment=config.environment,
+            python=PYTHON,
+            remote=config.remote,
+            pid=os.getpid(),
+            cwd="",
+            started=STARTED,
+            import_roots=(),
+            ended=time.time(),
+            frames=named,
+        )
