@@ -143,3 +143,57 @@ def test_an_error_has_the_latest_twenty_breadcrumbs_and_a_task_leaves_none_to_it
     trails = [record["safe"]["breadcrumbs"] for record in app.records if "safe" in record]
     found = [[crumb["fields"]["n"] for crumb in trail] for trail in trails]
     assert found == [list(range(steps))[-20:], list(range(2 * steps))[-20:]]
+
+
+INTERRUPTED = """
+    telemetry = configure(CONFIG | {"plugins": {"jsonl": {"flush_interval": 600}}})
+    log.info("0")
+
+    def ctrl_c(frame, event, function):
+        if event == "c_return" and frame.f_code.co_name == "_add" and function.__name__ == sys.argv[1]:
+            raise KeyboardInterrupt
+
+    try:
+        sys.setprofile(ctrl_c)
+        log.info("1")
+    except KeyboardInterrupt:
+        print("interrupted", flush=True)
+    log.info("2")
+    log.info("3")
+
+    def write_and_die(fd, data, write=os.write):
+        write(fd, data)
+        os._exit(0)
+
+    os.write = write_and_die
+    telemetry.flush()
+"""
+
+
+@pytest.mark.parametrize("after", ["append", "write"])
+def test_a_ctrl_c_between_the_batch_and_the_journal_and_then_a_kill_double_nothing(app, after):
+    assert app.run(INTERRUPTED, after).stdout == "interrupted\n"
+    app.run("configure(CONFIG)")
+    assert app.messages == ["0", "1", "2", "3"]
+
+
+def test_the_trail_does_not_keep_the_module_that_logged_alive(app):
+    done = app.run("""
+        import gc, importlib.util, weakref
+
+        class Loader:
+            def create_module(self, spec): pass
+            def exec_module(self, module):
+                self.module = module
+                exec("from telemetry_core import log; log.info('loaded')", vars(module))
+
+        configure(CONFIG | {"plugins": {"jsonl": {"flush_interval": 600}}})
+        log.info("starts the timer")
+        spec = importlib.util.spec_from_loader("plugin", Loader())
+        spec.loader.exec_module(importlib.util.module_from_spec(spec))
+        module = weakref.ref(spec.loader.module)
+        del spec
+        gc.collect()
+        print(module())
+    """)
+    assert (done.stdout, app.messages[-1]) == ("None\n", "loaded")

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from _weakref import ref  # `weakref` would double the facade's import time
 
+from .inspection import ARGS
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -43,7 +45,7 @@ def sighting_of(error: BaseException | None) -> Sighting | None:
         return None
     if type(proof := note.proof) is ref:
         return note if proof() is error else None
-    is_same = not type(error).__weakrefoffset__ and (proof is error.__dict__ or proof is error.args)
+    is_same = not type(error).__weakrefoffset__ and (proof is error.__dict__ or proof is ARGS(error))
     return note if is_same else None
 
 
@@ -69,7 +71,7 @@ def note_sighting(error: BaseException, event: Event, is_sent: bool) -> bool:
         if type(error).__weakrefoffset__:
             note.proof = ref(error)
         else:
-            note.proof = error.args if error.__dict__ and error.args else error.__dict__
+            note.proof = (error.__dict__ and ARGS(error)) or error.__dict__
         if len(_newer) >= _GENERATION:
             _newer, _older = {}, _newer
         _newer[id(error)] = note

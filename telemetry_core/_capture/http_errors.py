@@ -6,6 +6,7 @@ and no stream is read: the application may still want the body.
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -80,8 +81,6 @@ def error_body(error: BaseException) -> Mapping[str, Any]:
 
 
 def json_object(body: str | bytes) -> dict[str, Any]:
-    import json  # whoever has a response has loaded it
-
     try:
         data = json.loads(body)
     except (ValueError, RecursionError):
@@ -105,8 +104,6 @@ def _first(error: BaseException, paths: tuple[str, ...], kind: Any) -> Any:
 
 
 def _body_text(body: object) -> str:
-    import json
-
     whole = body if isinstance(body, bytes | str) else json.dumps(body, default=message_of)
     head = whole[:MAX_BODY]
     text = head.decode(errors="replace") if isinstance(head, bytes) else head

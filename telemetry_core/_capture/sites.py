@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from types import CodeType, FrameType, TracebackType
     from typing import Any
 
-    Place = tuple[CodeType, int, object, object]
+    Place = tuple[CodeType, int, str]
 
 _MAX_REMEMBERED_FRAMES = 20_000
 _LINE_ZERO = -1  # no instruction has an offset below this one
@@ -90,17 +90,14 @@ def place_of(caller: FrameType | None) -> Place | None:
     """Enough for `site_at` to give `call_site(caller, 1)` later. Few messages ever need their site."""
     if caller is None:
         return None
-    names = caller.f_globals
-    return caller.f_code, caller.f_lasti or _offset(caller), names.get("__name__"), names.get("__spec__")
+    return caller.f_code, caller.f_lasti or _offset(caller), module_name(caller.f_globals)
 
 
 def site_at(place: Place | None) -> Site:
     if place is None:
         return NOWHERE
-    code, offset, name, spec = place
-    if (site := _sites.get(key := (id(code), offset))) is None:
-        site = _remember(key, Site((_frame(code, offset, {"__name__": name, "__spec__": spec}),)))
-    return site
+    key = id(place[0]), place[1]
+    return _sites.get(key) or _remember(key, Site((_frame(*place),)))
 
 
 def raise_site(cls: type, traceback: TracebackType | None, limit: int) -> Site:
@@ -151,15 +148,15 @@ def _offset(frame: FrameType, entry: TracebackType | None = None) -> int:
 
 
 def _stack(places: list[tuple[FrameType, int]]) -> Stack:
-    return tuple(_frame(frame.f_code, offset, frame.f_globals) for frame, offset in places)
+    return tuple(_frame(frame.f_code, offset, module_name(frame.f_globals)) for frame, offset in places)
 
 
-def _frame(code: CodeType, offset: int, module_globals: dict[str, Any]) -> Frame:
+def _frame(code: CodeType, offset: int, module: str) -> Frame:
     """Sites share their frames, so that what is learnt about a frame serves them all."""
     if len(_frames) > _MAX_REMEMBERED_FRAMES:
         _frames.clear()
     key = id(code), offset
-    return _frames.get(key) or _frames.setdefault(key, Frame(code, offset, module_name(module_globals)))
+    return _frames.get(key) or _frames.setdefault(key, Frame(code, offset, module))
 
 
 def _remember(key: tuple[int, ...], site: Site) -> Site:

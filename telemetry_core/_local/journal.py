@@ -54,6 +54,11 @@ class Journal:
         self._map.seek(_LINES)
         self.append = self._map.write
 
+    @property
+    def used(self) -> int:
+        """The bytes of its lines."""
+        return self._map.tell() - _LINES
+
     def is_usable(self) -> bool:
         """Whether the file is still there and whole, and the disk has room to copy it on write."""
         return self._file.size_at_its_path() == SIZE and has_room(self._path)

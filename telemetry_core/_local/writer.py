@@ -35,7 +35,7 @@ class LogWriter:
         self._forms = PlainForms(self._encoder, 0, "")
         self._journal: Journal | None = None
         self._lines: list[bytes] = []
-        self._day = ""
+        self._size, self._day = 0, ""
         self._begun_at: tuple[LogName, int] | None = None
         """Where a write of `_lines` was begun. It stays set if a full disk or a Ctrl-C cuts that short."""
         recover(self._journals, self._logs)
@@ -70,15 +70,12 @@ class LogWriter:
 
     def _add(self, line: bytes) -> bool:
         """False if the batch has no room for the line."""
-        if self._journal is not None:
-            try:
-                self._journal.append(line)
-            except ValueError as error:
-                raise_if_from_signal_handler(error)
-                return False
-        elif sum(map(len, self._lines)) + len(line) > CAPACITY:
+        if (size := self._size + len(line)) > CAPACITY:
             return False
+        self._size = size
         self._lines.append(line)
+        if self._journal is not None:
+            self._journal.append(line)
         return True
 
     def flush(self) -> None:
@@ -87,12 +84,16 @@ class LogWriter:
         if self._begun_at is not None:
             done = already_written(self._lines, self._logs, *self._begun_at)
             self._lines, self._begun_at = self._lines[done:], None
+            self._size = sum(map(len, self._lines))
             self._copy_to_the_journal()
         elif self._journal is not None and not self._journal.is_usable():
             self._drop_the_journal()
-        if self._lines:
-            self._appender.append(day_of(self._lines[0]), b"".join(self._lines), self._begin_at)
-        self._lines, self._begun_at = [], None
+        if batch := b"".join(self._lines):
+            # After a Ctrl-C the journal may lack a line. Recovery would then double those behind it.
+            if self._journal is not None and self._journal.used != len(batch):
+                self._copy_to_the_journal()
+            self._appender.append(day_of(batch), batch, self._begin_at)
+        self._lines, self._size, self._begun_at = [], 0, None
         if self._journal is not None:
             self._journal.clear()
 
@@ -109,7 +110,7 @@ class LogWriter:
 
     def after_fork(self) -> None:
         self._drop_the_journal(keep=True)
-        self._lines, self._begun_at = [], None
+        self._lines, self._size, self._begun_at = [], 0, None
         self._flush_rank = 0  # a child may end without its exit handlers
         self._appender.close()  # an inherited descriptor would share the parent's lock
         self._encoder = Encoder(self._encoder.session_id, self._encoder.version)
@@ -136,7 +137,7 @@ class LogWriter:
                 raise_if_from_signal_handler(error)
                 if len(line) > CAPACITY:
                     raise
-        self._lines = [line]
+        self._lines, self._size = [line], len(line)
         self._copy_to_the_journal()
         if self._journal is None:
             self._flush_if_possible()

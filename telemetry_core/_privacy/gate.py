@@ -13,7 +13,7 @@ import operator
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import groupby, islice
 from typing import Any
 
@@ -87,6 +87,7 @@ class Gate:
         self._fingerprinter = Fingerprinter(splitter)
         self._lowest_rank = LEVELS[config.level]
         self._counts_users = bool(config.user_field or config.installation_id)
+        self._installation = cache(partial(installation_id, config.directory))
         self._listed = {name: ProgramText(name) for name in config.safe_fields}
         self._usual = lru_cache(maxsize=512)(self._find_usual)
         # A plugin's mask may change its mind, so with one, nothing is remembered.
@@ -129,14 +130,10 @@ class Gate:
     def _user(self, call: LogCall) -> str | None:
         value = next((value for key, value in self._fields(call) if key == self._config.user_field), None)
         if type(value) not in (str, int):
-            return self._installation if call.has_consent else None
+            return self._installation() if call.has_consent and self._config.installation_id else None
         # The masks would make one user of all whose ids look like tokens, as UUIDs do.
         text = self._let_out(ProgramText(value), MAX_VALUE)
         return text if text == str(value) else digest(self._config.app, value)
-
-    @cached_property
-    def _installation(self) -> str | None:
-        return installation_id(self._config.directory) if self._config.installation_id else None
 
     def _choose_all(self, chain: Chain, event: Event) -> Chosen:
         if chain.tree is None and (usual := self._usual(chain.shape)):

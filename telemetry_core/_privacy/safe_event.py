@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime
-from functools import cached_property
 from typing import Any
 
 from msgspec import Struct, convert
@@ -140,17 +139,20 @@ class SafeEvent(_Record, frozen=True, kw_only=True):
         return convert(data, cls)
 
 
-class SafeForm(Struct, dict=True):
+class SafeForm(Struct):
     """A safe event as the gate hands it on. The log and the outbox only encode its `content`."""
 
     id: str
     fingerprint: str
     content: Struct
+    _decoded: SafeEvent | None = None
 
-    @cached_property
+    @property
     def json(self) -> bytes:
         return to_json(self.content)
 
-    @cached_property
+    @property
     def event(self) -> SafeEvent:
-        return SafeEvent.from_dict(from_json(self.json))
+        if self._decoded is None:
+            self._decoded = SafeEvent.from_dict(from_json(self.json))
+        return self._decoded

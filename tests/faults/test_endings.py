@@ -16,6 +16,7 @@ NUMBERS = [str(n) for n in range(120)]
     [("pass", 0), ("sys.exit(4)", 4), ("1 / 0", 1), ("signal.raise_signal(signal.SIGINT)", -signal.SIGINT)],
 )
 def test_an_orderly_end_writes_everything(app, ending, status):
+    app.config["plugins"] = {"jsonl": {"max_entries": 50}}
     app.run(f"configure(CONFIG)\nfor n in range(120): log.info(str(n))\n{ending}", status=status)
     assert app.messages == NUMBERS + ["uncaught exception"] * (status == 1)
     assert list(app.directory.glob("journals/*")) == []
@@ -55,7 +56,7 @@ def test_a_sudden_end_has_written_the_error_and_the_next_start_restores_the_rest
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         handlers = lambda: [signal.getsignal(number) for number in signal.valid_signals()]
         before = handlers()
-        configure(CONFIG | {{"plugins": {{"jsonl": {{"flush_interval": 1000}}}}}})
+        configure(CONFIG | {{"plugins": {{"jsonl": {{"flush_interval": 1000, "max_entries": 50}}}}}})
         for n in range(120):
             (log.error if n == 110 else log.info)(str(n))
         assert handlers() == before

@@ -70,7 +70,7 @@ def test_what_a_signal_handler_raises_reaches_the_host(app):
         def expire(*_):
             raise TimeoutError("the job's time is up")
         signal.signal(signal.SIGALRM, expire)
-        configure(CONFIG)
+        configure(CONFIG | {"plugins": {"jsonl": {"max_entries": 50}}})
         log.error("warm"), log.info("warm")
         for attempt in range(200):
             try:

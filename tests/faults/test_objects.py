@@ -166,3 +166,19 @@ def test_an_odd_exception_is_kept_and_sent(app, server, name):
     assert (
         [r["id"] for r in app.records if "safe" in r] == [event["event_id"] for event in server.events] != []
     )
+
+
+def test_an_exception_whose_args_raise_is_logged_each_time(app):
+    app.run("""
+        class Hostile(Exception):
+            __slots__ = ()
+            args = property(lambda self: 1 / 0)
+
+        configure(CONFIG)
+        for _ in range(10):
+            try:
+                raise Hostile("x")
+            except Hostile:
+                log.exception("failed")
+    """)
+    assert app.messages == ["failed"] * 10

@@ -35,7 +35,7 @@ def test_a_fork_with_a_full_buffer_doubles_nothing_and_warns_of_no_thread(app):
 
 def test_a_fork_while_other_threads_are_inside_the_sinks(app):
     app.run("""
-        configure(CONFIG)
+        configure(CONFIG | {"plugins": {"jsonl": {"max_entries": 50}}})
         def work():
             while running:
                 log.info("thread")
@@ -150,7 +150,9 @@ def test_a_worker_without_a_pipeline_prints_its_errors(app, method):
 
 
 def test_eight_processes_of_sixteen_threads_with_long_lines_across_a_roll_and_midnight(app):
-    app.config["plugins"] = {"jsonl": {"retention": {"max_file_megabytes": 5, "max_days": 100_000}}}
+    app.config["plugins"] = {
+        "jsonl": {"max_entries": 50, "retention": {"max_file_megabytes": 5, "max_days": 100_000}}
+    }
     source = """
         import itertools
         from telemetry_core._capture import stamps as core
@@ -193,3 +195,38 @@ def test_a_suspended_writer_that_holds_the_file_lock_does_not_stop_the_others(ap
             log.error("next")
     """)
     assert len(app.records) == 501
+
+
+@pytest.mark.parametrize("inside", ["json", "event", "installation_id", "_find_imported"])
+def test_a_child_logs_errors_though_another_thread_was_amid_one_at_the_fork(app, server, inside):
+    app.send_to(server.dsn, installation_id=True, packages=["__main__"])
+    source = """
+        import faulthandler
+
+        class Reviewer:
+            @hookimpl
+            def telemetry_before_send(self, event):
+                return event
+
+        def pause(frame, event, _):
+            if event == "call" and frame.f_code.co_name == sys.argv[1] and not there.is_set():
+                there.set()
+                forked.wait(30)
+
+        def fail(profile):
+            sys.setprofile(profile)
+            log.error("failed")
+
+        configure(CONFIG, plugins=[Reviewer()]).prepare()
+        there, forked = threading.Event(), threading.Event()
+        threading.Thread(target=fail, args=(pause,)).start()
+        assert there.wait(30)
+        if (pid := os.fork()) == 0:
+            faulthandler.dump_traceback_later(20, exit=True)
+            fail(None)
+            os._exit(0)
+        forked.set()
+        print(os.waitpid(pid, 0)[1])
+    """
+    assert app.run(source, inside).stdout == "0\n"
+    assert app.messages == ["failed", "failed"]

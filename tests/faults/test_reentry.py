@@ -11,6 +11,7 @@ from telemetry_core.hooks import hookimpl
 def test_logging_from_a_signal_handler_that_interrupts_log_calls(app, server):
     app.send_to(server.dsn)
     done = app.run("""
+        CONFIG["plugins"]["jsonl"] = {"max_entries": 50}
         configure(CONFIG)
         ids = []
         def handler(*_):

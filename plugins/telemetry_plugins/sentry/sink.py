@@ -5,6 +5,7 @@ an event was accepted. Nor is sentry-sdk imported for its types: it loads urllib
 gevent patches afterwards, and it can fail to load in an exit handler.
 """
 
+import json
 import re
 from collections.abc import Sequence
 from urllib.parse import urlsplit
@@ -60,8 +61,6 @@ def _envelope(event: SafeEvent) -> bytes:
 
 
 def _line(value: object) -> bytes:
-    import json  # urllib3 has loaded it, so a run without an error need not
-
     return json.dumps(value, allow_nan=False, separators=(",", ":")).encode()
 
 

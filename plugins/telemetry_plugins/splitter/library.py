@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from functools import cached_property
+from functools import cache
 
 from telemetry_core.event import ExceptionInfo, Site
 
@@ -25,6 +25,7 @@ class Library:
 
     def __init__(self, site: Site, failing: Expression | None, wording: Wording, trust: Trust) -> None:
         self._site, self._failing, self._trust = site, failing, trust
+        self._binaries, self._written = cache(self._find_binaries), cache(self._find_written)
         self._is_explained = bool(wording.within)
         """Whether the stack shows the statement that gave the error its words."""
 
@@ -35,14 +36,13 @@ class Library:
             return text
         first = (info.args[0] if info.args else None) or info.raw_message
         if written := next(
-            (template for template in self._written if template.match(first) is not None), None
+            (template for template in self._written() if template.match(first) is not None), None
         ):
             return written.render()
-        opening = opening_of(info.raw_message, self._binaries)
+        opening = opening_of(info.raw_message, self._binaries())
         return opening if opening and (not has_words or _opens_with_words(opening)) else text
 
-    @cached_property
-    def _binaries(self) -> tuple[str, ...]:
+    def _find_binaries(self) -> tuple[str, ...]:
         if self._failing is None and not is_public_cython(self._site.frames[-1], self._trust):
             return ()
         suspects = [self._site.cls.__module__, self._site.frames[-1].module]
@@ -50,8 +50,7 @@ class Library:
             suspects += imports_behind(self._failing)
         return binaries_of((name for name in suspects if type(name) is str), self._trust)
 
-    @cached_property
-    def _written(self) -> tuple[Template, ...]:
+    def _find_written(self) -> tuple[Template, ...]:
         if self._is_explained or (self._failing and any(map(as_call, self._failing.raised()))):
             return ()
         return (

@@ -10,7 +10,7 @@ import __future__
 import ast
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cache, lru_cache
 from importlib.util import decode_source
 from inspect import CO_OPTIMIZED
 from opcode import opname
@@ -32,6 +32,8 @@ class Source:
         self._lines = decode_source(loader.get_data(module.spec.origin)).split("\n")
         self._function = lru_cache(maxsize=16)(self._read_function)
         self._parse = lru_cache(maxsize=4)(self._read_lines)
+        self._is_the_module = cache(self._compiles_to_the_module)
+        self._definitions, self._imported = cache(self._find_definitions), cache(self._find_imported)
 
     def around(self, code: CodeType, line: int) -> list[ast.stmt]:
         """Whole statements, one of which holds this line of `code`. None at all without proof."""
@@ -39,22 +41,20 @@ class Source:
         function = next((outer for outer in outermost if code in nested_in(outer)), None)
         if function and function.co_flags & CO_OPTIMIZED and (body := self._function(function)):
             return body
-        if not self._is_the_module:
+        if not self._is_the_module():
             return []
-        first = max((start for start in self._definitions if start <= line), default=1)
-        end = min((start for start in self._definitions if start > line), default=len(self._lines) + 1)
+        first = max((start for start in self._definitions() if start <= line), default=1)
+        end = min((start for start in self._definitions() if start > line), default=len(self._lines) + 1)
         return self._parse(first, end - 1)
 
     def indentation(self, line: int) -> int:
         text = self._lines[line - 1]
         return len(text) - len(text.lstrip())
 
-    @cached_property
-    def _is_the_module(self) -> bool:
+    def _compiles_to_the_module(self) -> bool:
         return self._compile("\n".join(self._lines)) == self._module.code
 
-    @cached_property
-    def _definitions(self) -> list[int]:
+    def _find_definitions(self) -> list[int]:
         """Where the module's own functions and classes start. There, the file can be cut."""
         children = (child for child in self._module.code.co_consts if isinstance(child, CodeType))
         starts = (child.co_firstlineno for child in children if child.co_name.isidentifier())
@@ -71,7 +71,7 @@ class Source:
                     wrapper: Any = ast.parse(f"class {class_name}: pass").body[0]
                     wrapper.body, statements = statements, [wrapper]
                 # A call on an imported name is compiled differently from other calls.
-                used = {name for inner in nested_in(code) for name in _names_in(inner)} & self._imported
+                used = {name for inner in nested_in(code) for name in _names_in(inner)} & self._imported()
                 tree = ast.parse("".join(f"import {name}\n" for name in used))
                 tree.body += statements
                 if code in nested_in(self._compile(tree)):
@@ -103,8 +103,7 @@ class Source:
             code: CodeType = compile(source, UNNAMED, "exec", flags, dont_inherit=True)
         return code
 
-    @cached_property
-    def _imported(self) -> set[str]:
+    def _find_imported(self) -> set[str]:
         """With `super`, whose calls are also compiled differently if the module's top level names it."""
         code = self._module.code
         return set(_imported_by(code)) | {"super"}.intersection(code.co_names)
