@@ -142,6 +142,16 @@ def first_of_two_keys(u): return {}["a"]["b"]
 def asserted(u): assert len(u) == 1, f"too long a name: {u}"
 def in_an_assert(u): assert int(u) == 1, "not one"
 
+def unreached_assertion(u):
+    assert 1 in map({}.__getitem__, [u]), "jane"
+
+def in_a_loop(u):
+    for _ in {"jane": map({}.__getitem__, [u])}["jane"]:
+        pass
+
+def imported(u):
+    import no_such_module
+
 def augmented(u):
     row = {}
     row["n"] += 1
@@ -213,3 +223,22 @@ def test_where_only_the_line_is_known_there_is_no_title_and_lines_stay_apart(app
     told = [(safe["exception"]["message"], safe["exception"]["frames"][-1]["line"]) for safe in sent]
     assert told == [(None, 2), (None, 3)]
     assert sent[0]["fingerprint"] != sent[1]["fingerprint"]
+
+
+def test_the_host_gets_no_warning_about_the_workers_source(app):
+    app.write("steps.py", 'import re\ndef matched(u):\n    return re.match("\\d+", u).group(0)\n')
+    app.python("-W", "ignore", "-c", "import steps")  # so that the next run finds it compiled
+    source = """
+        import warnings
+        from concurrent.futures import ProcessPoolExecutor
+        import steps
+
+        if __name__ == "__main__":
+            configure(CONFIG | {"packages": ["steps", "__main__"]})
+            with ProcessPoolExecutor(1, None, warnings.simplefilter, ["ignore"]) as pool:
+                error = pool.submit(steps.matched, "jane").exception()
+            warnings.simplefilter("always")
+            log.error(error)
+    """
+    assert app.run(source).stderr == ""
+    assert app.records[0]["safe"]["exception"]["frames"][-1]["function"] == "matched"

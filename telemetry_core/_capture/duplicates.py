@@ -45,8 +45,12 @@ def sighting_of(error: BaseException | None) -> Sighting | None:
         return None
     if type(proof := note.proof) is ref:
         return note if proof() is error else None
-    is_same = not type(error).__weakrefoffset__ and (proof is error.__dict__ or proof is ARGS(error))
-    return note if is_same else None
+    if type(error).__weakrefoffset__:
+        return None
+    attributes = error.__dict__
+    return (
+        note if proof is attributes or proof is attributes.get("__notes__") or proof is ARGS(error) else None
+    )
 
 
 def earlier_sighting(error: BaseException, event: Event) -> Sighting | None:
@@ -71,7 +75,8 @@ def note_sighting(error: BaseException, event: Event, is_sent: bool) -> bool:
         if type(error).__weakrefoffset__:
             note.proof = ref(error)
         else:
-            note.proof = (error.__dict__ and ARGS(error)) or error.__dict__
+            attributes = error.__dict__
+            note.proof = (attributes and (attributes.get("__notes__") or ARGS(error))) or attributes
         if len(_newer) >= _GENERATION:
             _newer, _older = {}, _newer
         _newer[id(error)] = note

@@ -75,7 +75,11 @@ class LogWriter:
         self._size = size
         self._lines.append(line)
         if self._journal is not None:
-            self._journal.append(line)
+            try:
+                self._journal.append(line)
+            except ValueError as error:  # a Ctrl-C has left an earlier batch in it
+                raise_if_from_signal_handler(error)
+                self._copy_to_the_journal()
         return True
 
     def flush(self) -> None:

@@ -182,3 +182,20 @@ def test_an_exception_whose_args_raise_is_logged_each_time(app):
                 log.exception("failed")
     """)
     assert app.messages == ["failed"] * 10
+
+
+def test_two_errors_with_one_tuple_of_arguments_are_not_taken_for_one(app):
+    app.run("""
+        ARGS = ("refused",)
+
+        def fail():
+            error = ValueError(*ARGS)
+            error.add_note("a note")
+            return error
+
+        configure(CONFIG)
+        for _ in range(10):
+            log.error("here", exc=fail())
+            log.error("there", exc=fail())
+    """)
+    assert [record.get("same_as") for record in app.records] == [None] * 20

@@ -10,14 +10,14 @@ import os
 import time
 from functools import lru_cache
 
-from ..._capture import ExceptionInfo, Site, named_stack
+from ..._capture import ExceptionInfo, Frame, Site, named_stack
 from ..._capture.environment import STARTED
 from ..._capture.exceptions import MAX_FRAMES
 from ..._config.schema import Config
 from ..._privacy.gate import PYTHON
 from ..._privacy.native_crash import NativeCrash
 from ..._privacy.program_text import Splitter
-from .printed import PrintedFrame, at_its_step, frames_of
+from .printed import PrintedFrame, frames_of, offset_of
 
 _STAND_INS = frozenset(
     {
@@ -26,6 +26,7 @@ _STAND_INS = frozenset(
         "multiprocessing.pool.RemoteTraceback",
     }
 )
+_EXACT_FRAMES = 50
 
 
 class WorkerFrames:
@@ -44,7 +45,11 @@ class WorkerFrames:
         distinct = list(set(kept))
         named = tuple((each.path, each.line, each.function) for each in distinct)
         located = zip(self._splitter.locate(self._as_a_crash(named)), distinct, strict=True)
-        exact = [frame and at_its_step(frame, each) for frame, each in located]
+        innermost = set(kept[-_EXACT_FRAMES:])
+        exact = [
+            frame and _moved(frame, offset_of(frame, each, site.cls) if each in innermost else -1)
+            for frame, each in located
+        ]
         frames = dict(zip(distinct, named_stack(named, exact), strict=True))
         cut = site.frames_cut + len(printed) - len(kept)
         return Site((*site.frames, *(frames[each] for each in kept)), site.cls, cut)
@@ -65,3 +70,9 @@ class WorkerFrames:
             ended=time.time(),
             frames=named,
         )
+
+
+def _moved(frame: Frame, offset: int) -> Frame:
+    moved = Frame(frame.code, offset, frame.module)
+    moved.line = frame.line
+    return moved
