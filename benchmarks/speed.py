@@ -18,7 +18,7 @@ from pathlib import Path
 from support.server import Server
 from telemetry_core import configure, log
 
-ROUNDS = 7
+ROUNDS = 21
 LOGGERS = [name for name in ("logging", "loguru", "structlog", "picologging") if find_spec(name)]
 OURS = "telemetry-core"
 
