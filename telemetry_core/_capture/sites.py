@@ -127,7 +127,7 @@ def named_stack(named: Sequence[tuple[str, int, str]], located: Sequence[Frame |
 
 def _stand_in(path: str, line: int, function: str) -> Frame:
     """For the local log. It belongs to no module, so no splitter trusts it."""
-    frame = Frame((lambda: None).__code__.replace(co_filename=path, co_qualname=function), -1, "")
+    frame = Frame(compile("", "", "exec").replace(co_filename=path, co_qualname=function), -1, "")
     frame.line = line
     return frame
 
