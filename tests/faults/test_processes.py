@@ -34,8 +34,10 @@ def test_a_fork_with_a_full_buffer_doubles_nothing_and_warns_of_no_thread(app):
 
 
 def test_a_fork_while_other_threads_are_inside_the_sinks(app):
+    # Without the GIL, the threads can outgrow the default allowance, and the first children's lines would go.
+    app.config["plugins"] = {"jsonl": {"max_entries": 50, "retention": {"max_megabytes": 100_000}}}
     app.run("""
-        configure(CONFIG | {"plugins": {"jsonl": {"max_entries": 50}}})
+        configure(CONFIG)
         def work():
             while running:
                 log.info("thread")
