@@ -25,15 +25,18 @@ class Frame:
 
     __slots__ = ("code", "function", "line", "module", "offset", "path")
 
-    def __init__(self, code: CodeType, offset: int, module: str) -> None:
+    def __init__(self, code: CodeType, offset: int, module: str, line: int | None = None) -> None:
+        """`line` is for a frame whose `offset` does not tell it."""
         self.code = code
         self.offset = offset
         self.module = module
         """The module that the code claims to belong to. Nothing has verified it."""
         self.path = clean(code.co_filename, SHORT)
         self.function = clean(code.co_qualname, SHORT)
-        lines = (line for start, end, line in code.co_lines() if start <= offset < end)
-        self.line = _LINE_ZERO - offset if self.is_line_only else next(lines, None) or code.co_firstlineno
+        if line is None:
+            lines = (number for start, end, number in code.co_lines() if start <= offset < end)
+            line = _LINE_ZERO - offset if self.is_line_only else next(lines, None) or code.co_firstlineno
+        self.line = line
 
     @property
     def is_line_only(self) -> bool:
@@ -127,9 +130,7 @@ def named_stack(named: Sequence[tuple[str, int, str]], located: Sequence[Frame |
 
 def _stand_in(path: str, line: int, function: str) -> Frame:
     """For the local log. It belongs to no module, so no splitter trusts it."""
-    frame = Frame(compile("", "", "exec").replace(co_filename=path, co_qualname=function), -1, "")
-    frame.line = line
-    return frame
+    return Frame(compile("", "", "exec").replace(co_filename=path, co_qualname=function), -1, "", line)
 
 
 def module_name(module_globals: dict[str, Any]) -> str:

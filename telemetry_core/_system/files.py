@@ -5,11 +5,14 @@ from __future__ import annotations
 import os
 import sys
 from contextlib import suppress
+from operator import attrgetter
 
 from .._capture import ignoring, raise_if_from_signal_handler
 from .sharing import patiently
 
 _BINARY = getattr(os, "O_BINARY", 0)
+
+_identity = attrgetter("st_dev", "st_ino")
 
 
 class OwnFile:
@@ -18,17 +21,15 @@ class OwnFile:
     def __init__(self, path: str, flags: int) -> None:
         self.path = path
         self.fd = open_private(path, flags)
-        status = os.fstat(self.fd)
-        self._device, self._inode = status.st_dev, status.st_ino
+        self._identity = _identity(os.fstat(self.fd))
 
     def is_ours(self) -> bool:
         """Ask before writing, locking or closing."""
         try:
-            status = os.fstat(self.fd)
+            return _identity(os.fstat(self.fd)) == self._identity
         except OSError as error:
             raise_if_from_signal_handler(error)
             return False
-        return status.st_ino == self._inode and status.st_dev == self._device
 
     def size_at_its_path(self) -> int | None:
         """None if the file has been renamed or deleted."""
@@ -40,7 +41,7 @@ class OwnFile:
             return None
         except PermissionError:  # the host has given up its privileges, but the descriptor still works
             status = os.fstat(self.fd)
-        return status.st_size if status.st_ino == self._inode and status.st_dev == self._device else None
+        return status.st_size if _identity(status) == self._identity else None
 
     def close(self) -> None:
         is_ours, fd = self.is_ours(), self.fd

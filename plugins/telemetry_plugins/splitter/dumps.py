@@ -93,6 +93,4 @@ def _at_line(codes: list[CodeType], line: int, module: str) -> Frame | None:
 def _without_line(codes: list[CodeType], module: str) -> Frame | None:
     if len({code.co_qualname for code in codes}) != 1:
         return None
-    frame = Frame(codes[0], -1, module)
-    frame.line = 0
-    return frame
+    return Frame(codes[0], -1, module, line=0)

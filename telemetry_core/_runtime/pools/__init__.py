@@ -46,10 +46,10 @@ class WorkerFrames:
         named = tuple((each.path, each.line, each.function) for each in distinct)
         located = zip(self._splitter.locate(self._as_a_crash(named)), distinct, strict=True)
         innermost = set(kept[-_EXACT_FRAMES:])
-        exact = [
-            frame and _moved(frame, offset_of(frame, each, site.cls) if each in innermost else -1)
-            for frame, each in located
-        ]
+        exact = []
+        for frame, each in located:
+            offset = offset_of(frame, each, site.cls) if frame and each in innermost else -1
+            exact.append(frame and Frame(frame.code, offset, frame.module, frame.line))
         frames = dict(zip(distinct, named_stack(named, exact), strict=True))
         cut = site.frames_cut + len(printed) - len(kept)
         return Site((*site.frames, *(frames[each] for each in kept)), site.cls, cut)
@@ -70,9 +70,3 @@ class WorkerFrames:
             ended=time.time(),
             frames=named,
         )
-
-
-def _moved(frame: Frame, offset: int) -> Frame:
-    moved = Frame(frame.code, offset, frame.module)
-    moved.line = frame.line
-    return moved

@@ -36,11 +36,11 @@ class PrintedFrame(NamedTuple):
 
 def frames_of(info: ExceptionInfo, printout: ExceptionInfo) -> tuple[PrintedFrame, ...]:
     """Those of the last exception in a printed chain, if that is `info`."""
+    if info.members or len(info.notes) > MAX_NOTES:
+        return ()
     notes = (note for note in info.notes if _HEADING in f"\n{note}" and note in printout.message)
     quoted = "\n".join((info.raw_message, *notes)).count(_HEADING)
     blocks = printout.raw_message.split(_HEADING)[1:]
-    if info.members or len(info.notes) > MAX_NOTES:
-        return ()
     if len(blocks) <= quoted or not (found := _BLOCK.match(block := blocks[-1 - quoted])):
         return ()
     if found[2].rpartition(".")[2] != info.type.rpartition(".")[2]:
