@@ -58,12 +58,13 @@ def test_every_other_module_is_marked_private(graph):
     assert sorted(module for module in unlisted if "._" not in module) == []
 
 
-def test_the_built_in_plugins_import_only_public_names():
+def test_the_built_in_plugins_reach_private_names_only_through_their_support_module():
     private = [
         f"{file.relative_to(ROOT)}: {module} {name or ''}"
         for file in sorted((ROOT / "plugins").rglob("*.py"))
         for module, name in imports_in(file)
         if module.partition(".")[0] == "telemetry_core" and not is_public(module, name)
+        if file.name != "_support.py"
     ]
     assert private == []
 

@@ -15,7 +15,7 @@ from importlib.util import find_spec
 from types import ModuleType
 
 from telemetry_core.config import Config
-from telemetry_core.event import STARTED
+from telemetry_plugins._support import beginning
 
 from . import nuitka
 from .bundle import BUNDLE, STDLIB, Bundle
@@ -174,7 +174,7 @@ def _is_newer_than_the_program(spec: ModuleSpec) -> bool:
     except OSError:  # in an archive, or built in
         return False
     # A copy can keep its original's time of modification, but not its time of change.
-    return any(STARTED < moment <= time.time() + 1 for moment in (status.st_mtime, status.st_ctime))
+    return any(beginning.time < moment <= time.time() + 1 for moment in (status.st_mtime, status.st_ctime))
 
 
 def _main_spec(main: Mapping[str, object]) -> ModuleSpec | None:
