@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import random
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -55,6 +57,7 @@ def capture(
         raise InvalidOptions('capture() needs the app\'s packages, as in capture("myapp")')
     captured = Captured()
     settings = replace(settings, packages=packages or settings.packages, remote=True, installation_id=False)
+    settings = replace(settings, directory=Path(os.devnull))
     pipeline = Pipeline(settings, plugins, only_sink=_Collector(captured.events))
     earlier = router.deliver, router.write_plain, router.threshold
     router.deliver, router.write_plain, router.threshold = pipeline.dispatch, None, LEVELS[settings.level]

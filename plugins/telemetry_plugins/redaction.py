@@ -12,6 +12,7 @@ from telemetry_core import Safe
 from telemetry_core.config import Config
 from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import Splitter
+from telemetry_plugins._support import keep_originals
 
 _HOLD_ONLY_ARGUMENTS = frozenset(
     cls
@@ -35,6 +36,7 @@ class Redaction:
     @hookimpl
     def telemetry_start(self, config: Config) -> None:
         config.options("splitter", Options)  # a wrong option is refused now, not at the first error
+        keep_originals((*config.packages, *config.trusted_packages))
 
     @hookimpl
     def telemetry_splitter(self, config: Config) -> Splitter:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from _weakref import ref  # `weakref` would double the facade's import time
 
 from .inspection import ARGS
+from .taxonomy import TelemetryError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from .event import Event
 
 _GENERATION = 500
+_ATTRIBUTES = vars(BaseException)["__dict__"].__get__
+_PYTHONS_OWN_SLOT = vars(TelemetryError)["__weakref__"].__doc__
 
 
 class Sighting:
@@ -29,7 +32,7 @@ class Sighting:
     was_handled: bool
     routes: tuple[object, ...]
     proof: object
-    """A weak reference. A built-in exception allows none, but it has parts that no other object shares,
+    """A weak reference. A compiled exception allows none, but it has parts that no other object shares,
     and whose ids cannot be reused while we hold them. An empty `__dict__` keeps nothing else alive."""
 
 
@@ -45,9 +48,9 @@ def sighting_of(error: BaseException | None) -> Sighting | None:
         return None
     if type(proof := note.proof) is ref:
         return note if proof() is error else None
-    if type(error).__weakrefoffset__:
+    if _clears_weak_references(type(error)):
         return None
-    attributes = error.__dict__
+    attributes = _ATTRIBUTES(error)
     return (
         note if proof is attributes or proof is attributes.get("__notes__") or proof is ARGS(error) else None
     )
@@ -72,10 +75,10 @@ def note_sighting(error: BaseException, event: Event, is_sent: bool) -> bool:
     elif is_sent:
         note = Sighting()
         note.first_id, note.was_handled, note.routes = event.id, event.handled, (route,)
-        if type(error).__weakrefoffset__:
+        if _clears_weak_references(type(error)):
             note.proof = ref(error)
         else:
-            attributes = error.__dict__
+            attributes = _ATTRIBUTES(error)
             note.proof = (attributes and (attributes.get("__notes__") or ARGS(error))) or attributes
         if len(_newer) >= _GENERATION:
             _newer, _older = {}, _newer
@@ -87,6 +90,19 @@ def forget_sightings() -> None:
     """For when the reports so far will never be sent."""
     _newer.clear()
     _older.clear()
+
+
+def _clears_weak_references(cls: type) -> bool:
+    """Whether a `class` statement gave it its slot for them.
+
+    A class that mypyc has compiled takes a weak reference too, but leaves it pointing at freed memory.
+    """
+    if not cls.__weakrefoffset__:
+        return False
+    while cls.__base__ is not None and cls.__base__.__weakrefoffset__:
+        cls = cls.__base__
+    slot = vars(cls).get("__weakref__")
+    return slot is not None and slot.__doc__ == _PYTHONS_OWN_SLOT
 
 
 def _route(event: Event) -> object:

@@ -1,23 +1,48 @@
 """What the process's surroundings say."""
 
 import os
+import sys
 import time
 
-STARTED = time.time() - time.thread_time()
+_MAX_INHERITED = 2_000  # more would fill the pipe to a spawned worker, and make its parent wait
+
+
+def _start_of_the_program() -> float:
+    """A zipapp such as a shiv, and a pex, first unpack the app. Its code begins only after that."""
+    loader = getattr(sys.modules.get("__main__"), "__loader__", None)
+    if type(loader).__name__ == "zipimporter" or "PEX" in os.environ:
+        return time.time()
+    return time.time() - time.thread_time()
+
+
+STARTED = _start_of_the_program()
 """About when the program began, as `time.time()` gives it: no later than the import of this package."""
 
 
 class Beginning:
     """When the program began, and what its files held then. Code that is newer may be made from data."""
 
-    def __init__(self) -> None:
-        self.time = STARTED
-        self.digests: dict[str, bytes] = {}
-        """By path, of the app's modules that no installer has a record of."""
+    def __init__(self, time: float = STARTED, inherited: frozenset[int] = frozenset()) -> None:
+        self.time = time
+        self.inherited = inherited
+        """The digests of the files that a parent process has kept."""
+        self.sources: dict[str, tuple[float, bytes]] = {}
+        """By path: when the file had last changed at the moment that it was read, and its content."""
 
     def inherit(self, parent: "Beginning") -> None:
         """For a spawned worker, whose program began with its parent."""
-        self.time, self.digests = parent.time, parent.digests
+        self.time, self.inherited = parent.time, parent.inherited
+
+    def __reduce__(self) -> tuple[object, ...]:
+        originals = [(path, source) for path, (at, source) in self.sources.copy().items() if at <= self.time]
+        digests = [*self.inherited, *(digest_of(*original) for original in originals[:_MAX_INHERITED])]
+        return Beginning, (self.time, frozenset(digests[:_MAX_INHERITED]))
+
+
+def digest_of(path: str, content: bytes) -> int:
+    from hashlib import blake2b  # `configure()` has loaded it
+
+    return int.from_bytes(blake2b(os.fsencode(path) + b"\0" + content, digest_size=8).digest())
 
 
 beginning = Beginning()

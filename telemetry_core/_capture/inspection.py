@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]  # `signal` would bring `enum` into the facade
 import errno
+from itertools import pairwise
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +20,8 @@ _abort_classes: list[type[BaseException]] = [KeyboardInterrupt]
 # By name, so that asking imports neither asyncio nor concurrent.futures.
 _ABORT_NAMES = frozenset({"AbortError", "CancelledError"})
 _GREEN_LIBRARIES = frozenset({"eventlet", "gevent", "greenlet"})
+_OURS = ("telemetry_core", "telemetry_plugins")
+_CO_VARARGS = 0x04
 
 
 def register_abort(cls: type[BaseException]) -> None:
@@ -75,13 +78,33 @@ def is_fs_inaccessible(error: object) -> bool:
 
 def raise_if_from_signal_handler(error: BaseException) -> None:
     """For our guards: a handler that raises, as for a time limit, does so wherever the program is."""
-    installed = map(_signal.getsignal, range(1, _signal.NSIG))
-    handlers = [getattr(getattr(handler, "func", handler), "__code__", None) for handler in installed]
-    traceback = error.__traceback__
+    handlers = [_code_of(_signal.getsignal(number)) for number in range(1, _signal.NSIG)]
+    traceback = TRACEBACK(error)
     while traceback is not None:
-        if traceback.tb_frame.f_code in handlers:
+        if traceback.tb_frame.f_code in handlers or _was_called_for_a_signal(traceback.tb_frame):
             raise error
         traceback = traceback.tb_next
+
+
+def _code_of(handler: Any) -> object:
+    """The code that runs first, for a function, a method, a `partial` or an object with `__call__`."""
+    if type(handler) is int or handler is None:
+        return None
+    handler = getattr(handler, "func", handler)
+    return getattr(handler, "__code__", None) or getattr(type(handler).__call__, "__code__", None)
+
+
+def _was_called_for_a_signal(frame: Any) -> bool:
+    """Knows a handler that has since been replaced: it got a number, and the frame that it interrupted."""
+    code, interrupted = frame.f_code, frame.f_back
+    count = code.co_argcount + code.co_kwonlyargcount + bool(code.co_flags & _CO_VARARGS)
+    if not count or interrupted is None or str(frame.f_globals.get("__name__")).startswith(_OURS):
+        return False  # reading the variables of a frame that still runs, as ours do, keeps them alive
+    variables = frame.f_locals
+    arguments = [variables.get(name) for name in code.co_varnames[:count]]
+    if code.co_flags & _CO_VARARGS and type(arguments[-1]) is tuple:
+        arguments[-1:] = arguments[-1]
+    return any(type(number) is int and given is interrupted for number, given in pairwise(arguments))
 
 
 class ignoring:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
+from .inspection import raise_if_from_signal_handler
 from .text import clean, printable
 
 _reported: set[object] = set()
@@ -25,5 +26,5 @@ def say(text: str) -> None:
             os.write(stream.fileno(), line.encode(stream.encoding, "backslashreplace"))
         else:
             sys.stderr.write(line)
-    except Exception:  # stderr is closed, missing or broken
-        return
+    except Exception as error:  # stderr is closed, missing or broken
+        raise_if_from_signal_handler(error)

@@ -5,5 +5,5 @@ program_text  `ProgramText`, and the questions that the gate asks about the prog
 gate          builds every `SafeEvent`
 masks         applied last, to every text
 fingerprint   which events are the same bug; statement tells a function's statements apart
-users         the installation's id
+users         the installation's id and secret
 """

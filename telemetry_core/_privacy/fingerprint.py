@@ -1,13 +1,14 @@
 """Which events are the same bug. Data plays no part, nor do lines where there is bytecode.
 
-When in doubt, two events are two bugs.
+When in doubt, two events are two bugs. That holds for code whose text is withheld too. Its names could be
+data, and could be guessed from a plain hash, so they are hashed with a secret that stays on the machine.
 """
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from hashlib import blake2b
 
 from .._capture import Frame, Stack
@@ -19,8 +20,10 @@ _COMPREHENSION = re.compile(r"(<locals>\.)?<(listcomp|setcomp|dictcomp|genexpr)>
 
 
 class Fingerprinter:
-    def __init__(self, splitter: Splitter) -> None:
+    def __init__(self, splitter: Splitter, secret: Callable[[], bytes]) -> None:
         self._splitter = splitter
+        self._secret = secret
+        self._is_withheld = getattr(splitter, "is_withheld", lambda frame: False)
 
     def of_exception(self, chain: list[tuple[SafeException, Stack]], call: Stack, *unit: str | None) -> str:
         """`chain` starts with the outermost exception. `unit` names the route or job that was running."""
@@ -48,6 +51,21 @@ class Fingerprinter:
         return digest(exception.type, message, sorted(facts.items()), self._place(stack, exception.message))
 
     def _place(self, stack: Stack, message: str | None) -> object:
+        place, hidden = self._trusted_place(stack, message), self._hidden(stack)
+        if not hidden:
+            return place
+        functions = sorted({(frame.module, frame.function) for frame in hidden})
+        parts = ascii((functions, hidden[-1].function, hidden[-1].line, hidden[-1].offset))
+        return place, blake2b(parts.encode(), key=self._secret(), digest_size=16).hexdigest()
+
+    def _hidden(self, stack: Stack) -> Stack:
+        """The untrusted frames that tell bugs apart. Foreign code does so only where the app's cannot."""
+        if withheld := tuple(filter(self._is_withheld, stack)):
+            return withheld
+        is_apps = any(frame.in_app for frame in self._splitter.frames(stack))
+        return () if is_apps or any(self._trusted(stack[-1:])) else stack[-1:]
+
+    def _trusted_place(self, stack: Stack, message: str | None) -> object:
         """The app's functions and its failing statement. Failing that, the innermost library function."""
         trusted = list(self._trusted(stack))
         if not (of_the_app := [(frame, safe) for frame, safe in trusted if safe.in_app]):

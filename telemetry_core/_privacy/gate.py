@@ -27,7 +27,7 @@ from .fingerprint import Fingerprinter, digest
 from .masks import mask_tokens
 from .program_text import ProgramText, RevealNothing, Splitter, usual_message_of
 from .safe_event import OTHER_FRAME, Breadcrumb, SafeEvent, SafeException, SafeForm, SafeFrame, Scalar
-from .users import installation_id
+from .users import installation_id, installation_secret
 
 # Together these keep an event well below the 1 MB that Sentry takes.
 MAX_MESSAGE = 1_000
@@ -84,7 +84,7 @@ class Gate:
         self._splitter = splitter
         self._mask = mask
         self._python = python
-        self._fingerprinter = Fingerprinter(splitter)
+        self._fingerprinter = Fingerprinter(splitter, cache(partial(installation_secret, config.directory)))
         self._lowest_rank = LEVELS[config.level]
         self._counts_users = bool(config.user_field or config.installation_id)
         self._installation = cache(partial(installation_id, config.directory))

@@ -25,6 +25,9 @@ class ProgramText(str):
 class Splitter(Protocol):
     """Decides which text is the program's own. In a `stack`, the statement in question stands last.
 
+    It may have `is_withheld(frame)`: whether an untrusted frame would be the app's or a private
+    dependency's, had its file not changed. Such frames keep bugs apart, under a secret.
+
     It may also have `usual_message(site)`, which makes repeats cheaper. That gives None, or a test and a
     `ProgramText`: the answer of `exception_message` for every exception from that site whose message passes
     the test, and which has no facts. It is used only where one class defines both methods, so a splitter

@@ -1,4 +1,4 @@
-"""The random id that lets a server count installations. It is made from nothing on this machine."""
+"""Random numbers that an installation keeps: its id, which may leave, and its secret, which never does."""
 
 from __future__ import annotations
 
@@ -10,12 +10,25 @@ from .._capture import ignoring
 from .._system.files import open_private, remove
 
 _NAME = "installation.v1"
+_SECRET = "secret.v1"
+_SECRET_OF_THIS_RUN = os.urandom(16)
 _ID = re.compile(rb"[0-9a-f]{32}")
 
 
 def installation_id(directory: Path) -> str | None:
-    """None if the directory cannot keep one. Processes that race all append, and the first id counts."""
-    path, flags = str(directory / _NAME), os.O_RDWR | os.O_CREAT | os.O_APPEND
+    """What lets a server count installations. None if the directory cannot keep it."""
+    return _kept(directory / _NAME)
+
+
+def installation_secret(directory: Path) -> bytes:
+    """The key for hashes of what must not be guessed."""
+    kept = _kept(directory / _SECRET)
+    return bytes.fromhex(kept) if kept else _SECRET_OF_THIS_RUN
+
+
+def _kept(file_path: Path) -> str | None:
+    """Processes that race all append a number, and the first one counts."""
+    path, flags = str(file_path), os.O_RDWR | os.O_CREAT | os.O_APPEND
     with ignoring(OSError), open(open_private(path, flags), "a+b", buffering=0) as file:
         for _ in range(2):
             file.seek(0)

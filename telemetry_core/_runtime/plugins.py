@@ -13,7 +13,7 @@ import pluggy
 from msgspec import Struct
 
 from .. import hooks
-from .._capture import AssemblyFailed, InvalidOptions
+from .._capture import AssemblyFailed, InvalidOptions, raise_if_from_signal_handler
 from .._config.schema import Config
 from .._config.validation import did_you_mean, nearest
 from .._local.reports import describe
@@ -170,6 +170,9 @@ def _setting_up(plugin: str) -> Iterator[None]:
     except (InvalidOptions, AssemblyFailed):
         raise
     except Exception as error:
+        raise_if_from_signal_handler(error)
+        if type(error) is RuntimeError and error.__cause__:  # Python 3.11 wraps what `__set_name__` raises
+            raise_if_from_signal_handler(error.__cause__)
         missing = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
         advice = missing and f". Install the package that provides '{missing}', or disable the plugin"
         raise AssemblyFailed(f"plugin '{plugin}' could not be set up: {describe(error)}{advice}") from error

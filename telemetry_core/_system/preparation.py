@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable
 
@@ -16,6 +17,10 @@ class Preparation:
     def __init__(self, prepare: Callable[[], object] | None, report: Callable[..., None]) -> None:
         self._prepare = prepare
         self._report = report
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._pid = os.getpid()
         self._lock = threads.RLock()
         self._under_way = False
 
@@ -27,29 +32,32 @@ class Preparation:
         """Whether it is done. If it is not, a later call tries again.
 
         It runs on the calling thread. If that has little stack left, a caller with `patience` waits while
-        a new thread runs it.
+        a new thread runs it. `patience` is how long to wait for another thread that makes no progress.
         """
         if self.is_done or sys.is_finalizing() or is_our_thread():
             return self.is_done
+        if self._pid != os.getpid():  # forked in C, perhaps while another thread had the lock
+            self._start_afresh()
         if not _is_stack_nearly_full():
             self._run_in_turn(patience)
         elif patience and not self._under_way:
             helper = Worker(lambda: self._run_in_turn(patience))
             if helper.wake():
-                helper.join(patience)
+                _while_imports_go_on(lambda: not helper.join(patience) or self.is_done)
         return self.is_done
 
     def wait(self, timeout: float) -> None:
         """For a fork, which would hang its child if another thread were in the middle of an import."""
         try:
-            self._lock.acquire(timeout=timeout)
+            _while_imports_go_on(lambda: self._lock.acquire(timeout=timeout))
         finally:
             release(self._lock)
 
     def _run_in_turn(self, patience: float) -> None:
         try:
             # It is under way on this very thread if a signal handler, or a module being imported, logs.
-            if self._lock.acquire(timeout=patience) and not self._under_way:
+            has_turn = _while_imports_go_on(lambda: self._lock.acquire(timeout=patience))
+            if has_turn and not self._under_way:
                 self._run()
         finally:
             release(self._lock)
@@ -65,6 +73,20 @@ class Preparation:
             self._report(error)
         finally:
             self._under_way = False
+
+
+def _while_imports_go_on(wait: Callable[[], bool]) -> bool:
+    """Wait again for as long as more modules get loaded. Returns whether the waiting has succeeded.
+
+    Busy threads can slow an import a hundredfold, so a fixed limit would give up on one that is going well.
+    One that stands still may need an import lock that the waiting thread holds.
+    """
+    loaded = -1
+    while loaded < len(sys.modules):
+        loaded = len(sys.modules)
+        if wait():
+            return True
+    return False
 
 
 def _is_stack_nearly_full() -> bool:

@@ -16,13 +16,16 @@ from contextlib import ExitStack
 from django.core.signals import got_request_exception
 
 from telemetry_core.bridge import attach_once, leave_out
+from telemetry_core.config import Config
 from telemetry_core.hooks import hookimpl
+from telemetry_plugins._support import keep_originals
 
 from . import failures, handlers, project
 
 
 @hookimpl
-def telemetry_start() -> Callable[[], None]:
+def telemetry_start(config: Config) -> Callable[[], None]:
+    keep_originals(config.packages, with_neighbours=True)  # which of those are its apps is known only later
     return attach_once(_attach)
 
 

@@ -18,6 +18,7 @@ from types import CodeType
 from django.conf import settings
 
 from telemetry_core.errors import peek
+from telemetry_plugins._support import code_of, is_untouched, original_of
 
 
 def own_packages() -> list[str] | None:
@@ -74,8 +75,12 @@ def _literals_of_the_settings(module: str) -> Iterator[str]:
     for name, loaded in list(sys.modules.items()):
         if name == module or (name.startswith(package) and _lists_apps(loaded)):
             spec = peek(loaded, "__spec__")
-            if get_code := peek(spec, "loader.get_code"):
-                yield from _literals(get_code(name))
+            if peek(spec, "loader.get_code"):
+                yield from _literals(code_of(spec, _source_before_a_deploy(spec.origin or "")))
+
+
+def _source_before_a_deploy(path: str) -> bytes | None:
+    return None if is_untouched(path) or not path.endswith(".py") else original_of(path)
 
 
 def _lists_apps(module: object) -> bool:

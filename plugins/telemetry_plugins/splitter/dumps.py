@@ -10,7 +10,6 @@ import dis
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path, PurePath
 from types import CodeType
 
@@ -18,7 +17,7 @@ from telemetry_core.config import Config
 from telemetry_core.event import Frame
 from telemetry_core.sinks import NativeCrash
 
-from .trust import Module, Trust
+from .trust import Module, Trust, is_as_installed, tolerating
 
 _PYTHON = ".".join(map(str, sys.version_info[:3]))
 
@@ -33,8 +32,10 @@ def locate(trust: Trust, config: Config, crash: NativeCrash) -> list[Frame | Non
             is_in_place = os.path.normpath(module.code.co_filename) == os.path.normpath(path)
             if not is_in_place and not _has_moved(module, path, crash):
                 continue
-            changed = _last_change(module)
-            if crash.started < changed <= crash.ended and not (module.is_public or _is_frozen()):
+            # `trust` has judged the files of this very run, whose workers' frames come this way too.
+            is_settled = crash.session_id == config.session_id
+            changed = 0 if is_settled else _last_change(module)
+            if crash.started < changed <= crash.ended and not _has_known_text(module):
                 return None  # the crashed run may have made it from data
             codes = [c for c in module.codes() if c.co_name == function]
             if is_in_place and is_same_release and changed <= crash.started:
@@ -68,12 +69,16 @@ def _last_change(module: Module) -> float:
     """When its file, the archive that holds it, or a link on the way to it was last changed."""
     is_built_in = _is_frozen() or not module.spec.has_location
     file = Path(sys.executable if is_built_in else module.spec.origin or "").absolute()
-    with suppress(OSError, StopIteration):
+    with tolerating(OSError, StopIteration):
         status = next(path for path in (file, *file.parents) if path.exists()).stat()
         links = [path.lstat().st_ctime for path in (file, *file.parents) if path.is_symlink()]
         # A copy can keep its original's time of modification. On Windows, `st_ctime` is that of creation.
         return max(status.st_ctime, status.st_mtime if sys.platform == "win32" else 0, *links)
     return float("inf")
+
+
+def _has_known_text(module: Module) -> bool:
+    return module.is_public or _is_frozen() or is_as_installed(module.spec)
 
 
 def _is_frozen() -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache, partial
 
 from telemetry_core.config import Config
-from telemetry_core.event import Stack
+from telemetry_core.event import Frame, Stack
 from telemetry_core.sinks import OTHER_FRAME, ProgramText, SafeFrame
 
 from .dumps import locate
@@ -24,6 +24,7 @@ from .trust import Module, Trust, loaded_from
 class Judge:
     def __init__(self, config: Config, main: Mapping[str, object], *, source: bool = True) -> None:
         self._packages = config.packages
+        self._warn: Callable[[str], None] | None = config.warn
         self.trust = Trust(config, main)
         self.locate = partial(locate, self.trust, config)
         self._frames = Frames(self.trust, source=source)
@@ -49,6 +50,17 @@ class Judge:
             if frame is not OTHER_FRAME or frames[-1:] != [OTHER_FRAME]:
                 frames.append(frame)
         return tuple(frames)
+
+    def is_withheld(self, frame: Frame) -> bool:
+        if self._frames.safe(frame) is not OTHER_FRAME or not self.trust.is_from_a_trusted_file(frame):
+            return False
+        warn, self._warn = self._warn, None
+        if warn is not None:
+            warn(
+                f"reports leave out the text of {frame.module}, because its file is new since the program "
+                "began, or does not hold the code that runs"
+            )
+        return True
 
     def libraries(self, stack: Stack) -> dict[ProgramText, ProgramText]:
         releases = {

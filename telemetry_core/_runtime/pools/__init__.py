@@ -11,7 +11,7 @@ import time
 from functools import lru_cache
 
 from ..._capture import ExceptionInfo, Frame, Site, named_stack
-from ..._capture.environment import STARTED
+from ..._capture.environment import beginning
 from ..._capture.exceptions import MAX_FRAMES
 from ..._config.schema import Config
 from ..._privacy.gate import PYTHON
@@ -65,7 +65,7 @@ class WorkerFrames:
             remote=config.remote,
             pid=os.getpid(),
             cwd="",
-            started=STARTED,
+            started=beginning.time,
             import_roots=(),
             ended=time.time(),
             frames=named,

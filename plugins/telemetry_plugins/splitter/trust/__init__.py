@@ -8,7 +8,7 @@ from .extensions import compiled_names
 from .files import EXTENSIONS, tolerating
 from .identity import HEAP_TYPE, Module, Place, Trust, extension_modules
 from .nuitka import is_programs_frame
-from .origins import Origin, is_stdlib_file, loaded_from, namespace_of
+from .origins import Origin, is_as_installed, is_stdlib_file, loaded_from, namespace_of
 from .source import Source
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "Trust",
     "compiled_names",
     "extension_modules",
+    "is_as_installed",
     "is_programs_frame",
     "is_stdlib_file",
     "loaded_from",

@@ -6,21 +6,22 @@ one that the module's loader gives, and from then on only the loader's copy is r
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.machinery import ModuleSpec
 from itertools import chain
 from types import CodeType
 from typing import Any, NamedTuple
 
 from telemetry_core.config import Config
 from telemetry_core.event import Frame
+from telemetry_plugins._support import code_of, nested_in, original_of
 
 from . import nuitka
-from .compiling import nested_in, quiet_compiler
 from .files import EXTENSIONS, tolerating
-from .origins import Origin, Origins, namespace_of, public_release
+from .origins import Origin, Origins, is_as_shipped, namespace_of, public_release
 
 HEAP_TYPE = 1 << 9  # the flag of a class that was made at run time
 
@@ -28,7 +29,11 @@ HEAP_TYPE = 1 << 9  # the flag of a class that was made at run time
 class Module:
     """A trusted module, as its loader gives it."""
 
-    def __init__(self, spec: ModuleSpec, code: CodeType, origin: Origin, trust: Trust) -> None:
+    def __init__(
+        self, spec: ModuleSpec, code: CodeType, origin: Origin, trust: Trust, original: bytes | None
+    ) -> None:
+        self.original = original
+        """The source that `code` comes from, if the file no longer holds it."""
         self.name = spec.name
         self.spec = spec
         self.code = code
@@ -138,7 +143,16 @@ class Trust:
 
     def _origin_of(self, name: str) -> Origin | None:
         spec = self.spec(name)
-        return self._origins.origin(spec) if spec else None
+        if spec is None or (origin := self._origins.owner(spec)) is None:
+            return None
+        return origin if origin is Origin.PUBLIC or is_as_shipped(spec) else None
+
+    def is_from_a_trusted_file(self, frame: Frame) -> bool:
+        """Whether the frame claims the file of one of the app's modules, or of a private dependency's."""
+        spec = self.spec(frame.module)
+        if spec is None or os.path.normpath(spec.origin or "") != os.path.normpath(frame.code.co_filename):
+            return False
+        return self._origins.owner(spec) in (Origin.APP, Origin.PRIVATE)
 
     def _release(self, name: str) -> tuple[str, str] | None:
         """The name and version of the public distribution that a module came with."""
@@ -146,10 +160,18 @@ class Trust:
         return public_release(spec) if spec and self.origin(name) is Origin.PUBLIC else None
 
     def _load(self, name: str) -> Module | None:
-        spec, origin = self.spec(name), self._origin_of(name)
-        if spec is None or origin is None or (code := _code_of(spec)) is None:
+        spec = self.spec(name)
+        if spec is None or (origin := self._origins.owner(spec)) is None:
             return None
-        return Module(spec, code, origin, self)
+        original = None
+        if origin is not Origin.PUBLIC and not is_as_shipped(spec):
+            original = original_of(spec.origin or "")  # what was imported before the change still equals it
+            if original is None:
+                return None
+        with tolerating(Exception):
+            if code := code_of(spec, original):
+                return Module(spec, code, origin, self, original)
+        return None
 
 
 def extension_modules() -> Iterator[tuple[str, dict[str, object]]]:
@@ -159,17 +181,6 @@ def extension_modules() -> Iterator[tuple[str, dict[str, object]]]:
         file = variables.get("__file__")
         if name in sys.builtin_module_names or (isinstance(file, str) and file.endswith(EXTENSIONS)):
             yield name, variables
-
-
-def _code_of(spec: ModuleSpec) -> CodeType | None:
-    loader: Any = spec.loader
-    with tolerating(Exception), quiet_compiler():
-        if spec.name == "__main__" and isinstance(loader, SourceFileLoader):
-            # get_code() would leave a __pycache__ beside the script.
-            return loader.source_to_code(loader.get_data(loader.path), loader.path)
-        code: CodeType | None = loader.get_code(spec.name)
-        return code
-    return None
 
 
 def _is_bound_to_its_name(cls: type) -> bool:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 import tomllib
+from base64 import urlsafe_b64encode
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import cache
 from importlib.metadata import Distribution, distributions
 from pathlib import Path
+
+from .files import tolerating
 
 _NAME = re.compile(r"\s*([A-Za-z0-9][A-Za-z0-9._-]*)")
 # A regular expression, because the email parser behind `Distribution.requires` takes milliseconds a package.
@@ -58,6 +61,15 @@ def lists(distribution: Distribution, file: str) -> bool:
     return _is_recorded(file, f"\n{distribution.read_text('RECORD') or ''}")
 
 
+def has_recorded(distribution: Distribution, file: str, content: bytes) -> bool:
+    """Whether the installer put this very content there."""
+    record = f"\n{distribution.read_text('RECORD') or ''}"
+    algorithm, _, recorded = record.partition(f"\n{file},")[2].partition(",")[0].partition("=")
+    if algorithm not in ("sha256", "sha384", "sha512"):
+        return False
+    return urlsafe_b64encode(hashlib.new(algorithm, content).digest()).decode().rstrip("=") == recorded
+
+
 def binaries_in(distribution: Distribution) -> list[str]:
     return _BINARY.findall(distribution.read_text("RECORD") or "")
 
@@ -70,13 +82,13 @@ def requirements(distribution: Distribution, *, extras: bool) -> Iterator[str]:
 def project_requirements(root: str) -> Iterator[str]:
     """What a checkout declares, for an app that runs from one. `root` holds its package or script."""
     project = Path(root).parent if Path(root).name == "src" else Path(root)
-    with suppress(OSError, ValueError, AttributeError, TypeError):
+    with tolerating(OSError, ValueError, AttributeError, TypeError):
         table = tomllib.loads((project / "pyproject.toml").read_text(encoding="utf-8-sig"))
         yield from _names(table.get("project", {}).get("dependencies", ()))
         for extra in table.get("project", {}).get("optional-dependencies", {}).values():
             yield from _names(extra)
         yield from _names(table.get("tool", {}).get("poetry", {}).get("dependencies", ()))
-    with suppress(OSError, ValueError):
+    with tolerating(OSError, ValueError):
         yield from _names((project / "requirements.txt").read_text(encoding="utf-8-sig").splitlines())
 
 

@@ -7,22 +7,24 @@ from __future__ import annotations
 
 import os
 import sys
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum, auto
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import find_spec
+from pathlib import Path
 from types import ModuleType
 
 from telemetry_core.config import Config
-from telemetry_plugins._support import beginning
+from telemetry_plugins._support import holds_the_original, is_untouched
 
 from . import nuitka
 from .bundle import BUNDLE, STDLIB, Bundle
+from .files import tolerating
 from .libraries import (
     PUBLIC,
     PUBLIC_VERSION,
     Libraries,
+    has_recorded,
     lists,
     normal,
     owner_of,
@@ -54,16 +56,15 @@ class Origins:
     def spec(self, name: str) -> ModuleSpec | None:
         return self._main if name in ("__main__", "__mp_main__") else spec_of(name)
 
-    def origin(self, spec: ModuleSpec) -> Origin | None:
+    def owner(self, spec: ModuleSpec) -> Origin | None:
+        """Whose file it is. Unless that is public, its text is trusted only if `is_as_shipped`."""
         if BUNDLE:
-            origin = self._owner_in_bundle(spec, BUNDLE)
-        elif nuitka.is_embedded(spec) or (nuitka.IS_STANDALONE and spec.origin not in ("built-in", "frozen")):
-            origin = self._owner_in_executable(spec)
-        else:
-            origin = self._owner(spec)
-        return origin if origin is Origin.PUBLIC or not _is_newer_than_the_program(spec) else None
+            return self._owner_in_bundle(spec, BUNDLE)
+        if nuitka.is_embedded(spec) or (nuitka.IS_STANDALONE and spec.origin not in ("built-in", "frozen")):
+            return self._owner_in_executable(spec)
+        return self._owner_on_disk(spec)
 
-    def _owner(self, spec: ModuleSpec) -> Origin | None:
+    def _owner_on_disk(self, spec: ModuleSpec) -> Origin | None:
         if spec is self._main and "__main__" in self._config.packages:
             return Origin.APP
         if any(_belongs_to(spec, package) for package in self._config.packages):
@@ -167,14 +168,23 @@ def _is_named_in(module: str, packages: Iterable[str]) -> bool:
     return any(f"{module}.".startswith(f"{package}.") for package in packages)
 
 
-def _is_newer_than_the_program(spec: ModuleSpec) -> bool:
-    """Such a file may have been generated from data. A time in the future is only a wrong clock."""
-    try:
-        status = os.stat(spec.origin or "")
-    except OSError:  # in an archive, or built in
-        return False
-    # A copy can keep its original's time of modification, but not its time of change.
-    return any(beginning.time < moment <= time.time() + 1 for moment in (status.st_mtime, status.st_ctime))
+def is_as_shipped(spec: ModuleSpec) -> bool:
+    """Whether the module's file cannot have been made from data, because the program did not write it."""
+    path = spec.origin or ""
+    if is_untouched(path):
+        return True
+    with tolerating(OSError):
+        return holds_the_original(path, Path(path).read_bytes()) or is_as_installed(spec)
+    return False
+
+
+def is_as_installed(spec: ModuleSpec) -> bool:
+    """Whether the module's file has the hash that its installer recorded."""
+    root, file = _split(spec)
+    distribution = owner_of(root, file) if root else None
+    with tolerating(OSError, ValueError):
+        return distribution is not None and has_recorded(distribution, file, Path(root, file).read_bytes())
+    return False
 
 
 def _main_spec(main: Mapping[str, object]) -> ModuleSpec | None:

@@ -17,7 +17,8 @@ from opcode import opname
 from types import CodeType
 from typing import Any
 
-from .compiling import UNNAMED, nested_in, quiet_compiler
+from telemetry_plugins._support import UNNAMED, nested_in, quiet_compiler
+
 from .identity import Module
 
 _DEFINITIONS = ("@", "def ", "async def ", "class ")
@@ -29,7 +30,8 @@ class Source:
     def __init__(self, module: Module) -> None:
         loader: Any = module.spec.loader
         self._module = module
-        self._lines = decode_source(loader.get_data(module.spec.origin)).split("\n")
+        source = loader.get_data(module.spec.origin) if module.original is None else module.original
+        self._lines = decode_source(source).split("\n")
         self._function = lru_cache(maxsize=16)(self._read_function)
         self._parse = lru_cache(maxsize=4)(self._read_lines)
         self._is_the_module = cache(self._compiles_to_the_module)

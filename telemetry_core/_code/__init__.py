@@ -1,0 +1,1 @@
+"""Reading the program's code, without side effects."""

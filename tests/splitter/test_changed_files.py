@@ -1,0 +1,175 @@
+"""What happens to a file after the program began, and what that does to the reports."""
+
+import base64
+import hashlib
+import json
+
+import pytest
+
+JOBS = """
+def pay(who): raise ValueError(f"cannot charge {who}")
+def ship(who): raise ValueError(f"no address for {who}")
+"""
+TITLES = {"cannot charge <*>", "no address for <*>"}
+A_STORM_THEN_A_RARE_BUG = """
+for job in [jobs.pay] * 12 + [jobs.ship]:
+    with boundary("job"):
+        job("jane")
+"""
+HARMLESS = [
+    "chmod -R g+w shop",
+    "ln shop/jobs.py linked.py",
+    "touch shop/jobs.py",
+    "cp shop/jobs.py new && mv new shop/jobs.py",
+]
+
+
+@pytest.fixture
+def shop(app, server):
+    app.send_to(server.dsn, packages=["shop", "__main__"])
+    app.write("shop/__init__.py", "")
+    app.write("shop/jobs.py", JOBS)
+    return app
+
+
+def install(app):
+    """Move the package to where an installer would put it, with its record."""
+    site = app.root / "site-packages"
+    site.mkdir()
+    (app.root / "shop").rename(site / "shop")
+    lines = []
+    for file in (site / "shop").iterdir():
+        digest = base64.urlsafe_b64encode(hashlib.sha256(file.read_bytes()).digest()).decode().rstrip("=")
+        lines.append(f"shop/{file.name},sha256={digest},1\n")
+    app.write("site-packages/shop-1.dist-info/METADATA", "Name: shop\nVersion: 1\n")
+    app.write("site-packages/shop-1.dist-info/RECORD", "".join(lines))
+    app.env["PYTHONPATH"] = str(site)
+    return site
+
+
+def run_after(app, change, place=".", imported_first=True):
+    steps = ["from shop import jobs", f"assert not os.system({f'cd {place} && {change}'!r})"]
+    steps = ["configure(CONFIG)", "time.sleep(0.02)", *(steps if imported_first else reversed(steps))]
+    return app.run("\n".join(steps) + A_STORM_THEN_A_RARE_BUG)
+
+
+def titles(server):
+    return {event["exception"]["values"][-1].get("value") for event in server.events}
+
+
+def fingerprints(server):
+    return {event["fingerprint"][0] for event in server.events}
+
+
+@pytest.mark.parametrize("imported_first", [True, False])
+@pytest.mark.parametrize("installed", [True, False])
+@pytest.mark.parametrize("change", HARMLESS)
+def test_a_file_with_the_same_content_is_trusted(shop, server, change, installed, imported_first):
+    done = run_after(shop, change, install(shop) if installed else ".", imported_first)
+    assert (titles(server), done.stderr) == (TITLES, "")
+
+
+@pytest.mark.parametrize(
+    "deploy", ["echo 'TEXT = 1' > shop/jobs.py", "rm -r shop", "echo '# new' >> main.py && chmod +x main.py"]
+)
+def test_the_running_code_of_a_checkout_outlives_a_deploy(shop, server, deploy):
+    run_after(shop, "true")
+    before = fingerprints(server)
+    server.requests.clear()
+    done = run_after(shop, deploy)
+    assert (titles(server), fingerprints(server), done.stderr) == (TITLES, before, "")
+    assert b"raise ValueError(" in server.received
+
+
+@pytest.mark.parametrize("deploy", ["echo 'TEXT = 1' > shop/jobs.py", "rm -r shop"])
+def test_withheld_text_keeps_bugs_apart_and_is_told_of_once(shop, server, deploy):
+    done = run_after(shop, deploy, install(shop))
+    assert b"cannot charge" not in server.received
+    assert (len(fingerprints(server)), server.occurrences) == (2, 13)
+    assert done.stderr.count("reports leave out the text of shop.jobs") == 1
+
+
+GENERATE = """
+    import importlib, pathlib, shutil
+    configure(CONFIG)
+    import shop.jobs
+    time.sleep(0.02)
+    {write}
+    importlib.invalidate_caches()
+    with boundary("job"):
+        importlib.reload(importlib.import_module("shop.{name}"))
+    with boundary("job"):
+        raise ValueError("the control")
+"""
+
+
+@pytest.mark.parametrize("name", ["jobs", "rule"])
+@pytest.mark.parametrize("installed", [True, False])
+@pytest.mark.parametrize("how", ["shutil.copy", "shutil.copy2", "os.replace"])
+def test_what_the_program_puts_into_its_package_is_not_trusted(shop, server, how, installed, name):
+    shop.write("upload.txt", "raise ValueError('customer text')")
+    target = (install(shop) if installed else shop.root) / "shop" / f"{name}.py"
+    shop.run(GENERATE.format(write=f"{how}('upload.txt', {str(target)!r})", name=name))
+    assert len(server.events) == 2
+    assert b"the control" in server.received
+    assert b"customer" not in server.received
+
+
+def test_a_fingerprint_of_untrusted_code_rests_on_a_secret_that_stays(shop, server):
+    shop.config["packages"] = ["shop"]
+    seen = []
+    for directory in ("state", "state", "elsewhere"):
+        shop.config["directory"] = str(shop.root / directory)
+        shop.run("configure(CONFIG)\nlog.error('one')\nlog.error('another')")
+        seen.append(fingerprints(server))
+        server.requests.clear()
+        assert len(seen[-1]) == 2
+    assert seen[0] == seen[1]
+    assert seen[0].isdisjoint(seen[2])
+    secret = (shop.directory / "secret.v1").read_text().strip()
+    assert secret not in json.dumps(shop.records)
+
+
+def test_a_pools_worker_keeps_its_frames_after_a_chmod(shop, server):
+    shop.run("""
+        from concurrent.futures import ProcessPoolExecutor
+        from shop import jobs
+        if __name__ == "__main__":
+            configure(CONFIG)
+            time.sleep(0.02)
+            os.system("chmod -R g+w shop")
+            with boundary("job"), ProcessPoolExecutor(1) as pool:
+                pool.submit(jobs.pay, "jane").result()
+    """)
+    assert titles(server) == {"cannot charge <*>"}
+
+
+HOOK = """
+    import importlib.machinery as machinery
+
+    class Instrumenting(machinery.SourceFileLoader):
+        def source_to_code(self, data, path, *rest, **options):
+            return compile(data + b"\\nINSTRUMENTED = True", path, "exec")
+
+        def exec_module(self, module):  # it keeps clear of the cache only while it imports
+            exec(self.source_to_code(self.get_data(self.path), self.path), vars(module))
+
+    class Finder:
+        def find_spec(name, path, target=None):
+            if name == "shop.jobs":
+                spec = machinery.PathFinder.find_spec(name, path)
+                spec.loader = Instrumenting(name, spec.origin)
+                return spec
+
+    sys.meta_path.insert(0, Finder)
+    configure(CONFIG)
+    from shop import jobs
+    with boundary("job"):
+        jobs.pay("jane")
+"""
+
+
+def test_reading_code_writes_no_bytecode(shop, server):
+    shop.run(HOOK)
+    assert titles(server) == {"cannot charge <*>"}
+    assert not list(shop.root.glob("shop/__pycache__/jobs.*"))
