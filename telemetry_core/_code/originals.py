@@ -50,7 +50,9 @@ def holds_the_original(path: str, content: bytes) -> bool:
 def is_untouched(path: str) -> bool:
     """Whether nothing has happened to the file since the program began. True if there never was one."""
     with ignoring(OSError):
-        return _last_change(os.stat(path)) <= beginning.time
+        changed = _last_change(os.stat(path))
+        when_kept, _ = beginning.sources.get(path, (changed, None))
+        return changed == when_kept <= beginning.time  # a link on its way may now lead to another old file
     return path not in beginning.sources  # it is in an archive, or built in
 
 
@@ -69,7 +71,7 @@ def _places_of(package: str) -> list[str]:
         stems = [os.path.join(place, *below) for place in spec.submodule_search_locations]
         places = [stem if os.path.isdir(stem) else f"{stem}.py" for stem in stems]
     else:
-        places = [spec.origin if spec else getattr(module, "__file__", None)]
+        places = [(spec.origin if spec else getattr(module, "__file__", None)) or ""]
     return [place for place in places if place and set(place.split(os.sep)).isdisjoint(_INSTALLED)]
 
 

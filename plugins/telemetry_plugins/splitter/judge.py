@@ -52,13 +52,12 @@ class Judge:
         return tuple(frames)
 
     def is_withheld(self, frame: Frame) -> bool:
-        if self._frames.safe(frame) is not OTHER_FRAME or not self.trust.is_from_a_trusted_file(frame):
+        if self._frames.safe(frame) is not OTHER_FRAME or not self.trust.is_from_a_changed_file(frame):
             return False
         warn, self._warn = self._warn, None
         if warn is not None:
             warn(
-                f"reports leave out the text of {frame.module}, because its file is new since the program "
-                "began, or does not hold the code that runs"
+                f"reports leave out the text of {frame.module}, because its file has changed since the start"
             )
         return True
 

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from telemetry_core.config import Config
 from telemetry_core.event import Frame
-from telemetry_plugins._support import code_of, nested_in, original_of
+from telemetry_plugins._support import code_of, is_untouched, nested_in, original_of
 
 from . import nuitka
 from .files import EXTENSIONS, tolerating
@@ -147,12 +147,14 @@ class Trust:
             return None
         return origin if origin is Origin.PUBLIC or is_as_shipped(spec) else None
 
-    def is_from_a_trusted_file(self, frame: Frame) -> bool:
-        """Whether the frame claims the file of one of the app's modules, or of a private dependency's."""
+    def is_from_a_changed_file(self, frame: Frame) -> bool:
+        """Whether the frame claims a file of the app, or of a private dependency, that is new or changed."""
         spec = self.spec(frame.module)
         if spec is None or os.path.normpath(spec.origin or "") != os.path.normpath(frame.code.co_filename):
             return False
-        return self._origins.owner(spec) in (Origin.APP, Origin.PRIVATE)
+        return self._origins.owner(spec) in (Origin.APP, Origin.PRIVATE) and not is_untouched(
+            spec.origin or ""
+        )
 
     def _release(self, name: str) -> tuple[str, str] | None:
         """The name and version of the public distribution that a module came with."""
