@@ -44,16 +44,16 @@ def test_a_line_has_the_documented_keys_in_a_private_dated_file(app):
     ]
 
 
-def test_the_buffer_is_flushed_at_500_entries_and_at_once_by_an_error(app):
+def test_the_buffer_is_flushed_at_50_entries_and_at_once_by_an_error(app):
     configure(slow_timer(app))
-    for _ in range(499):
+    for _ in range(49):
         log.info("x")
     assert len(app.lines) == 0
     log.info("x")
-    assert len(app.lines) == 500
+    assert len(app.lines) == 50
     log.warning("x")
     log.error("x")
-    assert len(app.lines) == 502
+    assert len(app.lines) == 52
 
 
 def test_an_idle_program_is_flushed_and_then_has_no_thread_of_ours(app):

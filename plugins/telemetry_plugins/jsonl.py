@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from telemetry_core.config import Config
-from telemetry_core.errors import http_failure
 from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import FlushPolicy
 from telemetry_core.store import LogWriter, Retention
 
 
 class Options(FlushPolicy, frozen=True, kw_only=True):
-    max_entries: int = 500
-    """More than for other sinks, because the journal keeps what waits."""
     retention: Retention = Retention()
 
 
@@ -22,6 +19,6 @@ def telemetry_local_sinks(config: Config) -> list[LogWriter]:
 
 
 @hookimpl
-def telemetry_facts(exception: BaseException) -> dict[str, object] | None:
-    failure = http_failure(exception)
-    return None if failure is None else {"http": failure._asdict()}
+def telemetry_start(config: Config) -> None:
+    """Old logs expire even in a run that writes nothing."""
+    config.options("jsonl", Options).retention.expire(config.directory)

@@ -15,6 +15,7 @@ import click
 from msgspec.structs import replace
 
 from .._capture import LEVELS
+from .._config.directory import default_directories
 from .._config.loading import Program, load_config
 from .._config.schema import Config
 from .._runtime.lifecycle import Telemetry, current
@@ -66,10 +67,18 @@ def _with_places(command: Callable[..., Any], about_dir: str, *, only_reads: boo
             raise click.UsageError("this command works on one directory")
         config = _config(config_file, app, *directory[:1])
         if only_reads:
-            return command(logs=list(dict.fromkeys(directory)) or [config.directory], **others)
+            return command(logs=list(dict.fromkeys(directory)) or _places_of_logs(config), **others)
         return command(config=config, **others)
 
     return located
+
+
+def _places_of_logs(config: Config) -> list[Path]:
+    """The app may have run without a home directory while this command has one, or the other way round."""
+    defaults = default_directories(config.app)
+    if config.directory not in defaults:
+        return [config.directory]
+    return [place for place in defaults if place == config.directory or os.path.isdir(place)]
 
 
 def plugin_objects() -> tuple[object, ...]:
@@ -101,7 +110,7 @@ def _config(config_file: str | None, app: str | None, directory: Path | None = N
     if source is click.core.ParameterSource.ENVIRONMENT and (app or directory):
         config_file = None  # what was typed outranks what was inherited
     context.meta[_HAS_CONFIG] = config_file is not None
-    config = load_config(config_file, Program(app or _UNNAMED, _UNKNOWN_PACKAGE))
+    config = load_config(config_file, Program(app or _UNNAMED, _UNKNOWN_PACKAGE), quiet=True)
     if directory is not None:
         return replace(config, directory=directory.absolute())
     if config.app == _UNNAMED and config.directory.name == _UNNAMED:

@@ -14,6 +14,7 @@ from msgspec import Struct, json
 from msgspec.structs import asdict
 
 from .._capture import InvalidOptions, clean
+from .directory import default_directory
 from .schema import Config, Settings
 from .validation import build
 
@@ -56,7 +57,8 @@ class _Inventory(Struct):
     owners: dict[str, _Owner]
 
 
-def load_config(source: ConfigSource, program: Program) -> Config:
+def load_config(source: ConfigSource, program: Program, *, quiet: bool = False) -> Config:
+    """With `quiet`, nothing is said if the default directory cannot be used."""
     if source is None or isinstance(source, Mapping):
         table, name, base = source or {}, "config", ""
     elif isinstance(source, str | os.PathLike):
@@ -66,7 +68,10 @@ def load_config(source: ConfigSource, program: Program) -> Config:
         raise InvalidOptions(f"the config must be a path or a mapping, not {type(source).__name__}")
 
     settings = build(Settings, table, name, app=program.name, packages=(program.package,), directory=None)
-    directory = Path(base, settings.directory) if settings.directory else _state_directory(settings.app)
+    if settings.directory and settings.directory.parts[:1] != ("~",):  # a "~" remains if there is no home
+        directory = Path(base, settings.directory)
+    else:
+        directory = default_directory(settings.app, quiet=quiet)
     derived: dict[str, Any] = {
         "directory": Path(os.path.abspath(directory)),
         "version": clean(settings.version) if settings.version else _version(settings),
@@ -91,12 +96,6 @@ def _read(path: str) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         hint = ". Write a Windows path in single quotes" if "\\" in str(error) or "hex" in str(error) else ""
         raise InvalidOptions(f"{path}: not valid TOML: {error}{hint}") from error
-
-
-def _state_directory(app: str) -> Path:
-    import platformdirs
-
-    return platformdirs.user_state_path(app, appauthor=False)
 
 
 def _inventory() -> _Inventory | None:

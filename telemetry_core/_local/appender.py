@@ -74,12 +74,12 @@ class Appender:
             file.close()
 
     def _must_roll(self, size: int) -> bool:
-        if size >= self._file_bytes:
+        if size >= self._file_bytes or exists(self._name.as_thinned().path_in(self._logs)):
             return True
         if _APPENDS_ARE_ATOMIC:
             return False
         following = self._name._replace(part=self._name.part + 1)
-        return self._holder_is_stuck or exists(os.path.join(self._logs, str(following)))
+        return self._holder_is_stuck or exists(following.path_in(self._logs))
 
     def _write(self, fd: int, lines: bytes, size: int) -> None:
         try:
@@ -96,7 +96,9 @@ class Appender:
         self._holder_is_stuck = not (try_lock(file.fd) or self._wait_for_lock(file.fd))
         size = file.size_at_its_path()
         # On a file system whose files have no lasting identity, opening it again would never end.
-        return os.fstat(file.fd).st_size if size is None and self._end < 0 else size
+        if size is None and self._end < 0 and exists(file.path):
+            return os.fstat(file.fd).st_size
+        return size
 
     def _wait_for_lock(self, fd: int) -> bool:
         patience = self._patience
@@ -112,8 +114,10 @@ class Appender:
     def _open(self, day: str, lowest_part: int = 0) -> OwnFile:
         self.close()
         name = max([LogName.checked(day, lowest_part), *(n for n in log_names(self._logs) if n.day == day)])
+        if name.is_thinned:
+            name = LogName(day, name.part + 1)
         if self._retention is not None:
             self._retention.apply(self._logs, name)
         self._name, self._end = name, -1
-        self._file = OwnFile(os.path.join(self._logs, str(name)), os.O_RDWR | os.O_APPEND | os.O_CREAT)
+        self._file = OwnFile(name.path_in(self._logs), os.O_RDWR | os.O_APPEND | os.O_CREAT)
         return self._file

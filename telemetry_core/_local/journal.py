@@ -106,8 +106,22 @@ def _mark(buffer: mmap.mmap, name: LogName, offset: int) -> None:
 
 def already_written(lines: list[bytes], logs: str, name: LogName, offset: int) -> int:
     """How many of `lines` stand whole in the log, where a write of them was begun."""
+    return max(_found_at(lines, name.path_in(logs), offset), _found_in_thinned(lines, logs, name))
+
+
+def _found_in_thinned(lines: list[bytes], logs: str, name: LogName) -> int:
+    """Offsets mean nothing there, but a line that has lasted shows that those before it were written."""
+    counts = {line: count for count, line in enumerate(lines, 1)}
     try:
-        with open(os.path.join(logs, str(name)), "rb") as file:
+        with open(name.as_thinned().path_in(logs), "rb") as file:
+            return max((counts.get(line, 0) for line in file), default=0)
+    except FileNotFoundError:
+        return 0
+
+
+def _found_at(lines: list[bytes], path: str, offset: int) -> int:
+    try:
+        with open(path, "rb") as file:
             file.seek(offset)
             found = file.read(sum(map(len, lines)) + 1)
     except FileNotFoundError:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from math import inf
 from pathlib import Path
 from typing import Any
 
 from .._capture import TelemetryError
 from .._system.encoding import from_json
-from .records import FORMAT_VERSION
+from .records import FORMAT_VERSION, is_lasting
 
 Record = dict[str, Any]
 
@@ -32,10 +33,14 @@ class UnreadableLog(TelemetryError):
 
 
 class Parser:
-    def __init__(self, path: Path, containing: bytes = b"") -> None:
+    def __init__(self, path: Path, containing: bytes = b"", already_read: float = 0) -> None:
+        """The first `already_read` lasting records are passed over."""
         self.torn = 0
         self.offset = 0
         """How many bytes it has been fed."""
+        self.lasting: float = inf if containing else 0
+        """How many of its records would outlast a thinning. Infinite if some lines were not looked at."""
+        self._already_read = already_read
         self._path = path
         self._containing = containing
         self._unfinished = bytearray()
@@ -79,6 +84,10 @@ class Parser:
                 is type(record["message"])
                 is str
             ):
+                if is_lasting(record):
+                    self.lasting += 1
+                    if self._already_read and self.lasting <= self._already_read:
+                        return {}
                 return record
             if type(version) is int and version > FORMAT_VERSION:
                 raise UnreadableLog(

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import suppress
 from heapq import merge
+from math import inf
 from operator import itemgetter
 from pathlib import Path
 
@@ -65,8 +66,10 @@ class LogReader:
         places: dict[Path, list[Record]] = {}
         self._parsers = {}
         for path in reversed(self.files()):
-            found = places.setdefault(path if path in self.sources else path.parent, [])
-            if len(found) < count:
+            place = path if path in self.sources else path.parent
+            may_grow = place not in places  # so `follow()` must know what it holds, in case it is thinned
+            found = places.setdefault(place, [])
+            if len(found) < count or may_grow:
                 found[:0] = deque((r for batch in self._read(path) for r in batch), maxlen=count - len(found))
             else:
                 self._skip(path)
@@ -109,6 +112,8 @@ class LogReader:
                         self.progress(raw.tell() - position)
                         position = raw.tell()
         except FileNotFoundError:
+            if (copy := _thinned(path)) != path:
+                yield from self._read(copy, containing)
             return
         except (OSError, EOFError, zlib.error) as error:
             if not (parser.offset and _is_packed(path)):
@@ -119,14 +124,14 @@ class LogReader:
     def _skip(self, path: Path) -> None:
         with suppress(FileNotFoundError):
             status, parser = path.stat(), Parser(path)
-            parser.offset = status.st_size
+            parser.offset, parser.lasting = status.st_size, inf
             self._parsers[path] = status.st_ino, parser
 
     async def _read_on(self, path: Path) -> AsyncIterator[Record]:
         status = await aiofiles.os.stat(path)
         inode, parser = self._parsers.get(path, (None, Parser(path)))
-        if inode != status.st_ino or status.st_size < parser.offset:  # deleted, and made again
-            parser = Parser(path)
+        if inode != status.st_ino or status.st_size < parser.offset:  # new, or deleted and made again
+            parser = Parser(path, already_read=self._read_before_thinning(path))
         self._parsers[path] = status.st_ino, parser
         if status.st_size > parser.offset:
             async with aiofiles.open(path, "rb") as file:
@@ -134,6 +139,14 @@ class LogReader:
                 while chunk := await file.read(_CHUNK):
                     for record in parser.feed(chunk):
                         yield record
+
+    def _read_before_thinning(self, path: Path) -> float:
+        """How many of a thinned file's records have been read in its original."""
+        name = LogName.parse(path.name)
+        if name is None or not name.is_thinned:
+            return 0
+        original = self._parsers.get(path.with_name(str(LogName(name.day, name.part))))
+        return original[1].lasting if original else 0
 
 
 def _files_of(source: Path, levels: int = _PARENT_LEVELS) -> list[Path]:
@@ -147,12 +160,24 @@ def _files_of(source: Path, levels: int = _PARENT_LEVELS) -> list[Path]:
     entries = names_in(str(directory))
     names = {name for name in entries if name.lower().endswith((".jsonl", ".jsonl.gz"))}
     names -= {f"{name}.gz" for name in names}  # someone has unpacked it
+    names -= {name.replace(".errors.", ".") for name in names if _is_thinned(name)}  # a kill has left it
     if levels < _PARENT_LEVELS:  # this far down, only our own names are taken for logs
         names = set(filter(_log_name, names))
     if names or not levels:
         return [directory / name for name in names]
     below = (directory / name for name in entries if os.path.isdir(directory / name))
     return [file for child in below for file in _files_of(child, levels - 1)]
+
+
+def _thinned(path: Path) -> Path:
+    """The path that a file has once it is thinned."""
+    name = LogName.parse(path.name)
+    return path.with_name(str(name.as_thinned())) if name else path
+
+
+def _is_thinned(file_name: str) -> bool:
+    name = _log_name(file_name)
+    return name is not None and name.is_thinned
 
 
 def _is_packed(path: Path) -> bool:

@@ -9,17 +9,35 @@ from typing import Any
 from msgspec import Struct
 
 from .._capture import SECOND, Chain, Event, ExceptionInfo, Site, timestamp_of
-from .._system.encoding import Fragment, to_json
+from .._system.encoding import Fragment, from_json, to_json
 
 FORMAT_VERSION = 1
 
 LINE_START = b'{"v":1,"id":"'
 _DAY_OFFSET = len(LINE_START) + 32 + len(b'","timestamp":"')
+_LEVEL_OFFSET = _DAY_OFFSET + len(b'2026-12-31T23:59:59.999999Z","level":"')
 
 
 def day_of(line: bytes) -> str:
     """The UTC date of a line, whose first three keys have fixed places."""
     return line[_DAY_OFFSET : _DAY_OFFSET + 10].decode()
+
+
+def is_lasting(record: dict[str, Any]) -> bool:
+    """Whether a record is among the last to go: an error, or one whose id may have been sent."""
+    return record.get("level") in ("error", "critical") or "safe" in record
+
+
+def is_lasting_line(line: bytes) -> bool:
+    """Like `is_lasting`, but parses a line only if it must."""
+    if line.startswith((b'error"', b'critical"'), _LEVEL_OFFSET):
+        return True
+    if line.find(b',"safe":{') < 0:
+        return False
+    try:
+        return line.startswith(LINE_START) and is_lasting(from_json(line))  # it may be a field's name
+    except ValueError:
+        return False
 
 
 class _Exception(Struct, omit_defaults=True, gc=False):

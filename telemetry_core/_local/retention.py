@@ -1,20 +1,28 @@
-"""Delete old logs, oldest first, and only files that this library wrote."""
+"""Keep the log within its age and its size, and touch only files that this library wrote.
+
+Errors go last, so that an id in Sentry still leads to its record. Past the size limit, files are thinned to
+their errors, oldest first. Thinned files are deleted only when that is not enough. Each file is read once.
+"""
 
 from __future__ import annotations
 
 import os
 import time
+from collections.abc import Callable
+from stat import S_ISREG
 
 from msgspec import Struct
 
 from .._capture import ignoring
 from .._config.validation import require_positive
-from .._system.files import remove
-from .paths import LogName, log_names
+from .._system.files import names_in, remove
+from .paths import LogName, log_names, logs_directory
 from .records import LINE_START
+from .thinning import draft_of, thin
 
 _MEGABYTE = 1_000_000
 _DAY = 86_400
+_MAX_THINNED_FILES = 4_000
 _CLOCK_AT_START = time.time() - time.monotonic()
 
 
@@ -33,25 +41,65 @@ class Retention(Struct, frozen=True, kw_only=True):
         """Where a log continues in the next file. Deleting one file must not take most of the log."""
         return min(self.max_file_megabytes, self.max_megabytes / 4) * _MEGABYTE
 
+    def expire(self, directory: str | os.PathLike[str]) -> None:
+        """Delete the logs in an app's directory that are older than `max_days`."""
+        self._expire(logs_directory(directory), spared=lambda name: False)
+
     def apply(self, logs: str, current: LogName) -> None:
-        """Leaves room for `current` to fill up. It and the file before it always stay."""
+        """Leave room for `current` to fill up. It and the file before it always stay whole."""
+
+        def is_recent(name: LogName) -> bool:
+            return name.day == current.day and name.part >= current.part - 1
+
+        self._expire(logs, spared=is_recent)
+        names = set(log_names(logs))
+        for name in names:
+            if not name.is_thinned and name.as_thinned() in names:  # a kill has left it
+                _delete(logs, name)
+        charges = {name: self._charge(logs, name) for name in sorted(names - {current})}
+        excess = sum(charges.values()) + self.file_bytes - self.max_megabytes * _MEGABYTE
+        older = [name for name in charges if not is_recent(name)]
+        for name in older:
+            if excess > 0 and charges[name] and not name.is_thinned:
+                thin(logs, name)
+                # Even if the file is still there: no error is to go because another process was thinning it.
+                excess -= charges[name]
+                if name.as_thinned() not in charges:
+                    excess += self._charge(logs, name.as_thinned())
+        for name in dict.fromkeys(map(LogName.as_thinned, older)):
+            if excess > 0:
+                excess -= charges.get(name) or self._charge(logs, name)
+                _delete(logs, name)
+
+    def _expire(self, logs: str, spared: Callable[[LogName], bool]) -> None:
         # If the clock has jumped ahead, this run's own files have not grown old by that.
         now = min(time.time(), _CLOCK_AT_START + time.monotonic())
         first_day = time.strftime("%Y-%m-%d", time.gmtime(max(now - self.max_days * _DAY, 0)))
-        room = self.max_megabytes * _MEGABYTE - self.file_bytes
-        for name in reversed(log_names(logs)):
-            path = os.path.join(logs, str(name))
-            if name != current and (size := _size_if_ours(path)) is not None:
-                room -= size
-                was_just_written = name == (current.day, current.part - 1)
-                if not was_just_written and (room < 0 or name.day < first_day):
-                    remove(path)
+        for entry in names_in(logs):
+            if entry < first_day and (name := LogName.parse(entry)) and not spared(name):
+                _delete(logs, name)
+
+    def _charge(self, logs: str, name: LogName) -> float:
+        """What a file takes of the limit. A least share for thinned files bounds their number."""
+        path = name.path_in(logs)
+        with ignoring(OSError):
+            if name.is_thinned:
+                return max(os.lstat(path).st_size, self.max_megabytes * _MEGABYTE / _MAX_THINNED_FILES)
+            if _is_ours(path):
+                return os.lstat(path).st_size
+        return 0
 
 
-def _size_if_ours(path: str) -> int | None:
+def _delete(logs: str, name: LogName) -> None:
+    path = name.path_in(logs)
+    if _is_ours(path):
+        remove(draft_of(path))
+        remove(path)
+
+
+def _is_ours(path: str) -> bool:
     with ignoring(OSError):
-        if os.path.isfile(path) and not os.path.islink(path):
+        if S_ISREG(os.lstat(path).st_mode):
             with open(path, "rb") as file:
-                if file.read(len(LINE_START)) == LINE_START:
-                    return os.fstat(file.fileno()).st_size
-    return None
+                return file.read(len(LINE_START)) == LINE_START
+    return False

@@ -28,6 +28,7 @@ class LogWriter:
     def __init__(self, config: Config, policy: FlushPolicy, retention: Retention) -> None:
         self.flush_policy = policy
         self._flush_rank = policy.flush_rank
+        self._directory, self._retention = config.directory, retention
         self._logs = logs_directory(config.directory)
         self._journals = journals_directory(config.directory)
         self._appender = Appender(self._logs, retention)
@@ -111,6 +112,7 @@ class LogWriter:
         self._drop_the_journal(keep=bool(self._lines))
         self._appender.close()
         recover(self._journals, self._logs)  # what this run's workers left behind
+        self._retention.expire(self._directory)
 
     def after_fork(self) -> None:
         self._drop_the_journal(keep=True)

@@ -56,6 +56,7 @@ class Consent:
         """Show what waits in the terminal, and ask whether to send it. Returns the state after that.
 
         It does nothing without a terminal, with nothing waiting, or once the user has answered.
+        Ctrl-C raises `KeyboardInterrupt`, as anywhere else, and leaves the question open.
         """
         if self.state == "undecided" and _has_terminal() and (events := self.waiting()):
             print(describe(self._config.app, events), file=sys.stderr)
@@ -105,6 +106,9 @@ def _has_terminal() -> bool:
 def _read_line() -> str:
     try:
         return sys.stdin.readline().strip().lower()
-    except (KeyboardInterrupt, UnicodeError):
+    except KeyboardInterrupt:
+        print(file=sys.stderr)
+        raise
+    except UnicodeError:
         print(file=sys.stderr)
         return ""

@@ -15,9 +15,10 @@ from .._capture import (
     raise_if_meant_for_the_host,
     snapshot_fields,
 )
+from .._capture.http_errors import http_failure
 from .._local.reports import Faults
 from .._privacy.gate import is_trace
-from .plugins import Plugins
+from .plugins import Implementation, Plugins
 
 
 class Enricher:
@@ -25,7 +26,7 @@ class Enricher:
         """`variables_of` has the app's packages, if variables are to be kept."""
         self._faults = faults
         self._traces = plugins.implementations("telemetry_trace")
-        self._facts = plugins.implementations("telemetry_facts")
+        self._facts = [Implementation("http", _http_facts), *plugins.implementations("telemetry_facts")]
         self._masks = plugins.implementations("telemetry_mask")
         self.sees_every_event = bool(self._traces or self._masks)
         self.mask = self._mask if self._masks else None
@@ -112,6 +113,12 @@ class Enricher:
                 self._faults.report(f"plugin '{hook.plugin}' failed to mask a text: {type(error).__name__}")
                 return "<masking failed>"
         return type(value)(text)
+
+
+def _http_facts(error: BaseException) -> dict[str, object] | None:
+    """The URL, status and body behind an HTTP client's error. They are not attested, so they stay local."""
+    failure = http_failure(error)
+    return None if failure is None else {"http": failure._asdict()}
 
 
 def _note_facts(info: ExceptionInfo, found: Mapping[str, object], copier: Copier) -> None:
