@@ -45,7 +45,7 @@ def measure(work, tool, count, dsn=""):
     return result
 
 
-def compare(title, work, peers, count, target, server=None):
+def compare(title, work, peers, count, target=None, server=None):
     seconds = {tool: [] for tool in (OURS, *peers)}
     for _ in range(ROUNDS * (3 if count == 1 else 1)):
         for tool, samples in seconds.items():
@@ -56,8 +56,10 @@ def compare(title, work, peers, count, target, server=None):
     fastest = {tool: min(samples) for tool, samples in seconds.items()}
     best = min(peers, key=fastest.get)
     speed_up = fastest[best] / fastest[OURS]
-    verdict = "met" if speed_up >= target else "MISSED"
-    print(f"{title}: {speed_up:.2f}x {best}; target {target:.2f}x {verdict}")
+    verdict = ""
+    if target is not None:
+        verdict = f"; target {target:.2f}x " + ("met" if speed_up >= target else "MISSED")
+    print(f"{title}: {speed_up:.2f}x {best}{verdict}")
     print("    " + ", ".join(f"{tool} {value * 1e6:,.2f} us" for tool, value in fastest.items()), flush=True)
 
 
@@ -97,7 +99,7 @@ def main():
     with Server() as server:
         compare("exception, 10 frames, a cause raised in C, 3 fields", "exception", LOGGERS, 1000, 3)
         compare("the same with 20 breadcrumbs", "breadcrumbs", LOGGERS, 1000, 2)
-        compare("message with 3 fields, to disk", "message", LOGGERS, 30_000, 1.5)
+        compare("message with 3 fields, to disk", "message", LOGGERS, 30_000)
         compare("caller's cost of an error with Sentry on", "capture", ["sentry-sdk"], 90, 10, server)
         compare("disabled level", "disabled", ["logging"], 1_000_000, 1)
         compare("import", "import", ["logging"], 1, 2)

@@ -2,10 +2,11 @@
 
 import os
 import pty
+import signal
 
 import pytest
 
-from support.app import finish
+from support.app import PRELUDE, finish
 
 START = "consent = configure(CONFIG).consent\n"
 
@@ -123,6 +124,36 @@ def test_the_prompt_shows_what_would_be_sent(app, server, typed, state):
     assert b"cannot greet <*>" in shown and b"pro" in shown and app.records[0]["id"].encode() in shown
     assert b"jane" not in shown and b"\x1b" not in shown
     assert len(server.events) == (state == "granted")
+
+
+@pytest.mark.parametrize(
+    ("command", "status"),
+    [
+        (["main.py"], -signal.SIGINT),
+        (["-m", "telemetry_core", "consent", "--config", "telemetry.toml"], 130),
+    ],
+)
+def test_ctrl_c_at_the_prompt_stops_the_program_and_decides_nothing(app, server, command, status):
+    app.run(START + 'log.error("x")')
+    app.write_config()
+    app.write("main.py", PRELUDE + START + 'consent.ask()\nprint("the command ran")')
+    in_terminal = """if True:
+        import fcntl, os, signal, sys, termios
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        os.execv(sys.executable, [sys.executable, *sys.argv[1:]])
+    """
+    ours, theirs = pty.openpty()
+    process = app.spawn("-c", in_terminal, *command, stdin=theirs, stderr=theirs, start_new_session=True)
+    os.close(theirs)
+    shown = b""
+    while b"decide later" not in shown:
+        shown += os.read(ours, 4096)
+    os.write(ours, b"\x03")
+    assert finish(process, status).stdout == ""
+    os.close(ours)
+    assert app.run(START + "print(consent.state, len(consent.waiting()))").stdout == "undecided 1\n"
+    assert server.requests == []
 
 
 def test_there_is_no_prompt_without_a_terminal(app):

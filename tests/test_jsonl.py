@@ -1,3 +1,4 @@
+import json
 import os
 import stat
 import urllib.request
@@ -54,6 +55,20 @@ def test_the_buffer_is_flushed_at_50_entries_and_at_once_by_an_error(app):
     log.warning("x")
     log.error("x")
     assert len(app.lines) == 52
+
+
+def test_any_local_sink_gets_the_http_details_and_no_remote_one_does(app, server):
+    app.send_to(server.dsn, disable=["jsonl"])
+    app.config["enable"].append("console")
+    app.config["plugins"]["console"] = {"format": "json", "stream": "stdout"}
+    source = """
+        import io, urllib.error
+        configure(CONFIG)
+        log.error("sync failed", exc=urllib.error.HTTPError(sys.argv[1], 503, "busy", {}, io.BytesIO()))
+    """
+    url = "http://127.0.0.1/orders/jane"
+    assert json.loads(app.run(source, url).stdout)["http"] == {"url": url, "status": 503, "body": None}
+    assert b"sync failed" in server.received and b"jane" not in server.received
 
 
 def test_an_idle_program_is_flushed_and_then_has_no_thread_of_ours(app):

@@ -116,7 +116,7 @@ def test_each_message_has_its_own_time_directory_and_day(app):
 
 def test_messages_that_fill_the_journal_before_the_batch_is_full_all_outlive_a_kill(app):
     source = """
-        configure(CONFIG | {"plugins": {"jsonl": {"flush_interval": 600}}})
+        configure(CONFIG | {"plugins": {"jsonl": {"flush_interval": 600, "max_entries": 500}}})
         for n in range(450):
             log.info("x" * 900, n=n, text="y" * 900)
         os._exit(0)

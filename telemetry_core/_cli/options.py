@@ -18,7 +18,9 @@ from .._capture import LEVELS
 from .._config.directory import default_directories
 from .._config.loading import Program, load_config
 from .._config.schema import Config
+from .._local.paths import journals_directory, log_names, logs_directory
 from .._runtime.lifecycle import Telemetry, current
+from .._system.files import names_in
 from . import OF_THE_APP
 from .piped import STDIN
 
@@ -67,18 +69,20 @@ def _with_places(command: Callable[..., Any], about_dir: str, *, only_reads: boo
             raise click.UsageError("this command works on one directory")
         config = _config(config_file, app, *directory[:1])
         if only_reads:
-            return command(logs=list(dict.fromkeys(directory)) or _places_of_logs(config), **others)
+            return command(logs=list(dict.fromkeys(directory)) or _places_in_use(config), **others)
         return command(config=config, **others)
 
     return located
 
 
-def _places_of_logs(config: Config) -> list[Path]:
+def _places_in_use(config: Config) -> list[Path]:
     """The app may have run without a home directory while this command has one, or the other way round."""
     defaults = default_directories(config.app)
     if config.directory not in defaults:
         return [config.directory]
-    return [place for place in defaults if place == config.directory or os.path.isdir(place)]
+    with_logs = [place for place in defaults if log_names(logs_directory(place))]
+    with_journals = [place for place in defaults if names_in(journals_directory(place))]
+    return list(dict.fromkeys(with_logs + with_journals)) or [config.directory]
 
 
 def plugin_objects() -> tuple[object, ...]:
@@ -118,6 +122,8 @@ def _config(config_file: str | None, app: str | None, directory: Path | None = N
             raise click.UsageError("the config names no app, so give --app")
         example = ", such as --config telemetry.toml" if os.path.isfile("telemetry.toml") else ""
         raise click.UsageError(f"give --config, --app or --dir{example}")
+    if not os.path.isdir(config.directory):
+        return replace(config, directory=_places_in_use(config)[0])
     return config
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from functools import lru_cache
 from typing import Any
 
@@ -15,6 +16,7 @@ FORMAT_VERSION = 1
 
 LINE_START = b'{"v":1,"id":"'
 _DAY_OFFSET = len(LINE_START) + 32 + len(b'","timestamp":"')
+_SAFE_KEY = b',"safe":{'
 _LEVEL_OFFSET = _DAY_OFFSET + len(b'2026-12-31T23:59:59.999999Z","level":"')
 
 
@@ -28,11 +30,18 @@ def is_lasting(record: dict[str, Any]) -> bool:
     return record.get("level") in ("error", "critical") or "safe" in record
 
 
-def is_lasting_line(line: bytes) -> bool:
+def lasting_lines(lines: bytes) -> list[bytes]:
+    """Those of some whole lines that are lasting, each with a newline."""
+    if _SAFE_KEY not in lines and not re.search(rb'Z","level":"[ec]', lines):  # as in most of a flood
+        return []
+    return [line + b"\n" for line in lines.split(b"\n") if _is_lasting_line(line)]
+
+
+def _is_lasting_line(line: bytes) -> bool:
     """Like `is_lasting`, but parses a line only if it must."""
     if line.startswith((b'error"', b'critical"'), _LEVEL_OFFSET):
         return True
-    if line.find(b',"safe":{') < 0:
+    if _SAFE_KEY not in line:
         return False
     try:
         return line.startswith(LINE_START) and is_lasting(from_json(line))  # it may be a field's name

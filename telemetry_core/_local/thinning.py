@@ -12,14 +12,14 @@ from __future__ import annotations
 import errno
 import os
 import sys
-from typing import BinaryIO
+from typing import IO
 
 from .._capture import ignoring
 from .._system.files import exists, open_private, remove, try_lock, write_all
 from .paths import LogName
-from .records import is_lasting_line
+from .records import lasting_lines
 
-_BUFFER = 1 << 18
+_CHUNK = 1 << 16
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -27,7 +27,7 @@ def thin(logs: str, name: LogName) -> None:
     """Does nothing while another process holds the file, which is then most likely thinning it."""
     path, copy = name.path_in(logs), name.as_thinned().path_in(logs)
     with ignoring(OSError):  # it stays for a later try
-        with open(path, "r+b", _BUFFER) as original:
+        with open(path, "r+b" if os.access(path, os.W_OK) else "rb") as original:
             if not try_lock(original.fileno()) or not exists(path):
                 return
             if not exists(copy) and not _copy_lasting_lines(original, draft_of(path), copy):
@@ -43,19 +43,19 @@ def draft_of(path: str) -> str:
     return f"{path}.draft"
 
 
-def _copy_lasting_lines(original: BinaryIO, draft: str, copy: str) -> bool:
+def _copy_lasting_lines(original: IO[bytes], draft: str, copy: str) -> bool:
     """Returns whether the original may go. On a full disk it may, as nothing else would make room."""
     try:
         remove(draft)
-        with open(open_private(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL), "wb", _BUFFER) as file:
-            for line in filter(is_lasting_line, original):
-                file.write(line.removesuffix(b"\n") + b"\n")
+        with open(open_private(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL), "wb", _CHUNK) as file:
+            while chunk := original.read(_CHUNK):
+                file.writelines(lasting_lines(chunk + original.readline()))
             is_needed = file.tell() > 0
         if original.tell() != os.fstat(original.fileno()).st_size:  # a writer would not wait for the lock
             return False
         if is_needed:
-            # A writer that finds the size changed looks for the copy before it adds to the original.
-            write_all(original.fileno(), b"\n")
+            if original.writable():  # a writer that finds the size changed looks for the copy first
+                write_all(original.fileno(), b"\n")
             os.replace(draft, copy)
     except OSError as error:
         if error.errno not in _NO_ROOM:
