@@ -1,3 +1,4 @@
+import json
 import os
 import stat
 import urllib.request
@@ -44,16 +45,30 @@ def test_a_line_has_the_documented_keys_in_a_private_dated_file(app):
     ]
 
 
-def test_the_buffer_is_flushed_at_500_entries_and_at_once_by_an_error(app):
+def test_the_buffer_is_flushed_at_50_entries_and_at_once_by_an_error(app):
     configure(slow_timer(app))
-    for _ in range(499):
+    for _ in range(49):
         log.info("x")
     assert len(app.lines) == 0
     log.info("x")
-    assert len(app.lines) == 500
+    assert len(app.lines) == 50
     log.warning("x")
     log.error("x")
-    assert len(app.lines) == 502
+    assert len(app.lines) == 52
+
+
+def test_any_local_sink_gets_the_http_details_and_no_remote_one_does(app, server):
+    app.send_to(server.dsn, disable=["jsonl"])
+    app.config["enable"].append("console")
+    app.config["plugins"]["console"] = {"format": "json", "stream": "stdout"}
+    source = """
+        import io, urllib.error
+        configure(CONFIG)
+        log.error("sync failed", exc=urllib.error.HTTPError(sys.argv[1], 503, "busy", {}, io.BytesIO()))
+    """
+    url = "http://127.0.0.1/orders/jane"
+    assert json.loads(app.run(source, url).stdout)["http"] == {"url": url, "status": 503, "body": None}
+    assert b"sync failed" in server.received and b"jane" not in server.received
 
 
 def test_an_idle_program_is_flushed_and_then_has_no_thread_of_ours(app):

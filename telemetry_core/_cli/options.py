@@ -15,9 +15,12 @@ import click
 from msgspec.structs import replace
 
 from .._capture import LEVELS
+from .._config.directory import default_directories
 from .._config.loading import Program, load_config
 from .._config.schema import Config
+from .._local.paths import journals_directory, log_names, logs_directory
 from .._runtime.lifecycle import Telemetry, current
+from .._system.files import names_in
 from . import OF_THE_APP
 from .piped import STDIN
 
@@ -66,10 +69,20 @@ def _with_places(command: Callable[..., Any], about_dir: str, *, only_reads: boo
             raise click.UsageError("this command works on one directory")
         config = _config(config_file, app, *directory[:1])
         if only_reads:
-            return command(logs=list(dict.fromkeys(directory)) or [config.directory], **others)
+            return command(logs=list(dict.fromkeys(directory)) or _places_in_use(config), **others)
         return command(config=config, **others)
 
     return located
+
+
+def _places_in_use(config: Config) -> list[Path]:
+    """The app may have run without a home directory while this command has one, or the other way round."""
+    defaults = default_directories(config.app)
+    if config.directory not in defaults:
+        return [config.directory]
+    with_logs = [place for place in defaults if log_names(logs_directory(place))]
+    with_journals = [place for place in defaults if names_in(journals_directory(place))]
+    return list(dict.fromkeys(with_logs + with_journals)) or [config.directory]
 
 
 def plugin_objects() -> tuple[object, ...]:
@@ -101,7 +114,7 @@ def _config(config_file: str | None, app: str | None, directory: Path | None = N
     if source is click.core.ParameterSource.ENVIRONMENT and (app or directory):
         config_file = None  # what was typed outranks what was inherited
     context.meta[_HAS_CONFIG] = config_file is not None
-    config = load_config(config_file, Program(app or _UNNAMED, _UNKNOWN_PACKAGE))
+    config = load_config(config_file, Program(app or _UNNAMED, _UNKNOWN_PACKAGE), quiet=True)
     if directory is not None:
         return replace(config, directory=directory.absolute())
     if config.app == _UNNAMED and config.directory.name == _UNNAMED:
@@ -109,6 +122,8 @@ def _config(config_file: str | None, app: str | None, directory: Path | None = N
             raise click.UsageError("the config names no app, so give --app")
         example = ", such as --config telemetry.toml" if os.path.isfile("telemetry.toml") else ""
         raise click.UsageError(f"give --config, --app or --dir{example}")
+    if not os.path.isdir(config.directory):
+        return replace(config, directory=_places_in_use(config)[0])
     return config
 
 

@@ -3,23 +3,50 @@
 from __future__ import annotations
 
 import os
+import re
 from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
 
 from .._capture import SECOND, Chain, Event, ExceptionInfo, Site, timestamp_of
-from .._system.encoding import Fragment, to_json
+from .._system.encoding import Fragment, from_json, to_json
 
 FORMAT_VERSION = 1
 
 LINE_START = b'{"v":1,"id":"'
 _DAY_OFFSET = len(LINE_START) + 32 + len(b'","timestamp":"')
+_SAFE_KEY = b',"safe":{'
+_LEVEL_OFFSET = _DAY_OFFSET + len(b'2026-12-31T23:59:59.999999Z","level":"')
 
 
 def day_of(line: bytes) -> str:
     """The UTC date of a line, whose first three keys have fixed places."""
     return line[_DAY_OFFSET : _DAY_OFFSET + 10].decode()
+
+
+def is_lasting(record: dict[str, Any]) -> bool:
+    """Whether a record is among the last to go: an error, or one whose id may have been sent."""
+    return record.get("level") in ("error", "critical") or "safe" in record
+
+
+def lasting_lines(lines: bytes) -> list[bytes]:
+    """Those of some whole lines that are lasting, each with a newline."""
+    if _SAFE_KEY not in lines and not re.search(rb'Z","level":"[ec]', lines):  # as in most of a flood
+        return []
+    return [line + b"\n" for line in lines.split(b"\n") if _is_lasting_line(line)]
+
+
+def _is_lasting_line(line: bytes) -> bool:
+    """Like `is_lasting`, but parses a line only if it must."""
+    if line.startswith((b'error"', b'critical"'), _LEVEL_OFFSET):
+        return True
+    if _SAFE_KEY not in line:
+        return False
+    try:
+        return line.startswith(LINE_START) and is_lasting(from_json(line))  # it may be a field's name
+    except ValueError:
+        return False
 
 
 class _Exception(Struct, omit_defaults=True, gc=False):
