@@ -52,7 +52,7 @@ def capture(
     Name the app's `packages`, or give the `config` that does: they decide what is program text.
     A pipeline that is running gets none of these events, and carries on afterwards.
     """
-    settings = load_config(config, Program("test", "__test__"))
+    settings = load_config(config, Program("test", "__test__"), quiet=True)
     if not packages and settings.packages == ("__test__",):
         raise InvalidOptions('capture() needs the app\'s packages, as in capture("myapp")')
     captured = Captured()
