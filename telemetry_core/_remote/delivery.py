@@ -23,21 +23,36 @@ class Delivery:
         self._report = report
         self.made_progress = False
         """Whether the server accepted anything in the latest round."""
+        self._broke_off = False
+        """Whether a round with a success ended on an event that had failed before. It must not lead again."""
 
     def deliver(self, go_on: Callable[[], bool]) -> Outcome:
         result, failures, self.made_progress = Outcome.DONE, 0, False
-        batches = deque(policy.batches(self._outbox.trim(), self._max_batch))
-        while batches and go_on():
+        batches: deque[list[Entry]] = deque()
+        offered: set[str] = set()
+        planned_for, failed_again = None, False
+        while go_on():
+            # Plan again when any process has queued something urgent, and when the server turns out to work.
+            urgent, server_works = self._outbox.latest_urgent(), self.made_progress and not self._broke_off
+            if (urgent, server_works) != planned_for:
+                planned_for = urgent, server_works
+                entries = [entry for entry in self._outbox.trim() if entry.id not in offered]
+                batches = deque(policy.batches(entries, self._max_batch, urgent[0], server_works))
+            if not batches:
+                break
             batch = batches.popleft()
             if (outcome := self._offer(batch)) is Outcome.BATCH_REJECTED:
                 batches.extendleft((batch[len(batch) // 2 :], batch[: len(batch) // 2]))
                 continue
+            offered.update(entry.id for entry in batch)
             failures = failures + 1 if outcome is Outcome.SOME_FAILED else 0
             if outcome is not Outcome.DONE:
                 result = Outcome.DOWN if policy.is_outage(failures) else outcome
                 if result is not Outcome.SOME_FAILED:
+                    failed_again = result is Outcome.DOWN and batch[0].tries > 0
                     break
         if self.made_progress:
+            self._broke_off = failed_again
             self._outbox.remember(hung_at=None)
             self._judge_the_blamed()
         return result

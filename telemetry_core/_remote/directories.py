@@ -10,8 +10,12 @@ from .._capture import ignoring
 from .._config.answer import hashed
 from .._config.schema import Config
 from .._system.files import names_in
+from .folding import Storms
 from .outbox import Outbox
 from .spilling import PARTIAL
+
+DISCARDED = "events that waited were deleted, because sending is refused"
+"""For the log only. The user has asked for that, so stderr stays quiet."""
 
 
 def outbox_directory(config: Config, destination: str) -> str:
@@ -29,17 +33,25 @@ def discard_others(config: Config, in_use: list[str]) -> None:
         _remove_tree(directory)
 
 
-def sweep(config: Config, in_use: list[str], report: Callable[..., None]) -> None:
-    """Without consent, delete all that waits. With it, expire what waits for former destinations."""
+def sweep(config: Config, in_use: list[str], report: Callable[..., None]) -> int:
+    """Without consent, delete all that waits. With it, expire what waits for former destinations.
+
+    Returns how many logged events were deleted for want of consent.
+    """
+    discarded = 0
     for directory in _paths_in(_app_directory(config)):
         outbox = Outbox(config, directory, report)
-        if config.consent_state == "denied" or (
-            directory not in in_use and not outbox.trim() and _is_stale(directory, config)
-        ):
+        if config.consent_state == "denied":
+            Storms(outbox, 0).seal()
+            with ignoring(OSError):
+                discarded += outbox.discard()
+            _remove_tree(directory)
+        elif directory not in in_use and not outbox.trim() and _is_stale(directory, config):
             _remove_tree(directory)
         for name in names_in(directory):
             if name.endswith(PARTIAL) and _is_stale(outbox.files.path(name), config):
                 outbox.files.remove(name)
+    return discarded
 
 
 def _remove_tree(directory: str) -> None:

@@ -21,6 +21,7 @@ from .._system.sharing import is_open_elsewhere, patiently
 from .children import has_ended
 from .handles import open_locked
 from .outbox import Entry, Outbox
+from .policy import Urgency
 from .spilling import write_whole
 
 WINDOW = 60.0
@@ -47,10 +48,15 @@ class Storms:
         self._unstored: dict[str, tuple[SafeForm, int]] = {}
         """Tallies that the disk refused."""
 
-    def is_repeat(self, event: SafeForm) -> bool:
+    def urgency(self, event: SafeForm) -> Urgency | None:
+        """How urgent it is to send the event, or None if it is to be folded."""
+        is_first = event.fingerprint not in self._windows
+        if self._is_over_its_share(event):
+            return None
+        return Urgency.FIRST if is_first else Urgency.REPEAT
+
+    def _is_over_its_share(self, event: SafeForm) -> bool:
         """Whether this minute's share for the event's fingerprint is used up."""
-        if not self._max_repeats:
-            return False
         now = time.monotonic()
         window = self._windows.get(event.fingerprint)
         if window is not None and now - window[0] >= WINDOW:
@@ -58,7 +64,7 @@ class Storms:
         elif window is None and len(self._windows) >= _MAX_FINGERPRINTS:
             self._windows.clear()
         _, seen = self._windows.setdefault(event.fingerprint, (now, count()))
-        return next(seen) >= self._max_repeats
+        return 0 < self._max_repeats <= next(seen)
 
     def fold(self, event: SafeForm) -> bool:
         """Count the event. True if that began a tally, which someone must come back to seal."""

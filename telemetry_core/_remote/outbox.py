@@ -1,6 +1,7 @@
 """The queue on disk: one file per safe event, shared by every process of one app and destination.
 
-A file's name holds all that the sender needs to order, bound and judge it without opening it.
+A file's name holds all that the sender needs to order, bound and judge it without opening it. Version 1 of
+that name has no field for urgency, so the last three digits of the time of queueing hold it.
 """
 
 from __future__ import annotations
@@ -23,18 +24,21 @@ from .._system.encoding import from_json, to_json
 from .._system.files import names_in
 from .handles import open_locked
 from .ledger import Ledger
+from .policy import Urgency
 from .spilling import SpillingDirectory
 
 _SUFFIX = ".v1.json"
 _NAME = re.compile(r"(\d+)-([0-9a-f]{32})-(\d+)-(\d+)-(\d+)-(\d+)-([01])" + re.escape(_SUFFIX))
 TALLY = re.compile(r"(?P<id>[0-9a-f]{32})(-(?P<pid>\d{1,9}))?\.v1\.tally")
 _STATE = "state.v1"
+_URGENT = "urgent.v1"
 _LOCK = "lock"
 _WRITING_NS = 5 * 10**9
 """For this long, a file that is too short is taken to be still in the writing."""
 _AHEAD_NS = 10**6
 """How far ahead of the clock a time of queueing can be."""
 _DAY_NS = 86_400 * 10**9
+_URGENCIES = {urgency.value: urgency for urgency in Urgency}
 
 
 class Entry(NamedTuple):
@@ -57,6 +61,10 @@ class Entry(NamedTuple):
         """How many logged events it stands for."""
         return self.folded or 1
 
+    @property
+    def urgency(self) -> Urgency:
+        return _URGENCIES.get(self.queued_ns % 1000, Urgency.REPEAT)
+
 
 class Outbox:
     def __init__(self, config: Config, directory: str, report: Callable[..., None]) -> None:
@@ -73,22 +81,24 @@ class Outbox:
         self.ledger = Ledger(self.files.path("ledger.v1"), ledger_bytes, self._on_disk)
         # Upper bounds on what is there, as far as this process can know without looking.
         self._count = self._bytes = self._puts_until_look = 0
-        self._stamped_ns = 0
+        self._stamped_us = self._first_urgent_ns = 0
 
-    def stamp(self) -> int:
+    def stamp(self, urgency: Urgency = Urgency.REPEAT) -> int:
         """The time of queueing. It keeps events in order where the clock stands for 16 ms, as on Windows."""
-        now, last = time.time_ns(), self._stamped_ns
-        self._stamped_ns = stamp = last + 1 if 0 <= last - now < _AHEAD_NS else now
-        return stamp
+        now, last = time.time_ns() // 1000, self._stamped_us
+        self._stamped_us = stamp = last + 1 if 0 <= last - now < _AHEAD_NS // 1000 else now
+        return stamp * 1000 + urgency
 
-    def put(self, event: SafeForm, folded: int = 0) -> None:
+    def put(self, event: SafeForm, folded: int = 0, urgency: Urgency = Urgency.REPEAT) -> None:
         data = event.json
-        entry = Entry(self.stamp(), event.id, len(data), folded)
+        entry = Entry(self.stamp(urgency), event.id, len(data), folded)
         self.ledger.open()
         # A rename would double the cost, and the size in the name already tells a whole file from a part.
         self.files.put(name := entry.name, data, atomically=False)
         if name not in self.files.spilled:
             self.ledger.note_waiting(entry.id, entry.weight)
+        if urgency is not Urgency.REPEAT:
+            self._announce(entry)
         self._count += 1
         self._bytes += len(data)
         self._puts_until_look -= 1
@@ -98,6 +108,19 @@ class Outbox:
             or self._bytes > self._max_bytes
         ):
             self.trim()
+
+    def _announce(self, entry: Entry) -> None:
+        """Tell whichever process is sending, so that it need not list the directory before each request."""
+        self._first_urgent_ns = self._first_urgent_ns or entry.queued_ns
+        self.files.spilled.pop(_URGENT, None)
+        self.files.put(_URGENT, b"%d %d\n" % (self._first_urgent_ns, entry.queued_ns), atomically=False)
+
+    def latest_urgent(self) -> tuple[int, int]:
+        """When the process that last queued an urgent event queued its first such event, and that one."""
+        with ignoring(OSError, ValueError):
+            first, latest = (self.files.read(_URGENT) or b"").split()
+            return int(first), int(latest)
+        return 0, 0
 
     def entries(self) -> list[Entry]:
         """Oldest first."""
@@ -112,9 +135,10 @@ class Outbox:
         return not self.files.has(_NAME)
 
     def trim(self) -> list[Entry]:
-        """Drop the oldest events until the limits hold. Returns the rest."""
+        """Drop the expired, then the oldest of the least urgent, until the limits hold. Returns the rest."""
         entries = self.entries()
         expired_ns = time.time_ns() - self._limits.max_days * _DAY_NS
+        entries.sort(key=lambda entry: (entry.queued_ns >= expired_ns, entry.urgency))
         count, size = len(entries), sum(entry.size for entry in entries)
         # Once over a limit, go a twentieth below it, or every later put would have to look again.
         share = 0.95 if count > self._limits.max_events or size > self._max_bytes else 1
@@ -162,6 +186,16 @@ class Outbox:
             self.ledger.note_gone(entry.id)
             self.dropped.add(entry.weight)
             self._report(why, error)
+
+    def discard(self) -> int:
+        """Delete what waits, as the user has asked. Returns how many logged events it stood for."""
+        self.ledger.open(create=False)
+        discarded = 0
+        for entry in self.entries():
+            self.ledger.note_gone(entry.id)
+            if self.files.remove(entry.name):
+                discarded += entry.weight
+        return discarded
 
     def count_deleted(self, *, closing: bool = False) -> None:
         if lost := self.ledger.take_lost(closing=closing):

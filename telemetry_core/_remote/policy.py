@@ -6,7 +6,8 @@ Nothing here does I/O or reads a clock. `Delivery` and `Sender` pass in the time
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from enum import Enum, auto
+from enum import Enum, IntEnum, auto
+from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._capture.http_errors import http_failure
@@ -26,6 +27,17 @@ _REFUSAL_PAUSE = 900.0
 _HUNG_AFTER = 1.0
 _HUNG_MEMORY = 600.0
 _HUNG_GRACE = 0.25
+_TRIES_IN_THE_LEAD = 3
+_QUIET_AFTER_SAYING = 3600.0
+
+
+class Urgency(IntEnum):
+    """How much an event is worth sending and keeping. The values are stored, in the names of files."""
+
+    REPEAT = 0
+    FIRST = 998
+    """The first event of its bug in its process."""
+    CRASH = 999
 
 
 class Outcome(Enum):
@@ -59,13 +71,30 @@ def is_outage(failures_in_a_row: int) -> bool:
     return failures_in_a_row >= _FAILURES_IN_AN_OUTAGE
 
 
-def batches(entries: list[Entry], max_batch: int) -> Iterator[list[Entry]]:
-    """Events that have failed go last, so that none blocks the rest. One the server failed on goes alone."""
-    entries = sorted(entries, key=lambda entry: entry.tries)
-    innocent = [entry for entry in entries if not (entry.blamed or entry.strikes)]
-    for start in range(0, len(innocent), max_batch):
-        yield innocent[start : start + max_batch]
-    yield from ([entry] for entry in entries if entry.blamed or entry.strikes)
+def batches(
+    entries: list[Entry], max_batch: int, backlog_before_ns: int = 0, server_works: bool = False
+) -> Iterator[list[Entry]]:
+    """Urgent events lead: the latest run's, then the backlog's. One that the server failed on goes alone.
+
+    Among the rest, those that have failed go last, so that none blocks the others. For the same reason, an
+    urgent event that keeps failing gives up the lead until the server is seen to work.
+    """
+
+    def place(entry: Entry) -> tuple[int, ...]:
+        if entry.urgency is Urgency.REPEAT or (entry.tries >= _TRIES_IN_THE_LEAD and not server_works):
+            return 2, _is_suspect(entry), entry.tries, entry.queued_ns
+        if entry.queued_ns < backlog_before_ns:
+            return 1, -entry.urgency, -entry.queued_ns
+        return 0, -entry.urgency, entry.tries, entry.queued_ns
+
+    for are_suspect, group in groupby(sorted(entries, key=place), _is_suspect):
+        row, size = list(group), 1 if are_suspect else max_batch
+        for start in range(0, len(row), size):
+            yield row[start : start + size]
+
+
+def _is_suspect(entry: Entry) -> bool:
+    return bool(entry.blamed or entry.strikes)
 
 
 def is_last_strike(entry: Entry) -> bool:
@@ -89,6 +118,11 @@ def exit_patience(state: Mapping[str, object], wall_time: float) -> float:
     """How long exit waits for one answer, within its own limit: barely, if the server hung lately."""
     hung_lately = wall_time - (seconds(state.get("hung_at")) or 0) < _HUNG_MEMORY
     return _HUNG_GRACE if hung_lately else float("inf")
+
+
+def said_lately(state: Mapping[str, object], wall_time: float) -> bool:
+    """Whether an exit has just said that events wait. A program that is run often must not nag."""
+    return abs(wall_time - (seconds(state.get("said_at")) or 0)) < _QUIET_AFTER_SAYING
 
 
 class Schedule(NamedTuple):

@@ -7,19 +7,20 @@ import threading
 import time
 from functools import partial
 
+from .._capture import in_worker, say
 from .._config.schema import Config
 from .._local.reports import Faults, SinkStats
 from .._privacy.safe_event import SafeEvent, SafeForm
 from .._system.preparation import Preparation
 from .._system.worker import Worker
 from . import policy
-from .children import has_children, may_patch_later
+from .children import has_children, has_ended, may_patch_later
 from .delivery import Delivery
-from .directories import outbox_directory
+from .directories import DISCARDED, outbox_directory
 from .folding import Storms
 from .late import LateWorker
 from .outbox import Outbox
-from .policy import Outcome, Schedule
+from .policy import Outcome, Schedule, Urgency
 from .protocol import RemoteSink
 from .sending import is_inside_sending, sending
 
@@ -41,6 +42,7 @@ class Sender:
         self._config = config
         self._faults = faults
         self._closed = False
+        self._configured_in = os.getpid()
         self.preparation = Preparation(
             getattr(sink, "prepare", None), partial(self._report, "could not get ready to send")
         )
@@ -79,11 +81,12 @@ class Sender:
         self._open_ledger()
         self._watch()
 
-    def put(self, event: SafeForm) -> None:
+    def put(self, event: SafeForm, *, is_crash: bool = False) -> None:
         if self._first_delay:
             self._first_delay, self._not_before = 0, time.monotonic() + self._first_delay
-        if not self._storms.is_repeat(event):
-            self.outbox.put(event)
+        urgency = Urgency.CRASH if is_crash else self._storms.urgency(event)
+        if urgency is not None:
+            self.outbox.put(event, urgency=urgency)
             self._hurry()
         elif self._storms.fold(event) or not self.preparation.is_done:
             self._wake()
@@ -101,10 +104,8 @@ class Sender:
     def discard(self) -> None:
         """Delete what waits. The user has asked for that, so it is no loss."""
         self._storms.seal()
-        self.outbox.ledger.open(create=False)
-        for entry in self.outbox.entries():
-            self.outbox.ledger.note_gone(entry.id)
-            self.outbox.files.remove(entry.name)
+        if discarded := self.outbox.discard():
+            self._faults.record(DISCARDED, count=discarded)
 
     def wait_until_sent(self, deadline: float) -> bool:
         while not self._is_idle():
@@ -149,6 +150,16 @@ class Sender:
         self.outbox.count_deleted(closing=True)
         return sending_since is None
 
+    def say_what_waits(self) -> None:
+        """For exit. This may be a container, whose outbox no later run will see."""
+        if not self._config.consent or self._has_a_parent_that_sends():
+            return
+        waiting = len(self.outbox.entries())
+        if waiting and not policy.said_lately(self.outbox.state(), time.time()):
+            self.outbox.remember(said_at=int(time.time()))
+            events = "1 event waits" if waiting == 1 else f"{waiting} events wait"
+            say(f"{events} for sink '{self.name}', to be sent by the next run or by `telemetry flush`")
+
     def stats(self) -> SinkStats:
         self.outbox.count_deleted()
         return SinkStats(
@@ -171,6 +182,10 @@ class Sender:
         self._child_started_at = time.monotonic()
         if self._config.consent and (self.preparation.is_done or not may_patch_later()):
             self._wake()
+
+    def _has_a_parent_that_sends(self) -> bool:
+        is_forked = self._configured_in != os.getpid()
+        return in_worker() or (is_forked and not has_ended(self._configured_in))
 
     def _has_thread(self) -> bool:
         """Python asks the system, which still counts a thread for a moment after it has been joined."""

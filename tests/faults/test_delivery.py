@@ -351,14 +351,17 @@ def test_events_queued_for_one_dsn_or_app_never_go_to_another(app, server):
 
 
 @pytest.mark.parametrize("limit", [{"max_events": 40}, {"max_megabytes": 0.02}])
-def test_the_outbox_is_bounded_and_gives_up_the_oldest(app, limit):
+def test_the_outbox_is_bounded_and_gives_up_the_oldest_repeats(app, limit):
     app.send_to(dsn(free_port()), outbox=limit, max_repeats_per_minute=0)
     telemetry = configure(app.config)
     logged = [log.error("failed") for _ in range(200)]
     stats = telemetry.close().sinks["sentry"]
     assert 20 < stats.pending <= 40
     assert stats.pending + stats.dropped == 200
-    assert [json.loads(file.read_bytes())["id"] for file in app.outbox] == logged[-stats.pending :]
+    assert [json.loads(file.read_bytes())["id"] for file in app.outbox] == [
+        logged[0],
+        *logged[1 - stats.pending :],
+    ]
 
 
 def test_expired_and_damaged_events_are_dropped_and_counted(app, server):
