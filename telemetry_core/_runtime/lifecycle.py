@@ -25,7 +25,7 @@ from .._capture import (
 from .._config.schema import Config
 from .._local.reports import CloseReport, Failed, SinkStats, attempt, close_report
 from .._remote.children import on_spawn
-from .._remote.directories import sweep
+from .._remote.directories import DISCARDED, sweep
 from .consent import Consent
 from .dispatch import Pipeline
 
@@ -134,7 +134,9 @@ class Telemetry:
         if in_worker():
             pipeline.local.unbuffer()
         pipeline.faults.on_first = self._see_a_worker_out
-        sweep(self.config, [sender.directory for sender in pipeline.senders], self._report_sweep)
+        in_use = [sender.directory for sender in pipeline.senders]
+        if discarded := sweep(self.config, in_use, self._report_sweep):
+            pipeline.faults.record(DISCARDED, count=discarded)
         _current = _last = self
         router.at_exit = self._at_exit
         atexit.register(self._before_earlier_exit_handlers)
@@ -157,7 +159,7 @@ class Telemetry:
     def _detach(self) -> None:
         global _current
         if _current is self:
-            _current = router.at_exit = None
+            _current, router.at_exit = None, self._say_what_waits
             router.detach()
             atexit.unregister(self._before_earlier_exit_handlers)
 
@@ -178,6 +180,11 @@ class Telemetry:
             self._try_once_more(deadline)
             failures = self._close_remote(())
             self._conclude(failures + self._close_local(self._write_late, (), deadline))
+        self._say_what_waits()
+
+    def _say_what_waits(self) -> None:
+        for sender in self._pipeline.senders:
+            sender.say_what_waits()
 
     def _write_late(self, event: Event) -> None:
         for state in self._pipeline.local.write_through(event):
