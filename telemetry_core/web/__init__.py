@@ -1,6 +1,7 @@
 """ASGI and WSGI middleware. Standard library only."""
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator, MutableMapping
+from types import GeneratorType
 from typing import Any
 
 from .._capture import peek
@@ -8,6 +9,9 @@ from ._lifespan import Lifespan
 from ._request import EVENT_ID, Handling, RouteFinder
 
 __all__ = ["EVENT_ID", "AsgiMiddleware", "WsgiMiddleware"]
+
+
+_RESPONSE_STARTS = ("http.response.start", "websocket.http.response.start")
 
 
 def _starlette_route(scope: MutableMapping[str, Any]) -> str | None:
@@ -38,6 +42,8 @@ class AsgiMiddleware:
         handling = Handling(scope, scope.get("method", "GET"), scope.get("path", ""), self._route)
 
         async def watched_send(message: Any) -> None:
+            if message.get("type") in _RESPONSE_STARTS:
+                handling.responding(message.get("status"))
             try:
                 await send(message)
             except OSError as error:  # how a server says that the client has gone, since ASGI 2.4
@@ -46,6 +52,7 @@ class AsgiMiddleware:
 
         with handling:
             await self.app(scope, receive, watched_send)
+            handling.finish()
 
 
 def _flask_or_bottle_route(environ: dict[str, Any]) -> str | None:
@@ -69,15 +76,24 @@ class WsgiMiddleware:
         method, path = environ.get("REQUEST_METHOD", ""), environ.get("PATH_INFO", "")
         handling = Handling(environ, method, path, self._route)
 
-        def start(*args: Any, **kwargs: Any) -> Any:
+        def start(status: Any, *args: Any, **kwargs: Any) -> Any:
             handling.find_route()  # Flask has forgotten the request by the time that its body is read
-            return start_response(*args, **kwargs)
+            exc_info = args[1] if len(args) > 1 else kwargs.get("exc_info")
+            handling.responding(_code_of(status), exc_info[1] if exc_info else None)
+            return start_response(status, *args, **kwargs)
 
         with handling:
             body = self.app(environ, start)
+            if not isinstance(body, GeneratorType):  # which has yet to do the app's work
+                handling.finish()
         # Servers treat these two specially: they count a list, and hand a file to the kernel.
         is_plain = isinstance(body, list | tuple) or type(body) is environ.get("wsgi.file_wrapper")
         return body if is_plain else _Body(body, handling)
+
+
+def _code_of(status: object) -> int | None:
+    """The number in a status line such as `503 Service Unavailable`."""
+    return int(status[:3]) if isinstance(status, str) and status[:3].isdecimal() else None
 
 
 class _Body:
@@ -93,11 +109,13 @@ class _Body:
         while True:
             with self._handling:
                 piece = next(pieces, None)
-            if piece is None:
-                return
+                if piece is None:
+                    self._handling.finish()
+                    return
             yield piece
 
     def close(self) -> None:
-        if (close := getattr(self._body, "close", None)) is not None:
-            with self._handling:
+        with self._handling:
+            if (close := getattr(self._body, "close", None)) is not None:
                 close()
+            self._handling.finish()
