@@ -16,8 +16,8 @@ from telemetry_core.errors import is_abort, peek
 from telemetry_core.event import Event, Request
 from telemetry_core.web import EVENT_ID
 
-_EXPLAINED = "telemetry.django_raised"
-"""A key in the scope or environ: an exception accounts for this request's 500."""
+_EXPLAINED = "telemetry.explained"
+"""A key in the scope or environ: an exception accounts for this request's 500. The middleware heeds it."""
 
 
 def record_exception(request: object = None, **signal: object) -> None:
