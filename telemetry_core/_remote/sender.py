@@ -16,7 +16,7 @@ from .._system.worker import Worker
 from . import policy
 from .children import has_children, has_ended, may_patch_later
 from .delivery import Delivery
-from .directories import DISCARDED, outbox_directory
+from .directories import outbox_directory
 from .folding import Storms
 from .late import LateWorker
 from .outbox import Outbox
@@ -104,8 +104,7 @@ class Sender:
     def discard(self) -> None:
         """Delete what waits. The user has asked for that, so it is no loss."""
         self._storms.seal()
-        if discarded := self.outbox.discard():
-            self._faults.record(DISCARDED, count=discarded)
+        self.outbox.discard()
 
     def wait_until_sent(self, deadline: float) -> bool:
         while not self._is_idle():

@@ -157,7 +157,6 @@ def test_a_worker_leaves_the_saying_to_its_parent(app, child):
     [
         ("configure(CONFIG)", {"DO_NOT_TRACK": "1"}),
         ("configure(CONFIG | {'remote': False})", {}),
-        ("configure(CONFIG | {'remote': 'ask'}).consent.deny()", {}),
     ],
 )
 def test_what_a_refusal_deletes_is_counted_once_in_the_log_only(app, source, env):
