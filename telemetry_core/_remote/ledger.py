@@ -33,6 +33,8 @@ class Ledger:
         self._waiting = waiting
         self._current: Handle | None = None
         self._deleted: set[Handle] = set()
+        self._counting: list[Handle] = []
+        """Deleted files that a thread has taken, and whose count is not in yet."""
         self._sending_with: Handle | None = None
 
     def open(self, *, create: bool = True) -> None:
@@ -68,21 +70,23 @@ class Ledger:
                     stack.enter_context(file.locked(shared=True))
             yield
 
-    def take_lost(self, *, closing: bool = False) -> int:
-        """How many logged events went with a deleted directory, and have not been counted yet."""
+    def count_lost(self, count: Callable[[int], None], *, closing: bool = False) -> None:
+        """Tell `count` how many logged events went with a deleted directory, if not yet counted."""
         self._size()
-        lost = 0
         for file in self._deleted.copy():
             if closing or file is not self._sending_with:
-                with ignoring(KeyError, OSError):  # KeyError: another thread has taken it
-                    self._deleted.remove(file)
-                    lost += self._settle(file)
+                self._counting.append(file)
+                try:
+                    with ignoring(KeyError, OSError):  # KeyError: another thread has taken it
+                        self._deleted.remove(file)
+                        count(self._settle(file))
+                finally:
+                    self._counting.remove(file)
         if closing:
             self._current = None
-        return lost
 
     def is_settled(self) -> bool:
-        return not self._deleted
+        return not (self._deleted or self._counting)
 
     def _settle(self, file: Handle) -> int:
         with file.locked() as ours:

@@ -198,7 +198,10 @@ class Outbox:
         return discarded
 
     def count_deleted(self, *, closing: bool = False) -> None:
-        if lost := self.ledger.take_lost(closing=closing):
+        self.ledger.count_lost(self._count_lost, closing=closing)
+
+    def _count_lost(self, lost: int) -> None:
+        if lost:
             self.dropped.add(lost)
             self._report(f"lost {lost} events that waited, because its directory was deleted")
 
