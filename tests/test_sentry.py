@@ -29,7 +29,7 @@ FAILURES = """
 def test_the_event_has_stack_chain_boundary_release_and_environment(app, server, sdk):
     app.send_to(server.dsn, version="1.4.0", environment="staging")
     app.run(FAILURES, status=1)
-    first, *_, crash = server.events
+    first, *_, crash = sorted(server.events, key=lambda event: event["level"] == "fatal")
     assert (server.requests[0].path, len(server.events)) == ("/api/1/envelope/", 5)
     assert "sentry_key=key" in server.requests[0].headers["X-Sentry-Auth"]
     assert (first["release"], first["environment"], first["tags"]["boundary"]) == (

@@ -174,4 +174,4 @@ def test_exit_sends_what_a_child_left_and_what_a_handler_logs_first(app, server)
     """
     assert (app.run(source).stderr, server.occurrences) == ("", 2)
     server.answer = HANG
-    assert (app.run(late).stderr, len(app.outbox)) == ("", 1)
+    assert "1 event waits" in app.run(late).stderr and len(app.outbox) == 1

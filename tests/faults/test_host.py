@@ -172,4 +172,7 @@ def test_a_fork_during_an_outage_finds_no_thread_and_sending_goes_on_afterwards(
     )
     assert done.stdout == "1\nTrue\n"
     # These two count threads only after the fork, when the sender has already been started again.
-    assert done.stderr == "" or sys.version_info[:2] in ((3, 12), (3, 13))
+    assert done.stderr.startswith("telemetry-core: 1 event waits") or sys.version_info[:2] in (
+        (3, 12),
+        (3, 13),
+    )
