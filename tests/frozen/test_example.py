@@ -27,7 +27,7 @@ def test_a_crash_waits_for_consent_and_has_one_id_here_and_there(app, server):
     assert "SIGSEGV" in run("diagnostics", "consent", "show") and not server.requests
     run("diagnostics", "consent", "grant")
 
-    crash, segfault = server.events
+    crash, segfault = sorted(server.events, key=lambda event: event["timestamp"])
     assert crash["exception"]["values"][-1]["value"] == "could not convert string to float: <*>"
     assert (crash["release"], segfault["tags"]["signal"]) == ("receipts@1.0.0", "SIGSEGV")
     assert "scan" in [
