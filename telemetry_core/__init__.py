@@ -48,7 +48,8 @@ def configure(config: ConfigSource = None, *, plugins: Iterable[object] = ()) ->
     Raises `InvalidOptions` for a wrong setting and `AssemblyFailed` for a plugin that cannot be set up.
     In both cases an earlier configuration stays in force.
     """
-    from ._config.loading import Program, load_config
+    from ._config.loading import load_config
+    from ._config.program import Program
     from ._runtime.lifecycle import start
 
     return start(load_config(config, Program.of(sys._getframe(1).f_globals)), plugins, is_the_app=True)

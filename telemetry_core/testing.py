@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import random
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +15,8 @@ from msgspec.structs import replace
 
 from . import log
 from ._capture import LEVELS, Event, InvalidOptions, router
-from ._config.loading import ConfigSource, Program, load_config
+from ._config.loading import ConfigSource, load_config
+from ._config.program import Program
 from ._runtime.dispatch import Pipeline
 from .retry._clock import Clock, clock
 from .sinks import SafeEvent
@@ -52,7 +54,8 @@ def capture(
     Name the app's `packages`, or give the `config` that does: they decide what is program text.
     A pipeline that is running gets none of these events, and carries on afterwards.
     """
-    settings = load_config(config, Program("test", "__test__"), quiet=True)
+    caller = Program.of(sys._getframe(2).f_globals)
+    settings = load_config(config, Program("test", "__test__", None, caller.module, caller.file), quiet=True)
     if not packages and settings.packages == ("__test__",):
         raise InvalidOptions('capture() needs the app\'s packages, as in capture("myapp")')
     captured = Captured()

@@ -36,7 +36,7 @@ class Redaction:
     @hookimpl
     def telemetry_start(self, config: Config) -> None:
         config.options("splitter", Options)  # a wrong option is refused now, not at the first error
-        keep_originals((*config.packages, *config.trusted_packages))
+        keep_originals((*config.packages, *config.trusted_packages), script=config.program.script)
 
     @hookimpl
     def telemetry_splitter(self, config: Config) -> Splitter:

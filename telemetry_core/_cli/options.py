@@ -16,7 +16,8 @@ from msgspec.structs import replace
 
 from .._capture import LEVELS
 from .._config.directory import default_directories
-from .._config.loading import Program, load_config
+from .._config.loading import load_config
+from .._config.program import Program
 from .._config.schema import Config
 from .._local.paths import journals_directory, log_names, logs_directory
 from .._runtime.lifecycle import Telemetry, current

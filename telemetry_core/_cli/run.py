@@ -16,7 +16,8 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from .._config.loading import Program, load_config
+from .._config.loading import load_config
+from .._config.program import Program
 from .._runtime.lifecycle import start
 from .options import config_option
 
@@ -59,6 +60,7 @@ def run(config_file: str | None, command: tuple[str, ...]) -> Callable[[], None]
         if (spec := _peek_spec(module, root)) is None:
             raise click.ClickException(f"no module named '{module}' can be run")
         _describe_module(main, spec)
+        config = replace(config, program=program._replace(module=spec.name, file=spec.origin or ""))
     sys.modules["__main__"] = main
     # Prepared now, while the program's own `email.py` or `ssl.py` cannot get in the way.
     start(config, (), is_the_app=True).prepare()

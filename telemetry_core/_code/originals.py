@@ -25,13 +25,13 @@ _MAX_ENTRIES = 20_000
 _MAX_BYTES = 16_000_000
 
 
-def keep_originals(packages: Iterable[str], *, with_neighbours: bool = False) -> None:
+def keep_originals(packages: Iterable[str], *, script: str = "", with_neighbours: bool = False) -> None:
     """Copy the modules of these packages, and perhaps of all that lie beside them. Nothing is imported."""
     places = [place for package in packages for place in _places_of(package)]
     if with_neighbours:
         places = [os.path.dirname(place) for place in places]
     room = _MAX_BYTES - sum(len(source) for _, source in beginning.sources.values())
-    for path in islice(_paths_below(places), _MAX_ENTRIES):
+    for path in islice(_paths_below([script, *places]), _MAX_ENTRIES):
         if path.endswith((".py", ".pyc")) and path not in beginning.sources:
             room -= _keep(path, room)
 

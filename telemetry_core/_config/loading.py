@@ -8,53 +8,17 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from msgspec import Struct, json
 from msgspec.structs import asdict
 
 from .._capture import InvalidOptions, clean
 from .directory import default_directory
+from .program import Program, read_inventory
 from .schema import Config, Settings
 from .validation import build
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
-
-
-class Program(NamedTuple):
-    """The defaults for `app` and `packages`."""
-
-    name: str
-    package: str
-
-    @classmethod
-    def of(cls, module_globals: Mapping[str, Any]) -> Program:
-        spec = module_globals.get("__spec__")
-        package = (spec.name if spec else module_globals.get("__name__", "__main__")).partition(".")[0]
-        if package not in ("__main__", "__mp_main__", "<run_path>"):
-            return cls(package, package)
-        script = Path(os.path.abspath(module_globals.get("__file__") or "python"))
-        if inventory := _inventory():  # the script may come from a package, whose directory is gone
-            package, dot, _ = inventory.script.partition(".")
-            if dot:
-                return cls(package, package)
-            if package == "__main__":
-                return cls(Path(sys.executable).stem, "__main__")
-        name = script.parent.stem if script.stem == "__main__" else script.stem
-        return cls(name.strip("<>"), "__main__")
-
-
-class _Owner(Struct):
-    name: str
-    version: str | None
-
-
-class _Inventory(Struct):
-    """What our PyInstaller hook has noted about a frozen app."""
-
-    script: str
-    modules: dict[str, str]
-    owners: dict[str, _Owner]
 
 
 def load_config(source: ConfigSource, program: Program, *, quiet: bool = False) -> Config:
@@ -72,11 +36,13 @@ def load_config(source: ConfigSource, program: Program, *, quiet: bool = False) 
         directory = Path(base, settings.directory)
     else:
         directory = default_directory(settings.app, quiet=quiet)
+    if table.get("app") == settings.app or settings.app != program.name:
+        program = program._replace(sent_name=None)
     derived: dict[str, Any] = {
         "directory": Path(os.path.abspath(directory)),
         "version": clean(settings.version) if settings.version else _version(settings),
     }
-    return Config(**asdict(settings) | derived, source=name)
+    return Config(**asdict(settings) | derived, source=name, program=program)
 
 
 def _read(path: str) -> dict[str, Any]:
@@ -98,19 +64,12 @@ def _read(path: str) -> dict[str, Any]:
         raise InvalidOptions(f"{path}: not valid TOML: {error}{hint}") from error
 
 
-def _inventory() -> _Inventory | None:
-    if home := getattr(sys, "_MEIPASS", None):
-        with suppress(OSError, ValueError):
-            return json.decode(Path(home, "telemetry-core.json").read_bytes(), type=_Inventory)
-    return None
-
-
 def _version(settings: Settings) -> str | None:
     """Read from the name of the app's metadata folder: `importlib.metadata` is slow to import."""
     name = "[-_.]+".join(map(re.escape, re.split(r"[-_.]+", settings.app)))
     # A script that shares its name with a library is not that library.
     is_script = settings.packages == ("__main__",)
-    if inventory := _inventory():
+    if inventory := read_inventory():
         for key, owner in inventory.owners.items():
             is_eligible = not is_script or key == inventory.modules["__main__"]
             if is_eligible and owner.version and re.fullmatch(name, owner.name, re.IGNORECASE):

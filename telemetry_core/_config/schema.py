@@ -12,6 +12,7 @@ from msgspec import Struct, field
 from .. import log
 from .._capture import LEVELS, InvalidOptions, do_not_track, notice
 from .answer import State, read_answer
+from .program import Program
 from .validation import build, require_positive, variable
 
 T = TypeVar("T")
@@ -76,6 +77,8 @@ class Config(Settings, frozen=True, kw_only=True):
 
     source: str
     """The config file's path, or "config" for a mapping."""
+    program: Program
+    """The code that has called `configure()`. For the built-in plugins alone."""
     session_id: str = field(default_factory=lambda: os.urandom(16).hex())
 
     def __repr__(self) -> str:

@@ -39,6 +39,7 @@ MAX_FRAMES = 100
 
 _SCALARS = (str, int, float, bool, type(None))
 _HOLE = re.compile(r"<[^<>]*>")
+_RANDOM_UUID = re.compile(r"(?i)[0-9a-f]{8}-[0-9a-f]{4}-[47][0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}")
 _HEX = re.compile(r"[0-9a-f]*")
 PYTHON = ".".join(map(str, sys.version_info[:3]))
 _OS = {"win32": "Windows", "darwin": "macOS"}.get(sys.platform, sys.platform.title())
@@ -129,11 +130,13 @@ class Gate:
 
     def _user(self, call: LogCall) -> str | None:
         value = next((value for key, value in self._fields(call) if key == self._config.user_field), None)
-        if type(value) not in (str, int):
-            return self._installation() if call.has_consent and self._config.installation_id else None
-        # The masks would make one user of all whose ids look like tokens, as UUIDs do.
-        text = self._let_out(ProgramText(value), MAX_VALUE)
-        return text if text == str(value) else digest(self._config.app, value)
+        if type(value) in (str, int):
+            if self._let_out(ProgramText(value), MAX_VALUE) == str(value):
+                return str(value)
+            # The masks would make one user of all these. Any other value could be guessed from its digest.
+            if _RANDOM_UUID.fullmatch(str(value)):
+                return digest(self._config.app, value)
+        return self._installation() if call.has_consent and self._config.installation_id else None
 
     def _choose_all(self, chain: Chain, event: Event) -> Chosen:
         if chain.tree is None and (usual := self._usual(chain.shape)):
@@ -256,7 +259,7 @@ class Gate:
             timestamp="",
             level=level,
             session_id=config.session_id,
-            app=config.app,
+            app=config.program.sent_name or config.app,
             version=config.version,
             environment=config.environment,
             python=self._python,

@@ -18,7 +18,13 @@ from typing import Any
 
 from ..splitter.trust.bundle import STDLIB
 from ..splitter.trust.files import EXTENSIONS
-from ..splitter.trust.libraries import binaries_in, normal, project_requirements, requirements
+from ..splitter.trust.libraries import (
+    binaries_in,
+    is_public_release,
+    normal,
+    project_requirements,
+    requirements,
+)
 from ..splitter.trust.origins import is_stdlib_file
 
 
@@ -70,6 +76,7 @@ class _Owners:
             self._describe(
                 name, name, distribution.version, needs, list(requirements(distribution, extras=True))
             )
+            self.described[name]["is_fork"] = not is_public_release(distribution)
         return name
 
     def _checkout(self, root: Path) -> str:

@@ -11,6 +11,9 @@ from .template import HOLE
 
 MAX_LENGTH = 240
 _MAX_NUMBER = 999
+_MAX_IN_A_DISPLAY = 3
+_MAX_IN_A_STATEMENT = 5
+_DISPLAYS = (ast.List, ast.Tuple, ast.Set, ast.Dict)
 _MAX_DEPTH = 40
 _MAX_ITEMS = MAX_LENGTH // 3  # more never fit
 _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
@@ -79,7 +82,16 @@ def _spelled(clause: _Clause) -> str:
 
 
 def _text(node: ast.AST, depth: int = 0) -> str:
-    return ast.unparse(_blanked(node, depth)).strip()
+    copy = _blanked(node, depth)
+    for part in ast.walk(copy):
+        if part is copy or isinstance(part, _DISPLAYS):
+            numbers = [
+                each for each in ast.walk(part) if isinstance(each, ast.Name) and each.id[:1].isdigit()
+            ]
+            if len(numbers) > (_MAX_IN_A_DISPLAY if isinstance(part, _DISPLAYS) else _MAX_IN_A_STATEMENT):
+                for number in numbers:  # together, small numbers can spell a key or an address
+                    number.id = HOLE
+    return ast.unparse(copy).strip()
 
 
 def _blanked(node: Any, depth: int) -> Any:

@@ -15,6 +15,7 @@ HOLE = "<*>"
 Spans = list[tuple[int, int]]
 
 _WORD = re.compile(r"[^\W\d_]{2,}")
+_LETTERS_AND_DIGITS = re.compile(r"\w+")
 _PERCENT = re.compile(r"%(?:\((\w*)\))?[-#0 +]*(?:\*|\d+)?(?:\.(?:\*|\d+))?[hlL]?([a-zA-Z%])")
 _DOLLAR = re.compile(r"\$(\w+|\{\w+\})")
 
@@ -101,8 +102,9 @@ class Template(NamedTuple):
 
     def render_names(self) -> str:
         """For a template without words, whose holes are all that there is to tell."""
-        pairs = zip(self.holes, self.literals[1:], strict=True)
-        return self.literals[0] + "".join(f"<{name or '*'}>{literal}" for name, literal in pairs)
+        first, *rest = (_LETTERS_AND_DIGITS.sub(HOLE, text) for text in self.literals)  # no message matched
+        pairs = zip(self.holes, rest, strict=True)
+        return first + "".join(f"<{name or '*'}>{literal}" for name, literal in pairs)
 
     def render_filled(self, message: str, spans: Spans, fillings: Mapping[str, str]) -> str:
         """A hole whose text is a key of `fillings` shows the value, which is ours and not the message's."""

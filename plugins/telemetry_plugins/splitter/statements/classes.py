@@ -31,6 +31,14 @@ class Instance:
                 scope.instance = self._attributes | {"__str__": self.shown}
                 self.shown, self.shown_by = [scope.returned()], scope.module
 
+    def public_parameters(self) -> tuple[str, ...] | None:
+        """Those after `self` of the first `__init__` that a public library has written, if there is one."""
+        for function in self._methods("__init__"):
+            module, code = self._trust.module(module_name(function.__globals__)), function.__code__
+            if module is not None and module.is_public:
+                return code.co_varnames[1 : code.co_argcount]
+        return None
+
     def _initialise(self) -> list[Call]:
         """Follow the `__init__` methods. Returns the calls whose arguments may become `args`."""
         latest = self.calls.copy()

@@ -175,13 +175,21 @@ def statement(places: list[Place | None]) -> Expression | None:
             current = None
             continue
         name = place.code.co_name
-        if call is not None and call.name != name and name not in _CONSTRUCTORS:
+        if call is not None and call.name != name and not _may_be_an_object_or_class(call, name):
             call = None  # something in between, written in C perhaps, chose the arguments
         scope = Scope(place.module, place.code, call)
         current = scope.at(scope.flow.at(place.offset))
         if not place.module.is_public and current.op.kind != "raise" and _has_a_rival(current):
             current = None
     return current
+
+
+def _may_be_an_object_or_class(call: Call, function: str) -> bool:
+    """Whether `call` itself can have started `function`. A method in C may only have called it back."""
+    if function not in _CONSTRUCTORS:
+        return False
+    is_a_method = bool(call.receiver) and call.name[:1].islower() and name_of(call.receiver) not in RECEIVERS
+    return call.is_public or not is_a_method
 
 
 def _has_a_rival(expression: Expression) -> bool:

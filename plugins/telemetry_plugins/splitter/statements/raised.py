@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from itertools import islice, pairwise, product
 
@@ -16,6 +17,7 @@ from .wording import Wording
 
 _MAX_CALLS = 8
 _MAX_PAIRS = 16
+_MESSAGE = re.compile(r"message|msg|detail|description|explanation|reason|^(?:errors?|text|title)$")
 
 
 def raised_by(statement: Expression | None, cls: type[BaseException], trust: Trust) -> Wording:
@@ -106,13 +108,31 @@ def _message_arguments(instance: Instance, *, is_framed: bool) -> Iterator[tuple
     if not calls:
         return
     first, last = calls[0], calls[-1]
+    parameters = instance.public_parameters()
     if instance.shown_by is not None and instance.shown_by.is_public:  # as HTTPException(status, detail)
-        yield from ((last, value) for value in _arguments(last))
+        given = _arguments(last)
     elif instance.shown_by is None or last.name == "__init__":
         after_errno = last.arguments[1:2] if issubclass(instance.cls, OSError) else []
-        yield from ((last, value) for value in after_errno or _arguments(last)[:1])
-    if is_framed and len(_arguments(first)) == 1:  # as ApiError(404, "..."), shown as "{status}: {text}"
+        given = after_errno or _arguments(last)[:1]
+    else:
+        given = []
+    if parameters is not None or (instance.shown_by is not None and instance.shown_by.is_public):
+        given = [value for value in given if value in _taken_as_a_message(last, parameters or ())]
+    yield from ((last, value) for value in given)
+    # As ApiError(404, "..."), shown as "{status}: {text}".
+    if is_framed and len(_arguments(first)) == 1 and (first is not last or _is_shown_privately(instance)):
         yield first, _arguments(first)[0]
+
+
+def _is_shown_privately(instance: Instance) -> bool:
+    return instance.shown_by is not None and not instance.shown_by.is_public
+
+
+def _taken_as_a_message(call: Call, parameters: tuple[str, ...]) -> list[Value]:
+    """A library's class may show a statement or a command too. Its parameters' names tell which is which."""
+    named = [*zip(parameters, call.arguments, strict=False), *keywords_of(call).items()]
+    unnamed = [value for value in call.arguments[len(parameters) :] if value in _arguments(call)]
+    return [*(value for name, value in named if _MESSAGE.search(name)), *unnamed[:1]]
 
 
 def _arguments(call: Call) -> list[Value]:

@@ -19,7 +19,11 @@ def spelled_task(name: str | None, function: str, trust: Trust) -> str | None:
     for cut in range(len(parts) - 1, 0, -1):
         module, qualname = trust.module(".".join(parts[:cut])), ".".join(parts[cut:])
         if module is not None and qualname in module.by_qualname:
-            return name if name and name != function and name in _declared_in(module) else function
+            return (
+                name
+                if name and name != function and name in _declared_in(module)
+                else f"{module.name}.{qualname}"
+            )
     return None
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from importlib.machinery import ModuleSpec
 from typing import Any
 
@@ -28,7 +28,8 @@ class Bundle:
         self._owners: dict[str, dict[str, Any]] = inventory["owners"]
         self.script: str = inventory["script"]
         """The name that the entry script had as a module, as in `shop.cli`."""
-        self.public = self.with_dependencies(PUBLIC.seeds)
+        forks = {name for name, owner in self._owners.items() if owner.get("is_fork")}
+        self.public = self.with_dependencies(PUBLIC.seeds, without=forks)
         self._home = home
         self._base_library = os.path.join(home, "base_library.zip")
         python = "python{}.{}".format(*sys.version_info)
@@ -70,10 +71,10 @@ class Bundle:
         owner = self._modules.get(package) or next(members, "")
         return list(self._owners.get(owner, {}).get("declares" if is_app else "needs", ()))
 
-    def with_dependencies(self, names: Iterable[str]) -> set[str]:
+    def with_dependencies(self, names: Iterable[str], without: Container[str] = ()) -> set[str]:
         found, waiting = set(), list(names)
         while waiting:
-            if (name := waiting.pop()) not in found:
+            if (name := waiting.pop()) not in found and name not in without:
                 found.add(name)
                 waiting += self._owners.get(name, {}).get("needs", ())
         return found

@@ -87,24 +87,18 @@ class Trust:
         twins = module.by_qualname.get(code.co_qualname, ()) if module else ()
         return next(((module, twin) for twin in twins if module and twin == code), None)
 
-    def is_module(self, name: str) -> bool:
-        """Whether a loaded and trusted module goes by this name."""
-        return bool(namespace_of(name)) and self.origin(name) is not None
-
     def _class_name(self, cls: type) -> str | None:
         """The class's dotted name, if trusted code defines it under that name."""
         if cls.__module__ == "builtins":  # anything can be put into that module
             return cls.__name__ if cls is ExceptionGroup or not cls.__flags__ & HEAP_TYPE else None
-        if (body := self.class_body(cls)) is not None:
-            module, name = body
-            return f"{module.name if cls.__module__.endswith('main__') else cls.__module__}.{name}"
-        if self._is_embedded(cls):
-            return f"{cls.__module__}.{cls.__qualname__}"
-        if self._is_compiled(cls):
-            return (
-                f"{cls.__module__}.{cls.__qualname__}" if self.is_module(cls.__module__) else cls.__qualname__
-            )
-        return None
+        # `runpy` can put any text into `__module__`, so that only selects the module whose name leaves.
+        spec = self.spec(cls.__module__) if type(cls.__module__) is str else None
+        if spec and (self.class_body(cls) is not None or self._is_embedded(cls)):
+            return f"{spec.name}.{cls.__qualname__}"
+        if not self._is_compiled(cls):
+            return None
+        is_trusted = spec and namespace_of(cls.__module__) and self.origin(cls.__module__)
+        return f"{spec.name}.{cls.__qualname__}" if spec and is_trusted else cls.__qualname__
 
     def class_body(self, cls: type) -> tuple[Module, str] | None:
         """The trusted module whose source has the class statement, and the class's name there."""

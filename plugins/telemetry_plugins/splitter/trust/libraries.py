@@ -6,12 +6,14 @@ import hashlib
 import re
 import tomllib
 from base64 import urlsafe_b64encode
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from importlib.metadata import Distribution, distributions
 from pathlib import Path
 
 from .files import tolerating
+
+INSTALLED = ("site-packages", "dist-packages")
 
 _NAME = re.compile(r"\s*([A-Za-z0-9][A-Za-z0-9._-]*)")
 # A regular expression, because the email parser behind `Distribution.requires` takes milliseconds a package.
@@ -19,6 +21,7 @@ _REQUIRES = re.compile(r"^Requires-Dist:(.*)$", re.MULTILINE)
 # Without the local part, as in "2.1+acme", which whoever built it is free to choose.
 PUBLIC_VERSION = re.compile(r"\d[\d.!]*(?:(?:a|b|rc|\.?post|\.?dev)\d+)*")
 _VERSION = re.compile(rf"^Version: *({PUBLIC_VERSION.pattern})", re.MULTILINE)
+_LOCAL_VERSION = re.compile(r"^Version:.*\+", re.MULTILINE)
 _BINARY = re.compile(r"^([^,\n]+\.(?:so(?:\.[\d.]+)?|pyd|dll|dylib)),", re.MULTILINE)
 _FOR_AN_EXTRA = re.compile(r";.*\bextra\s*==")
 
@@ -38,6 +41,48 @@ class Libraries:
         if self._closure is None:
             self._closure = sorted(_with_dependencies(self.seeds))
         return next((name for name in self._closure if _installed(name, root, file)), None)
+
+
+class PublicLibraries(Libraries):
+    """Those of the list. A private fork has such a name, but is not public, nor is what it alone needs."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        super().__init__(names)
+        self._public: set[str] | None = None
+
+    def owner(self, root: str, file: str) -> str | None:
+        name = super().owner(root, file)
+        return name if name and self._is_public(name, root) else None
+
+    def fork_owner(self, root: str, file: str) -> str | None:
+        """For a file that is not public: the fork, or dependency of one, that installed it."""
+        return super().owner(root, file)
+
+    def _is_public(self, name: str, root: str) -> bool:
+        if not _is_released(name, root):
+            return False
+        if name in self.seeds:
+            return True
+        if self._public is None:
+            self._public = _with_dependencies(self.seeds, is_public_release)
+        return name in self._public
+
+
+def is_public_release(distribution: Distribution) -> bool:
+    """False where the installation shows a build of somebody's own."""
+    header = distribution.read_text("METADATA") or distribution.read_text("PKG-INFO") or ""
+    if _LOCAL_VERSION.search(header.partition("\n\n")[0]):
+        return False
+    if distribution.read_text("SOURCES.txt") is not None:  # what setuptools leaves in a checkout
+        return Path(str(distribution.locate_file(""))).name in INSTALLED
+    # conda builds each package from a directory, which it then records as the direct URL.
+    is_from_conda = (distribution.read_text("INSTALLER") or "").strip() == "conda"
+    return is_from_conda or distribution.read_text("direct_url.json") is None
+
+
+@cache
+def _is_released(name: str, root: str) -> bool:
+    return all(map(is_public_release, distributions(name=name, path=[root])))
 
 
 @cache
@@ -92,11 +137,12 @@ def project_requirements(root: str) -> Iterator[str]:
         yield from _names((project / "requirements.txt").read_text(encoding="utf-8-sig").splitlines())
 
 
-def _with_dependencies(seeds: set[str]) -> set[str]:
+def _with_dependencies(seeds: set[str], counts: Callable[[Distribution], bool] = bool) -> set[str]:
     seen, installed, waiting = set(seeds), set(), list(seeds)
     while waiting:
         name = waiting.pop()
-        if (distribution := next(iter(distributions(name=name)), None)) is not None:
+        distribution = next(iter(distributions(name=name)), None)
+        if distribution is not None and counts(distribution):
             installed.add(name)
             new = set(requirements(distribution, extras=False)) - seen
             seen |= new
@@ -132,4 +178,6 @@ def normal(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
-PUBLIC = Libraries(_names(Path(__file__).with_name("public.txt").read_text(encoding="utf-8").splitlines()))
+PUBLIC = PublicLibraries(
+    _names(Path(__file__).with_name("public.txt").read_text(encoding="utf-8").splitlines())
+)

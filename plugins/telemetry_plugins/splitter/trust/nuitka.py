@@ -19,6 +19,7 @@ from .files import file_holds
 _BUILD: Any = getattr(sys.modules.get("__main__"), "__compiled__", None)
 _LOADER = type(getattr(sys.modules["__main__"], "__loader__", None)) if _BUILD else None
 
+IS_COMPILED = _BUILD is not None
 IS_STANDALONE: bool = getattr(_BUILD, "standalone", False)
 
 

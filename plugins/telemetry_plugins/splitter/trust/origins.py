@@ -32,6 +32,7 @@ from .libraries import (
     requirements,
     version_of,
 )
+from .script import is_the_apps_script
 
 _OURS = ("telemetry_core", "telemetry_plugins")
 _STDLIB = os.path.dirname(os.__file__)
@@ -52,9 +53,14 @@ class Origins:
         self._config = config
         self._libraries: Libraries | None = None
         self._main = _main_spec(main)
+        self._main_names = {"__main__", "__mp_main__"}
+        if (script := config.program.script) and not (BUNDLE or nuitka.IS_COMPILED):
+            self._main_names.add(config.program.module)
+            if self._main is None or not _is_same_file(self._main.origin, script):  # a server has run it
+                self._main = ModuleSpec("__main__", SourceFileLoader("__main__", script), origin=script)
 
     def spec(self, name: str) -> ModuleSpec | None:
-        return self._main if name in ("__main__", "__mp_main__") else spec_of(name)
+        return self._main if name in self._main_names else spec_of(name)
 
     def owner(self, spec: ModuleSpec) -> Origin | None:
         """Whose file it is. Unless that is public, its text is trusted only if `is_as_shipped`."""
@@ -65,7 +71,7 @@ class Origins:
         return self._owner_on_disk(spec)
 
     def _owner_on_disk(self, spec: ModuleSpec) -> Origin | None:
-        if spec is self._main and "__main__" in self._config.packages:
+        if spec is self._main and "__main__" in self._config.packages and self._owns_the_script():
             return Origin.APP
         if any(_belongs_to(spec, package) for package in self._config.packages):
             return Origin.APP
@@ -75,11 +81,22 @@ class Origins:
             return Origin.PUBLIC
         if any(_belongs_to(spec, package) for package in _OURS) or (root and PUBLIC.owner(root, file)):
             return Origin.PUBLIC
+        if root and PUBLIC.fork_owner(root, file):
+            return Origin.PRIVATE
         if any(_belongs_to(spec, package) for package in self._config.trusted_packages):
             return Origin.PRIVATE
         if self._libraries is None:
             self._libraries = Libraries(self._declared())
         return Origin.PRIVATE if root and self._libraries.owner(root, file) else None
+
+    def _owns_the_script(self) -> bool:
+        program, script = self._config.program, self._main and self._main.origin
+        if not script or _is_same_file(script, program.file):
+            return True
+        specs = [ModuleSpec(program.module, None, origin=program.file)]
+        specs += filter(None, (spec_of(name) for name in self._config.packages if name != "__main__"))
+        homes = [home for home in map(_split, specs) if home[0]]
+        return is_the_apps_script(script, homes, self._config.app)
 
     def _owner_in_bundle(self, spec: ModuleSpec, bundle: Bundle) -> Origin | None:
         """The same rules, where a module's name can be believed once it is known to be part of the build."""
@@ -92,7 +109,7 @@ class Origins:
             return Origin.APP
         if owner == STDLIB or _is_named_in(spec.name, _OURS) or owner in bundle.public:
             return Origin.PUBLIC
-        declared = [normal(name) for name in trusted]
+        declared = [*PUBLIC.seeds, *map(normal, trusted)]  # of the former, only forks come this far
         for package in (*packages, *trusted):
             declared += bundle.declared_by(package, is_app=package in packages)
         is_trusted = _is_named_in(spec.name, trusted) or owner in bundle.with_dependencies(declared)
@@ -185,6 +202,10 @@ def is_as_installed(spec: ModuleSpec) -> bool:
     with tolerating(OSError, ValueError):
         return distribution is not None and has_recorded(distribution, file, Path(root, file).read_bytes())
     return False
+
+
+def _is_same_file(path: str | None, other: str) -> bool:
+    return bool(path and other) and os.path.realpath(path or "") == os.path.realpath(other)
 
 
 def _main_spec(main: Mapping[str, object]) -> ModuleSpec | None:
