@@ -24,9 +24,9 @@ from .inspection import (
     to_exception,
 )
 from .notices import notice, say
-from .process import at_worker_exit, in_worker
+from .process import after_fork, at_worker_exit, in_starting_worker, in_worker, notice_fork, release
 from .request import Request
-from .routing import release, router
+from .routing import router
 from .sites import NOWHERE, Frame, Site, Stack, call_site, named_stack
 from .stamps import SECOND, timestamp_of
 from .taxonomy import (

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from .environment import do_not_track
 from .event import LEVELS, Event
 from .inspection import raise_if_from_signal_handler
+from .process import notice_fork
 from .routing import router
 from .sites import call_site, place_of
 from .stamps import stamp
@@ -50,6 +51,7 @@ def emit(
     try:
         if (rank := LEVELS[level]) < router.threshold:
             return None
+        notice_fork()
         if exc is not None and not issubclass(type(exc), BaseException):
             fields["exc"], exc = exc, None
         if (
@@ -99,6 +101,7 @@ def emit_routine(level: str, message: object, fields: dict[str, Any]) -> str | N
         raise_if_from_signal_handler(fault)
         caller = None
     try:
+        notice_fork()
         write, scope = router.write_plain, _scope.get()
         if (
             write

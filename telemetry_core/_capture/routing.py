@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import os
-
 from .backlog import Backlog, describe
 from .event import LEVELS
 from .notices import say
-from .process import after_exit_handlers, at_worker_exit, in_worker
+from .process import after_exit_handlers, after_fork, at_worker_exit, in_worker, notice_fork, release
 from .unpatched import threads
 
 TYPE_CHECKING = False
@@ -80,6 +78,7 @@ class Router:
                 call.trail = ()
 
     def _exit(self) -> None:
+        notice_fork()
         self._exited = True
         if self.at_exit is not None:
             self.at_exit()
@@ -93,18 +92,6 @@ class Router:
             say(f"{dropped} earlier errors did not fit in the queue")
 
 
-def release(lock: threads.RLock) -> None:
-    """Release `lock` if this thread holds it.
-
-    Acquiring inside the `try` that ends in this call leaves no gap for a KeyboardInterrupt.
-    """
-    try:
-        lock.release()
-    except RuntimeError:
-        return
-
-
 router = Router()
 after_exit_handlers(router._exit)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=router._start_afresh)
+after_fork(router._start_afresh)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from time import gmtime, strftime, time_ns
 
+from .process import after_fork
+
 SECOND = 1_000_000
 """Times are in microseconds since 1970."""
 
@@ -35,5 +37,4 @@ def timestamp_of(time: int) -> str:
     return f"{text}.{str(fraction).zfill(6)}Z"
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_ids.clear)
+after_fork(_ids.clear)

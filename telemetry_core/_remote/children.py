@@ -52,7 +52,8 @@ def may_patch_later() -> bool:
 def on_spawn(callback: Callable[[], None]) -> None:
     """Call back whenever `multiprocessing`, if it is loaded, starts a process without forking this one.
 
-    It has no hook for that. But it pickles the current process's settings for each such child.
+    It pickles the current process's settings for each such child. So do pools that are built on it and
+    start their workers in their own way, such as joblib's.
     """
     with suppress(KeyError, AttributeError):
         sys.modules["multiprocessing.process"].current_process()._config[__name__] = _WhenPickled(callback)

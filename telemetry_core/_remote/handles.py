@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from weakref import WeakSet
 
+from .._capture import after_fork
 from .._system.files import OwnFile, try_lock, unlock
 
 _handles: WeakSet[Handle] = WeakSet()
@@ -69,5 +69,4 @@ def _close_inherited() -> None:
         handle.close()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_close_inherited)
+after_fork(_close_inherited)

@@ -5,29 +5,36 @@ from __future__ import annotations
 import atexit
 import os
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 from .._capture import (
     LEVELS,
     Event,
     LogCall,
     Safe,
+    after_fork,
     at_worker_exit,
     emit,
     forget_sightings,
+    in_starting_worker,
     in_worker,
     is_abort,
     notice,
+    notice_fork,
     router,
     unhandled,
 )
+from .._capture.spawning import hand_to_workers
 from .._config.schema import Config
 from .._local.reports import CloseReport, Failed, SinkStats, attempt, close_report
 from .._remote.children import on_spawn
 from .._remote.directories import sweep
+from .._system import uwsgi
 from .consent import Consent
 from .dispatch import Pipeline
+
+_THREAD_PATIENCE = 0.25
 
 _current: Telemetry | None = None
 _last: Telemetry | None = None
@@ -51,6 +58,7 @@ class Telemetry:
         self._exit_wait = 2.0
         self._dropped_at_flush = 0
         self._report: CloseReport | None = None
+        self._began_in_uwsgi_master = False
 
     @property
     def config(self) -> Config:
@@ -60,6 +68,7 @@ class Telemetry:
     @property
     def consent(self) -> Consent:
         """The user's answer to `remote = "ask"`, and the events that wait for it."""
+        notice_fork()
         return Consent(self.config, self._pipeline.senders)
 
     @property
@@ -72,6 +81,7 @@ class Telemetry:
 
         Call it before `chroot` or before giving up root, if Python's own files cannot be read afterwards.
         """
+        notice_fork()
         self._pipeline.preparation.ensure()
         for sender in self._pipeline.senders:
             sender.preparation.ensure()
@@ -82,15 +92,17 @@ class Telemetry:
         False if an event still waits, or if one has been dropped since the last flush. Events that wait for
         the user's consent do not count, since no flush could send them.
         """
+        notice_fork()
         if self._report is not None:
             return self._report.ok
         deadline = time.monotonic() + timeout
         self._count_lost()
         written = self._pipeline.local.flush(max(timeout, 0))
         senders = self._pipeline.senders if self.config.consent else []
-        for sender in senders:
-            sender.resume()
-        delivered = [sender.wait_until_sent(deadline) for sender in senders]
+        with self._sending():
+            for sender in senders:
+                sender.resume()
+            delivered = [sender.wait_until_sent(deadline) for sender in senders]
         dropped = sum(state.dropped.total for state in self._pipeline.local.states)
         dropped += sum(sender.outbox.dropped.total for sender in senders)
         earlier, self._dropped_at_flush = self._dropped_at_flush, dropped
@@ -98,6 +110,7 @@ class Telemetry:
 
     def stats(self) -> dict[str, SinkStats]:
         """How many events each sink has written, sent, folded, pending and dropped, by the sink's name."""
+        notice_fork()
         self._count_lost()
         return {part.name: part.stats() for part in self._pipeline.outlets}
 
@@ -106,6 +119,7 @@ class Telemetry:
 
         What is logged afterwards is queued for the next `configure()`.
         """
+        notice_fork()
         if self._report is None:
             deadline = time.monotonic() + timeout
             failures = self._stop_sources()
@@ -131,20 +145,41 @@ class Telemetry:
     def _start(self) -> None:
         global _current, _last
         pipeline = self._pipeline
-        if in_worker():
+        self._began_in_uwsgi_master = uwsgi.is_master()
+        if in_worker() or in_starting_worker() or self._began_in_uwsgi_master:
             pipeline.local.unbuffer()
         pipeline.faults.on_first = self._see_a_worker_out
-        sweep(self.config, [sender.directory for sender in pipeline.senders], self._report_sweep)
         _current = _last = self
         router.at_exit = self._at_exit
         atexit.register(self._before_earlier_exit_handlers)
         router.attach(pipeline.dispatch, pipeline.replay, LEVELS[self.config.level])
         router.is_remote, router.write_plain = bool(self.config.remote), pipeline.write_plain
         self._count_lost()
-        for sender in pipeline.senders:
-            sender.resume()
+        hand_to_workers(_pack_for_a_worker)
         if pipeline.senders:
             on_spawn(_on_current(_before_spawn))
+        if self._began_in_uwsgi_master:
+            uwsgi.on_worker_start(self._take_over_from_uwsgi_master)
+
+    def _resume(self) -> None:
+        for sender in self._pipeline.senders:
+            sender.resume()
+
+    def _take_over_from_uwsgi_master(self) -> None:
+        """Send what the master has left, which runs no thread."""
+        notice_fork()
+        if self._began_in_uwsgi_master:
+            self._began_in_uwsgi_master = False
+            self._resume()
+
+    @contextmanager
+    def _sending(self) -> Iterator[None]:
+        """Around a wait for delivery. In uWSGI's master, our threads run only for that long."""
+        with uwsgi.allowing_threads():
+            yield
+        if uwsgi.is_master():
+            for sender in self._pipeline.senders:
+                sender.worker.join(_THREAD_PATIENCE)
 
     def _see_a_worker_out(self) -> None:
         """After a fault, a worker may hold events in memory, and has counts to report."""
@@ -163,6 +198,7 @@ class Telemetry:
 
     def _before_earlier_exit_handlers(self) -> None:
         """Those may shut down what a sink sends through, such as the app's LoggerProvider."""
+        notice_fork()
         deadline, self._exit_wait = time.monotonic() + self._exit_wait, 0
         with suppress(KeyboardInterrupt):
             self._try_once_more(deadline)
@@ -192,8 +228,9 @@ class Telemetry:
 
     def _try_once_more(self, deadline: float) -> None:
         senders = self._pipeline.senders if self.config.consent else []
-        for sender, last_round in [(sender, sender.begin_last_round()) for sender in senders]:
-            sender.wait_for_round(last_round, deadline)
+        with self._sending():
+            for sender, last_round in [(sender, sender.begin_last_round()) for sender in senders]:
+                sender.wait_for_round(last_round, deadline)
 
     def _close_remote(self, keep: Iterable[object]) -> list[Failed]:
         failures = []
@@ -242,15 +279,15 @@ def current() -> Telemetry | None:
     return _current
 
 
+def has_ever_started() -> bool:
+    return _last is not None
+
+
 def start(config: Config, plugins: Iterable[object], *, is_the_app: bool = False) -> Telemetry:
     """Only the app itself reports earlier crashes. Our commands may not be able to see its code."""
-    telemetry = Telemetry(Pipeline(config, plugins))
+    notice_fork()
+    telemetry = _assemble(config, plugins)
     new = telemetry._pipeline
-    try:
-        new.plugins.assemble("telemetry_start", telemetry._stops.append)
-    except BaseException:
-        telemetry._stop_sources()
-        raise
     # A plugin object that is passed again may hand over the same sinks.
     keep = [part.sink for part in new.outlets]
     if (old := _current) is not None:
@@ -264,7 +301,9 @@ def start(config: Config, plugins: Iterable[object], *, is_the_app: bool = False
             failures += old._close_local(_hand_on, keep, time.monotonic() + 2)
         if _last is not None and not _last._pipeline.senders:
             forget_sightings()  # nothing was sent, so nothing is a repeat
+        sweep(config, [sender.directory for sender in new.senders], telemetry._report_sweep)
         telemetry._start()
+        telemetry._resume()
     if old is not None:
         old._conclude(failures)
     if is_the_app and new.plugins.implementations("telemetry_native_crashes"):
@@ -274,18 +313,61 @@ def start(config: Config, plugins: Iterable[object], *, is_the_app: bool = False
     return telemetry
 
 
+def start_inherited(config: Config, plugins: Iterable[object]) -> None:
+    """Start a spawned worker's first pipeline. What already waits on disk is its parent's business."""
+    telemetry = _assemble(config, plugins)
+    for sender in telemetry._pipeline.senders:
+        sender.after_fork_in_child()  # it may end as abruptly as a forked child
+    telemetry._start()
+
+
+def _assemble(config: Config, plugins: Iterable[object]) -> Telemetry:
+    telemetry = Telemetry(Pipeline(config, plugins))
+    try:
+        telemetry._pipeline.plugins.assemble("telemetry_start", telemetry._stops.append)
+    except BaseException:
+        telemetry._stop_sources()
+        raise
+    return telemetry
+
+
+def _pack_for_a_worker() -> bytes | None:
+    import pickle
+
+    from .inheritance import Inheritance
+
+    notice_fork()
+    telemetry = _current
+    if telemetry is None or telemetry._report is not None:
+        return None
+    pipeline = telemetry._pipeline
+    _before_spawn(pipeline)
+    return pickle.dumps(Inheritance(pipeline.config, pipeline.plugins.objects))
+
+
 def _before_spawn(pipeline: Pipeline) -> None:
     for sender in pipeline.senders:
         sender.before_spawn()
 
 
 def _on_current(method: Callable[[Pipeline], None]) -> Callable[[], None]:
-    return lambda: method(_current._pipeline) if _current else None
+    def call() -> None:
+        notice_fork()
+        if _current is not None:
+            method(_current._pipeline)
+
+    return call
 
 
+def _after_fork_in_child() -> None:
+    if _current is not None:
+        _current._pipeline.after_fork_in_child()
+        _current._take_over_from_uwsgi_master()
+
+
+after_fork(_after_fork_in_child)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=_on_current(Pipeline.before_fork),
         after_in_parent=_on_current(Pipeline.after_fork_in_parent),
-        after_in_child=_on_current(Pipeline.after_fork_in_child),
     )

@@ -11,6 +11,7 @@ from time import monotonic
 from typing import Any
 
 from .._capture.unpatched import import_for_a_new_thread, leave_no_trace, sleep, threads
+from .uwsgi import may_run_threads
 
 _START_PATIENCE = 1.0
 _is_ours = ContextVar("telemetry_worker", default=False)
@@ -38,11 +39,13 @@ class Worker:
         self._handle: Any = None
 
     def wake(self) -> bool:
-        """False if no thread can be started, as during shutdown on Python 3.12.0 to 3.12.2."""
+        """False if no thread can be started, as in uWSGI's master, or at exit on Python 3.12.0 to 3.12.2."""
         if self._bell.locked():
             with suppress(RuntimeError):  # another thread rang first
                 self._bell.release()
         if sys.is_finalizing():  # Python 3.11 would start a thread that never runs
+            return False
+        if not may_run_threads():
             return False
         if self._running.locked():
             return True
@@ -81,7 +84,7 @@ class Worker:
             try:
                 self._ident = threads.get_ident()
                 self._bell.acquire(blocking=False)
-                while (delay := self._step()) is not None:
+                while (delay := self._step()) is not None and may_run_threads():
                     self._bell.acquire(timeout=min(max(delay, 0), threads.TIMEOUT_MAX))
             finally:
                 self._ident = None

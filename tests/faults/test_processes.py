@@ -232,3 +232,53 @@ def test_a_child_logs_errors_though_another_thread_was_amid_one_at_the_fork(app,
     """
     assert app.run(source, inside).stdout == "0\n"
     assert app.messages == ["failed", "failed"]
+
+
+@pytest.mark.parametrize(
+    "first",
+    ["pass", "telemetry.flush()", "telemetry.stats()", "configure(CONFIG)", "os.fork() or os._exit(0)"],
+)
+def test_a_fork_that_runs_no_hook_is_noticed_once_by_many_threads(app, first):
+    done = app.run(f"""
+        import ctypes
+        class Counting:
+            def write(self, event): pass
+            def after_fork(self):
+                time.sleep(0.05)  # the other threads arrive meanwhile
+                os.write(1, b"%d " % os.getpid())
+            @hookimpl
+            def telemetry_local_sinks(self): return [self]
+        telemetry = configure(CONFIG, plugins=[Counting()])
+        log.info("buffered")
+        time.sleep(0.1)  # for the writer's thread to fall asleep
+        if (child := ctypes.PyDLL(None).fork()) == 0:
+            {first}
+            threads = [threading.Thread(target=log.info, args=["child"]) for _ in range(4)]
+            [thread.start() for thread in threads], [thread.join() for thread in threads]
+            if {first == "configure(CONFIG)"}:
+                configure(CONFIG)  # which flushes
+            os._exit(0)
+        os.wait()
+        log.info("parent")
+        print(child, file=sys.stderr)
+    """)
+    assert sorted(app.messages) == ["buffered", *["child"] * 4, "parent"]
+    assert len({record["id"] for record in app.records}) == 6
+    assert done.stdout.split().count(done.stderr.split()[-1]) == 1
+
+
+@pytest.mark.parametrize(("last", "logged"), [("pass", []), ("log.info('child')", ["child"])])
+def test_a_child_of_a_fork_that_runs_no_hook_leaves_its_parents_lines_alone(app, last, logged):
+    app.run(f"""
+        import ctypes
+        configure(CONFIG)
+        log.info("buffered")
+        time.sleep(0.1)
+        if ctypes.PyDLL(None).fork() == 0:
+            {last}
+        else:
+            os.wait()
+            log.info("parent")
+    """)
+    assert sorted(app.messages) == ["buffered", *logged, "parent"]
+    assert len({record["id"] for record in app.records}) == len(app.records)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import threading
 import traceback
@@ -12,6 +11,7 @@ from msgspec import Struct
 
 from telemetry_core.config import Config
 from telemetry_core.hooks import hookimpl
+from telemetry_plugins._support import after_fork, in_starting_worker, in_worker
 
 from .chain import Chained, record
 from .main_thread import MainThreadHook
@@ -36,9 +36,7 @@ def telemetry_start(config: Config) -> Callable[[], None]:
         TkHook(),
     ]
     _installed.append(hooks)
-    process = sys.modules.get("multiprocessing.process")
-    # A spawned worker is "inheriting" while it imports the main module, before it knows its parent.
-    if process and (process.parent_process() or getattr(process.current_process(), "_inheriting", False)):
+    if in_worker() or in_starting_worker():
         _hook_into_worker()
 
     def stop() -> None:
@@ -73,8 +71,7 @@ def _hook_into_worker() -> None:
             hooks.append(_WorkerHook())
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_hook_into_worker)
+after_fork(_hook_into_worker)
 
 
 def _on_other_thread(args: threading.ExceptHookArgs) -> None:

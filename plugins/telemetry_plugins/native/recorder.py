@@ -10,6 +10,7 @@ from weakref import WeakSet
 
 from telemetry_core.config import Config
 from telemetry_core.errors import raise_if_from_signal_handler
+from telemetry_plugins._support import after_fork, notice_fork
 
 from . import dumps, files
 
@@ -110,10 +111,10 @@ def _after_fork() -> None:
 
 def _at_exit() -> None:
     """The file stays until the next start, because extensions often crash while Python shuts down."""
+    notice_fork()
     for recorder in _running:
         recorder.forget_dumps()
 
 
 atexit.register(_at_exit)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+after_fork(_after_fork)

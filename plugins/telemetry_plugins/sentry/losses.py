@@ -1,13 +1,13 @@
 """Name and count what the transport drops, and say so in the local log."""
 
 import atexit
-import os
 from collections import Counter
 from threading import RLock
 
 from sentry_sdk.envelope import Item
 
 from telemetry_core import log
+from telemetry_plugins._support import after_fork, notice_fork
 
 from . import checks
 
@@ -49,17 +49,20 @@ class Tally:
         self._warned = False
 
     def add(self, counts: Counter[str]) -> None:
+        notice_fork()
         with self._lock:
             self._counts.update(counts)
 
     def warn_of_foreign_error(self) -> None:
         """This is a mistake in the app's set-up, so it does not wait for the totals."""
+        notice_fork()
         with self._lock:
             warned, self._warned = self._warned, True
         if not warned:
             log.warning("SafeTransport drops errors that telemetry_plugins.sentry.before_send did not return")
 
     def report(self) -> None:
+        notice_fork()
         with self._lock:
             counts, self._counts = self._counts, Counter()
         if counts:
@@ -68,5 +71,4 @@ class Tally:
 
 tally = Tally()
 atexit.register(tally.report)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=tally.start_afresh)
+after_fork(tally.start_afresh)

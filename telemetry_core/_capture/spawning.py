@@ -1,0 +1,104 @@
+"""Carry the program's beginning, and a parcel, to each worker that `multiprocessing` starts afresh.
+
+The environment would not do, because other programs inherit it. `multiprocessing` has no hook for this, but
+it pickles a dict of preparation data for each spawned or forkserver worker, and ignores keys that it does
+not know. The worker unpickles that dict first of all, and then calls `prepare`, which imports the main
+module. We take the beginning before that import, and open the parcel after it, when the app's classes exist.
+
+Nothing here may keep a worker from starting.
+"""
+
+from __future__ import annotations
+
+from .environment import beginning
+from .imports import ImportWatch
+from .inspection import raise_if_from_signal_handler
+from .notices import notice
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+# Text, because a pickled function that the worker cannot import would end it. It has not even been given its
+# parent's `sys.path` at that point.
+_ARRIVAL = """
+import sys
+own_path, sys.path = sys.path, path
+try:
+    from telemetry_core._capture.spawning import arrive
+    arrive(beginning, parcel)
+except Exception as error:
+    if sys.stderr is not None:
+        print(f"telemetry-core: a worker records nothing: {type(error).__name__}", file=sys.stderr)
+finally:
+    sys.path = own_path
+"""
+
+_pack: Callable[[], bytes | None] | None = None
+
+
+def hand_to_workers(pack: Callable[[], bytes | None]) -> None:
+    """Ask `pack`, as each worker starts, for a pickled function that the worker is to call."""
+    global _pack
+    earlier, _pack = _pack, pack
+    if earlier is None:
+        ImportWatch("multiprocessing.spawn", _add_to_the_preparation_data)
+
+
+def _add_to_the_preparation_data(spawn: Any) -> None:
+    original = spawn.get_preparation_data
+
+    def get_preparation_data(*args: Any, **options: Any) -> Any:
+        data = original(*args, **options)
+        data["telemetry_core"] = _Departure(list(data.get("sys_path", ())))
+        return data
+
+    spawn.get_preparation_data = get_preparation_data
+
+
+class _Departure:
+    """Packs only when it is pickled, which is when a plugin's queues and locks allow it too."""
+
+    def __init__(self, path: list[str]) -> None:
+        self._path = path
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import pickle
+
+        try:
+            names = {"path": self._path, "beginning": pickle.dumps(beginning), "parcel": _pack and _pack()}
+        except Exception as error:
+            _report(error)
+            return bool, ()
+        return exec, (_ARRIVAL, names)
+
+
+def arrive(parents_beginning: bytes, parcel: bytes | None) -> None:
+    """Runs in the worker, before any of the app's code."""
+    import pickle
+    from multiprocessing import spawn
+
+    beginning.inherit(pickle.loads(parents_beginning))
+    if _pack is None:
+        hand_to_workers(lambda: None)  # its own workers need the beginning, whether or not it has settings
+    if parcel is None:
+        return
+    original = spawn.prepare
+
+    def prepare(data: Any) -> None:
+        spawn.prepare = original
+        try:
+            original(data)
+        finally:  # a main module that fails to import is a crash to record
+            try:
+                pickle.loads(parcel)()
+            except Exception as error:
+                _report(error)
+
+    spawn.prepare = prepare
+
+
+def _report(error: Exception) -> None:
+    raise_if_from_signal_handler(error)
+    notice(__name__, f"a worker could not be given its parent's settings: {type(error).__name__}")
