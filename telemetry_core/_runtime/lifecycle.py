@@ -306,6 +306,8 @@ def start(config: Config, plugins: Iterable[object], *, is_the_app: bool = False
         telemetry._resume()
     if old is not None:
         old._conclude(failures)
+    if uwsgi.is_master():  # if the app keeps failing to load, there will be no worker to send what waits
+        telemetry._try_once_more(time.monotonic() + 2)
     if is_the_app and new.plugins.implementations("telemetry_native_crashes"):
         from .native import report_native_crashes
 

@@ -1,6 +1,6 @@
 """Keep our threads out of the process from which uWSGI forks its workers.
 
-uWSGI forks without warning, and without holding the interpreter's lock. If a thread of ours holds or wants
+uWSGI forks without warning, and may not even hold the interpreter's lock. If a thread of ours holds or wants
 that lock just then, the worker waits for it for ever, before any Python code could notice the fork. So that
 process writes each line at once, and leaves the sending to its workers.
 """

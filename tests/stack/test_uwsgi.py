@@ -79,6 +79,10 @@ def test_one_process_without_a_master_sends(app, server):
         wait_for(lambda: server.occurrences == 2)
 
 
-def test_a_master_that_cannot_load_the_app_sends_its_errors_as_it_ends(app, server):
-    with serving(app, server, "--master --processes 2 --enable-threads", "raise KeyError('setting')"):
-        wait_for(lambda: server.occurrences == 2)
+def test_the_crash_of_a_master_that_never_loads_the_app_is_sent_by_its_next_try(app, server):
+    options, then = "--master --processes 2 --enable-threads", "raise KeyError('setting')"
+    with serving(app, server, options, then):
+        wait_for(lambda: "GAME OVER" in (app.root / "output").read_text())
+    with serving(app, server, options, then):
+        wait_for(lambda: server.occurrences >= 2)
+    assert b"KeyError" in server.received
