@@ -36,17 +36,22 @@ finally:
 """
 
 _pack: Callable[[], bytes | None] | None = None
+_is_added = False
 
 
-def hand_to_workers(pack: Callable[[], bytes | None]) -> None:
+def hand_to_workers(pack: Callable[[], bytes | None]) -> ImportWatch:
     """Ask `pack`, as each worker starts, for a pickled function that the worker is to call."""
     global _pack
-    earlier, _pack = _pack, pack
-    if earlier is None:
-        ImportWatch("multiprocessing.spawn", _add_to_the_preparation_data)
+    _pack = pack
+    return ImportWatch("multiprocessing.spawn", _add_to_the_preparation_data)
 
 
 def _add_to_the_preparation_data(spawn: Any) -> None:
+    """Once and for good, because other libraries may wrap the same function."""
+    global _is_added
+    if _is_added:
+        return
+    _is_added = True
     original = spawn.get_preparation_data
 
     def get_preparation_data(*args: Any, **options: Any) -> Any:
@@ -80,8 +85,7 @@ def arrive(parents_beginning: bytes, parcel: bytes | None) -> None:
     from multiprocessing import spawn
 
     beginning.inherit(pickle.loads(parents_beginning))
-    if _pack is None:
-        hand_to_workers(lambda: None)  # its own workers need the beginning, whether or not it has settings
+    _add_to_the_preparation_data(spawn)  # its own workers need the beginning, even if it gets no settings
     if parcel is None:
         return
     original = spawn.prepare

@@ -8,6 +8,7 @@ from __future__ import annotations
 import io
 import pickle
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from multiprocessing.reduction import ForkingPickler
 from types import ModuleType
@@ -19,14 +20,14 @@ from .._capture import LEVELS, Event, raise_if_from_signal_handler
 from .._config.schema import Config
 from .._local.reports import describe
 from ..hooks import hookimpl
-from .lifecycle import has_ever_started, start_inherited
 from .plugins import BUILT_IN
 
 
 class Inheritance:
     """Made in the parent, pickled, and called in the worker. Its own pickle holds nothing of the app's."""
 
-    def __init__(self, config: Config, plugins: tuple[object, ...]) -> None:
+    def __init__(self, config: Config, plugins: tuple[object, ...], start: Callable[..., None]) -> None:
+        self._start = start
         self._local_config = _local_only(config)
         self._whole: bytes | None = None
         self._problem = ""
@@ -37,16 +38,14 @@ class Inheritance:
             self._problem = describe(error)
 
     def __call__(self) -> None:
-        if has_ever_started():  # the worker has called `configure()` while importing the main module
-            return
         if self._whole is not None:
             try:
-                start_inherited(*pickle.loads(self._whole))
+                self._start(*pickle.loads(self._whole))
                 return
             except Exception as error:
                 raise_if_from_signal_handler(error)
                 self._problem = describe(error)
-        start_inherited(self._local_config, [_Warning(self._local_config, self._problem)])
+        self._start(self._local_config, [_Warning(self._local_config, self._problem)])
 
 
 class _Warning:

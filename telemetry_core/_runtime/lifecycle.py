@@ -155,7 +155,7 @@ class Telemetry:
         router.attach(pipeline.dispatch, pipeline.replay, LEVELS[self.config.level])
         router.is_remote, router.write_plain = bool(self.config.remote), pipeline.write_plain
         self._count_lost()
-        hand_to_workers(_pack_for_a_worker)
+        self._stops.append(hand_to_workers(_pack_for_a_worker).remove)
         if pipeline.senders:
             on_spawn(_on_current(_before_spawn))
         if self._began_in_uwsgi_master:
@@ -279,10 +279,6 @@ def current() -> Telemetry | None:
     return _current
 
 
-def has_ever_started() -> bool:
-    return _last is not None
-
-
 def start(config: Config, plugins: Iterable[object], *, is_the_app: bool = False) -> Telemetry:
     """Only the app itself reports earlier crashes. Our commands may not be able to see its code."""
     notice_fork()
@@ -315,8 +311,10 @@ def start(config: Config, plugins: Iterable[object], *, is_the_app: bool = False
     return telemetry
 
 
-def start_inherited(config: Config, plugins: Iterable[object]) -> None:
+def _start_inherited(config: Config, plugins: Iterable[object]) -> None:
     """Start a spawned worker's first pipeline. What already waits on disk is its parent's business."""
+    if _last is not None:  # it has called `configure()` while importing the main module
+        return
     telemetry = _assemble(config, plugins)
     for sender in telemetry._pipeline.senders:
         sender.after_fork_in_child()  # it may end as abruptly as a forked child
@@ -344,7 +342,7 @@ def _pack_for_a_worker() -> bytes | None:
         return None
     pipeline = telemetry._pipeline
     _before_spawn(pipeline)
-    return pickle.dumps(Inheritance(pipeline.config, pipeline.plugins.objects))
+    return pickle.dumps(Inheritance(pipeline.config, pipeline.plugins.objects, _start_inherited))
 
 
 def _before_spawn(pipeline: Pipeline) -> None:
