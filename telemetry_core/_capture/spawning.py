@@ -10,14 +10,18 @@ Nothing here may keep a worker from starting.
 
 from __future__ import annotations
 
+import sys
+
 from .environment import beginning
 from .imports import ImportWatch
 from .inspection import raise_if_from_signal_handler
 from .notices import notice
+from .process import after_fork
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from types import FrameType
     from typing import Any
 
 # Text, because a pickled function that the worker cannot import would end it. It has not even been given its
@@ -101,6 +105,33 @@ def arrive(parents_beginning: bytes, parcel: bytes | None) -> None:
                 _report(error)
 
     spawn.prepare = prepare
+
+
+def distrust_in_a_fork_server() -> None:
+    """A fork server imports the app's modules for its workers, and is never told when the program began.
+
+    So any file may be generated, as far as it knows. Each worker is told, soon after its fork.
+    """
+    if not beginning.time or not _is_fork_server():
+        return
+    own_time, beginning.time = beginning.time, 0.0
+
+    def restore() -> None:
+        beginning.time = beginning.time or own_time
+
+    after_fork(restore)
+
+
+def _is_fork_server() -> bool:
+    frame: FrameType | None = sys._getframe()
+    is_below_the_server = False
+    while frame is not None:
+        if frame.f_globals.get("__name__") == "multiprocessing.forkserver":
+            if frame.f_code.co_name == "_serve_one":  # which runs in a worker
+                return False
+            is_below_the_server = True
+        frame = frame.f_back
+    return is_below_the_server
 
 
 def _report(error: Exception) -> None:

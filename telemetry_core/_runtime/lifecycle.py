@@ -25,7 +25,7 @@ from .._capture import (
     router,
     unhandled,
 )
-from .._capture.spawning import hand_to_workers
+from .._capture.spawning import distrust_in_a_fork_server, hand_to_workers
 from .._config.schema import Config
 from .._local.reports import CloseReport, Failed, SinkStats, attempt, close_report
 from .._remote.children import on_spawn
@@ -282,6 +282,7 @@ def current() -> Telemetry | None:
 def start(config: Config, plugins: Iterable[object], *, is_the_app: bool = False) -> Telemetry:
     """Only the app itself reports earlier crashes. Our commands may not be able to see its code."""
     notice_fork()
+    distrust_in_a_fork_server()
     telemetry = _assemble(config, plugins)
     new = telemetry._pipeline
     # A plugin object that is passed again may hand over the same sinks.

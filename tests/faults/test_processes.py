@@ -239,6 +239,8 @@ def test_a_child_logs_errors_though_another_thread_was_amid_one_at_the_fork(app,
     ["pass", "telemetry.flush()", "telemetry.stats()", "configure(CONFIG)", "os.fork() or os._exit(0)"],
 )
 def test_a_fork_that_runs_no_hook_is_noticed_once_by_many_threads(app, first):
+    # So that no thread runs at the fork. One that waits on a lock can break the interpreter in the child.
+    app.config["plugins"] = {"jsonl": {"max_entries": 1}}
     done = app.run(f"""
         import ctypes
         class Counting:
@@ -249,20 +251,17 @@ def test_a_fork_that_runs_no_hook_is_noticed_once_by_many_threads(app, first):
             @hookimpl
             def telemetry_local_sinks(self): return [self]
         telemetry = configure(CONFIG, plugins=[Counting()])
-        log.info("buffered")
-        time.sleep(0.1)  # for the writer's thread to fall asleep
+        log.info("before")
         if (child := ctypes.PyDLL(None).fork()) == 0:
             {first}
             threads = [threading.Thread(target=log.info, args=["child"]) for _ in range(4)]
             [thread.start() for thread in threads], [thread.join() for thread in threads]
-            if {first == "configure(CONFIG)"}:
-                configure(CONFIG)  # which flushes
             os._exit(0)
-        os.wait()
+        assert os.wait()[1] == 0
         log.info("parent")
         print(child, file=sys.stderr)
     """)
-    assert sorted(app.messages) == ["buffered", *["child"] * 4, "parent"]
+    assert sorted(app.messages) == ["before", *["child"] * 4, "parent"]
     assert len({record["id"] for record in app.records}) == 6
     assert done.stdout.split().count(done.stderr.split()[-1]) == 1
 

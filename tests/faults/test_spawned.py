@@ -141,8 +141,9 @@ def test_a_worker_that_cannot_import_the_library_still_runs(app):
     assert "a worker records nothing" in done.stderr
 
 
-@both_methods
-@pytest.mark.parametrize("where", ["inherited", "import"])
+@pytest.mark.parametrize(
+    ("method", "where"), [("spawn", "inherited"), ("forkserver", "inherited"), ("spawn", "import")]
+)
 def test_a_module_that_the_parent_wrote_sends_no_text_from_a_worker(app, server, method, where):
     app.send_to(server.dsn, packages=["__main__", "shipped", "generated"])
     app.write("shipped.py", "def fail(): raise ValueError('the till is closed')")
@@ -164,5 +165,28 @@ def test_a_module_that_the_parent_wrote_sends_no_text_from_a_worker(app, server,
     """
     app.run(RUN + source, method, where, "jane")
     assert server.occurrences >= 2
+    assert b"the till is closed" in server.received
+    assert b"jane" not in server.received
+
+
+def test_a_fork_server_sends_no_text_of_a_module_that_the_parent_wrote(app, server):
+    app.send_to(server.dsn, packages=["shipped", "generated"])
+    app.write("shipped.py", "def fail(): raise ValueError('the till is closed')")
+    app.write("preloaded.py", PRELUDE + "configure(CONFIG)\nwith boundary('import'): import generated")
+    source = """
+    def job():
+        import shipped
+        shipped.fail()
+    if __name__ == "__main__":
+        import multiprocessing
+        configure(CONFIG)
+        with open("generated.py", "w") as file:
+            file.write(f"raise ValueError('{sys.argv[2]} has no account')")
+        time.sleep(0.3)
+        multiprocessing.set_forkserver_preload(["preloaded"])
+        run(job)
+    """
+    app.run(RUN + source, "forkserver", "jane")
+    assert server.occurrences == 2
     assert b"the till is closed" in server.received
     assert b"jane" not in server.received
