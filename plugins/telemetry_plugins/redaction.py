@@ -12,7 +12,7 @@ from telemetry_core import Safe
 from telemetry_core.config import Config
 from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import Splitter
-from telemetry_plugins._support import keep_originals
+from telemetry_plugins._support import in_starting_worker, keep_originals
 
 _HOLD_ONLY_ARGUMENTS = frozenset(
     cls
@@ -29,7 +29,8 @@ class Options(Struct, frozen=True):
 class Redaction:
     def __init__(self) -> None:
         # Noted now, because runpy can later put somebody else's script in its place.
-        main = vars(sys.modules.get("__main__", Redaction))
+        # While a spawned worker imports the script, only `__mp_main__` names it.
+        main = vars(sys.modules.get("__mp_main__" if in_starting_worker() else "__main__", Redaction))
         self._main = {name: main.get(name) for name in ("__spec__", "__file__", "__loader__")}
         self._safe_facts: Callable[[BaseException], dict[str, Safe] | None] | None = None
 

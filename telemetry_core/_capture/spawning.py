@@ -1,0 +1,139 @@
+"""Carry the program's beginning, and a parcel, to each worker that `multiprocessing` starts afresh.
+
+The environment would not do, because other programs inherit it. `multiprocessing` has no hook for this, but
+it pickles a dict of preparation data for each spawned or forkserver worker, and ignores keys that it does
+not know. The worker unpickles that dict first of all, and then calls `prepare`, which imports the main
+module. We take the beginning before that import, and open the parcel after it, when the app's classes exist.
+
+Nothing here may keep a worker from starting.
+"""
+
+from __future__ import annotations
+
+import sys
+
+from .environment import beginning
+from .imports import ImportWatch
+from .inspection import raise_if_from_signal_handler
+from .notices import notice
+from .process import after_fork
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import FrameType
+    from typing import Any
+
+# Text, because a pickled function that the worker cannot import would end it. It has not even been given its
+# parent's `sys.path` at that point.
+_ARRIVAL = """
+import sys
+own_path, sys.path = sys.path, path
+try:
+    from telemetry_core._capture.spawning import arrive
+    arrive(beginning, parcel)
+except Exception as error:
+    if sys.stderr is not None:
+        print(f"telemetry-core: a worker records nothing: {type(error).__name__}", file=sys.stderr)
+finally:
+    sys.path = own_path
+"""
+
+_pack: Callable[[], bytes | None] | None = None
+_is_added = False
+
+
+def hand_to_workers(pack: Callable[[], bytes | None]) -> ImportWatch:
+    """Ask `pack`, as each worker starts, for a pickled function that the worker is to call."""
+    global _pack
+    _pack = pack
+    return ImportWatch("multiprocessing.spawn", _add_to_the_preparation_data)
+
+
+def _add_to_the_preparation_data(spawn: Any) -> None:
+    """Once and for good, because other libraries may wrap the same function."""
+    global _is_added
+    if _is_added:
+        return
+    _is_added = True
+    original = spawn.get_preparation_data
+
+    def get_preparation_data(*args: Any, **options: Any) -> Any:
+        data = original(*args, **options)
+        data["telemetry_core"] = _Departure(list(data.get("sys_path", ())))
+        return data
+
+    spawn.get_preparation_data = get_preparation_data
+
+
+class _Departure:
+    """Packs only when it is pickled, which is when a plugin's queues and locks allow it too."""
+
+    def __init__(self, path: list[str]) -> None:
+        self._path = path
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import pickle
+
+        try:
+            names = {"path": self._path, "beginning": pickle.dumps(beginning), "parcel": _pack and _pack()}
+        except Exception as error:
+            _report(error)
+            return bool, ()
+        return exec, (_ARRIVAL, names)
+
+
+def arrive(parents_beginning: bytes, parcel: bytes | None) -> None:
+    """Runs in the worker, before any of the app's code."""
+    import pickle
+    from multiprocessing import spawn
+
+    beginning.inherit(pickle.loads(parents_beginning))
+    _add_to_the_preparation_data(spawn)  # its own workers need the beginning, even if it gets no settings
+    if parcel is None:
+        return
+    original = spawn.prepare
+
+    def prepare(data: Any) -> None:
+        spawn.prepare = original
+        try:
+            original(data)
+        finally:  # a main module that fails to import is a crash to record
+            try:
+                pickle.loads(parcel)()
+            except Exception as error:
+                _report(error)
+
+    spawn.prepare = prepare
+
+
+def distrust_in_a_fork_server() -> None:
+    """A fork server imports the app's modules for its workers, and is never told when the program began.
+
+    So any file may be generated, as far as it knows. Each worker is told, soon after its fork.
+    """
+    if not beginning.time or not _is_fork_server():
+        return
+    own_time, beginning.time = beginning.time, 0.0
+
+    def restore() -> None:
+        beginning.time = beginning.time or own_time
+
+    after_fork(restore)
+
+
+def _is_fork_server() -> bool:
+    frame: FrameType | None = sys._getframe()
+    is_below_the_server = False
+    while frame is not None:
+        if frame.f_globals.get("__name__") == "multiprocessing.forkserver":
+            if frame.f_code.co_name == "_serve_one":  # which runs in a worker
+                return False
+            is_below_the_server = True
+        frame = frame.f_back
+    return is_below_the_server
+
+
+def _report(error: Exception) -> None:
+    raise_if_from_signal_handler(error)
+    notice(__name__, f"a worker could not be given its parent's settings: {type(error).__name__}")
