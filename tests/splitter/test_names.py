@@ -172,14 +172,14 @@ def test_a_logger_under_another_name_is_one(app, server, source):
 )
 def test_an_argument_that_is_not_the_message_stays(app, server, error):
     source = f"""
-import configparser, subprocess, urllib.error
+import argparse, configparser, subprocess, urllib.error
 class Failed(Exception):
     def __init__(self, reason, account):
         super().__init__(reason)
 with boundary("job"):
     raise {error}
 with boundary("job"):
-    raise urllib.error.URLError("written here")
+    raise argparse.ArgumentError(None, "written here")
 """
     received = sent_by(app, server, source)
     assert b"written here" in received

@@ -188,8 +188,13 @@ def _may_be_an_object_or_class(call: Call, function: str) -> bool:
     """Whether `call` itself can have started `function`. A method in C may only have called it back."""
     if function not in _CONSTRUCTORS:
         return False
-    is_a_method = bool(call.receiver) and call.name[:1].islower() and name_of(call.receiver) not in RECEIVERS
-    return call.is_public or not is_a_method
+    callees = [alias for callee in call.callee for alias in assigned_here(callee) or (callee,)]
+    return call.is_public or not any(map(_is_another_objects_method, callees))
+
+
+def _is_another_objects_method(callee: Expression) -> bool:
+    kind, name = callee.op[:2]
+    return kind == "attribute" and name[:1].islower() and name_of(callee.operand(0)) not in RECEIVERS
 
 
 def _has_a_rival(expression: Expression) -> bool:
