@@ -56,10 +56,9 @@ def test_an_error_is_kept_whole_and_sent_safe_under_the_same_id(app, server):
     )
     exception, message = errors(server)
     assert exception["event_id"] == app.records[0]["id"] == done.stdout.strip()
-    assert (exception["exception"]["values"][0]["value"], exception["release"]) == (
-        "no account <*>",
-        "shop@7",
-    )
+    assert exception["exception"]["values"][0]["value"] == "no account <*>"
+    # Only the transport can tell that the author gave the release.
+    assert (exception.get("release") == "shop@7") == (app.env["TRANSPORT"] == "SafeTransport")
     assert message["logentry"]["formatted"] == "odd request from <*>"
     assert exception["user"] == message["user"] == {"ip_address": "0.0.0.0"}
     assert app.messages[:3] == [
@@ -130,3 +129,18 @@ def test_an_error_that_we_recorded_first_is_sent_under_that_id(app, server):
 def test_without_a_pipeline_or_without_consent_nothing_is_sent(app, server, start):
     run(app, server, f"{start}\nsentry_sdk.capture_exception(KeyError(name))")
     assert errors(server) == []
+
+
+def test_the_configs_release_and_environment_replace_the_sdks_guesses(app, server):
+    source = f"""
+        import sentry_sdk
+        from telemetry_plugins.sentry import SafeTransport, before_send
+        configure(CONFIG | dict(app="shop", version="2", environment="staging"))
+        sentry_sdk.init(sys.argv[1], before_send=before_send, transport={app.env["TRANSPORT"]},
+                        auto_enabling_integrations=False)
+        sentry_sdk.capture_exception(KeyError())
+    """
+    app.run(source, server.dsn, env={"SENTRY_RELEASE": SECRET, "SENTRY_ENVIRONMENT": SECRET})
+    (event,) = errors(server)
+    assert (event["release"], event["environment"]) == ("shop@2", "staging")
+    assert SECRET.encode() not in server.received

@@ -118,6 +118,42 @@ def test_a_trace_keeps_its_shape_and_nothing_else(app, server, sdk):
     assert (trace["trace_id"], trace["public_key"], trace["release"]) == (TRACE, "key", "shop@7")
 
 
+@pytest.mark.parametrize(
+    "guess",
+    [
+        "os.environ.update(SENTRY_RELEASE=name, SENTRY_ENVIRONMENT=name)",
+        "sentry_sdk.utils.get_git_revision = lambda: name",
+        "os.environ['CIRCLE_SHA1'] = name",
+    ],
+)
+def test_what_the_sdk_guesses_does_not_leave(app, server, sdk, guess):
+    source = f"""
+        configure(CONFIG | dict(app="shop", version="2", environment="staging"))
+        {guess}
+        init(release=None)
+        assert sentry_sdk.get_client().options["release"] == name
+        visit()
+    """
+    run(app, server, source)
+    assert spans(server)
+    (error,) = items(server, "event")
+    assert (error["release"], error["environment"]) == ("shop@2", "staging")
+
+
+def test_what_the_author_gives_leaves_even_if_the_sdk_would_have_guessed_it(app, server, sdk):
+    source = """
+        configure(CONFIG)
+        os.environ.update(SENTRY_RELEASE="f" * 40, SENTRY_ENVIRONMENT="canary")
+        init(release="f" * 40, environment="canary")
+        sentry_sdk.capture_exception(KeyError())
+        sentry_sdk.capture_event({"message": "late", "release": name, "environment": name})
+    """
+    run(app, server, source)
+    given, overwritten = items(server, "event")
+    assert (given["release"], given["environment"]) == ("f" * 40, "canary")
+    assert overwritten["environment"] == "production"
+
+
 def test_without_the_transport_the_same_program_leaks(app, server, sdk):
     app.run(START + "configure(CONFIG); init(transport=None); visit()", SECRET, server.dsn)
     assert SECRET in json.dumps(spans(server))

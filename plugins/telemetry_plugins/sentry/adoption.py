@@ -23,10 +23,22 @@ def before_send(event: Any, hint: dict[str, Any]) -> Any:
     ours = forward_record(hint["log_record"]) if "log_record" in hint else _forward(event, hint)
     if ours is None or ours.safe is None or not may_send():
         return None
-    # The app's releases and environments go on as its own set-up names them.
-    kept = {key: event[key] for key in ("release", "environment") if key in event}
     # The first sighting's id is the one that the middleware has given to the client.
-    return BuiltEvent(sentry_event(ours.safe) | kept | {"event_id": ours.same_as or ours.id})
+    return BuiltEvent(
+        sentry_event(ours.safe) | _given_by_the_author(event) | {"event_id": ours.same_as or ours.id}
+    )
+
+
+def _given_by_the_author(event: dict[str, Any]) -> dict[str, str]:
+    """The event's release and environment, where they are those passed to `init()` and not a guess."""
+    from sentry_sdk import get_client
+
+    from .transport import SafeTransport
+
+    transport = get_client().transport
+    if not isinstance(transport, SafeTransport):
+        return {}
+    return {key: value for key, value in transport.given.items() if event.get(key) == value}
 
 
 def _forward(event: dict[str, Any], hint: dict[str, Any]) -> Event | None:

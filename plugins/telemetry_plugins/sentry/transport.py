@@ -1,7 +1,10 @@
 """The last stop between an app's own sentry-sdk and the network."""
 
+import inspect
+from collections.abc import Mapping
 from typing import Any
 
+from sentry_sdk import Client
 from sentry_sdk.envelope import Envelope, Item
 from sentry_sdk.transport import HttpTransport
 
@@ -20,14 +23,18 @@ class SafeTransport(HttpTransport):
     Everything else is dropped and counted. The SDK's options for proxies and certificates still apply.
     """
 
+    def __init__(self, options: dict[str, Any]) -> None:
+        super().__init__(options)
+        self.given = _given_to_init()
+        """The release and the environment, each only if the author passed it to `sentry_sdk.init()`."""
+
     def capture_envelope(self, envelope: Envelope) -> None:
         if not may_send():
             _withhold(envelope)
             return
         assert self.parsed_dsn is not None
-        # From the options, because a span's own copies can be overwritten with data.
-        deployment = {key: str(self.options[key]) for key in ("release", "environment") if self.options[key]}
-        rebuilt = Rebuilt(envelope, deployment, self.parsed_dsn.public_key)
+        # Never a span's own release and environment, which can be guessed or overwritten with data.
+        rebuilt = Rebuilt(envelope, self.given, self.parsed_dsn.public_key)
         losses.tally.add(rebuilt.dropped)
         if "error" in rebuilt.dropped:
             losses.tally.warn_of_foreign_error()
@@ -54,6 +61,25 @@ class SafeTransport(HttpTransport):
             super()._send_envelope(envelope)
         else:
             _withhold(envelope)
+
+
+def _given_to_init() -> dict[str, str]:
+    """Read the release and environment from the arguments of the client that is making this transport.
+
+    The client's options will not do. The SDK fills their gaps from the git checkout in the working
+    directory and from variables, which are the user's, and keeps no record of what it has guessed.
+    """
+    constructor = inspect.unwrap(Client.__init__).__code__
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_code is not constructor:
+        frame = frame.f_back
+    if frame is None:
+        return {}
+    arguments: dict[str, Any] = {}
+    for argument in (*frame.f_locals.get("args", ()), frame.f_locals.get("kwargs")):
+        if isinstance(argument, Mapping):
+            arguments.update(argument)
+    return {key: str(arguments[key]).strip() for key in ("release", "environment") if arguments.get(key)}
 
 
 def _withhold(envelope: Envelope) -> None:
