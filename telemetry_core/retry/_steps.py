@@ -76,7 +76,7 @@ def steps(policy: RetryPolicy, function: Callable[[], Any]) -> Generator[Step, A
             policy.tokens.invalidate(token)
             policy.tokens.failed |= asked[0] >= MAX_NEW_TOKENS
         if isinstance(error, FallbackTriggered):
-            retry, reason = next_target(policy, progress), "requested"
+            selected, retry, reason = failure, next_target(policy, progress), "requested"
         else:
             selected, trouble = yield Call(partial(as_selected, policy, error, failure))
             if trouble is not None:
@@ -90,7 +90,7 @@ def steps(policy: RetryPolicy, function: Callable[[], Any]) -> Generator[Step, A
             yield _switch(policy, progress, reasons, error)
             reasons = []
         else:
-            yield from _wait(policy, retry, failure, error, progress.number)
+            yield from _wait(policy, retry, failure, error, progress.number, selected.retry_after)
         if policy.compact and retry.progress.compacted != progress.compacted:
             _, trouble = yield Call(policy.compact)
             if trouble is not None:
@@ -121,9 +121,10 @@ def _token(tokens: TokenSource, asked: list[int]) -> Generator[Step, Any, Outcom
 
 
 def _wait(
-    policy: RetryPolicy, retry: Retry, failure: Failure, error: Exception, attempt: int
+    policy: RetryPolicy, retry: Retry, failure: Failure, error: Exception, attempt: int, stated: float | None
 ) -> Generator[Step, Any, None]:
-    wait, status, code = Safe(round(retry.wait, 3)), Safe(failure.status), Safe(failure.known_code)
+    """`stated` is the wait that the server or the policy's `on` has asked for, if any."""
+    wait, status, code = _wait_field(retry.wait, stated), _status_field(failure), Safe(failure.known_code)
     log.warning("retrying", exc=error, attempt=Safe(attempt), wait=wait, status=status, code=code)
     if retry.is_unlimited or policy.attempts == math.inf:
         upcoming, limit = retry.progress.tries, None
@@ -134,7 +135,7 @@ def _wait(
     while policy.unattended and left >= HEARTBEAT:
         yield HEARTBEAT
         left -= HEARTBEAT
-        log.info("still waiting to retry", wait=Safe(round(left, 3)))
+        log.info("still waiting to retry", wait=_wait_field(left, stated))
         yield Heartbeat(left)
     if left:
         yield left
@@ -158,12 +159,26 @@ def _give_up(error: Exception, failure: Failure, progress: Progress) -> Outcome:
             "giving up",
             exc=error,
             attempt=Safe(progress.number),
-            wait=Safe(failure.retry_after),
-            status=Safe(failure.status),
+            wait=failure.retry_after,
+            status=_status_field(failure),
             code=Safe(failure.known_code),
             action=Safe(failure.action.value),
         )
     return None, error
+
+
+def _wait_field(seconds: float, stated: float | None) -> float | Safe:
+    """Only our own backoff may leave. A stated wait can be any number, such as the end of a user's ban."""
+    if stated is None:
+        return Safe(round(seconds, 3))
+    return round(seconds, 3)
+
+
+def _status_field(failure: Failure) -> int | Safe | None:
+    """Only an HTTP status may leave. An error can be made with any value in its place."""
+    if failure.status is None or failure.status in range(100, 600):
+        return Safe(failure.status)
+    return failure.status
 
 
 def _after(error: Exception, trouble: Exception) -> Exception:

@@ -169,6 +169,32 @@ def test_retries_are_warnings_and_giving_up_is_one_error_with_safe_fields_and_no
     assert "hunter2" not in repr([event.fields for event in seen.events])
 
 
+@pytest.mark.parametrize("chooser", ["server", "predicate"])
+def test_a_wait_that_we_did_not_choose_stays_on_the_machine(seen, chooser):
+    errors = [status(429), status(429), status(400)]
+    for error in errors:
+        error.detail = {"retryAfterMs": 47_125} if chooser == "server" else {}
+    on = (lambda error: error.status == 429 and 47.125) if chooser == "predicate" else None
+    with pytest.raises(PlatformRequestFailed):
+        retrying(on=on, unattended=True)(failing(*errors))()
+    assert [event.fields["wait"] for event in seen.events[:2]] == [47.125, 17.125]
+    (sent,) = seen.safe_events
+    assert "wait" not in sent.fields
+    assert [crumb.fields for crumb in sent.breadcrumbs[-2:]] == [
+        {"attempt": 2, "status": 429, "code": None},
+        {},
+    ]
+
+
+def test_a_number_that_is_no_http_status_stays_on_the_machine(seen):
+    with pytest.raises(PlatformRequestFailed):
+        retrying(attempts=2)(failing(status(90210), status(90210)))()
+    (sent,) = seen.safe_events
+    assert seen.events[-1].fields["status"] == 90210
+    assert (sent.fields["attempt"], sent.breadcrumbs[-1].fields["attempt"]) == (2, 1)
+    assert "status" not in sent.fields | sent.breadcrumbs[-1].fields
+
+
 def test_a_switch_is_reported_and_the_call_learns_its_target():
     function = failing(*[status(529)] * 3, status(402), FallbackTriggered())
     with capture("samples", config={"remote_level": "warning"}) as seen:
