@@ -9,6 +9,11 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
+from .._capture import Site, peek
+from .._capture.sites import module_name, site_at
+
+_MAX_WRAPPERS = 20
+
 
 async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """The function's own exit or cancellation is a failure of that function."""
@@ -20,6 +25,22 @@ async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
         if (task := asyncio.current_task()) is not None and task.cancelling():
             raise
         raise RuntimeError(f"the function raised {error!r}") from error
+
+
+def definition_of(function: object) -> Site | None:
+    """Where the code behind a callable begins, beneath any decorators and partials. None if it has none."""
+    for _ in range(_MAX_WRAPPERS):
+        if isinstance(function, partial):
+            function = function.func
+        elif (wrapped := peek(function, "__wrapped__")) is not None:
+            function = wrapped
+        elif inspect.ismethod(function):
+            function = function.__func__
+        elif inspect.isfunction(function):
+            return site_at((function.__code__, 0, module_name(function.__globals__)))
+        else:
+            function = peek(type(function), "__call__")
+    return None
 
 
 def _in_a_thread(call: Callable[[], Any]) -> asyncio.Future[Any]:

@@ -3,13 +3,15 @@
 import asyncio
 import inspect
 import json
+import sys
 from collections.abc import Callable, Collection, Mapping
 from copy import deepcopy
+from functools import partial
 from subprocess import CalledProcessError
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from .. import log
-from .._capture import Safe
+from .._capture import Event, Safe
 from ..errors import (
     InvalidOptions,
     ShellError,
@@ -22,12 +24,17 @@ from ..errors import (
 from ..errors._formatting import shorten as cut_the_middle
 from ._blocks import as_json, content_of
 from ._events import PermissionDecided, ToolCompleted, ToolFailed
-from ._invoke import invoke
+from ._invoke import definition_of, invoke
 from ._plain import Entry
 from ._reply import Reply, sequence_of
 from ._results import answer_type, answering_item, result_entry
 from ._shapes import ToolCall
 from ._turns import Turn
+
+_Name = TypeVar("_Name", bound=str | Safe)
+_ErrorType = Literal[
+    "exception", "invalid_arguments", "not_saved", "permission_denied", "skipped", "timeout", "unknown_tool"
+]
 
 
 class ErrorResult(NamedTuple):
@@ -38,7 +45,7 @@ class ErrorResult(NamedTuple):
 
 
 class _Failed(Exception):
-    def __init__(self, error_type: str, message: str) -> None:
+    def __init__(self, error_type: _ErrorType, message: str) -> None:
         self.error_type, self.message = error_type, message
 
 
@@ -49,7 +56,7 @@ class _Run(NamedTuple):
     reply: Reply
     asking: asyncio.Lock
 
-    def failure(self, error_type: str, text: messages.Message) -> _Failed:
+    def failure(self, error_type: _ErrorType, text: messages.Message) -> _Failed:
         return _Failed(error_type, text.text(False, self.turn.conversation.wording))
 
 
@@ -59,6 +66,7 @@ class ToolRunner:
         await ToolRunner({"add": lambda a, b: a + b}).run(turn, reply)
 
     Tools are functions, sync or async, that take the call's arguments as keywords.
+    A tool's name stays on the machine, unless you attest it: `{Safe("add"): add}`.
     A tool's entry in `validators`, such as a pydantic `model_validate`, sees them first and may raise.
     A mapping that it returns replaces the arguments. A model converts those that were given.
     A tool in `needs_permission` runs only if `ask(name, arguments)` returns True. Without `ask` it is denied.
@@ -71,25 +79,26 @@ class ToolRunner:
 
     def __init__(
         self,
-        tools: Mapping[str, Callable[..., Any]],
+        tools: Mapping[_Name, Callable[..., Any]],
         *,
         validators: Mapping[str, Callable[[dict[str, Any]], object]] | None = None,
         timeout: float | None = 120,
-        needs_permission: Collection[str] = (),
+        needs_permission: Collection[str | Safe] = (),
         ask: Callable[[str, dict[str, Any]], Any] | None = None,
         parallel: bool = True,
         shorten: Callable[[str], str] | None = cut_the_middle,
     ) -> None:
         if timeout is not None and not timeout > 0:
             raise InvalidOptions("timeout is a number of seconds above 0, or None for no limit")
-        if unknown := sorted({*needs_permission, *(validators or ())} - {*tools}):
+        self._tools = {_plain(name): tool for name, tool in tools.items()}
+        self._attested = {_plain(name): name for name in tools if isinstance(name, Safe)}
+        self._validators = {_plain(name): validate for name, validate in (validators or {}).items()}
+        self._needs_permission = needs_permission
+        if unknown := sorted({*map(_plain, needs_permission), *self._validators} - {*self._tools}):
             raise InvalidOptions(
                 f"'{unknown[0]}' is not a tool, so the one that was meant would go unguarded"
             )
-        self._tools = dict(tools)
-        self._validators = validators or {}
         self._timeout = timeout
-        self._needs_permission = needs_permission
         self._ask = ask
         self._parallel = parallel
         self._shorten = shorten or str
@@ -132,13 +141,20 @@ class ToolRunner:
         except _Failed as failure:
             event = ToolFailed(call.id, call.name, failure.error_type, failure.message)
             entry = _error_entry(call, {"type": event.error_type, "message": self._shorten(event.message)})
-            # What a model gets wrong is no fault of the program, and a name that it made up is data.
-            write = log.error if event.error_type in ("exception", "timeout") else log.warning
-            name = Safe(known) if (known := self._name_of(call)) in self._tools else call.name
-            write("a tool failed", exc=failure.__cause__, tool=name, error_type=Safe(event.error_type))
+            self._log(self._name_of(call), failure)
         await turn.conversation.append(entry)
         turn.emit(event)
         return isinstance(event, ToolCompleted) and not event.is_error
+
+    def _log(self, name: str, failure: _Failed) -> None:
+        """Even a registered name may be data, as when an MCP server lists it. So we never attest one."""
+        # What a model gets wrong is no fault of the program.
+        level = "error" if failure.error_type in ("exception", "timeout") else "warning"
+        annotate = None
+        if failure.error_type == "timeout":
+            annotate = partial(_report_at, self._tools[name])
+        with log.context(tool=self._attested.get(name, name), error_type=Safe(failure.error_type)):
+            log.emit(level, Safe("a tool failed"), failure.__cause__, {}, sys._getframe(), annotate)
 
     def _name_of(self, call: ToolCall) -> str:
         """A member of a toolset or a namespace is looked up as `family.name` first."""
@@ -158,7 +174,7 @@ class ToolRunner:
         arguments = _arguments(call, tool, self._validators.get(name))
         if checks := call.source.get("pending_safety_checks"):
             await self._require_permission(run, call, name, arguments | {"pending_safety_checks": checks})
-        elif name in self._needs_permission:
+        elif name in map(_plain, self._needs_permission):
             await self._require_permission(run, call, name, arguments)
         try:
             async with asyncio.timeout(self._timeout) as limit:
@@ -193,6 +209,15 @@ class ToolRunner:
         else:
             entry = result_entry(call, content_of(result), is_error=code is not None, shorten=self._shorten)
         return entry, ToolCompleted(call.id, call.name, code is not None, code)
+
+
+def _plain(name: str | Safe) -> str:
+    return str(name) if isinstance(name, Safe) else name
+
+
+def _report_at(tool: Callable[..., Any], event: Event) -> None:
+    """A timeout's stack need not show the tool. Without this, all tools that hang would be one bug."""
+    event.reported_site = definition_of(tool)
 
 
 def _arguments(

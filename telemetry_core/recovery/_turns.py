@@ -21,6 +21,7 @@ from ._history import History
 from .errors import SessionError
 
 _REASONS = ("aborted_by_user", "aborted_by_caller", "max_turns", "budget_exceeded", "client_gone")
+_UPKEEP = ("compaction", "save")
 _MISUSE = (InvalidOptions, AssemblyFailed, SessionError)
 
 _enclosing: ContextVar[tuple["Turn", ...]] = ContextVar("turns", default=())
@@ -98,7 +99,8 @@ class Turn:
 
     def survive(self, scope: str, text: Message, error: Exception) -> None:
         """Report that the conversation could not do something of its own, and goes on without."""
-        event_id = log.error("a conversation's upkeep failed", exc=error, scope=Safe(scope))
+        known = Safe(scope if scope in _UPKEEP else "other")
+        event_id = log.error("a conversation's upkeep failed", exc=error, scope=known)
         described = self._describe(error, recoverable=True, event_id=event_id)
         self.emit(attrs.evolve(described, scope=scope, message=text.text(wording=self.conversation.wording)))
 

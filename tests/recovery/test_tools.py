@@ -1,15 +1,19 @@
 """What a tool's result becomes, and when and where a tool runs."""
 
 import asyncio
+import functools
 import json
+import threading
 
 import pydantic
 import pytest
 
 from support import in_a_loop
 from support.transcripts import answers, assistant, refusal, reply
+from telemetry_core import Safe
 from telemetry_core.errors import InvalidOptions
 from telemetry_core.recovery import Conversation, ConversationStore, ErrorResult, ToolRunner
+from telemetry_core.testing import capture
 
 every_shape = pytest.mark.parametrize("shape", ["anthropic", "openai", "responses"])
 URL = "data:image/png;base64," + "A" * 20_000
@@ -265,3 +269,52 @@ async def test_a_model_that_a_tool_returns_is_sent_as_json():
     row = pydantic.create_model("Row", n=(int, 0))(n=1)
     request = await request_after(reply("anthropic", "a"), {"run": lambda: {"rows": [row]}})
     assert json.loads(answers(request)["a"]) == {"rows": [{"n": 1}]}
+
+
+def call_of(name):
+    return [{"type": "function_call", "call_id": "c1", "name": name, "arguments": "{}"}]
+
+
+@in_a_loop
+async def test_a_tools_name_leaves_only_if_it_is_attested():
+    tools = {"query_jane": lambda: 1 / 0, Safe("divide"): lambda: 1 / 0}
+    with capture(__name__) as seen:
+        for name in ("query_jane", "divide"):
+            await request_after(call_of(name), tools)
+    assert [event.fields for event in seen.safe_events] == [
+        {"error_type": "exception"},
+        {"tool": "divide", "error_type": "exception"},
+    ]
+    assert [event.fields["tool"] for event in seen.events] == ["query_jane", "divide"]
+    seen.assert_private("jane")
+
+
+@pytest.mark.parametrize("guarded", ["delete", Safe("delete")])
+@in_a_loop
+async def test_an_attested_tool_is_still_guarded(guarded):
+    tools = {Safe("delete"): lambda: "gone"}
+    request = await request_after(call_of("delete"), tools, needs_permission=[guarded])
+    assert "permission_denied" in answers(request)["c1"]
+
+
+@in_a_loop
+async def test_tools_that_hang_are_one_bug_for_each_function():
+    done = threading.Event()
+
+    def search(index=None):
+        done.wait()
+
+    class Fetch:
+        def __call__(self):
+            done.wait()
+
+    tools = {"jane_a": search, "jane_b": functools.partial(search, "b"), "jane_c": Fetch()}
+    with capture(__name__) as seen:
+        for name in tools:
+            await request_after(call_of(name), tools, timeout=0.01)
+    done.set()
+    first, same, other = (event.safe for event in seen.events)
+    assert first.fingerprint == same.fingerprint != other.fingerprint
+    assert first.site.function.endswith("search")
+    assert first.fields == {"error_type": "timeout"}
+    seen.assert_private("jane")

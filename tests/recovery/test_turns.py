@@ -10,6 +10,7 @@ from openai.types.chat import ChatCompletionMessage
 from support import in_a_loop
 from support.transcripts import answers, assistant, calls, refusal, user
 from telemetry_core.errors import AbortError, InvalidOptions, PlatformRequestFailed, code_of
+from telemetry_core.errors.messages import SAVE_FAILED
 from telemetry_core.recovery import Conversation, ErrorResult, ProviderSwitched, ToolRunner, TurnView
 from telemetry_core.retry import current_attempt, retrying
 from telemetry_core.testing import FakeClock, capture
@@ -298,3 +299,11 @@ async def test_a_sync_tool_may_give_notice_and_abort_from_its_thread():
         turn.step()
     types = [event.type for event in turn.events if event.type != "tool.completed"]
     assert (types, threads) == (["turn.started", "turn.error", "turn.aborted"], {threading.current_thread()})
+
+
+@in_a_loop
+async def test_only_a_known_scope_leaves(seen):
+    async with Conversation().turn() as turn:
+        turn.survive("jane", SAVE_FAILED, KeyError())
+        turn.survive("save", SAVE_FAILED, OSError())
+    assert [event.fields["scope"] for event in seen.safe_events] == ["other", "save"]
