@@ -36,7 +36,7 @@ def test_the_full_example_shows_every_key_with_its_real_default():
     with configure(defaults) as telemetry:
         stated = telemetry.config
     plain = load_config({"app": "myapp", "packages": ["myapp"]}, PROGRAM)
-    assert replace(stated, plugins={}, session_id=plain.session_id) == plain
+    assert replace(stated, plugins={}, session_id=plain.session_id, program=PROGRAM) == plain
     assert stated.options("jsonl", Options) == Options()
     assert stated.options("logging", logging_bridge.Options) == logging_bridge.Options(
         id_attribute="event_id"

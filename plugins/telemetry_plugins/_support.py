@@ -5,3 +5,4 @@ from telemetry_core._capture.imports import ImportWatch
 from telemetry_core._capture.process import after_fork, in_starting_worker, in_worker, notice_fork
 from telemetry_core._code.loading import UNNAMED, code_of, nested_in, quiet_compiler
 from telemetry_core._code.originals import holds_the_original, is_untouched, keep_originals, original_of
+from telemetry_core._runtime.lifecycle import current

@@ -137,7 +137,10 @@ def test_what_the_sdk_guesses_does_not_leave(app, server, sdk, guess):
     run(app, server, source)
     assert spans(server)
     (error,) = items(server, "event")
-    assert (error["release"], error["environment"]) == ("shop@2", "staging")
+    headers = [json.loads(request.body.splitlines()[0]) for request in server.requests]
+    trace = next(header["trace"] for header in headers if "trace" in header)
+    for part in (error, trace, *items(server, "transaction")):
+        assert (part["release"], part["environment"]) == ("shop@2", "staging")
 
 
 def test_what_the_author_gives_leaves_even_if_the_sdk_would_have_guessed_it(app, server, sdk):

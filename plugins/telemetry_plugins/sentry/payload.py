@@ -30,7 +30,7 @@ def sentry_event(event: SafeEvent) -> dict[str, Any]:
         "platform": "python",
         "sdk": dict(SDK),
         "user": {"ip_address": NO_ADDRESS} | ({"id": event.user} if event.user else {}),
-        "environment": event.environment[:_MAX_ENVIRONMENT],
+        **deployment(event.app, event.version, event.environment),
         "fingerprint": [event.fingerprint],
         "tags": {
             key: _one_line(str(value))
@@ -39,8 +39,6 @@ def sentry_event(event: SafeEvent) -> dict[str, Any]:
         },
         "contexts": {"runtime": {"name": "Python", "version": event.python}, "os": {"name": event.os}},
     }
-    if event.version:
-        payload["release"] = re.sub(r"[/\\]", "-", _one_line(f"{event.app}@{event.version}"))
     if event.libraries:
         payload["modules"] = dict(event.libraries)
     if event.logger:
@@ -71,6 +69,14 @@ def sentry_event(event: SafeEvent) -> dict[str, Any]:
     _add_exception(values, event.exception, {"type": "generic", "handled": event.handled})
     payload["exception"] = {"values": values[::-1]}  # Sentry wants the outermost last
     return payload
+
+
+def deployment(app: str, version: str | None, environment: str) -> dict[str, str]:
+    """The config's environment and, if it has a version, its release, as Sentry accepts them."""
+    names = {"environment": environment[:_MAX_ENVIRONMENT]}
+    if version:
+        names["release"] = re.sub(r"[/\\]", "-", _one_line(f"{app}@{version}"))
+    return names
 
 
 def sent_at() -> str:

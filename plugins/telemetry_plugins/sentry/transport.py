@@ -9,9 +9,11 @@ from sentry_sdk.envelope import Envelope, Item
 from sentry_sdk.transport import HttpTransport
 
 from telemetry_core.bridge import may_send
+from telemetry_plugins._support import current
 
 from . import losses
 from .envelopes import Rebuilt
+from .payload import deployment
 
 
 class SafeTransport(HttpTransport):
@@ -29,12 +31,18 @@ class SafeTransport(HttpTransport):
         """The release and the environment, each only if the author passed it to `sentry_sdk.init()`."""
 
     def capture_envelope(self, envelope: Envelope) -> None:
-        if not may_send():
+        telemetry = current()
+        if telemetry is None or not may_send():
             _withhold(envelope)
             return
         assert self.parsed_dsn is not None
         # Never a span's own release and environment, which can be guessed or overwritten with data.
-        rebuilt = Rebuilt(envelope, self.given, self.parsed_dsn.public_key)
+        config = telemetry.config
+        names = (
+            deployment(config.program.sent_name or config.app, config.version, config.environment)
+            | self.given
+        )
+        rebuilt = Rebuilt(envelope, names, self.parsed_dsn.public_key)
         losses.tally.add(rebuilt.dropped)
         if "error" in rebuilt.dropped:
             losses.tally.warn_of_foreign_error()

@@ -10,7 +10,7 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from itertools import chain
 from types import CodeType
 from typing import Any, NamedTuple
@@ -144,11 +144,12 @@ class Trust:
     def is_from_a_changed_file(self, frame: Frame) -> bool:
         """Whether the frame claims a file of the app, or of a private dependency, that is new or changed."""
         spec = self.spec(frame.module)
-        if spec is None or os.path.normpath(spec.origin or "") != os.path.normpath(frame.code.co_filename):
+        path = (spec and spec.origin) or ""
+        if spec is None or os.path.normpath(path) != os.path.normpath(frame.code.co_filename):
             return False
-        return self._origins.owner(spec) in (Origin.APP, Origin.PRIVATE) and not is_untouched(
-            spec.origin or ""
-        )
+        is_deleted = isinstance(spec.loader, SourceFileLoader) and not os.path.exists(path)
+        is_ours = self._origins.owner(spec) in (Origin.APP, Origin.PRIVATE)
+        return is_ours and (is_deleted or not is_untouched(path))
 
     def _release(self, name: str) -> tuple[str, str] | None:
         """The name and version of the public distribution that a module came with."""
