@@ -11,7 +11,8 @@ from __future__ import annotations
 
 import sys
 
-from ._capture.emit import context, emit, emit_routine, unhandled, unit_of_work
+from ._capture.context import context
+from ._capture.emit import emit, emit_routine, unhandled, unit_of_work
 from ._capture.routing import router
 
 __all__ = [

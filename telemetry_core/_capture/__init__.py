@@ -33,6 +33,7 @@ from .taxonomy import (
     AbortError,
     AssemblyFailed,
     FallbackTriggered,
+    FatalSignal,
     InvalidOptions,
     LifecycleFailed,
     PlatformRequestFailed,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from contextvars import ContextVar
 
+from .context import CALLERS, Fields, current_scope, fields_escaped_by
 from .environment import do_not_track
 from .event import LEVELS, Event
 from .inspection import raise_if_from_signal_handler
@@ -22,16 +23,8 @@ if TYPE_CHECKING:
     from types import FrameType, TracebackType
     from typing import Any
 
-    from .trail import Attested
-
-    Scope = tuple[dict[str, Any], Attested, object, Any]
-
 _WARNING, _ERROR = LEVELS["warning"], LEVELS["error"]
-_CALLERS = 3
 
-_scope: ContextVar[Scope | None] = ContextVar("telemetry_scope", default=None)
-"""The fields of the enclosing `context()` blocks, which of them are attested, the innermost block, and the
-scope outside it."""
 _annotate: ContextVar[Callable[[Event], None] | None] = ContextVar("telemetry_annotate", default=None)
 
 
@@ -61,15 +54,15 @@ def emit(
         ):
             exc = message  # type: ignore[assignment]
         attested = snapshot_fields(fields) if fields else ()
-        event = Event(level, message, exc, fields, call_site(caller, _CALLERS if rank >= _WARNING else 1))
+        event = Event(level, message, exc, fields, call_site(caller, CALLERS if rank >= _WARNING else 1))
         call = LogCall(event, rank, not do_not_track())
-        if attested:
-            call.attested = tuple((key, event.site) for key in attested)
         if is_object and type(message) is Safe:
             call.has_attested_message = isinstance(message.value, str)
-        if enclosing := _scope.get():
-            event.fields = enclosing[0] | fields
-            call.attested += tuple(pair for pair in enclosing[1] if pair[0] not in fields)
+        if attested:
+            call.attested = tuple((key, event.site) for key in attested)
+        if around := _fields_around(event):
+            whole = Fields(fields, call.attested).over(around)
+            event.fields, call.attested = whole.values, whole.attested
         if annotate is not None:
             annotate(event)
         if rank >= _WARNING:
@@ -89,6 +82,14 @@ def emit(
     return event.id
 
 
+def _fields_around(event: Event) -> Fields | None:
+    """Those of the blocks that the event's exceptions have escaped from, and of the blocks still open."""
+    scope = current_scope.get()
+    enclosing = scope.fields if scope else None
+    escaped = event.chain and fields_escaped_by(event.chain.errors, event.site)
+    return escaped.over(enclosing) if escaped else enclosing
+
+
 def emit_routine(level: str, message: object, fields: dict[str, Any]) -> str | None:
     """The short way for a message below `warning`. If only the log will read it, it needs no `Event`.
 
@@ -102,16 +103,16 @@ def emit_routine(level: str, message: object, fields: dict[str, Any]) -> str | N
         caller = None
     try:
         notice_fork()
-        write, scope = router.write_plain, _scope.get()
+        write, scope = router.write_plain, current_scope.get()
         if (
             write
             and type(message) is str
             and len(message) <= SHORT
             and are_plain(fields)
-            and not (scope and scope[1])
+            and not (scope and scope.fields.attested)
         ):
             new_id, time = stamp()
-            whole = scope[0] | fields if scope else fields
+            whole = scope.fields.values | fields if scope else fields
             if write(new_id, time, level, message, whole):
                 consent = router.is_remote and not do_not_track()
                 add_to_the_trail((time, level, message, whole, consent, place_of(caller)))
@@ -131,36 +132,6 @@ def unhandled(event: Event) -> None:
     event.handled = False
 
 
-class context:
-    """Add fields to every event that is logged inside the block. Threads and tasks stay apart.
-
-    For example:
-
-        with log.context(order=order.id, plan=Safe("pro")):
-            charge(order)
-    """
-
-    def __init__(self, /, **fields: object) -> None:
-        keys = snapshot_fields(fields)
-        site = call_site(sys._getframe(1) if keys else None, _CALLERS)
-        self._attested = tuple((key, site) for key in keys)
-        self._fields = fields
-
-    def __enter__(self) -> None:
-        outer = _scope.get()  # not kept on self, which threads and tasks may share
-        fields, attested, *_ = outer or ({}, ())
-        inherited = tuple(pair for pair in attested if pair[0] not in self._fields)
-        _scope.set((fields | self._fields, inherited + self._attested, self, outer))
-
-    def __exit__(self, *exc_info: object) -> None:
-        # Not reset(), which raises when a generator is finished in another context.
-        innermost = _scope.get()
-        while innermost is not None and innermost[2] is not self:
-            innermost = innermost[3]
-        if innermost is not None:
-            _scope.set(innermost[3])
-
-
 class unit_of_work:
     """Give a request or a job breadcrumbs of its own, on a thread that serves many. It can be entered again.
 
@@ -170,17 +141,17 @@ class unit_of_work:
     def __init__(self, annotate: Callable[[Event], None] | None = None) -> None:
         self._annotate_events = annotate
         self._trail = EMPTY
-        self._scope = _scope.get()
+        self._scope = current_scope.get()
 
     def __enter__(self) -> None:
-        self._outer = trail.get(), _scope.get(), _annotate.get()
+        self._outer = trail.get(), current_scope.get(), _annotate.get()
         trail.set(self._trail)
-        _scope.set(self._scope)
+        current_scope.set(self._scope)
         _annotate.set(self._annotate_events)
 
     def __exit__(self, cls: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        self._trail, self._scope = trail.get(), _scope.get()
+        self._trail, self._scope = trail.get(), current_scope.get()
         outer_trail, fields, annotate = self._outer
         trail.set(outer_trail)
-        _scope.set(fields)
+        current_scope.set(fields)
         _annotate.set(annotate)

@@ -1,4 +1,7 @@
-"""One class per failure mode, each with a stable `code`."""
+"""One class per failure mode, each with a stable `code`.
+
+Reports, tracebacks and pickles name a class by its `__module__`, so each gives its public one.
+"""
 
 from __future__ import annotations
 
@@ -15,24 +18,28 @@ if TYPE_CHECKING:
 class TelemetryError(Exception):
     """The base of every error that this library defines."""
 
+    __module__ = "telemetry_core.errors"
     code = "error"
 
 
 class AbortError(TelemetryError):
     """The user or the caller stopped the work. Never swallowed, and never reported as a crash."""
 
+    __module__ = "telemetry_core.errors"
     code = "aborted"
 
 
 class InvalidOptions(TelemetryError):
     """An option is unknown, has a wrong value or contradicts another."""
 
+    __module__ = "telemetry_core.errors"
     code = "invalid_options"
 
 
 class AssemblyFailed(TelemetryError):
     """Set-up failed. `__cause__` holds the reason, if it was an exception."""
 
+    __module__ = "telemetry_core.errors"
     code = "assembly_failed"
 
 
@@ -43,6 +50,7 @@ class TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS(TelemetryError
     spells out this long name.
     """
 
+    __module__ = "telemetry_core.errors"
     code = "attested"
 
     def __init__(self, full: str, safe: str | None = None) -> None:
@@ -56,9 +64,16 @@ class TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS(TelemetryError
         return type(self), self.args, vars(self) | {"_made_at": None}  # code cannot be pickled
 
 
+class FatalSignal(BaseException):
+    """Stands for a native crash in its event. It is never raised."""
+
+    __module__ = "telemetry_core.errors"
+
+
 class ShellError(TelemetryError):
     """A command ended badly. Its attributes are named like those of `CalledProcessError`."""
 
+    __module__ = "telemetry_core.errors"
     code = "shell_failed"
 
     def __init__(self, returncode: int, stdout: str | bytes = "", stderr: str | bytes = "") -> None:
@@ -74,12 +89,14 @@ class ShellError(TelemetryError):
 class FallbackTriggered(TelemetryError):
     """Raise this inside a retried call to move on to the next target of the chain at once."""
 
+    __module__ = "telemetry_core.errors"
     code = "fallback_triggered"
 
 
 class PlatformRequestFailed(TelemetryError):
     """A request to a service failed. `status` is 0 if the service was not reached or did not answer."""
 
+    __module__ = "telemetry_core.errors"
     code = "platform_request_failed"
 
     def __init__(
@@ -104,6 +121,7 @@ class PlatformRequestFailed(TelemetryError):
 class LifecycleFailed(TelemetryError):
     """Teardown failed. `close()` returns this in its report instead of raising it."""
 
+    __module__ = "telemetry_core.errors"
     code = "lifecycle_failed"
 
     def __init__(

@@ -29,6 +29,7 @@ _PRETTY = re.compile(rb'\s*\{\r?\n(?:[ \t][^\n]*\n)*?[ \t]+"v": ')
 class UnreadableLog(TelemetryError):
     """A file is not a log that this release can read. The message names the cause."""
 
+    __module__ = "telemetry_core.store"
     code = "unreadable_log"
 
 

@@ -16,6 +16,7 @@ from .program_text import Splitter
 from .safe_event import OTHER_FRAME, SafeException, SafeFrame
 from .statement import line_key, statement_key
 
+_OURS = ("telemetry_core", "telemetry_plugins")
 _COMPREHENSION = re.compile(r"(<locals>\.)?<(listcomp|setcomp|dictcomp|genexpr)>\.?")
 
 
@@ -87,4 +88,7 @@ def digest(*parts: object) -> str:
 
 def _function(frame: SafeFrame) -> tuple[str, str]:
     """A comprehension has a frame of its own in some versions of Python. It counts as its function."""
+    package = frame.module.partition(".")[0]
+    if package in _OURS and not frame.in_app:  # our insides may move without regrouping anything
+        return package, ""
     return str(frame.module), _COMPREHENSION.sub("", frame.function).rstrip(".") or "<module>"

@@ -33,6 +33,7 @@ from .users import installation_id, installation_secret
 MAX_MESSAGE = 1_000
 MAX_VALUE = 500
 MAX_FIELDS = 50
+MAX_LIBRARIES = 200
 MAX_CRUMB_FIELDS = 10
 MAX_EXCEPTIONS = 25
 MAX_FRAMES = 100
@@ -316,7 +317,7 @@ class Gate:
         return SafeFrame(*names, int(frame.line), bool(frame.in_app), *source, types or None)
 
     def _libraries(self, stack: Stack) -> dict[str, str]:
-        versions = islice(self._splitter.libraries(stack).items(), MAX_FIELDS)
+        versions = islice(self._splitter.libraries(stack).items(), MAX_LIBRARIES)
         return {self._let_out(name): self._let_out(version) for name, version in versions}
 
     def _scalars(self, attested: Iterable[tuple[ProgramText, Any]], limit: int) -> dict[str, Scalar]:

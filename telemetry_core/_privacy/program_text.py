@@ -44,7 +44,7 @@ class Splitter(Protocol):
         """
 
     def libraries(self, stack: Stack) -> Mapping[ProgramText, ProgramText]:
-        """The version of each public distribution that has a frame in the stack."""
+        """The version of each public distribution that has a frame in the stack, or that the app declares."""
 
     def class_name(self, cls: type) -> ProgramText:
         """The dotted name of `cls`, or of its nearest base whose name may leave."""

@@ -114,7 +114,7 @@ class SafeEvent(_Record, frozen=True, kw_only=True):
     user: str | None = None
     """With `user_field` or `installation_id` in the config: who was affected."""
     libraries: Mapping[str, str] = {}
-    """The versions of the public distributions that appear in the stack."""
+    """The versions of the public distributions that appear in the stack, or that the app declares."""
     breadcrumbs: tuple[Breadcrumb, ...] = ()
     trace_id: str | None = None
     span_id: str | None = None

@@ -40,6 +40,7 @@ class RemoteSink(Protocol):
 class Rejected(TelemetryError):
     """The server will never take these events. With `count`, it took all but that many."""
 
+    __module__ = "telemetry_core.sinks"
     code = "rejected"
 
     def __init__(self, reason: str = "", count: int | None = None) -> None:
@@ -50,6 +51,7 @@ class Rejected(TelemetryError):
 class RetryLater(TelemetryError):
     """Send nothing for `after` seconds, in any process. Without `after`, back off as if offline."""
 
+    __module__ = "telemetry_core.sinks"
     code = "retry_later"
 
     def __init__(self, after: float | None = None) -> None:

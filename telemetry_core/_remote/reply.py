@@ -14,6 +14,7 @@ _NOT_THE_EVENTS_FAULT = frozenset({404, 405, 407, 408, 421, 425})
 class ServerFailed(TelemetryError):
     """The server answered, and neither took the events nor refused them for good."""
 
+    __module__ = "telemetry_core.sinks.http"
     code = "server_failed"
 
 

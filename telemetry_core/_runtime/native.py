@@ -11,6 +11,7 @@ from .._capture import (
     LEVELS,
     NOWHERE,
     Event,
+    FatalSignal,
     Frame,
     LogCall,
     Site,
@@ -25,10 +26,6 @@ from .._privacy.program_text import RevealNothing
 from .dispatch import Pipeline
 
 _SIGNALS = ("SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV")
-
-
-class FatalSignal(BaseException):
-    """Stands for the crash in its event. It is never raised."""
 
 
 def report_native_crashes(pipeline: Pipeline) -> None:

@@ -42,6 +42,8 @@ class ApiError(TelemetryError):
     `retry_action` says what the client may do next. `detail` has the envelope's keys, such as `domainCode`.
     """
 
+    __module__ = "telemetry_core.errors"
+
     def __init__(
         self,
         code: str,
@@ -148,6 +150,8 @@ class ApiError(TelemetryError):
 
 class ContractUnavailable(ApiError):
     """The reply does not follow the contract, as when a proxy answers. Do not fall back to an older API."""
+
+    __module__ = "telemetry_core.errors"
 
     def __init__(self, why: str, status: int) -> None:
         super().__init__("contract_unavailable", why, status=status)

@@ -9,6 +9,7 @@ from ..errors import InvalidOptions, TelemetryError
 class NotConnected(TelemetryError):
     """New tokens were refused too. Nothing is sent until `TokenSource.reconnect()`."""
 
+    __module__ = "telemetry_core.retry"
     code = "not_connected"
     platform_code = "unauthorized"
 

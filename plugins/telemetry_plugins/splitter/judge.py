@@ -9,6 +9,7 @@ from telemetry_core.config import Config
 from telemetry_core.event import Frame, Stack
 from telemetry_core.sinks import OTHER_FRAME, ProgramText, SafeFrame
 
+from .binaries import Names
 from .dumps import locate
 from .frames import Frames
 from .messages import Messages
@@ -28,7 +29,9 @@ class Judge:
         self.trust = Trust(config, main)
         self.locate = partial(locate, self.trust, config)
         self._frames = Frames(self.trust, source=source)
-        self._messages = Messages(self.trust)
+        self._messages = Messages(
+            self.trust, Names(self.trust, of_private_classes=config.variables not in ("off", "local"))
+        )
         self.exception_message = self._messages.of_exception
         self.usual_message = self._messages.usual
         self.call_message = self._messages.of_call
@@ -69,7 +72,8 @@ class Judge:
             and (release := self.trust.release(frame.module))
             and self._frames.safe(frame) is not OTHER_FRAME
         }
-        return {ProgramText(name): ProgramText(version) for name, version in sorted(releases)}
+        in_order = (*sorted(releases), *self.trust.declared_releases())  # a long list is cut at its end
+        return {ProgramText(name): ProgramText(version) for name, version in in_order}
 
     def class_name(self, cls: type) -> ProgramText:
         root = BaseException if issubclass(cls, BaseException) else object

@@ -14,7 +14,7 @@ from telemetry_core import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FIL
 from telemetry_core.event import Event, ExceptionInfo, Frame, Site, Stack
 from telemetry_core.sinks import ProgramText
 
-from .binaries import BUILTIN_TYPES, Formats
+from .binaries import BUILTIN_TYPES, Formats, Names
 from .facts.titles import titled
 from .library import RAISE_WHAT_THEY_HOLD, Library, library_behind
 from .statements import bytecode
@@ -57,7 +57,7 @@ class _Place:
         self.from_c = from_c
         self.library: Library | None = None
         self.usual: Usual | None = None
-        if is_plain and wording.whole and not wording.is_public:
+        if is_plain and wording.whole and not wording.is_public and not wording.wraps:
             self.remember(wording.whole[0].matcher(), wording.whole[0].render())
 
     def remember(self, test: Callable[[str], object], text: str) -> None:
@@ -65,8 +65,9 @@ class _Place:
 
 
 class Messages:
-    def __init__(self, trust: Trust) -> None:
+    def __init__(self, trust: Trust, names: Names) -> None:
         self._trust = trust
+        self._names = names
         self._raised = lru_cache(maxsize=1024)(self._read_raise)
         self._logged = lru_cache(maxsize=1024)(self._read_log_call)
         self._keys = lru_cache(maxsize=1024)(self._read_keys)
@@ -79,8 +80,10 @@ class Messages:
         place = self._logged(event.site, event.logger is not None)
         if (usual := place.usual) and usual.test(event.raw_message):
             return usual.text
-        text = _choose(place.wording, event.raw_message)
-        return _program_text(self._completed(text, place.wording, event.raw_message, event.exception, event))
+        wording, message = place.wording, event.raw_message
+        wrapped = self._repeated(event.exception, message, event) if wording.wraps else None
+        text = _choose(wording, message, wrapped)
+        return _program_text(self._completed(text, wording, message, event.exception, event))
 
     def usual(self, site: Site) -> Usual | None:
         return self._raised(site).usual if site.frames and bytecode.UNDERSTOOD else None
@@ -95,13 +98,15 @@ class Messages:
         if (usual := place.usual) and not info.safe_facts and usual.test(message):
             return usual.text
         wording, from_c = place.wording, place.from_c
-        text = _as_a_whole(info, message, wording, from_c) or self._from_arguments(info, wording, from_c)
+        linked = info.cause or info.context or info.suppressed
+        wrapped = self._repeated(linked, message, event) if wording.wraps else None
+        text = _as_a_whole(info, message, wording, from_c, wrapped)
+        text = text or self._from_arguments(info, wording, from_c)
         if from_c and from_c.usual and not wording.whole and site.cls.__str__ is BaseException.__str__:
             place.remember(*from_c.usual)
-        linked = info.cause or info.context or info.suppressed
         text = self._completed(text, wording, message, linked, event)
         if place.library is not None:
-            repeated = self._repeated(linked, message, event) if linked and text is None else None
+            repeated = self._repeated(linked, message, event) if text is None else None
             text = repeated or place.library.completed(text, info)
         return _program_text(titled(text, info))
 
@@ -112,15 +117,20 @@ class Messages:
         if text is not None and (not wording.is_public or count_words(text) >= 2):
             return text
         # A library often passes on another error's text, with no words of its own.
-        if wording.is_public and linked is not None and (inner := self._repeated(linked, message, event)):
+        if wording.is_public and (inner := self._repeated(linked, message, event)):
             return inner
         found = [template for template in wording.within if template.is_in(message)]
         opening = min(found, key=lambda t: not message.startswith(t.literals[0]), default=None)
-        return opening.render() if opening else text or wording.names
+        wrapped = self._repeated(linked, message, event) if wording.wraps else None
+        if opening:
+            return opening.render(wrapped)
+        return text or ", ".join(template.render_names(wrapped) for template in wording.names) or None
 
-    def _repeated(self, linked: ExceptionInfo, message: str, event: Event) -> str | None:
-        text = linked.raw_message
-        is_repeated = text and (text in message or repr(text)[1:-1] in message)
+    def _repeated(self, linked: ExceptionInfo | None, message: str, event: Event) -> str | None:
+        """The title of the linked exception, if `message` repeats its text."""
+        if linked is None or not (text := linked.raw_message):
+            return None
+        is_repeated = text in message or repr(text)[1:-1] in message
         return self.of_exception(linked, event) if is_repeated else None
 
     def _from_arguments(self, info: ExceptionInfo, wording: Wording, from_c: Formats | None) -> str | None:
@@ -163,7 +173,7 @@ class Messages:
         if operands is None or issubclass(site.cls, _CARRY_DATA):
             place = _Place(wording, is_plain=not issubclass(site.cls, OSError))
         else:
-            place = _Place(wording, Formats(site.cls, operands))
+            place = _Place(wording, Formats(site.cls, operands, self._names))
         if not issubclass(site.cls, _CARRY_DATA):
             place.library = library_behind(site, failing, wording, self._trust)
         return place
@@ -203,13 +213,15 @@ def _program_text(text: str | None) -> ProgramText | None:
     return None if text is None else ProgramText(text)
 
 
-def _as_a_whole(info: ExceptionInfo, message: str, wording: Wording, from_c: Formats | None) -> str | None:
+def _as_a_whole(
+    info: ExceptionInfo, message: str, wording: Wording, from_c: Formats | None, wrapped: str | None = None
+) -> str | None:
     if message.startswith("[Errno ") and _tells_of_the_system(info, wording):
         return _system_error(message, wording)
     if from_c is not None and (system := _rust_system_error(message)):
         return system
     if from_c is None:
-        return _choose(wording, message)
+        return _choose(wording, message, wrapped)
     for template in wording.whole:
         if (spans := template.match(message)) is not None:  # C code made a Python class's instance
             if template.literals[0] or not spans:
@@ -218,11 +230,12 @@ def _as_a_whole(info: ExceptionInfo, message: str, wording: Wording, from_c: For
     return from_c.choose(message)
 
 
-def _choose(wording: Wording, message: str) -> str | None:
+def _choose(wording: Wording, message: str, wrapped: str | None = None) -> str | None:
     for template in wording.whole:
         if (spans := template.match(message)) is not None:
             names_a_type = wording.is_public and any(name.endswith("__name__") for name in template.holes)
-            return template.render_filled(message, spans, BUILTIN_TYPES if names_a_type else {})
+            types = BUILTIN_TYPES if names_a_type else {}
+            return template.filled([types.get(message[start:end], HOLE) for start, end in spans], wrapped)
     return None
 
 

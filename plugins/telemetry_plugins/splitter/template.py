@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
 from itertools import count
 from string import Formatter
@@ -18,6 +18,12 @@ _WORD = re.compile(r"[^\W\d_]{2,}")
 _LETTERS_AND_DIGITS = re.compile(r"\w+")
 _PERCENT = re.compile(r"%(?:\((\w*)\))?[-#0 +]*(?:\*|\d+)?(?:\.(?:\*|\d+))?[hlL]?([a-zA-Z%])")
 _DOLLAR = re.compile(r"\$(\w+|\{\w+\})")
+
+
+class Wrapped(str):
+    """The name of a hole that the statement fills with the exception that it wraps."""
+
+    __slots__ = ()
 
 
 class Template(NamedTuple):
@@ -97,20 +103,24 @@ class Template(NamedTuple):
     def is_in(self, message: str) -> bool:
         return Template.join([Template.hole(), self, Template.hole()]).match(message) is not None
 
-    def render(self) -> str:
-        return HOLE.join(self.literals)
+    @property
+    def wraps(self) -> bool:
+        return any(type(name) is Wrapped for name in self.holes)
 
-    def render_names(self) -> str:
+    def render(self, wrapped: str | None = None) -> str:
+        """`wrapped` is the title of the exception that the statement wraps."""
+        return self.filled([HOLE] * len(self.holes), wrapped)
+
+    def render_names(self, wrapped: str | None = None) -> str:
         """For a template without words, whose holes are all that there is to tell."""
-        first, *rest = (_LETTERS_AND_DIGITS.sub(HOLE, text) for text in self.literals)  # no message matched
-        pairs = zip(self.holes, rest, strict=True)
-        return first + "".join(f"<{name or '*'}>{literal}" for name, literal in pairs)
+        literals = tuple(_LETTERS_AND_DIGITS.sub(HOLE, text) for text in self.literals)  # none was matched
+        return Template(literals, self.holes).filled([f"<{name or '*'}>" for name in self.holes], wrapped)
 
-    def render_filled(self, message: str, spans: Spans, fillings: Mapping[str, str]) -> str:
-        """A hole whose text is a key of `fillings` shows the value, which is ours and not the message's."""
+    def filled(self, fillings: Iterable[str], wrapped: str | None = None) -> str:
+        """With one of `fillings` in each hole. They must be ours or the program's, and not the message's."""
         text = self.literals[0]
-        for index, (start, end) in enumerate(spans, 1):
-            text += fillings.get(message[start:end], HOLE) + self.literals[index]
+        for name, filling, literal in zip(self.holes, fillings, self.literals[1:], strict=True):
+            text += (wrapped if wrapped and type(name) is Wrapped else filling) + literal
         return text
 
 

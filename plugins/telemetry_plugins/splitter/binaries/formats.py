@@ -6,13 +6,14 @@ import builtins
 import re
 import sys
 import types
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 
-from ..template import Spans, Template, best_first
+from ..template import HOLE, Spans, Template, best_first
 from ..trust import HEAP_TYPE
 from .constants import SPECIFIER, WORD, c_strings, printf_template
 from .loaded import interpreter_binaries
+from .names import Names
 
 _DEFINED: list[object] = [*vars(builtins).values(), *vars(types).values(), type({}.keys()), type({}.values())]
 BUILTIN_TYPES = {
@@ -61,6 +62,8 @@ maximum recursion depth exceeded
 """
 
 _NUMERIC = ("d", "i", "u")
+_NAMES_A_CLASS = ("s", "T", "N")
+_IS_NO_CLASS = re.compile(r"(?:arguments?|attribute|field|key|name|parameter):? '?$")
 _NUMBER = re.compile(r"-?\d{1,40}")
 _REPR_START = re.compile(r"[\w.]{0,80}['\"(\[{<]")
 _NEIGHBOURS = re.compile(r"(?=\b([A-Za-z]+ [A-Za-z]+)\b)")
@@ -72,12 +75,13 @@ class Formats:
     """The formats of one place at which C code raises.
 
     `operands` are names that the failing instruction carries. They may fill a hole, and so may the name of a
-    built-in type if the error is about types.
+    public class or module if the error is about types.
     """
 
-    def __init__(self, cls: type[BaseException], operands: frozenset[str]) -> None:
+    def __init__(self, cls: type[BaseException], operands: frozenset[str], names: Names) -> None:
         self._cls: type = cls
         about_types = issubclass(cls, TypeError | AttributeError)
+        self._names = names if about_types else None
         self._fillings = _spellings(operands) | (_TYPE_SPELLINGS if about_types else {})
         self.usual: tuple[Callable[[str], object], str] | None = None
         """The latest format that no other can outrank: a quick test for it, and the text that leaves."""
@@ -89,14 +93,31 @@ class Formats:
             if (spans := template.match(message)) is not None and _fits(template, message, spans):
                 if len(spans) <= 3 and _is_unrivalled(template, ranked[:index]):
                     self.usual = self._matcher(template), template.render()
-                return template.render_filled(message, spans, self._fillings)
+                return template.filled(self._fill(template, [message[start:end] for start, end in spans]))
         return None
+
+    def _fill(self, template: Template, texts: Sequence[str]) -> Iterator[str]:
+        for before, kind, text in zip(template.literals, template.holes, texts, strict=False):
+            yield self._fillings.get(text) or self._name(before, kind, text) or HOLE
+
+    def _name(self, before: str, kind: str, text: str) -> str | None:
+        """The format must show that the hole is for a name. Data goes in as an object, by `%R` or `%U`."""
+        if self._names is None or len(text) > _EDGE:
+            return None
+        if before.endswith("module '"):
+            return self._names.of_module(text)
+        return (
+            self._names.of_class(text) if kind in _NAMES_A_CLASS and not _IS_NO_CLASS.search(before) else None
+        )
 
     def _matcher(self, template: Template) -> Callable[[str], object]:
         holes = (f"({_NUMBER.pattern})" if kind in _NUMERIC else "(.*?)" for kind in template.holes)
         pairs = zip(("", *holes), template.literals, strict=True)
         match = re.compile("".join(hole + re.escape(text) for hole, text in pairs), re.DOTALL).fullmatch
-        fills_no_hole = self._fillings.keys().isdisjoint
+
+        def fills_no_hole(texts: Sequence[str]) -> bool:
+            return all(filling == HOLE for filling in self._fill(template, texts))
+
         # Only on a short message, where the pattern cannot backtrack for long.
         return lambda text: len(text) <= _EDGE and (found := match(text)) and fills_no_hole(found.groups())
 

@@ -3,6 +3,7 @@
 bytecode, expressions   which operation made a value, and which ones use it
 definitions, sources    where that value was written. `sources` holds the rule for what may be followed
 texts                   the template that it spells
+caught                  whether a value is the exception that is being wrapped
 raised, classes         which value is the message of an exception
 elsewhere               the same, where a public library's stack does not show the statement
 cython                  and where the statement is written in Cython

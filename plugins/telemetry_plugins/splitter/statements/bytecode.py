@@ -260,6 +260,8 @@ def _translate(instruction: dis.Instruction, keywords: Any) -> list[Op]:
             return [Op("function", None, 1, effect)]
         case "LIST_APPEND":
             return [Op("append", arg, 0, effect)]
+        case "PUSH_EXC_INFO":
+            return [Op("caught", None, 2, effect)]
         case "SEND":
             return [Op("send", None, effect + 1, effect)]
         case "YIELD_VALUE":

@@ -34,7 +34,7 @@ def logged_by(call: Call, *, formats_itself: bool) -> Wording:
     if found and found[0].is_text:  # an adapter or a filter may put something around it
         return Wording(tuple(found), tuple(found) if call.name in LOGGING_METHODS else ())
     names = found[0] if found else named_hole(message)
-    return Wording(names=names.render_names() if any(names.holes) else None)
+    return Wording(names=(names,) if any(names.holes) else ())
 
 
 def _is_a_logger(callee: Value, hops: int) -> bool:

@@ -99,7 +99,7 @@ def _made_in_private(call: Call | None, cls: type[BaseException], trust: Trust) 
             # Another callee may be a helper, which has put the literal into a text of its own.
             is_the_class = each.name in (cls.__name__, "__init__")
             return Wording((*best_first(public), *texts), tuple(texts) if is_the_class else ())
-    return Wording(best_first(public), names=_names(_arguments(call)) if call else None)
+    return Wording(best_first(public), names=_names(_arguments(call)) if call else ())
 
 
 def _message_arguments(instance: Instance, *, is_framed: bool) -> Iterator[tuple[Call, Value]]:
@@ -145,7 +145,7 @@ def _texts(values: list[Value], reader: Reader) -> list[Template]:
     return [template for value in values for template in reader.messages(value) if template.is_text]
 
 
-def _names(values: list[Value]) -> str | None:
+def _names(values: list[Value]) -> tuple[Template, ...]:
     templates = [next(iter(Reader().messages(value)), None) or named_hole(value) for value in values]
-    templates = [template for template in templates if not template.is_text]  # those are not the message
-    return ", ".join(template.render_names() for template in templates if any(template.holes)) or None
+    # One with words of its own is not the message, or it would have been matched.
+    return tuple(template for template in templates if any(template.holes) and not template.is_text)

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Mapping
 from itertools import islice, product
 from typing import Any
 
-from ..template import Fields, Template, brace_fields, dollar_fields, percent_fields
+from ..template import Fields, Template, Wrapped, brace_fields, dollar_fields, percent_fields
+from .caught import is_caught
 from .expressions import Call, Expression, Value, as_call, leading_items, literal, name_of
 from .sources import Source, entries, items_of, sources
 
@@ -115,7 +116,7 @@ class Reader:
         inner = tuple(e for v in value for e in (v.operand(v.op.arg) if v.op.kind == "format" else (v,)))
         if len(inner) == 1 and (call := as_call(inner[0])) and call.name == "__str__":
             return self.messages(inner) or [_UNKNOWN]  # an exception's message, in its subclass's frame
-        return [Template.hole(name_of(inner)), *(t for t in self.messages(inner, direct=False) if t.weight)]
+        return [_hole(name_of(inner), inner), *(t for t in self.messages(inner, direct=False) if t.weight)]
 
 
 def named_hole(value: Value) -> Template:
@@ -125,7 +126,11 @@ def named_hole(value: Value) -> Template:
         if any(given.holes):
             return given
     form = value[0].operand(1) if len(value) == 1 and value[0].op[:2] == ("binary", "%") else value
-    return Template.hole(name_of(form).removesuffix(".format()"))
+    return _hole(name_of(form).removesuffix(".format()"), value)
+
+
+def _hole(name: str, value: Value) -> Template:
+    return Template.hole(Wrapped(name) if is_caught(value) else name)
 
 
 def _is_written_here(value: Value) -> bool:

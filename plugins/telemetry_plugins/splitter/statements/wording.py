@@ -12,7 +12,12 @@ class Wording(NamedTuple):
     """Each counts if it accounts for the whole message. The most telling stands first."""
     within: tuple[Template, ...] = ()
     """Each counts if it stands in the message, around which a class or a logger has put something."""
-    names: str | None = None
+    names: tuple[Template, ...] = ()
     """What the statement calls its values, where it has no words of its own."""
     is_public: bool = False
     """Whether the statement stands in public code, and so may repeat another exception's text."""
+
+    @property
+    def wraps(self) -> bool:
+        """Whether the statement may put the exception that it wraps into its message."""
+        return any(template.wraps for template in (*self.whole, *self.within, *self.names))

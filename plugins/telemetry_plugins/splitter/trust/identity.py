@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from itertools import chain
 from types import CodeType
@@ -21,7 +21,7 @@ from telemetry_plugins._support import code_of, is_untouched, nested_in, origina
 
 from . import nuitka
 from .files import EXTENSIONS, tolerating
-from .origins import Origin, Origins, is_as_shipped, namespace_of, public_release
+from .origins import Origin, Origins, is_as_shipped, loaded_from, namespace_of, public_release
 
 HEAP_TYPE = 1 << 9  # the flag of a class that was made at run time
 
@@ -75,6 +75,7 @@ class Trust:
         self.module = lru_cache(maxsize=256)(self._load)
         self.origin = lru_cache(maxsize=1024)(self._origin_of)
         self.release = lru_cache(maxsize=1024)(self._release)
+        self.declared_releases = cache(self._origins.declared_releases)
         self.spec = self._origins.spec
 
     def _place(self, frame: Frame) -> Place | None:
@@ -112,8 +113,8 @@ class Trust:
     def _reexported(self, cls: type, package: Module) -> tuple[Module, str] | None:
         """A package may present the classes of its private modules as its own, as httpx does."""
         name = cls.__qualname__
-        for module_name in sorted(sys.modules):
-            if module_name.startswith(f"{package.name}.") and namespace_of(module_name).get(name) is cls:
+        for module_name in sorted(loaded_from(package.name.partition(".")[0])):
+            if namespace_of(module_name).get(name) is cls:
                 module = self.module(module_name)
                 if module is not None and name in module.by_qualname:
                     return module, name

@@ -58,6 +58,12 @@ class PublicLibraries(Libraries):
         """For a file that is not public: the fork, or dependency of one, that installed it."""
         return super().owner(root, file)
 
+    def version(self, name: str) -> str | None:
+        """Of the distribution that would be imported, if it is public."""
+        distribution = next(iter(distributions(name=name)), None)
+        root = str(distribution.locate_file("")) if distribution else ""
+        return version_of(name, root) if root and self._is_public(name, root) else None
+
     def _is_public(self, name: str, root: str) -> bool:
         if not _is_released(name, root):
             return False

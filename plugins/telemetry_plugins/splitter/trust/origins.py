@@ -127,6 +127,17 @@ class Origins:
         is_trusted = _is_named_in(spec.name, self._config.trusted_packages) or normal(top) in PUBLIC.seeds
         return Origin.PRIVATE if is_trusted else None
 
+    def declared_releases(self) -> list[tuple[str, str]]:
+        """The name and version of each public distribution that the app declares, if it is installed."""
+        if BUNDLE:
+            names = {name for own in self._config.packages for name in BUNDLE.declared_by(own, is_app=True)}
+            versions = {
+                name: PUBLIC_VERSION.match(BUNDLE.version(name) or "") for name in names & BUNDLE.public
+            }
+            return sorted((name, found[0]) for name, found in versions.items() if found)
+        names = {normal(name) for name in self._declared()}
+        return sorted((name, version) for name in names if (version := PUBLIC.version(name)))
+
     def _declared(self) -> Iterator[str]:
         yield from self._config.trusted_packages
         for package in (*self._config.packages, *self._config.trusted_packages):
