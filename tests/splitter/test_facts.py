@@ -1,13 +1,16 @@
 """Facts that need no library, and how they get into a title."""
 
 import errno
+import os
 import subprocess
 import sys
+from concurrent.futures import Future
 
 import pytest
 
-from samples.declared import imports
+from samples.declared import codes, imports
 from support.facts import DATA, sent, throw
+from telemetry_core.errors import ShellError
 
 
 @pytest.mark.parametrize(
@@ -33,7 +36,13 @@ def test_a_module_that_data_names_does_not(function):
     assert sent(function, DATA)[1] == {}
 
 
-class WindowsError(OSError):
+def raise_in_a_library(error):
+    future = Future()
+    future.set_exception(error)
+    future.result()
+
+
+class WindowsError(PermissionError):
     """As Windows makes it, on any system."""
 
     winerror = None
@@ -52,7 +61,51 @@ class WindowsError(OSError):
 def test_a_windows_error(number, title, facts):
     error = WindowsError(errno.EACCES, DATA, DATA)
     error.winerror = number
-    assert sent(throw, error) == (title, {"errno": "EACCES"} | facts)
+    assert sent(raise_in_a_library, error) == (title, {"errno": "EACCES"} | facts)
+
+
+@pytest.mark.parametrize("fail", codes.OF_THE_APP)
+def test_a_number_of_the_app_is_no_code(fail):
+    title, facts = sent(fail, 21)
+    assert facts == {}
+    assert "21" not in (title or "")
+
+
+def test_nor_is_the_first_of_two_arguments_an_errno():
+    title, facts = sent(codes.two_arguments, 39)
+    assert facts == {}
+    assert "39" not in (title or "")
+
+
+def test_nor_is_it_when_a_pool_raises_it_again():
+    assert sent(raise_in_a_library, OSError(errno.ENOSPC, DATA))[1] == {}
+
+
+def test_an_error_code_that_an_instance_of_the_app_holds_is_data():
+    assert sent(codes.declined, "rate_limited")[1] == {}
+
+
+@pytest.mark.parametrize(
+    ("action", "facts"),
+    [
+        (codes.disk_is_full, {"errno": "ENOSPC"}),
+        (lambda: throw(OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))), {"errno": "ENOSPC"}),
+        (lambda: throw(OSError(errno.ENOENT, DATA)), {"errno": "ENOENT"}),
+        (lambda: throw(ShellError(3, DATA)), {"exit_status": 3}),
+        (lambda: throw(subprocess.CalledProcessError(3, DATA)), {"exit_status": 3}),
+    ],
+)
+def test_a_code_that_is_known_to_be_one_leaves(action, facts):
+    assert sent(action)[1] == facts
+
+
+def test_a_hole_of_the_app_shows_no_fact():
+    assert sent(codes.job_failed, 3)[0] == "the job failed for <*> patients (exit status 3)"
+
+
+def test_nor_does_a_hole_whose_data_equals_the_fact():
+    title, _ = sent(subprocess.CompletedProcess("3", 3).check_returncode)
+    assert title.replace("'", "") == "Command <*> returned non-zero exit status <*>. (exit status 3)"
 
 
 def test_a_hole_shows_a_fact():
@@ -80,7 +133,7 @@ def test_no_property_of_the_app_is_run():
     class Computed(OSError):
         code = errno = winerror = returncode = property(asked.append)
 
-    assert sent(throw, Stored())[1] == {"error_code": "rate_limited", "exit_status": 3}
+    assert sent(throw, Stored())[1] == {"error_code": "rate_limited"}
     assert sent(throw, Computed())[1] == {}
     assert not asked
 

@@ -3,7 +3,7 @@
 import pydantic
 import pytest
 
-from samples.declared.typed import Line, Order, Page, Payment, Point
+from samples.declared.typed import Line, Order, Page, Payment, Point, Visit
 from support.facts import DATA, sent
 
 
@@ -58,3 +58,11 @@ def test_a_model_that_is_made_at_run_time_is_data(name):
 def test_it_keeps_the_fields_of_a_declared_base():
     model = pydantic.create_model(DATA, __base__=Line, **{DATA: int})
     assert sent(model)[0] == "invalid input: missing in count"
+
+
+@pytest.mark.parametrize("word", ["asthma", "hiv", "gout", "flu", "ward", "Field", "int", "treat", "mumps"])
+@pytest.mark.filterwarnings("ignore:Field name")
+def test_a_word_of_the_class_is_no_field(word):
+    model = pydantic.create_model("Made", __base__=Visit, **{word: (int, ...)})
+    facts = sent(model.model_validate, {"clinic": DATA, "Room": DATA, "floor": DATA})[1]
+    assert facts["validation_fields"] == "clinic, floor, room"

@@ -1,4 +1,4 @@
-from typing import Generic, Literal, TypeVar
+from typing import ClassVar, Generic, Literal, TypeVar
 
 import pydantic
 
@@ -36,3 +36,16 @@ class Page(pydantic.BaseModel, Generic[T]):
 @pydantic.dataclasses.dataclass
 class Point:
     x: int
+
+
+class Visit(pydantic.BaseModel):
+    """asthma"""
+
+    limit: ClassVar[int] = 3
+    clinic: Literal["hiv", "gout"] = pydantic.Field("gout", description="flu")
+    room: int = pydantic.Field(0, validation_alias=pydantic.AliasChoices("Room", "ward"))
+    if T:
+        floor: int = 0
+
+    def treat(self, mumps: int) -> None:
+        pass

@@ -1,7 +1,8 @@
 """Facts that come from closed sets, and so cannot carry data. A value outside its set is left out.
 
     reading      how to look at an object without running the host's code
-    declared     the names that trusted code spells out
+    bodies       what the body of a class or a module declares
+    declared     which code is trusted to declare a name, or to fill in a code
     tables       which of a database's names a model declares
     validation   what the validation libraries have in common
     titles       the facts in a message
@@ -11,7 +12,7 @@ Each other module knows one library, and does not import it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache
 
 from telemetry_core import Safe
@@ -41,6 +42,9 @@ Reader = Callable[[BaseException, Declared], Found]
 _READERS: dict[str, Reader] = {
     "builtins.OSError": system.os_error,
     "builtins.ImportError": imports.facts,
+    "subprocess.CalledProcessError": system.process,
+    "telemetry_core.errors.ShellError": system.process,
+    "asyncssh.process.ProcessError": system.process,
     "sqlite3.Error": sqlite.facts,
     "psycopg.Error": postgres.psycopg,
     "psycopg2.Error": postgres.psycopg2,
@@ -60,6 +64,8 @@ _READERS: dict[str, Reader] = {
     "marshmallow.exceptions.ValidationError": marshmallow.facts,
     "jsonschema.exceptions.ValidationError": jsonschema.facts,
 }
+_READ_ATTRIBUTES = (postgres.psycopg, postgres.psycopg2, postgres.asyncpg, sqlite.facts, aws.facts)
+"""A constructor of the app may put anything into the attributes that these take a code from."""
 _WRAPPERS = {
     "django.db.utils.Error": "__cause__",
     "sqlalchemy.exc.DBAPIError": "orig",
@@ -85,10 +91,8 @@ class Facts:
             yield from self._found(wrapped, depth - 1)
 
     def _readers_of(self, cls: type) -> tuple[list[Reader], str | None]:
-        readers = [*self._for_any(cls), *(reader for base, reader in _READERS.items() if derives(cls, base))]
+        readers: list[Reader] = [] if self._declared.computes(cls, http.ATTRIBUTES) else [http.facts]
+        readers += [reader for base, reader in _READERS.items() if derives(cls, base)]
+        if not self._declared.library_fills(cls):
+            readers = [reader for reader in readers if reader not in _READ_ATTRIBUTES]
         return readers, next((link for base, link in _WRAPPERS.items() if derives(cls, base)), None)
-
-    def _for_any(self, cls: type) -> Iterator[Reader]:
-        if not self._declared.computes(cls, http.ATTRIBUTES):
-            yield http.facts
-        yield system.process

@@ -1,23 +1,26 @@
 """The names that trusted code spells out.
 
-A live model says which names it has, but it may have got them from data. So a name must also stand in the
-source of the model's class.
+A live model says which names it has, but it may have got them from data. So the source of the model's class
+must also declare the name, as `bodies` reads it.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from inspect import CO_OPTIMIZED
-from types import CodeType
 from typing import Any, NamedTuple, TypeVar
 
+from telemetry_core.event import module_name
+
+from ..statements.bytecode import made_by_python
+from ..statements.expressions import Scope
 from ..trust import HEAP_TYPE, Origin, Trust, loaded_from, namespace_of
-from .reading import text
+from .bodies import bodies_of, targets
+from .reading import derives, entries, frames, text
 
 T = TypeVar("T")
 
-# Their base classes declare no fields, and their own words, such as `json` and `copy`, must not pass for any.
+# Their base classes declare no fields, and are large.
 _FRAMEWORKS = (
     "django.db.",
     "marshmallow.",
@@ -31,38 +34,75 @@ _FRAMEWORKS = (
 
 
 class Table(NamedTuple):
-    """A database table, with only the names that are declared."""
+    """The names in a database table."""
 
     name: str
     columns: frozenset[str]
     constraints: frozenset[str]
 
 
+Candidate = tuple[Table, Callable[[], Table | None]]
+"""A live table, and how to get the part of it that is declared. That reads code, so it is asked for last."""
+
+
 class Declared:
     def __init__(self, trust: Trust, packages: tuple[str, ...]) -> None:
         self.trust = trust
         self._packages = packages
-        self._remembered = lru_cache(maxsize=4096)(lambda read, cls: read(cls, self))
+        self._remembered = lru_cache(maxsize=4096)(lambda read, subject: read(subject, self))
 
-    def once(self, read: Callable[[Any, Declared], T], cls: type) -> T:
-        """Remember what `read` finds out about a class."""
-        found: T = self._remembered(read, cls)
+    def once(self, read: Callable[[Any, Declared], T], subject: object) -> T:
+        """Remember what `read` finds out about a class, or about a variable of a module."""
+        found: T = self._remembered(read, subject)
         return found
 
     def name(self, cls: type) -> str | None:
         """The class's own name, if a class statement of trusted code made it."""
         return self.once(_name, cls)
 
-    def words(self, cls: type) -> frozenset[str]:
-        """The names and strings in the trusted class statements of `cls` and its bases, without methods."""
-        return self.once(_words, cls)
+    def bodies(self, cls: type) -> list[Scope]:
+        """The trusted class statements of `cls` and its bases."""
+        return [body for base in cls.__mro__ for body in self.once(own_bodies, base)]
 
-    def holders(self, is_wanted: Callable[[object], bool]) -> Iterator[tuple[Any, CodeType]]:
-        """The wanted values among the variables of the app's modules, each with its module's own code."""
-        for name in loaded_from(*self._packages):
-            values = list(filter(is_wanted, list(namespace_of(name).values())))
-            if values and (module := self.trust.module(name)):
-                yield from ((value, module.by_qualname["<module>"][0]) for value in values)
+    def collected(self, cls: type, kind: str) -> set[str]:
+        """The fields of a schema whose metaclass moves them to `_declared_fields`, as DRF's and marshmallow's do.
+
+        Whatever else the body binds stays in the class. So do the fields of a plain mixin.
+        """
+        names = set[str]()
+        for base in cls.__mro__:
+            kept = vars(base)
+            fields = entries(kept.get("_declared_fields")) | dict(kept)
+            for body in self.once(own_bodies, base):
+                names.update(name for name in targets(body) if derives(type(fields.get(name)), kind))
+        return names
+
+    def holders(self, is_wanted: Callable[[object], bool]) -> Iterator[tuple[Any, str, str]]:
+        """The wanted values among the variables of the app's modules, each with its module and variable."""
+        for module in loaded_from(*self._packages):
+            variables = list(namespace_of(module).items())
+            yield from ((value, module, name) for name, value in variables if is_wanted(value))
+
+    def module_body(self, name: str) -> list[Scope]:
+        module = self.trust.module(name)
+        return bodies_of(module, "<module>") if module else []
+
+    def is_public(self, cls: type) -> bool:
+        return not cls.__flags__ & HEAP_TYPE or self.trust.origin(text(cls.__module__)) is Origin.PUBLIC
+
+    def library_fills(self, cls: type) -> bool:
+        """Whether only public constructors set the attributes of such an exception."""
+        makers = (base for base in cls.__mro__ if "__init__" in vars(base) or "__new__" in vars(base))
+        return all(map(self.is_public, makers))
+
+    def library_made(self, error: BaseException) -> bool:
+        """Whether public or compiled code raised it, and so chose its arguments."""
+        stack = list(frames(error))
+        if not stack or not self.library_fills(type(error)):
+            return False
+        frame, offset = stack[-1]
+        is_public = self.trust.origin(module_name(frame.f_globals)) is Origin.PUBLIC
+        return is_public or not made_by_python(frame.f_code, offset)
 
     def computes(self, cls: type, attributes: Iterable[str]) -> bool:
         """Whether asking for one of these attributes would run code that is not a public library's."""
@@ -75,29 +115,13 @@ class Declared:
         )
 
 
-def strings(code: CodeType) -> set[str]:
-    """The literals of this code, without those of the functions and classes in it."""
-    return {constant for constant in _flat(code.co_consts) if type(constant) is str}
-
-
-def _flat(constants: Iterable[object]) -> Iterator[object]:
-    for constant in constants:
-        yield from _flat(constant) if isinstance(constant, tuple | frozenset) else (constant,)
-
-
 def _name(cls: type, declared: Declared) -> str | None:
     body = declared.trust.class_body(cls)
     return body and body[1].rpartition(".")[2]
 
 
-def _words(cls: type, declared: Declared) -> frozenset[str]:
-    bases = (base for base in cls.__mro__ if not f"{text(base.__module__)}.".startswith(_FRAMEWORKS))
-    bodies = filter(None, map(declared.trust.class_body, bases))
-    waiting, words = [code for module, name in bodies for code in module.by_qualname[name]], set[str]()
-    for code in waiting:  # `Meta` has code of its own, and since Python 3.14 so have annotations
-        words.update(code.co_names, strings(code))
-        nested = (constant for constant in code.co_consts if isinstance(constant, CodeType))
-        waiting += [
-            each for each in nested if not each.co_flags & CO_OPTIMIZED or "__annotate" in each.co_name
-        ]
-    return frozenset(words)
+def own_bodies(cls: type, declared: Declared) -> list[Scope]:
+    if not cls.__flags__ & HEAP_TYPE or f"{text(cls.__module__)}.".startswith(_FRAMEWORKS):
+        return []
+    found = declared.trust.class_body(cls)
+    return bodies_of(*found) if found else []

@@ -6,7 +6,9 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-from .declared import Declared, strings
+from ..statements.expressions import Value, as_call
+from .bodies import assigned, keyed, listed, parts, texts
+from .declared import Declared
 from .reading import Found, entries, items, member, stored, text, variables
 from .validation import ANY, OTHER, Problem, summary
 
@@ -17,7 +19,14 @@ _KEYWORDS = frozenset(
     unevaluatedItems unevaluatedProperties uniqueItems
     """.split()  # noqa: SIM905
 )
+_HOLD_SCHEMAS = frozenset(
+    """additionalItems additionalProperties allOf anyOf contains else if items not oneOf prefixItems then
+    unevaluatedItems unevaluatedProperties
+    """.split()  # noqa: SIM905
+)
+_HOLD_NAMED_SCHEMAS = ("$defs", "definitions", "dependencies", "dependentSchemas", "patternProperties")
 _MAX_PARENTS = 10
+_MAX_SCHEMAS = 2000
 
 
 def facts(error: BaseException, declared: Declared) -> Found:
@@ -53,8 +62,35 @@ def _properties(schema_path: list[object]) -> Iterator[str]:
 
 
 def _written(error: BaseException, declared: Declared) -> set[str]:
-    """The literals of the module that holds the schema. A function may build its schema from data."""
+    """The properties in the literal that a module's variable was given. A function may build its schema from data."""
     holders = variables(error, ("jsonschema",), "schema", "self")
     wanted = {id(value) for each in holders for value in (each, stored(each, "schema")) if value is not None}
-    codes = [code for _, code in declared.holders(lambda value: id(value) in wanted)]
-    return {word for words in map(strings, codes) if words & {"properties", "required"} for word in words}
+    names = set[str]()
+    for _, module, variable in declared.holders(lambda value: id(value) in wanted):
+        names |= declared.once(_of_variable, (module, variable))
+    return names
+
+
+def _of_variable(variable: tuple[str, str], declared: Declared) -> set[str]:
+    module, name = variable
+    names, seen = set[str](), set[object]()
+    waiting = [assigned(declared.module_body(module), name)]
+    while waiting and len(seen) < _MAX_SCHEMAS:
+        schema = tuple(part for part in parts(waiting.pop()) if part[:2] not in seen)
+        seen.update(part[:2] for part in schema)
+        for call in filter(None, map(as_call, schema)):  # such as a validator's class
+            waiting += [*call.arguments[:1], call.keywords.get("schema", ())]
+        for keyword, value in keyed(schema):
+            if keyword == "required":
+                names |= texts(listed(value))
+            elif keyword == "properties":
+                names.update(key for key, _ in keyed(value))
+            waiting += _inner_schemas(keyword, value)
+    return names
+
+
+def _inner_schemas(keyword: str, value: Value) -> list[Value]:
+    """What `enum`, `default` or `examples` holds is no schema, however much it looks like one."""
+    if keyword == "properties" or keyword in _HOLD_NAMED_SCHEMAS:
+        return [schema for _, schema in keyed(value)]
+    return [value, listed(value)] if keyword in _HOLD_SCHEMAS else []

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from .bodies import assigned, keyed, listed, metas, texts
 from .declared import Declared
 from .reading import Found, derives, entries, member, receiver, stored, text
 from .validation import ANY, OTHER, Path, nested, summary
@@ -45,5 +46,12 @@ def _step(declared: Declared, field: Any, key: object) -> tuple[Path, Any]:
     schema = stored(field, "_schema") if derives(type(field), "marshmallow.fields.Nested") else field
     for name, inner in entries(stored(schema, "load_fields")).items():
         if text(key) == (text(stored(inner, "data_key")) or name):
-            return (member(name, declared.words(type(schema))) or ANY,), inner
+            return (member(name, declared.once(_field_names, type(schema))) or ANY,), inner
     return (ANY,), None
+
+
+def _field_names(schema: type, declared: Declared) -> set[str]:
+    options = metas(declared.bodies(schema))
+    names = declared.collected(schema, "marshmallow.fields.Field")
+    names.update(name for name, _ in keyed(assigned(options, "include")))
+    return names | texts(listed(assigned(options, "fields") + assigned(options, "additional")))

@@ -61,6 +61,8 @@ _IN_MESSAGE = (
 def facts(error: BaseException, declared: Declared) -> Found:
     if type(number := argument(error, 0)) is not int or meaning(number) is None:
         return
+    if not declared.library_made(error):
+        return
     yield "mysql_error", number
     found = named_in(text(argument(error, 1)), _IN_MESSAGE)
     if number == 1062:  # a unique column's key has the column's name

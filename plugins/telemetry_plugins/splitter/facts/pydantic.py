@@ -8,7 +8,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, get_args
 
-from .declared import Declared
+from .bodies import annotated
+from .declared import Declared, own_bodies
 from .reading import Found, entries, is_class, items, loaded, member, stored, text, variables
 from .validation import ANY, OTHER, Problem, summary
 
@@ -73,7 +74,8 @@ def _names(root: dict[str, Any], detail: dict[str, Any], declared: Declared) -> 
         key = location.pop(0)
         if "fields" in schema:
             name, schema = _field(schema["fields"], text(key))
-            yield member(name, declared.words(owner)) or ANY
+            yield member(name, declared.once(_field_names, owner)) or ANY
+            owner = object
         elif "values_schema" in schema:
             schema = schema["values_schema"] if location[:1] != ["[key]"] else {}
             yield ANY
@@ -85,5 +87,20 @@ def _names(root: dict[str, Any], detail: dict[str, Any], declared: Declared) -> 
 
 def _field(fields: Any, key: str) -> tuple[str, Any]:
     by_name = entries(fields) or {field["name"]: field for field in items(fields)}
-    name = next((name for name, field in by_name.items() if field.get("validation_alias") == key), key)
+    name = next((name for name, field in by_name.items() if key in _aliases(field)), key)
     return (name, by_name[name]) if name in by_name else ("", {})
+
+
+def _aliases(field: dict[str, Any]) -> list[object]:
+    """One name, or the choices of `AliasChoices`."""
+    alias = field.get("validation_alias")
+    return [alias, *(path[0] for path in map(items, items(alias)) if len(path) == 1)]
+
+
+def _field_names(model: type, declared: Declared) -> set[str]:
+    names = set[str]()
+    for base in model.__mro__:
+        constants = items(vars(base).get("__class_vars__"))
+        for body in declared.once(own_bodies, base):
+            names |= annotated(body).difference(constants)
+    return names

@@ -45,6 +45,8 @@ _OPENINGS = (
 
 
 def facts(error: BaseException, declared: Declared) -> Found:
+    if not declared.library_made(error):
+        return
     reply = text(argument(error, 0))
     if reply.startswith("Command # "):
         reply = reply.rpartition(" of pipeline caused error: ")[2].lstrip("('\"")

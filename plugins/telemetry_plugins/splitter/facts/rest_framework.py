@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from . import django
+from .bodies import assigned, listed, metas, texts
 from .declared import Declared
 from .reading import Found, derives, entries, is_class, member, receiver, stored, text
 from .validation import ANY, OTHER, Path, nested, summary
@@ -42,8 +43,14 @@ def _step(declared: Declared, field: Any, key: object) -> tuple[Path, Any]:
         return (), None
     serializer = _of_one(field)
     inner = entries(stored(serializer, "fields", "fields")).get(name)
+    is_declared = inner is not None and name in declared.once(_field_names, type(serializer))
+    return (name if is_declared else ANY,), inner
+
+
+def _field_names(serializer: type, declared: Declared) -> set[str]:
+    names = declared.collected(serializer, "rest_framework.fields.Field")
     model = stored(serializer, "Meta", "model")
-    is_spelled = name in declared.words(type(serializer)) or (
-        is_class(model) and name in declared.once(django.field_names, model)
-    )
-    return (name if inner is not None and is_spelled else ANY,), inner
+    if not (is_class(model) and derives(serializer, "rest_framework.serializers.ModelSerializer")):
+        return names
+    chosen = texts(listed(assigned(metas(declared.bodies(serializer)), "fields")))
+    return names | chosen | declared.once(django.field_names, model)

@@ -1,12 +1,18 @@
 """The operating system's codes, TLS failures, and how a process ended."""
 
 import errno
+import os
 import signal
 
+from telemetry_core.event import Frame, module_name
+
+from ..statements import bytecode
+from ..statements.expressions import as_call, name_of, statement
 from .declared import Declared
-from .reading import Found, derives, member, stored
+from .reading import Found, derives, frames, member, stored, text
 
 _SIGNALS = {-each.value: each.name for each in signal.Signals}
+_PASS_ERRORS_ON = ("concurrent.futures.", "multiprocessing.pool")
 _SSL_REASONS = (
     "CERTIFICATE_VERIFY_FAILED",
     "UNEXPECTED_EOF_WHILE_READING",
@@ -76,10 +82,39 @@ def os_error(error: BaseException, declared: Declared) -> Found:
     if derives(type(error), "ssl.SSLError"):  # whose errno is no errno
         yield "ssl_reason", member(stored(error, "reason"), _SSL_REASONS)
         return
-    if type(number := stored(error, "errno")) is int:
-        yield "errno", errno.errorcode.get(number)
-    if type(number := stored(error, "winerror")) is int and number in WINDOWS_ERRORS:
-        yield "winerror", number
+    number = stored(error, "errno")
+    if type(number) is int and number in errno.errorcode and _is_an_errno(error, number, declared):
+        yield "errno", errno.errorcode[number]
+    number = stored(error, "winerror")
+    if type(number) is int and number in WINDOWS_ERRORS:
+        # On Windows it has an argument of its own, which `ctypes.WinError()` fills for the app to raise.
+        is_an_argument = "winerror" in vars(OSError) and declared.is_public(type(error))
+        yield "winerror", number if is_an_argument or declared.library_made(error) else None
+
+
+def _is_an_errno(error: BaseException, number: int, declared: Declared) -> bool:
+    """`OSError` takes the first of any two arguments for an errno, even if the app meant something else."""
+    implied = type(OSError(number, ""))
+    return (
+        text(stored(error, "strerror")) == os.strerror(number)
+        or (implied is not OSError and issubclass(type(error), implied))
+        or _is_raised_as_one(error, number, declared)
+    )
+
+
+def _is_raised_as_one(error: BaseException, number: int, declared: Declared) -> bool:
+    """Whether a library made the error, or trusted code names the number: `raise OSError(errno.ENOSPC, ...)`."""
+    stack = list(frames(error))
+    if not (stack and bytecode.UNDERSTOOD):
+        return False
+    frame, offset = stack[-1]
+    module = module_name(frame.f_globals)
+    if declared.library_made(error):
+        return declared.is_public(type(error)) and not module.startswith(_PASS_ERRORS_ON)
+    failing = statement([declared.trust.place(Frame(frame.f_code, offset, module))])
+    calls = filter(None, map(as_call, failing.raised() if failing else ()))
+    names = (name_of(first).rpartition(".")[2] for call in calls for first in call.arguments[:1])
+    return any(vars(errno).get(name) == number for name in names)
 
 
 def process(error: BaseException, declared: Declared) -> Found:

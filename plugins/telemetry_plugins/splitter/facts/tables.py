@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from . import django, sqlalchemy
 from .declared import Declared, Table
@@ -23,13 +23,18 @@ def names(declared: Declared, table: str = "", column: str = "", constraint: str
     """`column` may list several, with commas between them. Without `table`, any declared table will do."""
     if not (table or column or constraint):
         return
-    tables = [t for t in (*django.tables(declared), *sqlalchemy.tables(declared)) if table in ("", t.name)]
-    if table and tables:
+    candidates = (*django.tables(declared), *sqlalchemy.tables(declared))
+    tables = [(live, read) for live, read in candidates if table in ("", live.name)]
+
+    def is_declared(test: Callable[[Table], bool]) -> bool:
+        return any(map(test, filter(None, (read() for live, read in tables if test(live)))))
+
+    if table and is_declared(lambda each: True):
         yield "db_table", table
     columns = [name.strip(' "`').rpartition(".")[2] for name in column.split(",")]
-    if any(each.columns.issuperset(columns) for each in tables):
+    if column and is_declared(lambda each: each.columns.issuperset(columns)):
         yield "db_column", ", ".join(columns)
-    if any(constraint in each.constraints or _is_made_of(each, constraint) for each in tables):
+    if constraint and is_declared(lambda t: constraint in t.constraints or _is_made_of(t, constraint)):
         yield "db_constraint", constraint
 
 

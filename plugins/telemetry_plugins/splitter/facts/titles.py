@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+import sys
 from typing import Any
 
 from telemetry_core.event import ExceptionInfo
 
+from ..statements.bytecode import made_by_python
 from ..template import HOLE, Template, count_words
 from . import sqlite
 from .phrases import phrase, system_text
@@ -23,6 +25,10 @@ _HAVE_ONLY_A_FRAME = (
 _IN_THE_TEMPLATE = ("errno", "sqlite_error")
 """A template with words says the same."""
 _QUOTE_THE_SYSTEM = frozenset({"django", "pymysql", "redis", "requests", "sqlalchemy", "urllib3"})
+_WRITE_THEIR_FACTS = frozenset(
+    """aiobotocore aiohttp anthropic asyncssh boto3 botocore django httpx httpx2 openai requests telemetry_core
+    """.split()  # noqa: SIM905
+) | (sys.stdlib_module_names - {"builtins"})
 _DRIVERS = ("psycopg.Error", "psycopg2.Error", "django.db.utils.Error", "sqlalchemy.exc.DBAPIError")
 
 
@@ -35,7 +41,7 @@ def titled(template: str | None, info: ExceptionInfo) -> str | None:
         template = sqlite.opening((info.cause or info).raw_message)
     if not template or _adds_nothing(template, facts, info.site.cls):
         return phrase(facts | quoted) or template
-    text = _filled(template, facts, info.raw_message)
+    text = _filled(template, facts, info.raw_message) if _is_a_librarys_wording(info) else template
     left = {key: value for key, value in facts.items() if key not in _IN_THE_TEMPLATE} | quoted
     # The template may be the title of another error, which this one repeats.
     untold = {key: value for key, value in left.items() if not _tells(text, key, value)}
@@ -50,20 +56,31 @@ def _adds_nothing(template: str, facts: dict[str, Any], cls: type) -> bool:
     )
 
 
+def _is_a_librarys_wording(info: ExceptionInfo) -> bool:
+    """A hole in the app's wording may hold data that only happens to equal a fact."""
+    cls, frames = info.site.cls, info.site.frames
+    author = str(next(base for base in cls.__mro__ if "__str__" in vars(base)).__module__)
+    if author == "builtins" and frames:  # it shows what it was given
+        if not made_by_python(frames[-1].code, frames[-1].offset):
+            return True
+        author = frames[-1].module
+    return author.partition(".")[0] in _WRITE_THEIR_FACTS
+
+
 def _filled(template: str, facts: dict[str, Any], message: str) -> str:
-    """Each fact shows in the first hole whose whole text it is. What is written is the fact, not the hole."""
+    """A fact shows in the one hole whose whole text it is. What is written is the fact, not the hole."""
     parsed = Template.from_rendered(template)
-    first, *literals = parsed.literals
     spans = parsed.match(message)
     if spans is None:
         return template
-    waiting = [(str(value), f"'{value}'") for value in facts.values()]
-    for (start, end), literal in zip(spans, literals, strict=True):
-        found = [(forms, form) for forms in waiting for form in forms if form == message[start:end]]
-        if found:
-            waiting.remove(found[0][0])
-        first += (found[0][1] if found else HOLE) + literal
-    return first
+    shown = [HOLE] * len(spans)
+    for value in (value for key, value in facts.items() if key not in _IN_THE_TEMPLATE):
+        forms = (str(value), f"'{value}'")
+        found = [(n, form) for n, span in enumerate(spans) for form in forms if form == message[slice(*span)]]
+        if len(found) == 1:  # of two, one is data
+            position, form = found[0]
+            shown[position] = form
+    return "".join(literal + hole for literal, hole in zip(parsed.literals, (*shown, ""), strict=True))
 
 
 def _tells(text: str, key: str, value: Any) -> bool:
