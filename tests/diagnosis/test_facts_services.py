@@ -4,7 +4,7 @@ import asyncio
 import json
 import shutil
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import botocore.config
 import botocore.session
@@ -111,7 +111,10 @@ def test_redis(cache):
 
 
 def test_a_redis_error_without_a_status_code():
-    assert sent(throw, redis.ResponseError(f"WRONGTYPE {DATA}"))[1] == {"redis_error": "WRONGTYPE"}
+    future = Future()  # so that a library raises it
+    future.set_exception(redis.ResponseError(f"WRONGTYPE {DATA}"))
+    assert sent(future.result)[1] == {"redis_error": "WRONGTYPE"}
+    assert sent(throw, redis.ResponseError(f"WRONGTYPE {DATA}"))[1] == {}
 
 
 def test_a_refused_connection_to_redis():

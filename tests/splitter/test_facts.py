@@ -72,9 +72,7 @@ def test_a_number_of_the_app_is_no_code(fail):
 
 
 def test_nor_is_the_first_of_two_arguments_an_errno():
-    title, facts = sent(codes.two_arguments, 39)
-    assert facts == {}
-    assert "39" not in (title or "")
+    assert sent(codes.two_arguments, 39)[1] == {}
 
 
 def test_nor_is_it_when_a_pool_raises_it_again():

@@ -20,7 +20,7 @@ VISIT = {
         **{word: {"type": "integer"} for word in WORDS},
     },
 }
-VALIDATOR = jsonschema.Draft202012Validator(dict(properties=dict(room={"type": "integer"})))
+VALIDATOR = jsonschema.Draft202012Validator(dict(properties=dict(room={"type": "integer"})))  # noqa: C408
 
 
 class Dated:

@@ -7,9 +7,11 @@ annotated name, or as a literal in the argument or the attribute that gives a na
 
 from __future__ import annotations
 
+import builtins
+import sys
 from collections.abc import Iterable, Iterator
 from inspect import CO_OPTIMIZED
-from types import CodeType, FunctionType
+from types import BuiltinFunctionType, CodeType, FunctionType
 
 from ..statements import bytecode
 from ..statements.expressions import (
@@ -74,18 +76,18 @@ def field_calls(
 ) -> Iterator[tuple[str, Call]]:
     """Each `name = call(...)` that can make a field.
 
-    The callee is a class with one of `kinds` among its bases, one of a library's `factories`, or the app's helper.
+    The callee is a class that derives from one of `kinds`, one of a library's `factories`, or a helper.
     """
     for store in body.find("store"):
         for call in filter(None, map(as_call, store.operand(0))):
             first, *rest = name_of(call.callee).split(".")
-            callee = stored(namespace_of(body.module.name).get(first), *rest)
+            callee = stored(namespace_of(body.module.name).get(first, vars(builtins).get(first)), *rest)
             if call.name in factories:
                 yield store.op.arg, call
             elif is_class(callee):
                 if any(base.__name__ in kinds for base in callee.__mro__):
                     yield store.op.arg, call
-            elif not _defines(call) and not _is_a_translation(callee):
+            elif not _defines(call) and not _makes_no_field(callee):
                 yield store.op.arg, call
 
 
@@ -98,8 +100,12 @@ def _defines(call: Call) -> bool:
     return False
 
 
-def _is_a_translation(callee: object) -> bool:
-    return type(callee) is FunctionType and "gettext" in text(callee.__name__)
+def _makes_no_field(callee: object) -> bool:
+    """A translation, or a function of the standard library."""
+    if type(callee) not in (FunctionType, BuiltinFunctionType):
+        return False
+    package = text(stored(callee, "__module__")).partition(".")[0]
+    return package in sys.stdlib_module_names or "gettext" in text(stored(callee, "__name__"))
 
 
 def given(call: Call, keyword: str, *, or_first: bool = False) -> set[str]:

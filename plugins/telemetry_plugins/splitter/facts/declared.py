@@ -65,7 +65,7 @@ class Declared:
         return [body for base in cls.__mro__ for body in self.once(own_bodies, base)]
 
     def collected(self, cls: type, kind: str) -> set[str]:
-        """The fields of a schema whose metaclass moves them to `_declared_fields`, as DRF's and marshmallow's do.
+        """The fields that DRF's or marshmallow's metaclass has moved from a body to `_declared_fields`.
 
         Whatever else the body binds stays in the class. So do the fields of a plain mixin.
         """

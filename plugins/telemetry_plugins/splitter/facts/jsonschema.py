@@ -62,7 +62,7 @@ def _properties(schema_path: list[object]) -> Iterator[str]:
 
 
 def _written(error: BaseException, declared: Declared) -> set[str]:
-    """The properties in the literal that a module's variable was given. A function may build its schema from data."""
+    """The properties in a module's literal. A function may build its schema from data."""
     holders = variables(error, ("jsonschema",), "schema", "self")
     wanted = {id(value) for each in holders for value in (each, stored(each, "schema")) if value is not None}
     names = set[str]()

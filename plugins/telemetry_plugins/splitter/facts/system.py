@@ -103,7 +103,7 @@ def _is_an_errno(error: BaseException, number: int, declared: Declared) -> bool:
 
 
 def _is_raised_as_one(error: BaseException, number: int, declared: Declared) -> bool:
-    """Whether a library made the error, or trusted code names the number: `raise OSError(errno.ENOSPC, ...)`."""
+    """Whether a library made the error, or trusted code says `raise OSError(errno.ENOSPC, ...)`."""
     stack = list(frames(error))
     if not (stack and bytecode.UNDERSTOOD):
         return False

@@ -26,7 +26,8 @@ _IN_THE_TEMPLATE = ("errno", "sqlite_error")
 """A template with words says the same."""
 _QUOTE_THE_SYSTEM = frozenset({"django", "pymysql", "redis", "requests", "sqlalchemy", "urllib3"})
 _WRITE_THEIR_FACTS = frozenset(
-    """aiobotocore aiohttp anthropic asyncssh boto3 botocore django httpx httpx2 openai requests telemetry_core
+    """aiobotocore aiohttp anthropic asyncssh boto3 botocore django httpx httpx2 openai requests
+    telemetry_core
     """.split()  # noqa: SIM905
 ) | (sys.stdlib_module_names - {"builtins"})
 _DRIVERS = ("psycopg.Error", "psycopg2.Error", "django.db.utils.Error", "sqlalchemy.exc.DBAPIError")
