@@ -5,17 +5,14 @@ Plain string methods do the work, because importing `re` would double the facade
 
 from __future__ import annotations
 
+from .._base.secrets import holds_a_secret
+
 MASK = "***"
 
 _URL_ENDS = " \t\r\n\"'<>"
 _LONGEST_NAME = 64
-# A parameter is a credential if its name has one of these endings, or is one of these names.
-_ENDINGS = (
-    "apikey", "accesskey", "accesskeyid", "authorization", "credential", "credentials", "passphrase",
-    "passwd", "password", "privatekey", "secret", "secretkey", "sessionid", "signature", "subscriptionkey",
-    "token",
-)  # fmt: skip
-_NAMES = frozenset({"auth", "code", "jwt", "key", "otp", "pass", "pw", "pwd", "session", "sig"})
+_ONLY_IN_A_QUERY = frozenset({"code", "key", "session", "sig"})
+"""Ordinary words elsewhere. In a query they are OAuth's code, an API key, a session id and a signature."""
 
 
 def mask_credentials(text: str) -> str:
@@ -42,7 +39,7 @@ def _mask_parameters(text: str) -> str:
     first, *pieces = text.split("=")
     kept, in_secret = [first], False
     for piece in pieces:
-        if not in_secret and not _ends_in_credential_name(kept[-1]):
+        if not in_secret and not _is_credential(kept[-1], piece):
             kept.append(piece)
             continue
         if not in_secret:
@@ -53,13 +50,16 @@ def _mask_parameters(text: str) -> str:
     return "=".join(kept)
 
 
-def _ends_in_credential_name(text: str) -> bool:
+def _is_credential(text: str, rest: str) -> bool:
+    """Whether the parameter that is named at the end of `text` is one. Its value begins `rest`."""
     tail = text[-_LONGEST_NAME:].replace("&amp;", "&")
     start = max(map(tail.rfind, "?&#"))
-    name = tail[start + 1 :].lower().replace("-", "_").rstrip("]")
+    name = tail[start + 1 :].rstrip("]")
     if start < 0 or " " in name:
         return False
-    return name in _NAMES or name.endswith("_key") or name.replace("_", "").endswith(_ENDINGS)
+    value = 0 if rest[: _find_any(rest, "&#" + _URL_ENDS)].isdecimal() else ...
+    lowered = name.lower()
+    return lowered in _ONLY_IN_A_QUERY or lowered.endswith(("_key", "-key")) or holds_a_secret(name, value)
 
 
 def _find_any(text: str, characters: str) -> int:

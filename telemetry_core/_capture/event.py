@@ -6,7 +6,7 @@ import os
 
 from .chains import Chain
 from .stamps import stamp, timestamp_of
-from .text import clean, ends_of, is_clean
+from .text import clean, conceal, ends_of, is_clean
 from .values import message_text
 
 TYPE_CHECKING = False
@@ -80,7 +80,7 @@ class Event:
             self.raw_message = self.message = message
         else:
             text = message_text(message)
-            self.raw_message, self.message = ends_of(text), clean(text)
+            self.raw_message, self.message = ends_of(text), conceal(text)
 
     @property
     def exception(self) -> ExceptionInfo | None:

@@ -7,7 +7,7 @@ from _weakref import ref
 from .inspection import ARGS, CAUSE, CONTEXT, HIDES_CONTEXT, TRACEBACK, peek
 from .sites import Site, Stack, raise_site
 from .taxonomy import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS
-from .text import SHORT, clean, ends_of
+from .text import SHORT, conceal, ends_of
 from .values import Copier, exception_text
 
 TYPE_CHECKING = False
@@ -170,4 +170,4 @@ def is_exit(cls: type) -> bool:
 def _attestation(error: BaseException) -> tuple[str, bool, Any] | None:
     if not isinstance(text := peek(error, "safe_message"), str):
         return None
-    return str.__str__(clean(text, 4 * SHORT)), peek(error, "_is_separate") is True, peek(error, "_made_at")
+    return str.__str__(conceal(text, 4 * SHORT)), peek(error, "_is_separate") is True, peek(error, "_made_at")

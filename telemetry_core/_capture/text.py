@@ -3,6 +3,11 @@
 from __future__ import annotations
 
 from .credentials import mask_credentials
+from .labels import mask_labelled, may_have_labels
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 MAX_TEXT = 1_000_000
 SHORT = 1_000
@@ -16,20 +21,33 @@ _ESCAPES = {code: ascii(chr(code))[1:-1] for code in _CONTROLS if chr(code) not 
 
 def clean(text: str, limit: int = MAX_TEXT) -> str:
     """`text` with URL credentials masked, valid as UTF-8, and cut in the middle past `limit`."""
+    return _fit(text, limit, mask_credentials)
+
+
+def conceal(text: str, limit: int = MAX_TEXT) -> str:
+    """Like `clean`, for the host's data: a labelled secret, as in `password=hunter2`, is masked too."""
+    return _fit(text, limit, _mask_secrets)
+
+
+def _mask_secrets(text: str) -> str:
+    return mask_labelled(mask_credentials(text))
+
+
+def _fit(text: str, limit: int, mask: Callable[[str], str]) -> str:
     if len(text) > limit:
         half = limit // 2
-        head, tail = mask_credentials(text[: half + _MARGIN]), mask_credentials(text[-half - _MARGIN :])
+        head, tail = mask(text[: half + _MARGIN]), mask(text[-half - _MARGIN :])
         text = f"{head[:half]}<{len(text) - 2 * half} characters cut>{tail[-half:]}"
-    elif "=" in text or "@" in text:
-        text = mask_credentials(text)
+    else:
+        text = mask(text)
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def is_clean(text: str) -> bool:
-    """A quick test for the commonest texts, which `clean` would leave as they are."""
-    return (
-        len(text) <= SHORT and "=" not in text and "@" not in text and (text.isascii() or text.isprintable())
-    )
+    """A quick test for the commonest texts, which `conceal` would leave as they are."""
+    if len(text) > SHORT or "=" in text or "@" in text or may_have_labels(text):
+        return False
+    return text.isascii() or text.isprintable()
 
 
 def ends_of(text: str, limit: int = MAX_TEXT) -> str:

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from itertools import islice
 
+from .._base.secrets import holds_a_secret, ordinary_names
+from .credentials import MASK
 from .inspection import ARGS, message_of, raise_if_from_signal_handler
+from .labels import labels_the_next, may_have_labels
 from .objects import contents, is_cheap, render, stand_in
-from .text import MAX_TEXT, SHORT, clean, is_clean
+from .text import MAX_TEXT, SHORT, clean, conceal, is_clean
 from .tstrings import is_tstring, text_of
 
 TYPE_CHECKING = False
@@ -47,8 +50,14 @@ class Rendered(str):
     __slots__ = ()
 
 
+_MASKED = Rendered(MASK)
+
+
 def snapshot_fields(fields: dict[str, Any], copier: Copier | None = None) -> tuple[str, ...]:
-    """Turn the values of `fields` into plain data, in place. Returns the keys that were `Safe`."""
+    """Turn the values of `fields` into plain data, in place. Returns the keys that were `Safe`.
+
+    A value under a secret's name is masked here, before any sink or the gate sees it, even if it is `Safe`.
+    """
     attested: tuple[str, ...] = ()
     keys = "".join(fields)
     if len(keys) > SHORT or not keys.isascii():
@@ -58,6 +67,9 @@ def snapshot_fields(fields: dict[str, Any], copier: Copier | None = None) -> tup
         fields.clear()
         fields.update(kept)
     for key, value in fields.items():
+        if key not in ordinary_names and _is_secret(key, value):
+            fields[key] = _MASKED
+            continue
         kind = type(value)
         if is_clean(value) if kind is str else kind is bool or value is None or _is_plain_number(value):
             continue
@@ -68,6 +80,10 @@ def snapshot_fields(fields: dict[str, Any], copier: Copier | None = None) -> tup
     return attested
 
 
+def _is_secret(name: str, value: Any) -> bool:
+    return holds_a_secret(name, value.value if type(value) is Safe else value)
+
+
 def _is_plain_number(value: Any) -> bool:
     if type(value) is int:
         return value.bit_length() < 64
@@ -75,11 +91,13 @@ def _is_plain_number(value: Any) -> bool:
 
 
 def are_plain(fields: dict[str, Any]) -> bool:
-    """Whether JSON can hold the values as they are, at little cost. Their texts may still need masking."""
-    for value in fields.values():
+    """Whether JSON can hold the values as they are, at little cost. URLs in them may still need masking."""
+    for key, value in fields.items():
+        if key not in ordinary_names and holds_a_secret(key, value):
+            return False
         kind = type(value)
         if kind is str:
-            if len(value) > SHORT:
+            if len(value) > SHORT or may_have_labels(value):
                 return False
         elif kind is int:
             if value.bit_length() >= 64:
@@ -134,7 +152,7 @@ class Copier:
         return min(max(self._characters, SHORT), MAX_TEXT)
 
     def text(self, text: str) -> str:
-        text = clean(text, self.longest)
+        text = conceal(text, self.longest)
         self._characters -= len(text)
         return text
 
@@ -197,18 +215,30 @@ class Copier:
         try:
             if isinstance(parts, dict):
                 return self._mapping(parts)
-            size, copied = len(parts), [self._guarded(item) for item in self._affordable(parts)]
+            size, copied = len(parts), self._sequence(parts)
             return copied if len(copied) >= size else [*copied, f"<{size - len(copied)} items cut>"]
         finally:
             self._ancestors = self._ancestors[:-1]
+
+    def _sequence(self, items: Any) -> list[Any]:
+        """An item has a name if it is a named tuple's field, or if the item before it gives it one."""
+        size, copied, name = len(items), [], ""
+        fields = getattr(type(items), "_fields", ()) if issubclass(type(items), tuple) else ()
+        for index, item in enumerate(self._affordable(items)):
+            if index < len(fields):
+                name = fields[index]
+            copied.append(_MASKED if name and _is_secret(name, item) else self._guarded(item))
+            name = labels_the_next(item, size)
+        return copied
 
     def _mapping(self, mapping: dict[Any, Any]) -> dict[str, Any]:
         size, copied = len(mapping), dict[str, "Any"]()
         for key, item in self._affordable(mapping.items()):
             name = str.__str__(self.text(key if issubclass(type(key), str) else message_text((key,))[1:-2]))
+            is_secret = _is_secret(name.removeprefix("b'"), item)
             if name in copied:  # 1 and "1", say
                 name = f"{name} <item {len(copied) + 1}>"
-            copied[name] = self._guarded(item)
+            copied[name] = _MASKED if is_secret else self._guarded(item)
         if len(copied) < size:
             copied["<cut>"] = f"<{size - len(copied)} items cut>"
         return copied

@@ -6,6 +6,7 @@ frames      a frame's variables, read without disturbing it
 attributes  attributes and classes, read without running their code
 showing     a value as a short text
 secrets     which names and texts are credentials
+sensitive   which variables Django has been told are secret
 """
 
 from .reader import VariableReader

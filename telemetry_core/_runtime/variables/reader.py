@@ -9,9 +9,11 @@ from types import FrameType
 from typing import NamedTuple
 
 from ..._capture import TRACEBACK, ExceptionInfo, Variable, raise_if_from_signal_handler
+from ..._capture.credentials import MASK
 from .attributes import MISSING, attribute, is_data, name_of, plain_class
 from .frames import starting_values
 from .names import Chain, named_by
+from .sensitive import ALL, sensitive_names
 from .showing import Display
 
 MAX_EXCEPTIONS = 25
@@ -31,6 +33,10 @@ class _Place(NamedTuple):
     info: ExceptionInfo
     position: int
     live: FrameType
+    sensitive: frozenset[str]
+
+    def is_sensitive(self, name: str) -> bool:
+        return ALL in self.sensitive or name.partition(".")[0] in self.sensitive
 
 
 class VariableReader:
@@ -54,18 +60,23 @@ class VariableReader:
         places.sort(key=lambda place: (place.is_library, place.depth))
         named = ((place, *pair) for place in places[:MAX_FRAMES] for pair in _values(place))
         found = list(islice(named, MAX_VARIABLES))
-        display = Display([(name, value) for _, name, value in found], self._mask)
+        display = Display(
+            [(name, value, place.is_sensitive(name)) for place, name, value in found], self._mask
+        )
         for place, name, value in found:
-            text = _shown(display, name, value)
+            text = MASK if place.is_sensitive(name) else _shown(display, name, value)
             place.info.variables += (Variable(place.position, name, text, plain_class(type(value))),)
 
     def _places(self, info: ExceptionInfo) -> Iterator[_Place]:
         live, depths = _live_frames(info), {True: 0, False: 0}
+        sensitive = sensitive_names(live)
         for position in reversed(range(len(live))):
             module = f"{info.frames[position].module}."
             is_library = not module.startswith(self._app)
             if depths[is_library] < MAX_FRAMES and not module.startswith(_OURS):
-                yield _Place(is_library, depths[is_library], info, position, live[position])
+                yield _Place(
+                    is_library, depths[is_library], info, position, live[position], sensitive[position]
+                )
                 depths[is_library] += 1
 
 

@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 import re
+from itertools import pairwise
 
+from ..._base import secrets
 from ..._capture import clean
 from ..._capture.credentials import MASK
-from ..._privacy.masks import HOLE, mask_tokens
+from ..._capture.labels import mask_labelled
+from ..._privacy.masks import HOLE, mask_token_shapes
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_SECRET_NAME = re.compile(
-    r"pass_?(?:word|wd|phrase|code)|secret|credential|cookie|authorization|tokens?_|session_?id"
-    r"|(?:api|access|private)_?key"
-    r"|_(?:auth|bearer|creds|csrf|cvc|cvv|jwt|otp|pass|pin|pwd?|salt|signature|totp)_"
-    r"|[a-z](?<!cache)(?<!foreign)(?<!primary)(?<!sort)_keys?_"
-)
+_HARMLESS_KEYS = ("cache", "foreign", "primary", "sort")
 _LABEL = re.compile(r"""(?<![\w-])(?:--([\w-]+)\s+|([\w-]+)["']?\s*[:=]\s*)|(PRIVATE KEY)-----""")
 _PATH_OR_URL = re.compile(r"\w+://|[.~]*/[a-z]+/")
-_mask_tokens = mask_tokens.__wrapped__  # its cache would hold on to the credentials
 
 
 def is_secret_name(name: str) -> bool:
-    """Reads `db_password`, `dbPassword`, `X-Api-Key` and `user.token` alike."""
-    return _SECRET_NAME.search(f"_{'_'.join(_WORD.findall(name[:200]))}_".lower()) is not None
+    """The list, and more kinds of key: nobody chose to log a variable, so doubt counts against it."""
+    name = name[:200]
+    pairs = pairwise(secrets.words_of(name))
+    is_key = any(word in ("key", "keys") and kind not in _HARMLESS_KEYS for kind, word in pairs)
+    return is_key or secrets.is_secret_name(name)
 
 
 def mask_shapes(text: str) -> str:
@@ -32,6 +31,7 @@ def mask_shapes(text: str) -> str:
         if is_secret_name(label[label.lastindex or 0]) and not text.startswith(f"{MASK}&", label.end()):
             text = text[: label.end()] + MASK
             break
+    text = mask_labelled(text)
     # Taken whole, a path with a few digits would pass for base64.
     parts = text.split("/") if _PATH_OR_URL.match(text) else [text]
-    return "/".join(map(_mask_tokens, parts)).replace(HOLE, MASK)
+    return "/".join(map(mask_token_shapes, parts)).replace(HOLE, MASK)

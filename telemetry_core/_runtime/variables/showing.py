@@ -13,6 +13,7 @@ from types import FunctionType, NoneType
 from typing import Any
 from uuid import UUID
 
+from ..._base.secrets import is_absent
 from ..._capture import ARGS, clean
 from ..._capture.credentials import MASK
 from .attributes import attribute, declared_by, fields, name_of
@@ -34,10 +35,16 @@ _BRACKETS: dict[Any, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}"
 class Display:
     """Shows the variables of one event."""
 
-    def __init__(self, variables: Iterable[tuple[str, object]], mask: Callable[[str], str] | None) -> None:
-        """A text that one of `variables` holds under a credential's name is masked under every name."""
+    def __init__(
+        self, variables: Iterable[tuple[str, object, bool]], mask: Callable[[str], str] | None
+    ) -> None:
+        """Each of `variables` is a name, a value, and whether the program has declared it sensitive.
+
+        A text that is sensitive, or is held under a credential's name, is masked under every name.
+        """
         self._plugins_mask: Callable[[str], str] = mask or str
-        secrets = (value for name, value in variables if type(value) is str and is_secret_name(name))
+        hidden = (value for name, value, is_sensitive in variables if is_sensitive or is_secret_name(name))
+        secrets = (value for value in hidden if type(value) is str)
         self._secrets = [secret[:_MASKED_LENGTH] for secret in secrets if len(secret) >= _SHORTEST_SECRET]
         self._characters = self._parts = 0
 
@@ -48,12 +55,10 @@ class Display:
 
     def _named(self, name: str, value: object, depth: int) -> str:
         self._parts -= 1
-        # That a credential is absent is no secret, and is often the bug.
-        is_absent = value is None or type(value) is bool or (type(value) is str and not value)
         is_count = type(value) is int and name.lower().endswith("tokens")
-        return (
-            MASK if name and not (is_absent or is_count) and is_secret_name(name) else self._any(value, depth)
-        )
+        if name and not (is_absent(value) or is_count) and is_secret_name(name):
+            return MASK
+        return self._any(value, depth)
 
     def _any(self, value: Any, depth: int) -> str:
         cls = type(value)

@@ -14,6 +14,8 @@ from collections.abc import Iterator
 from inspect import CO_GENERATOR, CO_OPTIMIZED
 from typing import NamedTuple
 
+from telemetry_plugins import _support
+
 from .bytecode import ENTRY
 from .definitions import assigned_to, definitions_of, helpers_of, methods_that_use, set_by_methods
 from .expressions import Call, Expression, Scope, Value, as_call, leading_items, literal, name_of
@@ -26,9 +28,8 @@ LOGGING_METHODS = frozenset(
     {"critical", "debug", "error", "exception", "fatal", "info", "log", "warn", "warning"}
     | {"acritical", "adebug", "aerror", "aexception", "afatal", "ainfo", "alog", "awarn", "awarning"}
 )
-_SECRET = re.compile(
-    r"(?i)credential|passw|passphrase|prompt|secret|token|(^|_)(dsn|pass|pwd?)($|_)|api_?key"
-)
+_ALSO_WITHHELD = re.compile(r"(?i)prompt|token|(^|_)dsn($|_)")
+"""The log keeps a prompt, a tokenizer's text and a DSN's host, but such a literal is not a message to send."""
 
 
 class Source(NamedTuple):
@@ -63,7 +64,7 @@ def only_source(value: Value) -> Expression | None:
 
 def is_secret_name(name: str) -> bool:
     """A name may withhold a text. It never admits one."""
-    return _SECRET.search(name) is not None
+    return _support.is_secret_name(name) or _ALSO_WITHHELD.search(name) is not None
 
 
 def _allowed(value: Value, direct: bool) -> list[Source]:

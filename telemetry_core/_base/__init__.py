@@ -1,0 +1,1 @@
+"""What every other layer may use. Standard library only, and cheap to import."""

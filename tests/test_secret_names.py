@@ -1,0 +1,154 @@
+"""One list of the names of secrets guards the log, what leaves, and the variables."""
+
+import asyncio
+import json
+from collections import namedtuple
+from dataclasses import make_dataclass
+
+import pytest
+from django.views.decorators.debug import sensitive_variables
+
+from telemetry_core._base import secrets
+from telemetry_core._capture import Safe, snapshot_fields
+from telemetry_core._capture.exceptions import snapshot_exception
+from telemetry_core._capture.text import clean, conceal
+from telemetry_core._privacy.masks import mask_tokens
+from telemetry_core._runtime.variables import VariableReader
+from telemetry_plugins.splitter.statements.sources import is_secret_name as withholds
+
+NAMES = [
+    "password", "dbPassword", "PGPASSWORD", "private_key", "privateKey", "access-key", "AWSAccessKeyId", "X-Api-Key",
+    "Authorization", "Set-Cookie", "jwt", "csrftoken", "client_secret", "stripe_key", "pwd", "sessionid",
+]  # fmt: skip
+FORMS = [
+    "{}=hunter2", "{}: hunter2", "{} = hunter2", "{}='a hunter2'", '{{"{}": "a hunter2"}}', "{{b'{}': b'hunter2'}}",
+    '{{\\"{}\\":\\"a hunter2\\"}}', "[('{}', 'hunter2')]", "run --{} hunter2", "['--{}', 'hunter2']", "{}=a&hunter2",
+    "{}=Secret('a hunter2')", "{}=('a', 'hunter2')", "h['{}'] = 'hunter2'", "/?{}=hunter2", "{}=Bearer hunter2",
+]  # fmt: skip
+
+
+def stored(**fields):
+    snapshot_fields(fields)
+    return fields
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_place_knows_the_name(name):
+    assert withholds(name)
+    assert clean(f"/?{name}=hunter2") == f"/?{name}=***"
+    assert stored(**{name: Safe(7)}) == {name: "***"}
+    for form in FORMS:
+        for masked in (mask("jane " + form.format(name)) for mask in (conceal, mask_tokens)):
+            assert "jane" in masked and "hunter2" not in masked, form
+
+
+def test_each_listed_word_has_a_stem():
+    for word in (*secrets._ANYWHERE, *secrets._ENDINGS, *secrets._WORDS, *secrets._COMPOUNDS):
+        assert conceal(f"{word}=x") == f"{word}=***"
+
+
+def test_ordinary_fields_stay():
+    names = (
+        "author",
+        "key",
+        "sort_key",
+        "cache_key",
+        "s3_key",
+        "tokenizer",
+        "passenger",
+        "prompt",
+        "token_type",
+    )
+    fields = dict.fromkeys(names, "x") | {"max_tokens": 5, "password": None, "token": "", "secret": False}
+    assert stored(**fields, nested=fields) == fields | {"nested": fields}
+    assert conceal(repr(fields)) == repr(fields)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["invalid token: <*>", "password is too short", "password: too short", "bad token: see the manual",
+     "token = fetch(user)", "Authorization: <*> was refused", "def f(password: str):", "token == other",
+     "max_tokens=4096", "http://auth:8080/x", "InvalidTokenError: 3 parts"],
+)  # fmt: skip
+def test_the_words_of_program_text_stay(text):
+    assert mask_tokens(text) == text
+
+
+def test_only_the_value_is_masked():
+    assert conceal("f(token=a, n=1) pin=2;b=3 API key: abc.") == "f(token=***, n=1) pin=***;b=3 API key: ***"
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"who": "jane", "deep": [{"Authorization": "hunter2"}]},
+        [(b"from", b"jane"), (b"cookie", b"hunter2")],
+        ["jane", "--password", "hunter2"],
+        namedtuple("Login", "who password port")("jane", "hunter2", 1),
+        make_dataclass("Login", ["who", "password"])("jane", "a hunter2"),
+        ValueError("jane password=hunter2"),
+    ],
+)
+def test_a_secret_inside_a_value_is_masked(value):
+    text = json.dumps(stored(value=value))
+    assert "jane" in text and "hunter2" not in text
+
+
+def test_the_verdicts_are_bounded():
+    for number in range(5_000):
+        secrets.is_secret_name(f"name{number}")
+    assert len(secrets.ordinary_names) <= len(secrets._verdicts) <= 4_096
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        'log.info("in", password=DATA)',
+        'log.info("in", header=f"Cookie: {DATA}")',
+        'log.info(f"password={DATA}")',
+        'log.info(f"password: {DATA}")',
+        'with log.context(token=DATA): log.info("in")',
+        'log.error("out", exc=ValueError(f"password: {DATA}"))',
+    ],
+)
+def test_no_way_into_the_log_passes_the_mask(app, call):
+    app.run(f'DATA = "hunter2"\nconfigure(CONFIG)\nlog.info("first")\nfor _ in range(3):\n    {call}')
+    text = json.dumps(app.records())
+    assert text.count("***") >= 3 and "hunter2" not in text
+
+
+def test_an_attested_secret_does_not_leave_and_a_masked_message_keeps_its_template(app):
+    app.config |= {"safe_fields": ["api_key"], "packages": ["__main__"]}
+    app.run("""
+        DATA = "hunter" + str(2)
+        configure(CONFIG)
+        log.error(f"refused password={DATA} today", password=Safe(DATA), api_key=DATA, max_tokens=Safe(5))
+    """)
+    (record,) = app.records()
+    assert record["message"] == "refused password=*** today"
+    assert record["safe"]["message"] == "refused password=<*> today"
+    assert record["safe"]["fields"] == {"max_tokens": 5}
+
+
+def check(card, shop):
+    raise ValueError(len(card), len(shop))
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize("names", [(), ("card",)])
+def test_djangos_sensitive_variables_are_masked_in_callees_too(names, is_async):
+    @sensitive_variables(*names)
+    def pay(card, shop):
+        check(card, shop)
+
+    @sensitive_variables(*names)
+    async def pay_later(card, shop):
+        check(card, shop)
+
+    with pytest.raises(ValueError) as caught:
+        asyncio.run(pay_later([4242], "acme")) if is_async else pay([4242], "acme")
+    info = snapshot_exception(caught.value)
+    VariableReader((__name__,)).read(info)
+    assert [v.value for v in info.variables if v.name == "card"] == ["***"] * 2
+    assert {v.value for v in info.variables if v.name == "shop"} == {"'acme'" if names else "***"}
+    assert "4242" not in str(info.variables)
