@@ -17,13 +17,15 @@ from telemetry_core._runtime.variables import VariableReader
 from telemetry_plugins.splitter.statements.sources import is_secret_name as withholds
 
 NAMES = [
-    "password", "dbPassword", "PGPASSWORD", "private_key", "privateKey", "access-key", "AWSAccessKeyId", "X-Api-Key",
-    "Authorization", "Set-Cookie", "jwt", "csrftoken", "client_secret", "stripe_key", "pwd", "sessionid",
+    "password", "dbPassword", "PGPASSWORD", "private_key", "privateKey", "access-key", "AWSAccessKeyId",
+    "X-Api-Key", "Authorization", "Set-Cookie", "jwt", "csrftoken", "client_secret", "stripe_key", "pwd",
+    "sessionid",
 ]  # fmt: skip
 FORMS = [
-    "{}=hunter2", "{}: hunter2", "{} = hunter2", "{}='a hunter2'", '{{"{}": "a hunter2"}}', "{{b'{}': b'hunter2'}}",
-    '{{\\"{}\\":\\"a hunter2\\"}}', "[('{}', 'hunter2')]", "run --{} hunter2", "['--{}', 'hunter2']", "{}=a&hunter2",
-    "{}=Secret('a hunter2')", "{}=('a', 'hunter2')", "h['{}'] = 'hunter2'", "/?{}=hunter2", "{}=Bearer hunter2",
+    "{}=hunter2", "{}: hunter2", "{} = hunter2", "{}='a hunter2'", '{{"{}": "a hunter2"}}',
+    "{{b'{}': b'hunter2'}}", '{{\\"{}\\":\\"a hunter2\\"}}', "[('{}', 'hunter2')]", "run --{} hunter2",
+    "['--{}', 'hunter2']", "{}=a&hunter2", "{}=Secret('a hunter2')", "{}=('a', 'hunter2')",
+    "h['{}'] = 'hunter2'", "/?{}=hunter2", "{}=Bearer hunter2",
 ]  # fmt: skip
 
 
@@ -113,7 +115,7 @@ def test_the_verdicts_are_bounded():
 )
 def test_no_way_into_the_log_passes_the_mask(app, call):
     app.run(f'DATA = "hunter2"\nconfigure(CONFIG)\nlog.info("first")\nfor _ in range(3):\n    {call}')
-    text = json.dumps(app.records())
+    text = json.dumps(app.records)
     assert text.count("***") >= 3 and "hunter2" not in text
 
 
@@ -124,7 +126,7 @@ def test_an_attested_secret_does_not_leave_and_a_masked_message_keeps_its_templa
         configure(CONFIG)
         log.error(f"refused password={DATA} today", password=Safe(DATA), api_key=DATA, max_tokens=Safe(5))
     """)
-    (record,) = app.records()
+    (record,) = app.records
     assert record["message"] == "refused password=*** today"
     assert record["safe"]["message"] == "refused password=<*> today"
     assert record["safe"]["fields"] == {"max_tokens": 5}

@@ -1,8 +1,8 @@
 """The one list of the names of secrets.
 
-A name is read as words, so `db_password`, `dbPassword`, `X-Api-Key` and `user.token` are alike, while `author`
-and `passenger` are ordinary. Plain string methods do the work: importing `re` would double the facade's
-import time.
+A name is read as words, so `db_password`, `dbPassword`, `X-Api-Key` and `user.token` are alike, while
+`author` and `passenger` are ordinary. Plain string methods do the work: importing `re` would double
+the facade's import time.
 """
 
 from __future__ import annotations
@@ -28,8 +28,8 @@ _WORDS = (
 _COMPOUNDS = ("accesskey", "apikey", "privatekey", "sessionid", "subscriptionkey")
 """However their words are joined."""
 _ORDINARY_KEYS = frozenset({
-    "cache", "dict", "duplicate", "foreign", "group", "idempotency", "lookup", "missing", "object", "partition",
-    "primary", "public", "routing", "row", "s", "sort", "unique", "unknown",
+    "cache", "dict", "duplicate", "foreign", "group", "idempotency", "lookup", "missing", "object",
+    "partition", "primary", "public", "routing", "row", "s", "sort", "unique", "unknown",
 })  # fmt: skip
 """Any other kind of key is a secret, as `stripe_key` is. The `s` is that of `s3_key`."""
 _DESCRIPTIONS = frozenset({
@@ -48,7 +48,7 @@ _LONGEST_REMEMBERED = 100
 _MAX_REMEMBERED = 4_096
 _verdicts: dict[str, bool] = {}
 ordinary_names: set[str] = set()
-"""Some names that are known to be no secret's. The log call looks here first, to save itself a call."""
+"""Some names that are known to be no secret's. A log call looks here first, for speed."""
 
 
 def is_secret_name(name: str) -> bool:
@@ -92,7 +92,7 @@ def words_of(name: str) -> list[str]:
 
 
 def _is_listed(name: str) -> bool:
-    lowered = name.lower()
+    lowered = name.lower().replace("secretar", "")  # a secretary is none
     if not any(map(lowered.__contains__, STEMS)):
         return False
     words = words_of(name)

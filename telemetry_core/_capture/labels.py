@@ -19,8 +19,8 @@ _HEADERS = ("authorization", "cookie")
 _KINDS_OF_KEY = (b"access ", b"api ", b"private ", b"secret ")
 _ABSENT = frozenset({"", "false", "none", "null", "true"})
 _COMPLAINTS = frozenset({
-    "a", "an", "cannot", "expected", "expired", "failed", "invalid", "missing", "must", "no", "not", "required",
-    "the", "this", "too",
+    "a", "an", "cannot", "expected", "expired", "failed", "invalid", "missing", "must", "no", "not",
+    "required", "the", "this", "too",
 })  # fmt: skip
 """After a colon, these begin a sentence, as in `password: too short`."""
 _NEARBY = 40
@@ -91,7 +91,9 @@ def _value_after(text: str, start: int, end: int, is_program_text: bool) -> tupl
         return None
     if is_program_text and (word.startswith("<") or (link != "=" and _is_prose_or_code(word))):
         return None
-    return at, _end_of_line(text, at) if is_header else _end_of_word(text, at)
+    if is_header and (scheme or link == ":" or "=" in word):
+        return at, _end_of_line(text, at)
+    return at, _end_of_word(text, at)
 
 
 def _link_after(text: str, start: int, end: int) -> tuple[str, int]:
@@ -131,13 +133,14 @@ def _is_no_secret(name: str, word: str, link: str) -> bool:
     word = word.lower().rstrip(".:")
     if word in _ABSENT or (link != "=" and word in _COMPLAINTS):
         return True
-    return word.isdecimal() and not holds_a_secret(name, 0)
+    is_number = word.replace(",", "").replace(".", "").isdecimal()
+    return is_number and not holds_a_secret(name, 0)
 
 
 def _is_prose_or_code(word: str) -> bool:
     if any(map(word.__contains__, _OPENING)):
         return "=" not in word.partition("(")[0]
-    return all(character.isalpha() or character in "_-.,:'" for character in word)
+    return all(character.isalpha() or character in "_-.,:')]}" for character in word)
 
 
 def _quote_at(text: str, at: int) -> str:

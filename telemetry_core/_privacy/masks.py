@@ -1,4 +1,4 @@
-"""The last line of defence: mask labelled secrets, and anything shaped like a token, in text that is about to leave."""
+"""The last line of defence: mask labelled secrets and the shapes of tokens in text that is about to leave."""
 
 from __future__ import annotations
 

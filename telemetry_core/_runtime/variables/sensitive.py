@@ -1,4 +1,4 @@
-"""The variables that Django's `@sensitive_variables` declares secret, in a function and in all that it calls."""
+"""The variables that Django's `@sensitive_variables` declares secret, in a function and its callees."""
 
 from __future__ import annotations
 

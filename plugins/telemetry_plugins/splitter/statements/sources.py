@@ -29,7 +29,7 @@ LOGGING_METHODS = frozenset(
     | {"acritical", "adebug", "aerror", "aexception", "afatal", "ainfo", "alog", "awarn", "awarning"}
 )
 _ALSO_WITHHELD = re.compile(r"(?i)prompt|token|(^|_)dsn($|_)")
-"""The log keeps a prompt, a tokenizer's text and a DSN's host, but such a literal is not a message to send."""
+"""The log keeps a prompt, a tokenizer's text and a DSN's host, but such a literal is not to be sent."""
 
 
 class Source(NamedTuple):
