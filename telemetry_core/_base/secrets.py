@@ -36,7 +36,7 @@ _DESCRIPTIONS = frozenset({
     "at", "count", "error", "exception", "file", "length", "limit", "method", "name", "provider", "scheme",
     "status", "type", "usage", "warning",
 })  # fmt: skip
-"""A name that ends in one of these, as `token_type` does, tells of a secret without holding it."""
+"""A name with such an ending, as `token_type`, tells of a secret without holding it."""
 
 STEMS = (
     "auth", "bearer", "cookie", "cred", "csrf", "cvc", "cvv", "jwt", "key", "otp", "pass", "pin", "pw", "salt",

@@ -41,7 +41,8 @@ def mask_labelled(text: str, mask: str = MASK, *, is_program_text: bool = False)
     if not may_have_labels(text):
         return text
     names = text.encode("ascii", "replace").translate(_ONLY_NAMES) + b" "
-    kept, copied, read = [], 0, 0
+    kept: list[str] = []
+    copied = read = 0
     for stem in _stems_in(names):
         if stem < read:
             continue
