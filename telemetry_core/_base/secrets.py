@@ -39,8 +39,8 @@ _DESCRIPTIONS = frozenset({
 """A name with such an ending, as `token_type`, tells of a secret without holding it."""
 
 STEMS = (
-    "auth", "bearer", "cookie", "cred", "csrf", "cvc", "cvv", "jwt", "key", "otp", "pass", "pin", "pw", "salt",
-    "secret", "session", "signature", "token",
+    "auth", "bearer", "cookie", "cred", "csrf", "cvc", "cvv", "jwt", "key", "otp", "pass", "pin", "pw",
+    "salt", "secret", "session", "signature", "token",
 )  # fmt: skip
 """Each secret's name has one of these, so a long text need only be read around them."""
 
