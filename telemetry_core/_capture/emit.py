@@ -9,6 +9,7 @@ from .context import CALLERS, Fields, current_scope, fields_escaped_by
 from .environment import do_not_track
 from .event import LEVELS, Event
 from .inspection import raise_if_from_signal_handler
+from .labels import may_have_labels
 from .process import notice_fork
 from .routing import router
 from .sites import call_site, place_of
@@ -108,6 +109,7 @@ def emit_routine(level: str, message: object, fields: dict[str, Any]) -> str | N
             write
             and type(message) is str
             and len(message) <= SHORT
+            and not may_have_labels(message)
             and are_plain(fields)
             and not (scope and scope.fields.attested)
         ):

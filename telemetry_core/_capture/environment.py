@@ -28,6 +28,10 @@ class Beginning:
         """The digests of the files that a parent process has kept."""
         self.sources: dict[str, tuple[float, bytes]] = {}
         """By path: when the file had last changed at the moment that it was read, and its content."""
+        self.listings: dict[str, frozenset[str]] = {}
+        """What the app's directories held."""
+        self.missing_packages: set[str] = set()
+        """Those that the config lists, and that were nowhere to be found."""
 
     def inherit(self, parent: "Beginning") -> None:
         """For a spawned worker, whose program began with its parent."""

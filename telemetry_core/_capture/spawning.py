@@ -10,13 +10,15 @@ Nothing here may keep a worker from starting.
 
 from __future__ import annotations
 
+import os
 import sys
+import time
 
 from .environment import beginning
 from .imports import ImportWatch
-from .inspection import raise_if_from_signal_handler
+from .inspection import ignoring, raise_if_from_signal_handler
 from .notices import notice
-from .process import after_fork
+from .process import after_fork, in_starting_worker, in_worker
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -105,6 +107,17 @@ def arrive(parents_beginning: bytes, parcel: bytes | None) -> None:
                 _report(error)
 
     spawn.prepare = prepare
+
+
+def begin_with_the_parent() -> None:
+    """For a worker whose parent never called `configure()`, and so handed it nothing. Only Linux tells."""
+    if sys.platform != "linux" or _is_added or not (in_worker() or in_starting_worker()):
+        return
+    parent = sys.modules["multiprocessing.process"].parent_process()
+    with ignoring(OSError), open(f"/proc/{parent.pid if parent else os.getppid()}/stat", "rb") as status:
+        ticks_since_boot = int(status.read().rpartition(b")")[2].split()[19])
+        age = time.clock_gettime(time.CLOCK_BOOTTIME) - ticks_since_boot / os.sysconf("SC_CLK_TCK")
+        beginning.time = min(beginning.time, time.time() - age)
 
 
 def distrust_in_a_fork_server() -> None:

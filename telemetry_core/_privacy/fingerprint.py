@@ -45,6 +45,8 @@ class Fingerprinter:
             cycle = tuple(frame for frame, count in counts.items() if count > 2)
             functions = sorted({_function(safe) for _, safe in self._trusted(cycle) if safe.in_app})
             way_in = stack[: stack.index(cycle[0])] if cycle else stack
+            if withheld := sorted({frame.function for frame in filter(self._is_withheld, cycle)}):
+                functions.append(("", self._keyed(withheld)))
             return digest(exception.type, functions, self._place(way_in, None))
         message, facts = exception.message, dict(exception.facts)
         if "," in str(facts.get("validation_fields")):  # n bad fields have 2**n combinations
@@ -56,8 +58,10 @@ class Fingerprinter:
         if not hidden:
             return place
         functions = sorted({(frame.module, frame.function) for frame in hidden})
-        parts = ascii((functions, hidden[-1].function, hidden[-1].line, hidden[-1].offset))
-        return place, blake2b(parts.encode(), key=self._secret(), digest_size=16).hexdigest()
+        return place, self._keyed(functions, hidden[-1].function, hidden[-1].line, hidden[-1].offset)
+
+    def _keyed(self, *parts: object) -> str:
+        return blake2b(ascii(parts).encode(), key=self._secret(), digest_size=16).hexdigest()
 
     def _hidden(self, stack: Stack) -> Stack:
         """The untrusted frames that tell bugs apart. Foreign code does so only where the app's cannot."""

@@ -20,7 +20,9 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from .._base.secrets import holds_a_secret
 from .._capture import LEVELS, Chain, Event, ExceptionInfo, LogCall, Shape, Site, Stack, clean
+from .._capture.text import conceal
 from .._config.schema import Config
 from .._system.encoding import Fragment, to_json
 from .fingerprint import Fingerprinter, digest
@@ -123,7 +125,10 @@ class Gate:
         """Take a hook's tags and grouping. It saw only the safe event, and its author attests the rest."""
         event = form.event
         kept = {key: value for key, value in event.tags.items() if tags.get(key) == value}
-        added = ((ProgramText(key), str(value)) for key, value in tags.items() if key not in kept)
+        new = {key: value for key, value in tags.items() if key not in kept}
+        added = (
+            (ProgramText(key), str(value)) for key, value in new.items() if not holds_a_secret(key, value)
+        )
         if fingerprint != event.fingerprint:
             fingerprint = digest(fingerprint)
         event = replace(event, tags=kept | self._scalars(added, MAX_FIELDS), fingerprint=fingerprint)
@@ -184,7 +189,7 @@ class Gate:
 
     def _message(self, call: LogCall) -> Text:
         if call.has_attested_message and not isinstance(self._splitter, RevealNothing):
-            return ProgramText(clean(call.event.raw_message, 4 * MAX_MESSAGE))
+            return ProgramText(conceal(call.event.raw_message, 4 * MAX_MESSAGE))
         return self._splitter.call_message(call.event)
 
     def _name(self, name: str, ask: Callable[[str, Stack], Text], stack: Stack) -> Text:

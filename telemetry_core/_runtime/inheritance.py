@@ -1,38 +1,45 @@
 """The settings and plugin objects that a spawned worker gets from its parent.
 
-Any plugin may hold a mask or a veto. So a worker either has all of them, or sends nothing.
+Any plugin may hold a mask or a veto. So a worker either has all of them, or sends nothing. That includes
+what their hooks read outside their objects: a worker imports modules afresh, so a list of names to mask that
+the parent has filled since would be empty there.
 """
 
 from __future__ import annotations
 
 import io
 import pickle
+import re
 import sys
 from collections.abc import Callable
 from importlib import import_module
 from multiprocessing.reduction import ForkingPickler
-from types import ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from msgspec.structs import replace
 
-from .._capture import LEVELS, Event, raise_if_from_signal_handler
+from .._capture import LEVELS, Event, peek, raise_if_from_signal_handler
+from .._code.loading import nested_in
 from .._config.schema import Config
 from .._local.reports import describe
 from ..hooks import hookimpl
-from .plugins import BUILT_IN
+from .plugins import BUILT_IN, Plugins
+
+_GUARDING_HOOKS = ("telemetry_mask", "telemetry_before_send")
+_PLAIN_DATA = (dict, frozenset, list, re.Pattern, set, str, tuple)
 
 
 class Inheritance:
     """Made in the parent, pickled, and called in the worker. Its own pickle holds nothing of the app's."""
 
-    def __init__(self, config: Config, plugins: tuple[object, ...], start: Callable[..., None]) -> None:
+    def __init__(self, config: Config, plugins: Plugins, start: Callable[..., None]) -> None:
         self._start = start
         self._local_config = _local_only(config)
         self._whole: bytes | None = None
         self._problem = ""
         try:
-            self._whole = _pickled((config, plugins))
+            self._whole = _pickled((config, plugins.objects, _shared_data(plugins)))
         except Exception as error:
             raise_if_from_signal_handler(error)
             self._problem = describe(error)
@@ -40,7 +47,9 @@ class Inheritance:
     def __call__(self) -> None:
         if self._whole is not None:
             try:
-                self._start(*pickle.loads(self._whole))
+                config, objects, shared = pickle.loads(self._whole)
+                _check_shared_data(shared)
+                self._start(config, objects)
                 return
             except Exception as error:
                 raise_if_from_signal_handler(error)
@@ -77,6 +86,39 @@ class _Pickler(ForkingPickler):
         if isinstance(value, ModuleType) and sys.modules.get(value.__name__) is value:
             return import_module, (value.__name__,)
         return NotImplemented
+
+
+def _shared_data(plugins: Plugins) -> list[tuple[Any, str, object]]:
+    """The plain data in modules and classes that masks and vetoes read: each with its owner and its name."""
+    hooks = [each.call for name in _GUARDING_HOOKS for each in plugins.implementations(name)]
+    classes = {type(hook.__self__) for hook in hooks if isinstance(hook, MethodType)}
+    functions = [getattr(hook, "__func__", hook) for hook in hooks]
+    found = []
+    for function in functions:
+        module = sys.modules.get(getattr(function, "__module__", ""))
+        if not isinstance(function, FunctionType) or module is None:
+            continue
+        names = {name for code in nested_in(function.__code__) for name in code.co_names}
+        imported = [value for name in names if isinstance(value := vars(module).get(name), ModuleType | type)]
+        for owner in (module, *classes, *imported):
+            for name in names.intersection(vars(owner)):
+                value = vars(owner)[name]
+                if isinstance(value, _PLAIN_DATA) and _package_of(owner) not in sys.stdlib_module_names:
+                    found.append((owner, name, value))
+                elif isinstance(value, FunctionType) and _package_of(value) == _package_of(function):
+                    functions += [] if value in functions else [value]
+    return found
+
+
+def _package_of(value: object) -> str:
+    name = value.__name__ if isinstance(value, ModuleType) else peek(value, "__module__")
+    return str(name).partition(".")[0]
+
+
+def _check_shared_data(shared: list[tuple[Any, str, object]]) -> None:
+    for owner, name, value in shared:
+        if vars(owner).get(name) != value:
+            raise LookupError(f"{name} has another value here than in the parent")
 
 
 def _pickled(value: object) -> bytes:

@@ -7,6 +7,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from .._capture import (
     LEVELS,
@@ -25,7 +26,7 @@ from .._capture import (
     router,
     unhandled,
 )
-from .._capture.spawning import distrust_in_a_fork_server, hand_to_workers
+from .._capture.spawning import begin_with_the_parent, distrust_in_a_fork_server, hand_to_workers
 from .._config.schema import Config
 from .._local.reports import CloseReport, Failed, SinkStats, attempt, close_report
 from .._remote.children import on_spawn
@@ -59,6 +60,7 @@ class Telemetry:
         self._dropped_at_flush = 0
         self._report: CloseReport | None = None
         self._began_in_uwsgi_master = False
+        self._is_a_replacement = _last is not None
 
     @property
     def config(self) -> Config:
@@ -287,6 +289,7 @@ def current() -> Telemetry | None:
 def start(config: Config, plugins: Iterable[object], *, is_the_app: bool = False) -> Telemetry:
     """Only the app itself reports earlier crashes. Our commands may not be able to see its code."""
     notice_fork()
+    begin_with_the_parent()
     distrust_in_a_fork_server()
     telemetry = _assemble(config, plugins)
     new = telemetry._pipeline
@@ -318,9 +321,11 @@ def start(config: Config, plugins: Iterable[object], *, is_the_app: bool = False
     return telemetry
 
 
-def _start_inherited(config: Config, plugins: Iterable[object]) -> None:
-    """Start a spawned worker's first pipeline. What already waits on disk is its parent's business."""
+def _start_inherited(config: Config, plugins: Iterable[object], *, is_a_replacement: bool) -> None:
+    """Start a spawned worker's pipeline. What already waits on disk is its parent's business."""
     if _last is not None:  # it has called `configure()` while importing the main module
+        if is_a_replacement:  # so had its parent, which has since thought better
+            start(config, plugins)
         return
     telemetry = _assemble(config, plugins)
     for sender in telemetry._pipeline.senders:
@@ -349,7 +354,8 @@ def _pack_for_a_worker() -> bytes | None:
         return None
     pipeline = telemetry._pipeline
     _before_spawn(pipeline)
-    return pickle.dumps(Inheritance(pipeline.config, pipeline.plugins.objects, _start_inherited))
+    start_there = partial(_start_inherited, is_a_replacement=telemetry._is_a_replacement)
+    return pickle.dumps(Inheritance(pipeline.config, pipeline.plugins, start_there))
 
 
 def _before_spawn(pipeline: Pipeline) -> None:

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import shutil
 
 import pytest
 
@@ -173,3 +174,83 @@ def test_reading_code_writes_no_bytecode(shop, server):
     shop.run(HOOK)
     assert titles(server) == {"cannot charge <*>"}
     assert not list(shop.root.glob("shop/__pycache__/jobs.*"))
+
+
+@pytest.mark.parametrize(
+    "arrive",
+    [
+        "os.symlink(os.path.abspath('upload/rule.py'), 'shop/rule.py'); import shop.rule",
+        "os.rename('upload', 'shop/active'); import shop.active.rule",
+        "shutil.make_archive('new', 'zip', 'upload'); sys.path.append('new.zip'); import rule",
+    ],
+)
+def test_a_new_path_to_an_old_file_is_not_trusted(shop, server, arrive):
+    shop.config["packages"].append("rule")
+    shop.write("upload/rule.py", "raise ValueError('customer text')")
+    shop.run(GENERATE.format(write=f"with boundary('job'): {arrive}", name="jobs"))
+    assert len(server.events) == 2
+    assert b"the control" in server.received
+    assert b"customer" not in server.received
+
+
+def test_an_archive_keeps_its_trust_after_a_chmod(shop, server):
+    shutil.make_archive(shop.root / "app", "zip", shop.root, "shop")
+    shutil.rmtree(shop.root / "shop")
+    shop.env["PYTHONPATH"] = str(shop.root / "app.zip")
+    run_after(shop, "chmod g+w app.zip")
+    assert titles(server) == TITLES
+
+
+def test_a_worker_begins_with_a_parent_that_never_configured(shop, server):
+    shop.run("""
+        import multiprocessing
+        def work():
+            configure(CONFIG)
+            with boundary("job"):
+                import shop.rule
+            log.error("the control")
+        if __name__ == "__main__":
+            time.sleep(0.05)
+            with open("shop/rule.py", "w") as file:
+                file.write("raise ValueError('customer text')")
+            time.sleep(0.3)
+            multiprocessing.get_context("spawn").Process(target=work).start()
+    """)
+    assert len(server.events) == 2
+    assert b"the control" in server.received
+    assert b"customer" not in server.received
+
+
+WORKER = """
+    import multiprocessing
+    NAMES = {"nobody"}
+    def hidden(text):
+        return text in NAMES
+    class Mask:
+        @hookimpl
+        def telemetry_mask(self, text):
+            return "<name>" if hidden(text) else text
+    def work():
+        log.error("failed", tenant=Safe("vexley"), control=Safe("plain"))
+"""
+
+
+@pytest.mark.parametrize(
+    ("at_import", "later", "is_sent"),
+    [
+        ("NAMES.add('vexley')", "pass", True),
+        ("pass", "NAMES.add('vexley')", False),
+        ("NAMES.add('vexley'); configure(CONFIG)", "pass", True),
+    ],
+)
+def test_a_worker_never_sends_what_its_parent_would_mask(shop, server, at_import, later, is_sent):
+    done = shop.run(f"""{WORKER}
+    {at_import}
+    if __name__ == "__main__":
+        {later}
+        configure(CONFIG, plugins=[Mask()])
+        multiprocessing.get_context("spawn").Process(target=work).start()
+    """)
+    assert "failed" in shop.messages
+    assert b"vexley" not in server.received
+    assert (b"plain" in server.received, "keeps its errors locally" in done.stderr) == (is_sent, not is_sent)

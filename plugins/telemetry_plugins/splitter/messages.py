@@ -217,7 +217,7 @@ def _as_a_whole(
     info: ExceptionInfo, message: str, wording: Wording, from_c: Formats | None, wrapped: str | None = None
 ) -> str | None:
     if message.startswith("[Errno ") and _tells_of_the_system(info, wording):
-        return _system_error(message, wording)
+        return _system_error(info, message, wording)
     if from_c is not None and (system := _rust_system_error(message)):
         return system
     if from_c is None:
@@ -253,12 +253,15 @@ def _rust_system_error(message: str) -> str | None:
     return None
 
 
-def _system_error(message: str, wording: Wording) -> str | None:
+def _system_error(info: ExceptionInfo, message: str, wording: Wording) -> str | None:
     """`[Errno 2] No such file or directory: 'name'`, in an OSError or in whatever repeats one."""
     if (match := _ERRNO.match(message)) is None:
         return None
     number = next((known for known in errno.errorcode if str(known) == match[1]), None)
     standard = [os.strerror(number)] if number else []
+    is_a_fact = number and any(each.facts.get("errno") == errno.errorcode[number] for each in info.walk())
+    if not (is_a_fact or message.startswith(tuple(standard), match.end())):
+        number = None  # the app's `OSError(age, "is too young")`
     prefix = Template.text(f"[Errno {number}] ") if number else Template(("[Errno ", "] "), ("",))
     texts = (*map(Template.text, (*standard, *_RESOLVER_TEXTS)), *wording.whole, Template.hole())
     endings = (_NOTHING, Template((": ", ""), ("",)))

@@ -33,7 +33,7 @@ class Module:
         self, spec: ModuleSpec, code: CodeType, origin: Origin, trust: Trust, original: bytes | None
     ) -> None:
         self.original = original
-        """The source that `code` comes from, if the file no longer holds it."""
+        """The source that `code` comes from, if the file has been touched since."""
         self.name = spec.name
         self.spec = spec
         self.code = code
@@ -161,10 +161,11 @@ class Trust:
         spec = self.spec(name)
         if spec is None or (origin := self._origins.owner(spec)) is None:
             return None
-        original = None
-        if origin is not Origin.PUBLIC and not is_as_shipped(spec):
-            original = original_of(spec.origin or "")  # what was imported before the change still equals it
-            if original is None:
+        path, original = spec.origin or "", None
+        if origin is not Origin.PUBLIC and not is_untouched(path):
+            if path.endswith(".py"):
+                original = original_of(path)  # what was imported before the change still equals it
+            if original is None and not is_as_shipped(spec):
                 return None
         with tolerating(Exception):
             if code := code_of(spec, original):

@@ -91,9 +91,17 @@ def _is_released(name: str, root: str) -> bool:
     return all(map(is_public_release, distributions(name=name, path=[root])))
 
 
-@cache
 def owner_of(root: str, file: str) -> Distribution | None:
     """The distribution that installed `file` below `root`, whatever its name."""
+    owner = _owner_of(root, file)
+    if owner is not None and not lists(owner, file):  # an upgrade has taken its records away
+        _owner_of.cache_clear()
+        return _owner_of(root, file)
+    return owner
+
+
+@cache
+def _owner_of(root: str, file: str) -> Distribution | None:
     by_name = distributions(name=file.partition("/")[0], path=[root])
     return next((d for found in (by_name, distributions(path=[root])) for d in found if lists(d, file)), None)
 

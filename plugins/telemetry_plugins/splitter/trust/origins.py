@@ -15,7 +15,7 @@ from pathlib import Path
 from types import ModuleType
 
 from telemetry_core.config import Config
-from telemetry_plugins._support import holds_the_original, is_untouched
+from telemetry_plugins._support import beginning, holds_its_original, is_untouched
 
 from . import nuitka
 from .bundle import BUNDLE, STDLIB, Bundle
@@ -199,11 +199,7 @@ def _is_named_in(module: str, packages: Iterable[str]) -> bool:
 def is_as_shipped(spec: ModuleSpec) -> bool:
     """Whether the module's file cannot have been made from data, because the program did not write it."""
     path = spec.origin or ""
-    if is_untouched(path):
-        return True
-    with tolerating(OSError):
-        return holds_the_original(path, Path(path).read_bytes()) or is_as_installed(spec)
-    return False
+    return is_untouched(path) or holds_its_original(path) or is_as_installed(spec)
 
 
 def is_as_installed(spec: ModuleSpec) -> bool:
@@ -211,6 +207,9 @@ def is_as_installed(spec: ModuleSpec) -> bool:
     root, file = _split(spec)
     distribution = owner_of(root, file) if root else None
     with tolerating(OSError, ValueError):
+        was_missing = spec.name.partition(".")[0] in beginning.missing_packages
+        if was_missing and os.path.getmtime(spec.origin or "") > beginning.time:
+            return False  # the program has installed it
         return distribution is not None and has_recorded(distribution, file, Path(root, file).read_bytes())
     return False
 
