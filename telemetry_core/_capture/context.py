@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 CALLERS = 3
 """How many frames of a call are kept, so that a literal can be followed through a logging helper."""
+_MAX_ROUTES = 8
 
 
 class Fields:
@@ -106,17 +107,17 @@ class context:
                 _note_escape(error, scope, traceback)
 
 
-def fields_escaped_by(errors: Iterable[BaseException], site: Site) -> Fields | None:
-    """For the exceptions that a call at `site` logs. Where they differ, an earlier one's field wins."""
+def fields_escaped_by(errors: Iterable[BaseException], route: object) -> Fields | None:
+    """For the exceptions that are being logged by `route`. Where they differ, an earlier one's field wins."""
     found = None
     for error in errors:
         escape = _escape_of(error)
         if escape is None:
             continue
-        if site.frames and site.frames in escape.logged_at:  # the same object has been raised anew
+        if route in escape.logged_at:  # the same object has been raised anew
             _escapes.set(error, None)
             continue
-        escape.logged_at = (*escape.logged_at[-CALLERS:], site.frames)
+        escape.logged_at = (*escape.logged_at[-_MAX_ROUTES:], route)
         found = found.over(escape.fields) if found else escape.fields
     return found
 

@@ -37,12 +37,12 @@ def sighting_of(error: BaseException | None) -> Sighting | None:
 def earlier_sighting(error: BaseException, event: Event) -> Sighting | None:
     """The same statement again is another occurrence, as with one exception that is raised many times."""
     note = sighting_of(error)
-    return None if note is None or _route(event) in note.routes else note
+    return None if note is None or route_of(event) in note.routes else note
 
 
 def note_sighting(error: BaseException, event: Event, is_sent: bool) -> bool:
     """Sets the event's `same_as` on a repeat. False if it is not even worth logging."""
-    note, route = sighting_of(error), _route(event)
+    note, route = sighting_of(error), route_of(event)
     if note and route not in note.routes:
         if not note.was_handled and not event.handled and event.logger is not None:
             return False
@@ -59,5 +59,6 @@ def forget_sightings() -> None:
     _sightings.clear()
 
 
-def _route(event: Event) -> object:
+def route_of(event: Event) -> object:
+    """What tells one way of reporting an exception from another: the statement, or else the message."""
     return (event.site.frames[-1], event.logger) if event.site.frames else event.message

@@ -6,6 +6,7 @@ import sys
 from contextvars import ContextVar
 
 from .context import CALLERS, Fields, current_scope, fields_escaped_by
+from .duplicates import route_of
 from .environment import do_not_track
 from .event import LEVELS, Event
 from .inspection import raise_if_from_signal_handler
@@ -61,11 +62,11 @@ def emit(
             call.has_attested_message = isinstance(message.value, str)
         if attested:
             call.attested = tuple((key, event.site) for key in attested)
-        if around := _fields_around(event):
-            whole = Fields(fields, call.attested).over(around)
-            event.fields, call.attested = whole.values, whole.attested
         if annotate is not None:
             annotate(event)
+        if around := _fields_around(event):
+            whole = Fields(event.fields, call.attested).over(around)
+            event.fields, call.attested = whole.values, whole.attested
         if rank >= _WARNING:
             call.trail = calls_so_far()
             if (of_the_unit := _annotate.get()) is not None:
@@ -87,7 +88,7 @@ def _fields_around(event: Event) -> Fields | None:
     """Those of the blocks that the event's exceptions have escaped from, and of the blocks still open."""
     scope = current_scope.get()
     enclosing = scope.fields if scope else None
-    escaped = event.chain and fields_escaped_by(event.chain.errors, event.site)
+    escaped = event.chain and fields_escaped_by(event.chain.errors, route_of(event))
     return escaped.over(enclosing) if escaped else enclosing
 
 

@@ -115,7 +115,7 @@ def begin_with_the_parent() -> None:
         return
     parent = sys.modules["multiprocessing.process"].parent_process()
     with ignoring(OSError), open(f"/proc/{parent.pid if parent else os.getppid()}/stat", "rb") as status:
-        ticks_since_boot = int(status.read().rpartition(b")")[2].split()[19])
+        ticks_since_boot = int(status.read().rpartition(b")")[2].split()[19]) + 1  # rounded up
         age = time.clock_gettime(time.CLOCK_BOOTTIME) - ticks_since_boot / os.sysconf("SC_CLK_TCK")
         beginning.time = min(beginning.time, time.time() - age)
 

@@ -93,7 +93,7 @@ def _shared_data(plugins: Plugins) -> list[tuple[Any, str, object]]:
     hooks = [each.call for name in _GUARDING_HOOKS for each in plugins.implementations(name)]
     classes = {type(hook.__self__) for hook in hooks if isinstance(hook, MethodType)}
     functions = [getattr(hook, "__func__", hook) for hook in hooks]
-    found = []
+    found: list[tuple[Any, str, object]] = []
     for function in functions:
         module = sys.modules.get(getattr(function, "__module__", ""))
         if not isinstance(function, FunctionType) or module is None:
