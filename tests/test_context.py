@@ -119,3 +119,12 @@ def test_the_exception_and_its_frames_are_not_kept_alive():
             fail(cls)
     gc.collect()
     assert [reference() for reference in held] == [None, None]
+
+
+def test_an_open_block_outranks_one_beside_it_that_the_error_once_left(events):
+    error = Declined()
+    with suppress(Declined):
+        charge(error, "of another")
+    with log.context(order="ours"):
+        log.error(error)
+    assert events[0].fields == {"order": "ours", "step": "inner"}

@@ -154,3 +154,16 @@ def test_djangos_sensitive_variables_are_masked_in_callees_too(names, is_async):
     assert [v.value for v in info.variables if v.name == "card"] == ["***"] * 2
     assert {v.value for v in info.variables if v.name == "shop"} == {"'acme'" if names else "***"}
     assert "4242" not in str(info.variables)
+
+
+def test_counts_and_the_cause_of_an_error_stay_in_the_log(app):
+    kept = {"usage": {"prompt_tokens_details": {"cached": 1}}, "num_keys": 3, "issue_key": "AB-1"}
+    messages = ["cannot read /etc/passwd: Permission denied", "cannot refresh the token: connection refused"]
+    app.run(f"configure(CONFIG)\nfor message in {messages}: log.error(message, **{kept})")
+    assert [(record["message"], record["fields"]) for record in app.records] == [(m, kept) for m in messages]
+
+
+def test_a_safe_field_that_cannot_leave_is_told_of(app):
+    app.config["safe_fields"] = ["plan", "api_key"]
+    (notice,) = app.run("configure(CONFIG)").stderr.splitlines()
+    assert "'api_key' is in safe_fields" in notice

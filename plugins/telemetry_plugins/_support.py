@@ -1,6 +1,6 @@
 """What the built-in plugins need of the core beyond its public names. No other plugin may rely on these."""
 
-from telemetry_core._base.secrets import is_secret_name
+from telemetry_core._base.secrets import holds_a_secret, is_secret_name
 from telemetry_core._capture.environment import beginning
 from telemetry_core._capture.imports import ImportWatch
 from telemetry_core._capture.process import after_fork, in_starting_worker, in_worker, notice_fork

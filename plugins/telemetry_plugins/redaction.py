@@ -12,7 +12,7 @@ from telemetry_core import Safe
 from telemetry_core.config import Config
 from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import Splitter
-from telemetry_plugins._support import in_starting_worker, keep_originals
+from telemetry_plugins._support import holds_a_secret, in_starting_worker, keep_originals
 
 _HOLD_ONLY_ARGUMENTS = frozenset(
     cls
@@ -37,6 +37,11 @@ class Redaction:
     @hookimpl
     def telemetry_start(self, config: Config) -> None:
         config.options("splitter", Options)  # a wrong option is refused now, not at the first error
+        for name in config.safe_fields:
+            if holds_a_secret(name, 0):
+                config.warn(
+                    f"'{name}' is in safe_fields, but is a secret's name, so its value does not leave"
+                )
         keep_originals((*config.packages, *config.trusted_packages), script=config.program.script)
 
     @hookimpl

@@ -28,8 +28,10 @@ _WORDS = (
 _COMPOUNDS = ("accesskey", "apikey", "privatekey", "sessionid", "subscriptionkey")
 """However their words are joined."""
 _ORDINARY_KEYS = frozenset({
-    "cache", "dict", "duplicate", "foreign", "group", "idempotency", "lookup", "missing", "object",
-    "partition", "primary", "public", "routing", "row", "s", "sort", "unique", "unknown",
+    "bucket", "cache", "config", "dict", "duplicate", "entity", "feature", "field", "file", "flag", "foreign",
+    "group", "idempotency", "index", "issue", "item", "job", "lock", "lookup", "map", "message", "missing",
+    "object", "order", "partition", "primary", "project", "public", "record", "routing", "row", "s",
+    "setting", "settings", "shard", "sort", "task", "unique", "unknown",
 })  # fmt: skip
 """Any other kind of key is a secret, as `stripe_key` is. The `s` is that of `s3_key`."""
 _DESCRIPTIONS = frozenset({
@@ -37,6 +39,8 @@ _DESCRIPTIONS = frozenset({
     "status", "type", "usage", "warning",
 })  # fmt: skip
 """A name with such an ending, as `token_type`, tells of a secret without holding it."""
+
+_COUNTED = frozenset({"keys", "num", "rate", "tokens"})
 
 STEMS = (
     "auth", "bearer", "cookie", "cred", "csrf", "cvc", "cvv", "jwt", "key", "otp", "pass", "pin", "pw",
@@ -72,7 +76,9 @@ def holds_a_secret(name: str, value: object) -> bool:
     if not is_secret_name(name) or is_absent(value):
         return False
     words = words_of(name)
-    is_count = "tokens" in words and (type(value) is int or type(value) is float)
+    is_count = (type(value) is int or type(value) is float) and not _COUNTED.isdisjoint(words)
+    if type(value) is dict and "tokens" in words:  # of a model's usage
+        is_count = all(item is None or type(item) is int for item in value.values())
     return not is_count and words[-1] not in _DESCRIPTIONS
 
 

@@ -17,7 +17,7 @@ from .values import snapshot_fields
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Sequence
     from types import TracebackType
     from typing import Any
 
@@ -107,9 +107,12 @@ class context:
                 _note_escape(error, scope, traceback)
 
 
-def fields_escaped_by(errors: Iterable[BaseException], route: object) -> Fields | None:
-    """For the exceptions that are being logged by `route`. Where they differ, an earlier one's field wins."""
-    found = None
+def fields_around(errors: Sequence[BaseException], route: object) -> Fields | None:
+    """Those of the open blocks, and of the blocks that the exceptions of an event have escaped from.
+
+    Where two differ, the block further in wins, and else the open one, or that of the earlier exception.
+    """
+    scope, found = current_scope.get(), None
     for error in errors:
         escape = _escape_of(error)
         if escape is None:
@@ -118,8 +121,12 @@ def fields_escaped_by(errors: Iterable[BaseException], route: object) -> Fields 
             _escapes.set(error, None)
             continue
         escape.logged_at = (*escape.logged_at[-_MAX_ROUTES:], route)
-        found = found.over(escape.fields) if found else escape.fields
-    return found
+        fields = escape.fields
+        if scope is not None and escape.thread == threads.get_ident() and not escape.scope.lies_within(scope):
+            fields = scope.fields.over(fields)
+        found = found.over(fields) if found else fields
+    enclosing = scope.fields if scope else None
+    return found.over(enclosing) if found else enclosing
 
 
 def _note_escape(error: BaseException, scope: Scope, traceback: TracebackType) -> None:

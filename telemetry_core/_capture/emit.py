@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from contextvars import ContextVar
 
-from .context import CALLERS, Fields, current_scope, fields_escaped_by
+from .context import CALLERS, Fields, current_scope, fields_around
 from .duplicates import route_of
 from .environment import do_not_track
 from .event import LEVELS, Event
@@ -64,7 +64,7 @@ def emit(
             call.attested = tuple((key, event.site) for key in attested)
         if annotate is not None:
             annotate(event)
-        if around := _fields_around(event):
+        if around := fields_around(event.chain.errors if event.chain else (), route_of(event)):
             whole = Fields(event.fields, call.attested).over(around)
             event.fields, call.attested = whole.values, whole.attested
         if rank >= _WARNING:
@@ -82,14 +82,6 @@ def emit(
         router.lost += 1
         return None
     return event.id
-
-
-def _fields_around(event: Event) -> Fields | None:
-    """Those of the blocks that the event's exceptions have escaped from, and of the blocks still open."""
-    scope = current_scope.get()
-    enclosing = scope.fields if scope else None
-    escaped = event.chain and fields_escaped_by(event.chain.errors, route_of(event))
-    return escaped.over(enclosing) if escaped else enclosing
 
 
 def emit_routine(level: str, message: object, fields: dict[str, Any]) -> str | None:

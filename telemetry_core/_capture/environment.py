@@ -36,11 +36,19 @@ class Beginning:
     def inherit(self, parent: "Beginning") -> None:
         """For a spawned worker, whose program began with its parent."""
         self.time, self.inherited = parent.time, parent.inherited
+        self.listings |= parent.listings
+        self.missing_packages |= parent.missing_packages
 
     def __reduce__(self) -> tuple[object, ...]:
         originals = [(path, source) for path, (at, source) in self.sources.copy().items() if at <= self.time]
         digests = [*self.inherited, *(digest_of(*original) for original in originals[:_MAX_INHERITED])]
-        return Beginning, (self.time, frozenset(digests[:_MAX_INHERITED]))
+        listings, room = {}, _MAX_INHERITED // 2
+        for directory, names in self.listings.copy().items():
+            room -= len(names) + len(directory) // 8
+            if room >= 0:
+                listings[directory] = names
+        known = {"listings": listings, "missing_packages": self.missing_packages}
+        return Beginning, (self.time, frozenset(digests[:_MAX_INHERITED])), known
 
 
 def digest_of(path: str, content: bytes) -> int:

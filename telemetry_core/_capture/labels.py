@@ -20,7 +20,7 @@ _KINDS_OF_KEY = (b"access ", b"api ", b"private ", b"secret ")
 _ABSENT = frozenset({"", "false", "none", "null", "true"})
 _COMPLAINTS = frozenset({
     "a", "an", "cannot", "expected", "expired", "failed", "invalid", "missing", "must", "no", "not",
-    "required", "the", "this", "too",
+    "required", "the", "this", "timeout", "too",
 })  # fmt: skip
 """After a colon, these begin a sentence, as in `password: too short`."""
 _NEARBY = 40
@@ -90,6 +90,8 @@ def _value_after(text: str, start: int, end: int, is_program_text: bool) -> tupl
         (f"{MASK}&", f"{MASK}#"), at
     ):  # the latter in a URL
         return None
+    if link == ":" and not is_header and _opens_a_sentence(head):
+        return None
     if is_program_text and (word.startswith("<") or (link != "=" and _is_prose_or_code(word))):
         return None
     if is_header and (scheme or link == ":" or "=" in word):
@@ -117,7 +119,7 @@ def _link_after(text: str, start: int, end: int) -> tuple[str, int]:
             return "=", value
         return "space" if at > after else "quote", value
     if text.startswith(":", at):
-        is_address = before.endswith(("/", "@")) and value == at + 1  # as in http://auth:8080
+        is_address = before.endswith("/") or (before.endswith("@") and value == at + 1)  # or a path
         return "" if is_address else ":", value
     if quote and text.startswith(",", at):
         opens_a_pair = before.removesuffix(quote).removesuffix("b").endswith("(")
@@ -136,6 +138,13 @@ def _is_no_secret(name: str, word: str, link: str) -> bool:
         return True
     is_number = word.replace(",", "").replace(".", "").isdecimal()
     return is_number and not holds_a_secret(name, 0)
+
+
+def _opens_a_sentence(text: str) -> bool:
+    """As in `cannot refresh the token: connection refused`, where the words are the cause."""
+    first, _, rest = text.partition(" ")
+    second = rest.partition(" ")[0].rstrip(".,")
+    return first.isalpha() and first[1:].islower() and second.isalpha() and second.islower()
 
 
 def _is_prose_or_code(word: str) -> bool:

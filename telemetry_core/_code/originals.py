@@ -129,7 +129,9 @@ def _paths_below(places: list[str]) -> Iterator[str]:
         directory, parent_has_modules = waiting.popleft()
         names = beginning.listings.get(directory)
         with ignoring(OSError):
-            if names is None:
+            if names is None and os.path.islink(directory) and os.lstat(directory).st_mtime > beginning.time:
+                beginning.listings[directory] = frozenset()
+            elif names is None:
                 names = beginning.listings[directory] = frozenset(os.listdir(directory))
         if not names:
             continue

@@ -14,7 +14,7 @@ import sys
 from collections.abc import Callable
 from importlib import import_module
 from multiprocessing.reduction import ForkingPickler
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType, NoneType, SimpleNamespace
 from typing import Any
 
 from msgspec.structs import replace
@@ -27,7 +27,8 @@ from ..hooks import hookimpl
 from .plugins import BUILT_IN, Plugins
 
 _GUARDING_HOOKS = ("telemetry_mask", "telemetry_before_send")
-_PLAIN_DATA = (dict, frozenset, list, re.Pattern, set, str, tuple)
+_PLAIN_DATA = (bytes, dict, float, frozenset, int, list, NoneType, re.Pattern, set, str, tuple)
+_MAX_SHARED = 1_000
 
 
 class Inheritance:
@@ -48,7 +49,8 @@ class Inheritance:
         if self._whole is not None:
             try:
                 config, objects, shared = pickle.loads(self._whole)
-                _check_shared_data(shared)
+                if shared and shared != _shared_data(Plugins(config, objects)):
+                    raise LookupError("a mask or a veto reads a variable that differs from the parent's")
                 self._start(config, objects)
                 return
             except Exception as error:
@@ -88,37 +90,37 @@ class _Pickler(ForkingPickler):
         return NotImplemented
 
 
-def _shared_data(plugins: Plugins) -> list[tuple[Any, str, object]]:
-    """The plain data in modules and classes that masks and vetoes read: each with its owner and its name."""
+def _shared_data(plugins: Plugins) -> list[tuple[str, object]]:
+    """The plain data that masks and vetoes read outside their own objects, as far as names lead to it."""
     hooks = [each.call for name in _GUARDING_HOOKS for each in plugins.implementations(name)]
-    classes = {type(hook.__self__) for hook in hooks if isinstance(hook, MethodType)}
+    owners: list[Any] = [type(hook.__self__) for hook in hooks if isinstance(hook, MethodType)]
     functions = [getattr(hook, "__func__", hook) for hook in hooks]
-    found: list[tuple[Any, str, object]] = []
+    found: list[tuple[str, object]] = []
     for function in functions:
-        module = sys.modules.get(getattr(function, "__module__", ""))
-        if not isinstance(function, FunctionType) or module is None:
+        if not isinstance(function, FunctionType) or len(found) > _MAX_SHARED:
             continue
-        names = {name for code in nested_in(function.__code__) for name in code.co_names}
-        imported = [value for name in names if isinstance(value := vars(module).get(name), ModuleType | type)]
-        for owner in (module, *classes, *imported):
-            for name in names.intersection(vars(owner)):
-                value = vars(owner)[name]
-                if isinstance(value, _PLAIN_DATA) and _package_of(owner) not in sys.stdlib_module_names:
-                    found.append((owner, name, value))
-                elif isinstance(value, FunctionType) and _package_of(value) == _package_of(function):
-                    functions += [] if value in functions else [value]
+        names = sorted({name for code in nested_in(function.__code__) for name in code.co_names})
+        namespaces = [function.__globals__, *map(vars, owners)]
+        for namespace in namespaces:
+            for name in filter(namespace.__contains__, names):
+                value = peek(namespace[name], "fget") or peek(namespace[name], "__func__") or namespace[name]
+                if isinstance(value, _PLAIN_DATA):
+                    found.append((name, value))
+                elif _is_a_library(value) or any(value is seen for seen in (*functions, *owners)):
+                    continue
+                elif isinstance(value, FunctionType):
+                    functions.append(value)
+                elif hasattr(value, "__dict__"):
+                    owners += [value] if isinstance(value, ModuleType | type) else [value, type(value)]
+                    namespaces += map(vars, owners[len(namespaces) - 1 :])
     return found
 
 
-def _package_of(value: object) -> str:
-    name = value.__name__ if isinstance(value, ModuleType) else peek(value, "__module__")
-    return str(name).partition(".")[0]
-
-
-def _check_shared_data(shared: list[tuple[Any, str, object]]) -> None:
-    for owner, name, value in shared:
-        if vars(owner).get(name) != value:
-            raise LookupError(f"{name} has another value here than in the parent")
+def _is_a_library(value: object) -> bool:
+    """Whether it is the standard library's or ours, whose state the app's masks do not rest on."""
+    module = value.__name__ if isinstance(value, ModuleType) else peek(value, "__module__")
+    is_namespace = isinstance(value, SimpleNamespace) or type(value).__name__ == "Namespace"
+    return not is_namespace and str(module).partition(".")[0] in (*sys.stdlib_module_names, "telemetry_core")
 
 
 def _pickled(value: object) -> bytes:

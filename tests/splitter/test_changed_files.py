@@ -224,8 +224,11 @@ def test_a_worker_begins_with_a_parent_that_never_configured(shop, server):
 WORKER = """
     import multiprocessing
     NAMES = {"nobody"}
+    class Settings:
+        off = False
+    settings = Settings()
     def hidden(text):
-        return text in NAMES
+        return text in NAMES or settings.off
     class Mask:
         @hookimpl
         def telemetry_mask(self, text):
@@ -240,6 +243,7 @@ WORKER = """
     [
         ("NAMES.add('vexley')", "pass", True),
         ("pass", "NAMES.add('vexley')", False),
+        ("pass", "settings.off = True", False),
         ("NAMES.add('vexley'); configure(CONFIG)", "pass", True),
     ],
 )
@@ -251,6 +255,6 @@ def test_a_worker_never_sends_what_its_parent_would_mask(shop, server, at_import
         configure(CONFIG, plugins=[Mask()])
         multiprocessing.get_context("spawn").Process(target=work).start()
     """)
-    assert "failed" in shop.messages
+    assert "error" in [record["level"] for record in shop.records]
     assert b"vexley" not in server.received
     assert (b"plain" in server.received, "keeps its errors locally" in done.stderr) == (is_sent, not is_sent)

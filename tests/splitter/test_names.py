@@ -136,6 +136,9 @@ def later():
     run = audit_log.execute
     run("PRAGMA key = 'Tr0ub4dor'")
 later()
+getattr(audit_log, "execute")("PRAGMA key = 'Tr0ub4dor'")
+logger = audit_log
+logger.execute("PRAGMA key = 'Tr0ub4dor'")
 """
 
 
@@ -152,6 +155,8 @@ def test_a_statement_whose_callee_calls_a_logger_is_no_log_call(app, server, cal
         "from telemetry_core.log import warning as say\nsay('written here')",
         "def f(bad):\n say = log.error if bad else log.warning\n say('written here')\nf(1)",
         "getattr(log, 'warning')('written here')",
+        "def f():\n say = log.error\n return lambda: say('written here')\nf()()",
+        "BY_KIND = {'bad': log.error}\ndef f(kind): BY_KIND[kind]('written here')\nf('bad')",
         "from functools import partial\nsay = partial(log.warning, a=1)\ndef f(): say('written here')\nf()",
         "class A:\n def __init__(self): self.to = log.error\n def f(self): self.to('written here')\nA().f()",
     ],
@@ -164,6 +169,7 @@ def test_a_logger_under_another_name_is_one(app, server, source):
     "error",
     [
         "Failed(os.name, account=f'021000021-{os.name}')",
+        "Stored('021000021-77', os.name)",
         "subprocess.CalledProcessError(1, 'mysql -p 021000021')",
         "subprocess.TimeoutExpired('mysql -p 021000021', 5)",
         "configparser.NoOptionError('account 021000021', os.name)",
@@ -173,6 +179,9 @@ def test_a_logger_under_another_name_is_one(app, server, source):
 def test_an_argument_that_is_not_the_message_stays(app, server, error):
     source = f"""
 import argparse, configparser, subprocess, urllib.error
+class Stored(Exception):
+    def __init__(self, account, reason):
+        self.account = account
 class Failed(Exception):
     def __init__(self, reason, account):
         super().__init__(reason)

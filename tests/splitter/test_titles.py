@@ -19,6 +19,7 @@ def safe_form(app, source, **settings):
 
 WRAPPING = """
 import click
+ADVICE = "{{}}; ask vexley"
 class Failed(Exception):
     def __init__(self, error):
         self.error = error
@@ -49,6 +50,7 @@ run(sys.argv[1])
         ("message = str(e); raise RuntimeError(message)", "no row <*>"),
         ("raise Failed(e)", "cannot import: no row <*>"),
         ("fail(e)", "no row <*>"),
+        ("raise RuntimeError(ADVICE.format(e))", "no row <*>"),
         ("raise RuntimeError(f'import failed: {text}')", "import failed: <*>"),
         ("e = text; raise RuntimeError(f'import failed: {e}')", "import failed: <*>"),
         ("raise RuntimeError(f'import failed: {e}') from OSError(path + '!')", "import failed: <*>"),

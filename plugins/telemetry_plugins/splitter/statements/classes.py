@@ -31,11 +31,16 @@ class Instance:
                 scope.instance = self._attributes | {"__str__": self.shown}
                 self.shown, self.shown_by = [scope.returned()], scope.module
 
-    def public_parameters(self) -> tuple[str, ...] | None:
-        """Those after `self` of the first `__init__` that a public library has written, if there is one."""
-        for function in self._methods("__init__"):
+    def parameters(self) -> tuple[str, ...] | None:
+        """Those after `self`, of the `__init__` that decides what the app's arguments are for.
+
+        That is a public library's, or else one of the app's that only stores them.
+        """
+        methods = self._methods("__init__")
+        for function in methods:
             module, code = self._trust.module(module_name(function.__globals__)), function.__code__
-            if module is not None and module.is_public:
+            only_stores = function is methods[0] and "__init__" not in code.co_names and not self.shown_by
+            if only_stores or (module is not None and module.is_public):
                 return code.co_varnames[1 : code.co_argcount]
         return None
 

@@ -194,6 +194,8 @@ def _may_be_an_object_or_class(call: Call, function: str) -> bool:
 
 def _is_another_objects_method(callee: Expression) -> bool:
     kind, name = callee.op[:2]
+    if (call := as_call(callee)) is not None:
+        return call.name == "getattr"
     return kind == "attribute" and name[:1].islower() and name_of(callee.operand(0)) not in RECEIVERS
 
 

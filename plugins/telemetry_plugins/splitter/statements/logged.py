@@ -6,13 +6,14 @@ import re
 
 from ..template import best_first, brace_fields, percent_fields
 from .definitions import assigned_to, definitions_of, set_by_methods
-from .expressions import Call, Expression, Value, as_call, name_of
-from .sources import LOGGING_METHODS, keywords_of
+from .expressions import Call, Expression, Scope, Value, as_call, literal, name_of
+from .sources import LOGGING_METHODS, entries, keywords_of
 from .texts import Reader, Values, named_hole
 from .wording import Wording
 
-_LOG_CALLS = LOGGING_METHODS | {"emit", "err", "failure", "msg", "success", "trace"}
-_LOGGER = re.compile(r"(?i)(?:^|[._])(?:logs?|loggers?|logger\.\w+)$|^log(?:ging)?\.\w+$")
+_LOG_CALLS = LOGGING_METHODS | {"emit", "err", "failure", "msg", "notice", "success", "trace", "verbose"}
+_LOGGER = re.compile(r"(?i)(?:^|[._])log(?:ger|ging)?s?$")
+_NAMED = ("load", "global", "attribute", "super", "import from")
 _MAX_HOPS = 4
 
 
@@ -39,25 +40,42 @@ def logged_by(call: Call, *, formats_itself: bool) -> Wording:
 
 def _is_a_logger(callee: Value, hops: int) -> bool:
     """C leaves no frame. If it calls a logger back, the statement that called C passes for the log call."""
-    return bool(hops and callee) and all(_names_a_logger(each, hops - 1) for each in callee)
+    others = [each for each in callee if each.op[:2] != ("const", None)]
+    return bool(hops and others) and all(_names_a_logger(each, hops - 1) for each in others)
 
 
 def _names_a_logger(callee: Expression, hops: int) -> bool:
-    kind, name = callee.op[:2]
-    if (call := as_call(callee)) is not None:
-        if call.name == "partial":
-            return bool(call.arguments) and _is_a_logger(call.arguments[0], hops)
-        return call.name == "getattr"  # as in `getattr(log, level)`
-    if kind not in ("load", "global", "attribute", "super", "import from"):
-        return kind == "binary" and _LOGGER.search(name_of((callee,))) is not None  # `LOGGERS[level]`
-    if name in _LOG_CALLS or _LOGGER.search(name_of((callee,))):
+    call = as_call(callee)
+    if call is not None and call.name == "partial" and call.arguments:
+        return _is_a_logger(call.arguments[0], hops)
+    if call is not None and call.name == "getattr" and len(call.arguments) > 1:
+        owner, method = call.arguments[:2]
+        if literal(method) is not None:
+            return literal(method) in _LOG_CALLS
+        return _LOGGER.search(name_of(owner)) is not None or "level" in name_of(method).lower()
+    if _LOGGER.search(name_of((callee,))) or (callee.op.kind in _NAMED and callee.op.arg in _LOG_CALLS):
         return True
-    assigned = [*(assigned_to(*place) for place in definitions_of(callee)), *set_by_methods(callee)]
-    if kind in ("load", "global"):
-        assigned.append(assigned_to(callee.scope.module, name))
-    held = callee.may_hold() if kind == "load" else []
-    aliases = [value for value in (*held, *assigned) if value and value != (callee,)]
+    aliases = [value for value in _may_stand_for(callee) if value and value != (callee,)]
     return bool(aliases) and all(_is_a_logger(value, hops) for value in aliases)
+
+
+def _may_stand_for(callee: Expression) -> list[Value]:
+    """What has been assigned to a name, or put into the table that `callee` is taken from."""
+    scope, (kind, name) = callee.scope, callee.op[:2]
+    if (kind, name) == ("binary", "[]"):
+        tables = [table for each in callee.operand(1) for table in _may_stand_for(each) or [(each,)]]
+        return [value for table in tables for _, value in entries(table)]
+    if kind not in _NAMED:
+        return []
+    found = [*(assigned_to(*place) for place in definitions_of(callee)), *set_by_methods(callee)]
+    if kind == "load" and name in scope.code.co_freevars:
+        outer = scope.module.by_qualname.get(scope.code.co_qualname.rpartition(".<locals>.")[0], ())
+        return [Scope(scope.module, code).assigned(name) for code in outer]
+    if kind == "load":
+        found += callee.may_hold()
+    if kind in ("load", "global"):
+        found.append(assigned_to(scope.module, name))
+    return found
 
 
 def exception_given_to(call: Call) -> Value:

@@ -17,7 +17,10 @@ from .wording import Wording
 
 _MAX_CALLS = 8
 _MAX_PAIRS = 16
-_MESSAGE = re.compile(r"message|msg|detail|description|explanation|reason|^(?:errors?|text|title)$")
+_MESSAGE = re.compile(
+    r"message|msg|complaint|detail|description|explanation|faultString|hint|problem|reason"
+    r"|^(?:errors?|text|title|what|why)$"
+)
 
 
 def raised_by(statement: Expression | None, cls: type[BaseException], trust: Trust) -> Wording:
@@ -108,7 +111,7 @@ def _message_arguments(instance: Instance, *, is_framed: bool) -> Iterator[tuple
     if not calls:
         return
     first, last = calls[0], calls[-1]
-    parameters = instance.public_parameters()
+    parameters = instance.parameters()
     if instance.shown_by is not None and instance.shown_by.is_public:  # as HTTPException(status, detail)
         given = _arguments(last)
     elif instance.shown_by is None or last.name == "__init__":

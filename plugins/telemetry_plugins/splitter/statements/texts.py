@@ -116,7 +116,8 @@ class Reader:
         inner = tuple(e for v in value for e in (v.operand(v.op.arg) if v.op.kind == "format" else (v,)))
         if len(inner) == 1 and (call := as_call(inner[0])) and call.name == "__str__":
             return self.messages(inner) or [_UNKNOWN]  # an exception's message, in its subclass's frame
-        return [_hole(name_of(inner), inner), *(t for t in self.messages(inner, direct=False) if t.weight)]
+        name = Wrapped(name_of(inner)) if is_caught(inner) else name_of(inner)
+        return [Template.hole(name), *(t for t in self.messages(inner, direct=False) if t.weight)]
 
 
 def named_hole(value: Value) -> Template:
@@ -126,11 +127,18 @@ def named_hole(value: Value) -> Template:
         if any(given.holes):
             return given
     form = value[0].operand(1) if len(value) == 1 and value[0].op[:2] == ("binary", "%") else value
-    return _hole(name_of(form).removesuffix(".format()"), value)
+    name = name_of(form).removesuffix(".format()")
+    return Template.hole(Wrapped(name) if any(map(is_caught, (value, *_put_into(value)))) else name)
 
 
-def _hole(name: str, value: Value) -> Template:
-    return Template.hole(Wrapped(name) if is_caught(value) else name)
+def _put_into(value: Value) -> list[Value]:
+    """What is given to a format or a helper whose own text may not leave, as in `TEXT.format(error)`."""
+    if len(value) != 1:
+        return []
+    if value[0].op[:2] == ("binary", "%"):
+        return leading_items(value[0].operand(0)) or [value[0].operand(0)]
+    call = as_call(value[0])
+    return [*call.arguments, *call.keywords.values()] if call else []
 
 
 def _is_written_here(value: Value) -> bool:
