@@ -29,15 +29,16 @@ _MEMBERS = vars(BaseExceptionGroup)["exceptions"].__get__
 class Variable:
     """What a failing statement names: a `name` such as `order.total`, and its `value` as a masked text.
 
-    `frame` is an index into the exception's `frames`.
+    `frame` is an index into the exception's `frames`. `shape` is set only with `variables = "shapes"`.
     """
 
-    __slots__ = ("_cls", "frame", "name", "value")
+    __slots__ = ("_cls", "frame", "name", "shape", "value")
 
     def __init__(self, frame: int, name: str, value: str, cls: type) -> None:
         self.frame = frame
         self.name = name
         self.value = value
+        self.shape: str | None = None
         self._cls = ref(cls)
 
     @property

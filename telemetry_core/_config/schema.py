@@ -42,7 +42,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     remote_level: Level = "error"
     remote: bool | Literal["ask"] = True
     safe_fields: tuple[str, ...] = ()
-    variables: Literal["off", "local", "types"] = "off"
+    variables: Literal["off", "local", "types", "shapes"] = "off"
     ignore_errors: tuple[str, ...] = ()
     tags: Mapping[str, str] = {}
     user_field: str | None = None

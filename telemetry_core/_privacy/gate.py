@@ -5,6 +5,8 @@ selected, and its result serves every repeat. `build` splices in the id, the tim
 
 `ProgramText` comes from the splitter, or from this file for what the author has attested with `Safe` or
 listed in `safe_fields`. The masks are applied last, to all of it.
+
+The shape of a variable is made from data. It leaves only if it fits `_SHAPE`, and never reaches `_compile`.
 """
 
 from __future__ import annotations
@@ -39,18 +41,27 @@ MAX_LIBRARIES = 200
 MAX_CRUMB_FIELDS = 10
 MAX_EXCEPTIONS = 25
 MAX_FRAMES = 100
+MAX_SHAPE = 40
 
 _SCALARS = (str, int, float, bool, type(None))
 _HOLE = re.compile(r"<[^<>]*>")
 _RANDOM_UUID = re.compile(r"(?i)[0-9a-f]{8}-[0-9a-f]{4}-[47][0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}")
 _HEX = re.compile(r"[0-9a-f]*")
+_SHAPE = re.compile(
+    rf"""
+    \( (empty | zero | negative | not\ finite) \)
+    | ' (a(?!a) | 9(?!9) | [ -/:-@\[-`{{-~]){{1,{MAX_SHAPE}}} ' (\.\.\.)?
+    """,
+    re.VERBOSE,
+)
+"""A state, or a quoted outline of single `a` and `9` among ASCII punctuation and spaces."""
 PYTHON = ".".join(map(str, sys.version_info[:3]))
 _OS = {"win32": "Windows", "darwin": "macOS"}.get(sys.platform, sys.platform.title())
 
 Text = ProgramText | None
 Test = Callable[[str], object]
-Types = tuple[tuple[int, ProgramText, ProgramText], ...]
-"""For each variable: the index of its frame, its name, and its type's name."""
+Types = tuple[tuple[int, ProgramText, ProgramText, str | None], ...]
+"""For each variable: the index of its frame, its name, its type's name, and its shape."""
 
 
 class Chosen(Struct, frozen=True, cache_hash=True):
@@ -91,6 +102,8 @@ class Gate:
         self._fingerprinter = Fingerprinter(splitter, cache(partial(installation_secret, config.directory)))
         self._lowest_rank = LEVELS[config.level]
         self._counts_users = bool(config.user_field or config.installation_id)
+        self._sends_shapes = config.variables == "shapes"
+        self._sends_types = self._sends_shapes or config.variables == "types"
         self._installation = cache(partial(installation_id, config.directory))
         self._listed = {name: ProgramText(name) for name in config.safe_fields}
         self._usual = lru_cache(maxsize=512)(self._find_usual)
@@ -107,7 +120,7 @@ class Gate:
             event.reported_site,
             event.level,
             chosen.message if chosen and is_own_message else self._message(call),
-            chosen,
+            _without_shapes(chosen) if self._sends_shapes and chosen else chosen,
             bool(event.handled),
             self._name(event.boundary, splitter.boundary, stack) if event.boundary else None,
             self._name(event.logger, splitter.logger, stack) if event.logger else None,
@@ -119,7 +132,10 @@ class Gate:
         crumbs = self._breadcrumbs(call) if call.trail else []
         user = self._user(call) if self._counts_users else None
         spliced = _Spliced(event.id, event.timestamp, fields, crumbs, trace[0], trace[1], user, shared)
-        return SafeForm(event.id, fingerprint, spliced)
+        form = SafeForm(event.id, fingerprint, spliced)
+        if self._sends_shapes and chosen:
+            return SafeForm(event.id, fingerprint, replace(form.event, exception=self._exception(chosen, [])))
+        return form
 
     def amend(self, form: SafeForm, tags: Mapping[str, str], fingerprint: str) -> SafeForm:
         """Take a hook's tags and grouping. It saw only the safe event, and its author attests the rest."""
@@ -176,13 +192,18 @@ class Gate:
             self._choose(info.cause, event, room) if info.cause and room[0] else None,
             self._choose(info.context, event, room) if info.context and room[0] else None,
             tuple([self._choose(m, event, room) for m in members if room[0]]) if members else (),
-            self._types(info) if info.variables and self._config.variables == "types" else (),
+            self._types(info) if info.variables and self._sends_types else (),
         )
 
     def _types(self, info: ExceptionInfo) -> Types:
         """A variable's name comes from its frame's code, so it is program text if that code is the app's."""
         return tuple(
-            (variable.frame, ProgramText(variable.name), self._splitter.class_name(variable.cls))
+            (
+                variable.frame,
+                ProgramText(variable.name),
+                self._splitter.class_name(variable.cls),
+                variable.shape if self._sends_shapes else None,
+            )
             for variable in info.variables
             if any(frame.in_app for frame in self._splitter.frames((info.frames[variable.frame],)))
         )
@@ -306,20 +327,29 @@ class Gate:
         return exception
 
     def _frames(self, stack: Stack, types: Types = ()) -> tuple[SafeFrame, ...]:
-        frames = self._splitter.frames(stack)
+        variables: dict[int, dict[str, str]] = {}
         for index, named in groupby(types, key=lambda variable: variable[0]):
             at = len(self._splitter.frames(stack[: index + 1])) - 1  # a run of untrusted frames counts as one
-            typed = replace(frames[at], variables={name: cls for _, name, cls in named})
-            frames = (*frames[:at], typed, *frames[at + 1 :])
+            variables[at] = {self._let_out(name): self._type(cls, shape) for _, name, cls, shape in named}
+        frames = [(frame, variables.get(at)) for at, frame in enumerate(self._splitter.frames(stack))]
         if len(frames) > MAX_FRAMES:
-            frames = (*frames[: MAX_FRAMES // 4], OTHER_FRAME, *frames[1 - MAX_FRAMES * 3 // 4 :])
-        return tuple(OTHER_FRAME if frame == OTHER_FRAME else self._frame(frame) for frame in frames)
+            frames = [*frames[: MAX_FRAMES // 4], (OTHER_FRAME, None), *frames[1 - MAX_FRAMES * 3 // 4 :]]
+        return tuple(self._frame(frame, its_variables) for frame, its_variables in frames)
 
-    def _frame(self, frame: SafeFrame) -> SafeFrame:
+    def _frame(self, frame: SafeFrame, variables: dict[str, str] | None) -> SafeFrame:
+        if frame == OTHER_FRAME:
+            return OTHER_FRAME
         names = self._let_out(frame.module), self._let_out(frame.function)
         source = self._optional(frame.filename), self._optional(frame.statement)
-        types = {self._let_out(name): self._let_out(cls) for name, cls in (frame.variables or {}).items()}
-        return SafeFrame(*names, int(frame.line), bool(frame.in_app), *source, types or None)
+        return SafeFrame(*names, int(frame.line), bool(frame.in_app), *source, variables)
+
+    def _type(self, name: ProgramText, shape: str | None) -> str:
+        """The name of a variable's type, and after it the shape. This is the only way out for a shape."""
+        if shape is None:
+            return self._let_out(name)
+        if type(shape) is not str or not _SHAPE.fullmatch(shape):
+            raise TypeError("only a shape may leave as one")
+        return f"{self._let_out(name)} {shape}"
 
     def _libraries(self, stack: Stack) -> dict[str, str]:
         versions = islice(self._splitter.libraries(stack).items(), MAX_LIBRARIES)
@@ -342,6 +372,17 @@ class Gate:
             raise TypeError(f"only ProgramText may leave, not {type(text).__name__}")
         plain = clean(str(text), 4 * limit)  # the masks see more than will leave, so no cut hides a token
         return clean(mask_tokens(self._mask(plain) if self._mask else plain), limit)
+
+
+def _without_shapes(chosen: Chosen) -> Chosen:
+    """Shapes vary with the data without end, so with them no repeat would be known as one."""
+    return replace(
+        chosen,
+        cause=chosen.cause and _without_shapes(chosen.cause),
+        context=chosen.context and _without_shapes(chosen.context),
+        members=tuple(map(_without_shapes, chosen.members)),
+        types=tuple((frame, name, cls, None) for frame, name, cls, _ in chosen.types),
+    )
 
 
 def _each_kind_first(members: tuple[ExceptionInfo, ...]) -> tuple[ExceptionInfo, ...]:

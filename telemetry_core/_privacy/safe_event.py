@@ -27,7 +27,10 @@ class SafeFrame(Struct, frozen=True, omit_defaults=True):
     statement: str | None = None
     """The app's source of the statement, without comments, texts and large numbers."""
     variables: Mapping[str, str] | None = None
-    """With `variables = "types"`: what the app's statement names, each with the name of its type."""
+    """With `variables = "types"`: what the app's statement names, each with the name of its type.
+
+    With `"shapes"`, the value's shape may follow, as in `str '9,9.9'` or `list (empty)`.
+    """
 
 
 OTHER_FRAME = SafeFrame("<other>", "<other>", 0, False)

@@ -162,7 +162,7 @@ class Pipeline:
 
     def _new_enricher(self) -> Enricher:
         variables_of = None if self.config.variables == "off" else self._packages.config.packages
-        return Enricher(self.plugins, self.faults, variables_of)
+        return Enricher(self.plugins, self.faults, variables_of, shapes=self.config.variables == "shapes")
 
     def _trust_more_packages(self) -> None:
         self._enricher = self._new_enricher()

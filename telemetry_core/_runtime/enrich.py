@@ -22,8 +22,14 @@ from .plugins import Implementation, Plugins
 
 
 class Enricher:
-    def __init__(self, plugins: Plugins, faults: Faults, variables_of: tuple[str, ...] | None = None) -> None:
-        """`variables_of` has the app's packages, if variables are to be kept."""
+    def __init__(
+        self,
+        plugins: Plugins,
+        faults: Faults,
+        variables_of: tuple[str, ...] | None = None,
+        shapes: bool = False,
+    ) -> None:
+        """`variables_of` has the app's packages, if variables are to be kept. `shapes` adds their shapes."""
         self._faults = faults
         self._traces = plugins.implementations("telemetry_trace")
         self._facts = [Implementation("http", _http_facts), *plugins.implementations("telemetry_facts")]
@@ -34,7 +40,7 @@ class Enricher:
         if variables_of is not None:
             from .variables import VariableReader
 
-            self._variables = VariableReader(variables_of, self.mask)
+            self._variables = VariableReader(variables_of, self.mask, shapes)
 
     def enrich(self, event: Event, on_its_thread: bool) -> None:
         if on_its_thread and self._traces:

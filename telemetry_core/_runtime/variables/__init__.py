@@ -5,6 +5,7 @@ names       what a statement names, from its bytecode
 frames      a frame's variables, read without disturbing it
 attributes  attributes and classes, read without running their code
 showing     a value as a short text
+shapes      a value without its letters and digits
 secrets     which names and texts are credentials
 sensitive   which variables Django has been told are secret
 """

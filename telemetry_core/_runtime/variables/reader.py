@@ -14,6 +14,7 @@ from .attributes import MISSING, attribute, is_data, name_of, plain_class
 from .frames import starting_values
 from .names import Chain, named_by
 from .sensitive import ALL, sensitive_names
+from .shapes import Shaper
 from .showing import Display
 
 MAX_EXCEPTIONS = 25
@@ -40,10 +41,13 @@ class _Place(NamedTuple):
 
 
 class VariableReader:
-    def __init__(self, packages: tuple[str, ...], mask: Callable[[str], str] | None = None) -> None:
+    def __init__(
+        self, packages: tuple[str, ...], mask: Callable[[str], str] | None = None, shapes: bool = False
+    ) -> None:
         """`packages` only decide which frames come first. What may leave is for the gate to say."""
         self._app = tuple(f"{package}." for package in (*packages, "__main__", "__mp_main__"))
         self._mask = mask
+        self._wants_shapes = shapes
 
     def read(self, outermost: ExceptionInfo) -> None:
         """Fill in the `variables` of each exception of the chain."""
@@ -63,9 +67,18 @@ class VariableReader:
         display = Display(
             [(name, value, place.is_sensitive(name)) for place, name, value in found], self._mask
         )
+        plain: list[tuple[Variable, object]] = []
         for place, name, value in found:
-            text = MASK if place.is_sensitive(name) else _shown(display, name, value)
-            place.info.variables += (Variable(place.position, name, text, plain_class(type(value))),)
+            is_sensitive = place.is_sensitive(name)
+            text = MASK if is_sensitive else _shown(display, name, value)
+            variable = Variable(place.position, name, text, plain_class(type(value)))
+            place.info.variables += (variable,)
+            if display.is_plain and not is_sensitive:
+                plain.append((variable, value))
+        if self._wants_shapes:  # only now are all the event's credentials known
+            shaper = Shaper(display.credentials)
+            for variable, value in plain:
+                variable.shape = shaper.shape(value)
 
     def _places(self, info: ExceptionInfo) -> Iterator[_Place]:
         live, depths = _live_frames(info), {True: 0, False: 0}
@@ -124,4 +137,5 @@ def _shown(display: Display, name: str, value: object) -> str:
         return display.show(name, value)
     except Exception as error:  # as when another thread resizes it
         raise_if_from_signal_handler(error)
+        display.is_plain = False
         return f"<{name_of(type(value))}: reading raised {type(error).__name__}>"

@@ -24,10 +24,10 @@ MAX_STRING = 200
 MAX_ITEMS = 10
 MAX_PARTS = 50
 MAX_DEPTH = 3
+SHORTEST_SECRET = 4
 
 _MASKED_LENGTH = 1_000
 """The masks read further than is kept, so that they know a credential that the cut runs through."""
-_SHORTEST_SECRET = 4
 _PATHS = (PosixPath, PurePosixPath, PureWindowsPath, WindowsPath)
 _BRACKETS: dict[Any, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}", deque: "[]", dict: "{}"}
 
@@ -36,20 +36,25 @@ class Display:
     """Shows the variables of one event."""
 
     def __init__(
-        self, variables: Iterable[tuple[str, object, bool]], mask: Callable[[str], str] | None
+        self, variables: Sequence[tuple[str, object, bool]], mask: Callable[[str], str] | None
     ) -> None:
         """Each of `variables` is a name, a value, and whether the program has declared it sensitive.
 
         A text that is sensitive, or is held under a credential's name, is masked under every name.
         """
-        self._plugins_mask: Callable[[str], str] = mask or str
+        self._mask = mask
+        self.credentials = [value for _, value, is_sensitive in variables if is_sensitive]
+        """Also gains each value that `show` masks whole, at any depth."""
+        self.is_plain = True
+        """Whether the masks found nothing in the value that was shown last."""
         hidden = (value for name, value, is_sensitive in variables if is_sensitive or is_secret_name(name))
         secrets = (value for value in hidden if type(value) is str)
-        self._secrets = [secret[:_MASKED_LENGTH] for secret in secrets if len(secret) >= _SHORTEST_SECRET]
+        self._secrets = [secret[:_MASKED_LENGTH] for secret in secrets if len(secret) >= SHORTEST_SECRET]
         self._characters = self._parts = 0
 
     def show(self, name: str, value: object) -> str:
         self._characters, self._parts = MAX_VALUE, MAX_PARTS
+        self.is_plain = not is_secret_name(name)
         text = self._named(name, value, MAX_DEPTH)
         return clean(text if len(text) <= MAX_VALUE else f"{text[: MAX_VALUE - 3]}...")
 
@@ -57,8 +62,13 @@ class Display:
         self._parts -= 1
         is_count = type(value) is int and name.lower().endswith("tokens")
         if name and not (is_absent(value) or is_count) and is_secret_name(name):
-            return MASK
+            return self._hide(value)
         return self._any(value, depth)
+
+    def _hide(self, credential: object) -> str:
+        self.credentials.append(credential)
+        self.is_plain = False
+        return MASK
 
     def _any(self, value: Any, depth: int) -> str:
         cls = type(value)
@@ -74,7 +84,7 @@ class Display:
             args = ARGS(value)
             return f"{name_of(cls)}({self._join(self._items(args[:MAX_ITEMS], depth), len(args), depth)})"
         if is_secret_name(name_of(cls)):
-            return f"{name_of(cls)}({MASK})"
+            return f"{name_of(cls)}({self._hide(value)})"
         if issubclass(cls, str | bytes | bytearray):
             return self._string(value)
         if (number := _number(value)) is not None:
@@ -90,28 +100,40 @@ class Display:
     def _standard(self, value: Any) -> str | None:
         """For the standard library's own classes, whose `str()` runs nothing else."""
         cls = type(value)
-        if any(cls is path for path in _PATHS):
+        if is_path(value):
             return self._string(str(value))
         if cls is datetime or cls is time:
             if value.tzinfo is not None and type(value.tzinfo) is not timezone:
                 return self._plugins_mask(f"{value.replace(tzinfo=None)} in {name_of(type(value.tzinfo))}")
             return self._plugins_mask(str(value))
-        if cls is date or cls is timedelta or cls is UUID or (cls is Decimal and value.__sizeof__() < 300):
+        if cls is date or cls is timedelta or cls is UUID:
             return self._plugins_mask(str(value))
+        if _is_short_decimal(value):
+            return self._plugins_mask(Decimal.__str__(value))
         return None
 
     def _string(self, value: object) -> str:
         start, size = _start_of(value)
         text = self._masked(start)
+        if self._mask and size > len(start):  # a plugin might have objected to the rest
+            self.is_plain = False
         is_cut = size > len(start) or len(text) > MAX_STRING
         shown = repr(text[:MAX_STRING]) if issubclass(type(value), str) else f"b{text[:MAX_STRING]!a}"
         self._characters -= len(shown)
         return f"{shown}... ({size} in all)" if is_cut else shown
 
     def _masked(self, text: str) -> str:
+        masked = text
         for secret in self._secrets:
-            text = text.replace(secret, MASK)
-        return mask_shapes(self._plugins_mask(text[:_MASKED_LENGTH]))
+            masked = masked.replace(secret, MASK)
+        masked = mask_shapes(self._plugins_mask(masked[:_MASKED_LENGTH]))
+        self.is_plain &= masked == text
+        return masked
+
+    def _plugins_mask(self, text: str) -> str:
+        masked = self._mask(text) if self._mask else text
+        self.is_plain &= masked == text
+        return masked
 
     def _collection(self, value: Any, base: Any, depth: int) -> str:
         cls, size = type(value), base.__len__(value)
@@ -145,6 +167,26 @@ class Display:
                 break
             shown.append(part)
         return ", ".join(shown if len(shown) >= size else [*shown, f"... ({size} in all)"])
+
+
+def text_of(value: Any) -> str | None:
+    """The start of a string, of bytes, of a path or of a number, with no mask."""
+    if is_path(value):
+        value = str(value)
+    if issubclass(type(value), str | bytes | bytearray):
+        return _start_of(value)[0]
+    if _is_short_decimal(value):
+        return Decimal.__str__(value)
+    return None if type(value) is bool else _number(value)
+
+
+def is_path(value: object) -> bool:
+    """Not a subclass, whose `str()` may run the host's code."""
+    return any(type(value) is path for path in _PATHS)
+
+
+def _is_short_decimal(value: Any) -> bool:
+    return issubclass(type(value), Decimal) and Decimal.__sizeof__(value) < 300
 
 
 def _number(value: Any) -> str | None:
