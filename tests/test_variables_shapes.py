@@ -8,9 +8,6 @@ from pathlib import PurePosixPath
 import pytest
 
 from telemetry_core._capture.exceptions import snapshot_exception
-from telemetry_core._config.schema import Config
-from telemetry_core._privacy.gate import Gate
-from telemetry_core._privacy.program_text import ProgramText, RevealNothing
 from telemetry_core._runtime.variables import VariableReader
 
 
@@ -120,14 +117,21 @@ def test_what_a_plugin_would_change_has_no_shape():
     assert [shape(value, mask) for value in values] == [None] * 5 + ["'a!'"]
 
 
-@pytest.mark.parametrize(
-    "text", ["jane", "'b'", "'aa'", "'99'", "'8'", "'é'", "'a\n'", "'a'\n", "(full)", f"'{'-' * 41}'"]
-)
-def test_the_gate_refuses_what_is_no_shape(text, tmp_path):
-    gate = Gate(Config(app="shop", packages=(), directory=tmp_path), RevealNothing(), None)
-    assert gate._type(ProgramText("str"), "'a #9'...") == "str 'a #9'..."
-    with pytest.raises(TypeError):
-        gate._type(ProgramText("str"), text)
+def test_the_gate_refuses_what_is_no_shape(app, server):
+    wrong = ["jane", "'b'", "'aa'", "'99'", "'8'", "'\xe9'", "'a\n'", "'a'\n", "(full)", f"'{'-' * 41}'"]
+    app.send_to(server.dsn, variables="shapes", max_repeats_per_minute=100)
+    app.run(f"""
+        from telemetry_core._runtime.variables.shapes import Shaper
+        configure(CONFIG)
+        rows = []
+        for text in ["'a #9'...", *{wrong!a}]:
+            Shaper.shape = lambda self, value: text
+            with boundary("first row"):
+                rows[0]
+    """)
+    with_variables = [event for event in server.events if "'vars'" in str(event)]
+    assert len(server.events) == 1 + len(wrong) and len(with_variables) == 1
+    assert b"list 'a #9'..." in server.received and b"jane" not in server.received
 
 
 PROGRAM = """
