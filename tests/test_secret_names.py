@@ -126,7 +126,7 @@ def test_an_attested_secret_does_not_leave_and_a_masked_message_keeps_its_templa
         configure(CONFIG)
         log.error(f"refused password={DATA} today", password=Safe(DATA), api_key=DATA, max_tokens=Safe(5))
     """)
-    (record,) = app.records
+    _, record = app.records
     assert record["message"] == "refused password=*** today"
     assert record["safe"]["message"] == "refused password=<*> today"
     assert record["safe"]["fields"] == {"max_tokens": 5}

@@ -173,4 +173,4 @@ def test_shapes_reach_sentry_as_repeats_of_one_issue(app, server):
 def test_the_otlp_sink_takes_an_event_with_shapes(app, server):
     app.config |= {"variables": "shapes", "enable": ["otel"], "plugins": {"otel": {"endpoint": server.url}}}
     app.run(PROGRAM)
-    assert b"no rows" in server.received and b"84,317" not in server.received
+    assert b"cell: str '9,9.9'" in server.received and b"84,317" not in server.received

@@ -53,6 +53,7 @@ def log_record(event: SafeEvent) -> LogRecord:
         attributes["exception.type"] = exception.type
         attributes["exception.message"] = exception.message
         attributes["exception.stacktrace"] = "\n".join(_traceback(exception))
+        attributes["telemetry_core.variables"] = list(_variables(exception)) or None
     # Never `exception=`: the SDK would add the raw traceback.
     return LogRecord(
         timestamp=int(event.time.replace(microsecond=0).timestamp()) * 10**9 + event.time.microsecond * 1000,
@@ -104,3 +105,11 @@ def _frame(frame: SafeFrame) -> Iterator[str]:
     yield f'  File "{frame.filename or frame.module}", line {frame.line}, in {frame.function}'
     if frame.statement:
         yield f"    {frame.statement}"
+
+
+def _variables(exception: SafeException) -> Iterator[str]:
+    """Apart from the stack trace, by which a backend may group."""
+    for frame in exception.frames:
+        yield from (f"{frame.function}: {name}: {kind}" for name, kind in (frame.variables or {}).items())
+    for _, linked in exception.links():
+        yield from _variables(linked)
