@@ -30,7 +30,7 @@ def test_formats_are_found_in_a_dylib_outside_a_framework(app):
     source = """
         from telemetry_plugins.splitter.binaries.formats import Formats
         sys.base_prefix = sys.argv[1]
-        print(Formats(ValueError, frozenset()).choose("a message from the dylib about jane"))
+        print(Formats(ValueError, frozenset(), None).choose("a message from the dylib about jane"))
     """
     assert app.run(source, "elsewhere").stdout == "None\n"
     assert app.run(source, "prefix").stdout == "a message from the dylib about <*>\n"

@@ -7,3 +7,4 @@ from telemetry_core._capture.process import after_fork, in_starting_worker, in_w
 from telemetry_core._code.loading import UNNAMED, code_of, nested_in, quiet_compiler
 from telemetry_core._code.originals import holds_its_original, is_untouched, keep_originals, original_of
 from telemetry_core._runtime.lifecycle import current
+from telemetry_core._system.files import exists

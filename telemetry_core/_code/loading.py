@@ -7,7 +7,6 @@ the program's next run finds it. So nothing here writes, warns or imports.
 
 from __future__ import annotations
 
-import os
 import re
 import sys
 import warnings
@@ -16,6 +15,8 @@ from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType
 from typing import Any
+
+from .._system.files import is_file
 
 UNNAMED = "<telemetry-core>"
 """The file name under which nothing is warned about. Python 3.11 deprecates what later ones call syntax."""
@@ -41,7 +42,7 @@ def _read_only_loader(spec: ModuleSpec) -> Any:
         vars(twin).update(vars(loader))
         if type(loader) is not SourceFileLoader or spec.name == "__main__":
             twin.path_stats = _refuse  # the `.pyc` is not what such a module ran, so it is not read either
-    elif path.endswith(".py") and os.path.isfile(path) and not getattr(sys, "frozen", False):
+    elif path.endswith(".py") and is_file(path) and not getattr(sys, "frozen", False):
         twin = SourceFileLoader(spec.name, path)  # in place of a wrapper, whose insides may write
     else:
         return loader

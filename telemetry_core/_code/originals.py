@@ -20,6 +20,7 @@ from stat import S_ISREG
 
 from .._capture import ignoring
 from .._capture.environment import beginning, digest_of
+from .._system.files import exists, is_file
 
 _INSTALLED = ("site-packages", "dist-packages")
 _NO_PACKAGES = ("__pycache__", "node_modules")
@@ -97,9 +98,9 @@ def _archive_of(path: str) -> str | None:
     if not os.path.isabs(path) and os.sep not in path:
         return None
     outer = path
-    while outer != os.path.dirname(outer) and not os.path.exists(outer):
+    while outer != os.path.dirname(outer) and not exists(outer):
         outer = os.path.dirname(outer)
-    return outer if outer != path and os.path.isfile(outer) else None
+    return outer if outer != path and is_file(outer) else None
 
 
 def _signature(archive: str) -> bytes:

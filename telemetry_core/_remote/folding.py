@@ -20,8 +20,7 @@ from .._system.files import exists, read_at
 from .._system.sharing import is_open_elsewhere, patiently
 from .children import has_ended
 from .handles import open_locked
-from .outbox import Entry, Outbox
-from .policy import Urgency
+from .outbox import Entry, Outbox, Urgency
 from .spilling import write_whole
 
 WINDOW = 60.0

@@ -11,6 +11,7 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -24,7 +25,6 @@ from .._system.encoding import from_json, to_json
 from .._system.files import names_in
 from .handles import open_locked
 from .ledger import Ledger
-from .policy import Urgency
 from .spilling import SpillingDirectory
 
 _SUFFIX = ".v1.json"
@@ -38,6 +38,17 @@ _WRITING_NS = 5 * 10**9
 _AHEAD_NS = 10**6
 """How far ahead of the clock a time of queueing can be."""
 _DAY_NS = 86_400 * 10**9
+
+
+class Urgency(IntEnum):
+    """How much an event is worth sending and keeping. The values are stored, in the names of files."""
+
+    REPEAT = 0
+    FIRST = 998
+    """The first event of its bug in its process."""
+    CRASH = 999
+
+
 _URGENCIES = {urgency.value: urgency for urgency in Urgency}
 
 

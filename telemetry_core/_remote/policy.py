@@ -6,16 +6,14 @@ Nothing here does I/O or reads a clock. `Delivery` and `Sender` pass in the time
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from enum import Enum, IntEnum, auto
+from enum import Enum, auto
 from itertools import groupby
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from .._capture.http_errors import http_failure
+from .outbox import Entry, Urgency
 from .protocol import Rejected, RetryLater
 from .waits import retry_delay, seconds
-
-if TYPE_CHECKING:
-    from .outbox import Entry
 
 MAX_STRIKES = 10
 
@@ -29,15 +27,6 @@ _HUNG_MEMORY = 600.0
 _HUNG_GRACE = 0.25
 _TRIES_IN_THE_LEAD = 3
 _QUIET_AFTER_SAYING = 3600.0
-
-
-class Urgency(IntEnum):
-    """How much an event is worth sending and keeping. The values are stored, in the names of files."""
-
-    REPEAT = 0
-    FIRST = 998
-    """The first event of its bug in its process."""
-    CRASH = 999
 
 
 class Outcome(Enum):

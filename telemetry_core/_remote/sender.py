@@ -19,8 +19,8 @@ from .delivery import Delivery
 from .directories import outbox_directory
 from .folding import Storms
 from .late import LateWorker
-from .outbox import Outbox
-from .policy import Outcome, Schedule, Urgency
+from .outbox import Outbox, Urgency
+from .policy import Outcome, Schedule
 from .protocol import RemoteSink
 from .sending import is_inside_sending, sending
 

@@ -6,6 +6,7 @@ import os
 import sys
 from contextlib import suppress
 from operator import attrgetter
+from stat import S_ISREG
 
 from .._capture import ignoring, raise_if_from_signal_handler
 from .sharing import patiently
@@ -85,6 +86,12 @@ def exists(path: str) -> bool:
     with ignoring(OSError):
         os.stat(path)
         return True
+    return False
+
+
+def is_file(path: str) -> bool:
+    with ignoring(OSError):
+        return S_ISREG(os.stat(path).st_mode)
     return False
 
 

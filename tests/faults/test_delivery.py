@@ -350,7 +350,7 @@ def test_events_queued_for_one_dsn_or_app_never_go_to_another(app, server):
     assert not any(b"key@" in file.read_bytes() for file in app.directory.rglob("*") if file.is_file())
 
 
-@pytest.mark.parametrize("limit", [{"max_events": 40}, {"max_megabytes": 0.02}])
+@pytest.mark.parametrize("limit", [{"max_events": 40}, {"max_megabytes": 0.06}])
 def test_the_outbox_is_bounded_and_gives_up_the_oldest_repeats(app, limit):
     app.send_to(dsn(free_port()), outbox=limit, max_repeats_per_minute=0)
     telemetry = configure(app.config)

@@ -223,7 +223,7 @@ def warning_as_error(data):
         warnings.warn(f"{data} is deprecated", stacklevel=1)
 
 
-@leaves("<*> in <*>")
+@leaves("cannot open <*> in <*>")
 def wrapper_without_words(data):
     try:
         f_string(data)
@@ -476,7 +476,7 @@ def keywords_passed_on(data):
 
 
 @same_for_any_data
-@leaves("<error>")
+@leaves("cannot open <*>")
 def repr_of_the_cause(data):
     try:
         f_string(data)

@@ -45,7 +45,8 @@ def test_requests(server):
     )
     assert sent(lambda: requests.get(f"http://127.0.0.1:{free_port()}/{DATA}")) == (
         "requests.exceptions.ConnectionError",
-        "<*>: Max retries exceeded with url: <*> (Caused by <*>) ([Errno 111] Connection refused)",
+        "<*>: Max retries exceeded with url: <*> "
+        "(Caused by <*>: Failed to establish a new connection: [Errno 111] Connection refused)",
         {"errno": "ECONNREFUSED"},
     )
 

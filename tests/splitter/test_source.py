@@ -249,13 +249,14 @@ def test_an_archive_has_statements_and_bytecode_alone_has_none(app):
 
 @pytest.mark.parametrize("source", [True, False])
 def test_what_reaches_sentry(app, server, source):
-    for name, version in ("tornado", "6.5rc1"), ("ours", "1.2"), ("flask", f"3.0+{SECRET}"):
+    for name, version in ("tornado", "6.5rc1"), ("ours", "1.2"), ("bottle", f"3.0+{SECRET}"):
         app.write(f"site/{name}-1.dist-info/METADATA", f"Name: {name}\nVersion: {version}\n")
         app.write(f"site/{name}-1.dist-info/RECORD", f"{name}/__init__.py,,\n")
         app.write(f"site/{name}/__init__.py", "def call(f, *args): f(*args)")
     write(
         app,
-        "import flask, json, ours, tornado\ndef run(): ours.call(tornado.call, flask.call, json.loads, None)",
+        "import bottle, json, ours, tornado\n"
+        "def run(): ours.call(tornado.call, bottle.call, json.loads, None)",
     )
     app.send_to(server.dsn, packages=["shop", "__main__"], trusted_packages=["ours"])
     app.config["plugins"]["splitter"] = {"source": source}
@@ -264,10 +265,10 @@ def test_what_reaches_sentry(app, server, source):
     frames = event["exception"]["values"][0]["stacktrace"]["frames"]
     assert [(frame["filename"], frame.get("context_line", False)) for frame in frames] == [
         ("main.py", source and "importlib.import_module(name).run()"),
-        ("shop/orders.py", source and "ours.call(tornado.call, flask.call, json.loads, None)"),
+        ("shop/orders.py", source and "ours.call(tornado.call, bottle.call, json.loads, None)"),
         ("ours/__init__.py", False),
         ("tornado/__init__.py", False),
-        ("flask/__init__.py", False),
+        ("bottle/__init__.py", False),
         ("json/__init__.py", False),
     ]
     assert event["modules"] == {"tornado": "6.5rc1"}

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from telemetry_core.config import Config
 from telemetry_core.event import Frame
-from telemetry_plugins._support import code_of, is_untouched, nested_in, original_of
+from telemetry_plugins._support import code_of, exists, is_untouched, nested_in, original_of
 
 from . import nuitka
 from .files import EXTENSIONS, tolerating
@@ -148,7 +148,7 @@ class Trust:
         path = (spec and spec.origin) or ""
         if spec is None or os.path.normpath(path) != os.path.normpath(frame.code.co_filename):
             return False
-        is_deleted = isinstance(spec.loader, SourceFileLoader) and not os.path.exists(path)
+        is_deleted = isinstance(spec.loader, SourceFileLoader) and not exists(path)
         is_ours = self._origins.owner(spec) in (Origin.APP, Origin.PRIVATE)
         return is_ours and (is_deleted or not is_untouched(path))
 
