@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 
 VERSIONS ?= 3.11 3.12 3.13 3.14 3.14t 3.15
 STACK := tests/stack tests/diagnosis
-TESTS ?= tests/splitter tests/test_pools.py tests/test_tstrings.py
+TESTS ?= tests/splitter tests/runtime/test_pools.py tests/capture/test_tstrings.py
 
 .PHONY: demo test test-stack test-frozen test-pythons test-windows lint bench bench-privacy
 

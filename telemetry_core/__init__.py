@@ -8,7 +8,8 @@ from __future__ import annotations
 import sys
 
 from . import log
-from ._capture import Event, Safe, TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS
+from ._base import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS
+from ._capture import Event, Safe
 from ._capture.boundaries import boundary
 
 TYPE_CHECKING = False  # importing `typing` would cost more than the whole facade

@@ -11,19 +11,11 @@ from functools import partial
 from weakref import WeakKeyDictionary
 
 from . import log
+from ._base import clean, message_of, raise_if_from_signal_handler
 from ._bridge.callers import caller_of, package_of
 from ._bridge.event_dicts import exception_given_to_structlog, unpack_event_dict
 from ._bridge.sources import Delivery, Source, is_watched
-from ._capture import (
-    LEVELS,
-    Event,
-    call_site,
-    clean,
-    is_tstring,
-    message_of,
-    raise_if_from_signal_handler,
-    text_of,
-)
+from ._capture import LEVELS, Event, call_site, is_tstring, text_of
 from ._capture.duplicates import left_out, sighting_of
 from ._runtime.lifecycle import current
 

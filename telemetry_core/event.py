@@ -1,12 +1,10 @@
 """The full, local form of an event, for plugins that read events or bring them in."""
 
-from ._capture.environment import STARTED
-from ._capture.event import LEVELS, Event
+from ._base import clean, printable
+from ._capture.event import LEVELS, Event, Request, Task
 from ._capture.exceptions import ExceptionInfo, Variable
-from ._capture.request import Request
 from ._capture.sites import Frame, Site, Stack, module_name
-from ._capture.task import Task
-from ._capture.text import clean, printable
+from ._system.environment import STARTED
 
 __all__ = [
     "LEVELS",

@@ -14,7 +14,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from . import log
-from ._capture import LEVELS, Event, InvalidOptions, router
+from ._base import InvalidOptions
+from ._capture import LEVELS, Event, router
 from ._config.loading import ConfigSource, load_config
 from ._config.program import Program
 from ._runtime.dispatch import Pipeline

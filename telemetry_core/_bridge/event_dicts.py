@@ -6,7 +6,8 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from .._capture import LEVELS, raise_if_from_signal_handler
+from .._base import raise_if_from_signal_handler
+from .._capture import LEVELS
 from .callers import direct_caller_of, package_of
 
 

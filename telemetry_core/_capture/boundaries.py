@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import sys
 
+from .._base import clean, is_abort, message_of
 from .emit import emit
-from .inspection import is_abort, message_of
 from .sites import call_site
-from .text import clean
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

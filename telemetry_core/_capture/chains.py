@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
+from .._base import ARGS, CAUSE, CONTEXT, HIDES_CONTEXT, TRACEBACK, is_clean, peek
+from .._base import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS as AttestedError
 from .exceptions import ExceptionInfo, is_exit, snapshot_exception
-from .inspection import ARGS, CAUSE, CONTEXT, HIDES_CONTEXT, TRACEBACK, peek
 from .sites import Site
-from .taxonomy import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS as AttestedError
-from .text import is_clean
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

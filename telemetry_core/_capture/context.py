@@ -9,10 +9,10 @@ from __future__ import annotations
 import sys
 from contextvars import ContextVar
 
+from .._base import TRACEBACK, ignoring
+from .._system.unpatched import threads
 from .identity import ExceptionTable
-from .inspection import TRACEBACK, ignoring
 from .sites import Site, call_site
-from .unpatched import threads
 from .values import snapshot_fields
 
 TYPE_CHECKING = False

@@ -5,17 +5,15 @@ from __future__ import annotations
 import sys
 from contextvars import ContextVar
 
+from .._base import SHORT, raise_if_from_signal_handler
+from .._base.masking import may_have_labels
+from .._system.environment import do_not_track
+from .._system.process import notice_fork
 from .context import CALLERS, Fields, current_scope, fields_around
 from .duplicates import route_of
-from .environment import do_not_track
-from .event import LEVELS, Event
-from .inspection import raise_if_from_signal_handler
-from .labels import may_have_labels
-from .process import notice_fork
+from .event import LEVELS, Event, stamp
 from .routing import router
 from .sites import call_site, place_of
-from .stamps import stamp
-from .text import SHORT
 from .trail import EMPTY, LogCall, add_to_the_trail, calls_so_far, trail
 from .values import Safe, are_plain, snapshot_fields
 

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import os
+from time import gmtime, strftime, time_ns
 
+from .._base import clean, conceal, ends_of, is_clean
+from .._system.process import after_fork
 from .chains import Chain
-from .stamps import stamp, timestamp_of
-from .text import clean, conceal, ends_of, is_clean
-from .values import message_text
+from .values import Safe, message_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
     from .exceptions import ExceptionInfo
-    from .request import Request
     from .sites import Site
-    from .task import Task
 
 LEVELS = {"debug": 10, "info": 20, "warning": 30, "error": 40, "critical": 50}
 """The rank of each level, on the scale of the `logging` module."""
@@ -99,3 +98,77 @@ class Event:
 
     def __repr__(self) -> str:
         return f"<Event {self.id} {self.level} {self.message!r}>"
+
+
+_METHODS = frozenset(
+    {"CONNECT", "DELETE", "GET", "HEAD", "OPTIONS", "PATCH", "POST", "PUT", "QUERY", "TRACE"}
+)
+
+
+class Request:
+    """`method` may leave the machine, and so may what the program spells out of `route`. `path` may not."""
+
+    __slots__ = ("attested_route", "method", "path", "route")
+
+    def __init__(self, method: object, route: object, path: object) -> None:
+        # A client can send any text as the method.
+        self.method = method if isinstance(method, str) and method in _METHODS else "_OTHER"
+        self.attested_route = type(route) is Safe
+        route = route.value if isinstance(route, Safe) else route
+        self.route = clean(route) if type(route) is str else None
+        self.path = clean(path) if isinstance(path, str) else None
+
+
+_MAX_RETRIES = 999
+
+
+class Task:
+    """One run of a queue's task. Any argument may come from the broker, so none is taken on trust.
+
+    `function` is the dotted name of the function or class that the task runs. It leaves if trusted code
+    defines it. `name` leaves in its place if that module declares the task with it, as a literal.
+    `retries` counts the earlier attempts, and leaves. `id` does not.
+    """
+
+    __slots__ = ("function", "id", "name", "retries")
+
+    def __init__(self, name: object, function: object, id: object = None, retries: object = None) -> None:
+        self.name, self.function, self.id = _text(name), _text(function), _text(id)
+        self.retries = min(retries, _MAX_RETRIES) if type(retries) is int and retries >= 0 else None
+
+
+def _text(value: object) -> str | None:
+    return clean(value) if type(value) is str else None
+
+
+SECOND = 1_000_000
+"""Times are in microseconds since 1970."""
+
+_ids: list[str] = []
+"""Drawn in bulk, to spare each log call a system call."""
+_second = (0, "1970-01-01T00:00:00")
+"""The latest second that was written out: where it begins, and its text."""
+
+
+def stamp() -> tuple[str, int]:
+    """A new id, and the time."""
+    try:
+        new_id = _ids.pop()
+    except IndexError:
+        new_id, *rest = os.urandom(16 * 256).hex(" ", 16).split()
+        _ids.extend(rest)
+    return new_id, time_ns() // 1000
+
+
+def timestamp_of(time: int) -> str:
+    """RFC 3339, in UTC."""
+    global _second
+    start, text = _second
+    if not 0 <= (fraction := time - start) < SECOND:
+        second, fraction = divmod(time, SECOND)
+        text = strftime("%Y-%m-%dT%H:%M:%S", gmtime(second))
+        _second = time - fraction, text
+    return f"{text}.{str(fraction).zfill(6)}Z"
+
+
+after_fork(_ids.clear)

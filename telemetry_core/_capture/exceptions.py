@@ -4,10 +4,19 @@ from __future__ import annotations
 
 from _weakref import ref
 
-from .inspection import ARGS, CAUSE, CONTEXT, HIDES_CONTEXT, TRACEBACK, peek
+from .._base import (
+    ARGS,
+    CAUSE,
+    CONTEXT,
+    HIDES_CONTEXT,
+    SHORT,
+    TRACEBACK,
+    TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS,
+    conceal,
+    ends_of,
+    peek,
+)
 from .sites import Site, Stack, raise_site
-from .taxonomy import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS
-from .text import SHORT, conceal, ends_of
 from .values import Copier, exception_text
 
 TYPE_CHECKING = False

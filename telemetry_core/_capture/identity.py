@@ -10,8 +10,7 @@ from __future__ import annotations
 
 from _weakref import ref  # `weakref` would double the facade's import time
 
-from .inspection import ARGS
-from .taxonomy import TelemetryError
+from .._base import ARGS, TelemetryError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

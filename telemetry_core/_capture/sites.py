@@ -5,8 +5,7 @@ All that depends on the code alone is worked out once, and kept under its `Site`
 
 from __future__ import annotations
 
-from .inspection import peek
-from .text import SHORT, clean
+from .._base import SHORT, clean, peek
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from contextvars import ContextVar
 
-from .event import LEVELS, Event
+from .event import LEVELS, Event, timestamp_of
 from .sites import Site, site_at
-from .stamps import timestamp_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

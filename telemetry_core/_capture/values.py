@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from itertools import islice
 
+from .._base import ARGS, MAX_TEXT, SHORT, clean, conceal, is_clean, message_of, raise_if_from_signal_handler
+from .._base.masking import MASK, labels_the_next, may_have_labels
 from .._base.secrets import holds_a_secret, ordinary_names
-from .credentials import MASK
-from .inspection import ARGS, message_of, raise_if_from_signal_handler
-from .labels import labels_the_next, may_have_labels
-from .objects import contents, is_cheap, render, stand_in
-from .text import MAX_TEXT, SHORT, clean, conceal, is_clean
-from .tstrings import is_tstring, text_of
+from .objects import contents, is_cheap, is_tstring, render, stand_in, text_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from .. import __version__
-from .._capture import printable
+from .._base import printable
 from ..errors import TelemetryError
 
 OF_THE_APP = "telemetry_core.mounted"

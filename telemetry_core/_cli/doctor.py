@@ -16,13 +16,15 @@ import click
 from msgspec.structs import asdict, replace
 
 from .. import log
-from .._capture import Safe, clean, do_not_track
+from .._base import clean
+from .._capture import Safe
 from .._config.schema import Config, Settings
 from .._remote.directories import outboxes
 from .._remote.outbox import Outbox
 from .._runtime.dispatch import Pipeline
 from .._runtime.lifecycle import start
 from .._runtime.plugins import BUILT_IN, enabled_names, installed_plugins
+from .._system.environment import do_not_track
 from ..errors import TelemetryError
 from ..store import LogReader
 from .groups import utc

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from .._capture import printable
+from .._base import printable
 
 
 @click.command()

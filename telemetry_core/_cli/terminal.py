@@ -11,7 +11,7 @@ import click
 from rich.console import Console
 from rich.progress import Progress
 
-from .._capture import printable
+from .._base import printable
 from ..store import LogReader
 from .piped import STDIN, saved_input
 

@@ -9,7 +9,7 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from .._capture import printable
+from .._base import printable
 from ..sinks import OTHER_FRAME, SafeEvent, SafeException
 
 _RELATIONS = {"cause": "caused by ", "context": "while handling ", "member": "including "}

@@ -18,8 +18,8 @@ from itertools import islice
 from pathlib import Path
 from stat import S_ISREG
 
-from .._capture import ignoring
-from .._capture.environment import beginning, digest_of
+from .._base import ignoring
+from .._system.environment import beginning, digest_of
 from .._system.files import exists, is_file
 
 _INSTALLED = ("site-packages", "dist-packages")

@@ -10,8 +10,8 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import Literal
 
-from .._capture import notice
 from .._system.files import exists, open_private
+from .._system.notices import notice
 
 State = Literal["undecided", "granted", "denied"]
 

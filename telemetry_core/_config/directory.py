@@ -13,7 +13,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from .._capture import ignoring, notice
+from .._base import ignoring
+from .._system.notices import notice
 
 _SYSTEM_TEMPORARY_FOLDERS = ("/tmp", "/var/tmp")
 

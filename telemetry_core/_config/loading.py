@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from .._capture import InvalidOptions, clean
+from .._base import InvalidOptions, clean
 from .directory import default_directory
 from .program import Program, read_inventory
 from .schema import Config, Settings

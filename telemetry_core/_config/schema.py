@@ -10,7 +10,10 @@ from typing import Any, Literal, TypeVar
 from msgspec import Struct, field
 
 from .. import log
-from .._capture import LEVELS, InvalidOptions, do_not_track, notice
+from .._base import InvalidOptions
+from .._capture import LEVELS
+from .._system.environment import do_not_track
+from .._system.notices import notice
 from .answer import State, read_answer
 from .program import Program
 from .validation import build, require_positive, variable

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
-from .._capture import InvalidOptions
+from .._base import InvalidOptions
 
 T = TypeVar("T")
 

@@ -7,8 +7,8 @@ import sys
 import time
 from collections.abc import Callable
 
-from .._capture.unpatched import sleep
 from .._system.files import OwnFile, exists, read_at, try_lock, unlock, write_all
+from .._system.unpatched import sleep
 from .paths import LogName, log_names
 from .retention import Retention
 

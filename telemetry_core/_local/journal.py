@@ -15,7 +15,7 @@ from contextlib import closing
 from itertools import takewhile
 from stat import S_ISREG
 
-from .._capture import ignoring, raise_if_from_signal_handler
+from .._base import ignoring, raise_if_from_signal_handler
 from .._system.files import OwnFile, names_in, remove, try_lock, write_all
 from .appender import Appender
 from .paths import LogName

@@ -8,7 +8,7 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
-from .._capture import TelemetryError
+from .._base import TelemetryError
 from .._system.encoding import from_json
 from .records import FORMAT_VERSION, is_lasting
 

@@ -6,15 +6,9 @@ from collections.abc import Callable, Iterable, Mapping
 
 from msgspec import Struct
 
-from .._capture import (
-    NOWHERE,
-    Event,
-    LifecycleFailed,
-    message_of,
-    raise_if_from_signal_handler,
-    raise_if_meant_for_the_host,
-    say,
-)
+from .._base import LifecycleFailed, message_of, raise_if_from_signal_handler, raise_if_meant_for_the_host
+from .._capture import NOWHERE, Event
+from .._system.notices import say
 
 OWN_LOGGER = "telemetry_core"
 

@@ -13,7 +13,7 @@ from stat import S_ISREG
 
 from msgspec import Struct
 
-from .._capture import ignoring
+from .._base import ignoring
 from .._config.validation import require_positive
 from .._system.files import names_in, remove
 from .paths import LogName, log_names, logs_directory

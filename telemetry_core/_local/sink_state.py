@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Protocol
 
-from .._capture import Event, raise_if_meant_for_the_host
+from .._base import raise_if_meant_for_the_host
+from .._capture import Event
 from .._system.counter import Counter
 from .buffer import FlushPolicy
 from .reports import SinkStats

@@ -10,8 +10,11 @@ from time import monotonic
 from types import FrameType
 from typing import Any, TypeVar
 
-from .._capture import LEVELS, Event, notice, raise_if_meant_for_the_host, release
-from .._capture.unpatched import threads
+from .._base import raise_if_meant_for_the_host
+from .._capture import LEVELS, Event
+from .._system.notices import notice
+from .._system.process import release
+from .._system.unpatched import threads
 from .._system.worker import Worker
 from .reports import OWN_LOGGER, Failed, Faults, attempt
 from .sink_state import LocalSink, SinkState

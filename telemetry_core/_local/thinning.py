@@ -14,7 +14,7 @@ import os
 import sys
 from typing import IO
 
-from .._capture import ignoring
+from .._base import ignoring
 from .._system.files import exists, open_private, remove, try_lock, write_all
 from .paths import LogName
 from .records import lasting_lines

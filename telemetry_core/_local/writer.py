@@ -6,7 +6,8 @@ from contextlib import closing
 from os import getcwd
 from typing import Any
 
-from .._capture import LEVELS, SECOND, Event, raise_if_from_signal_handler
+from .._base import raise_if_from_signal_handler
+from .._capture import LEVELS, SECOND, Event
 from .._config.schema import Config
 from .._system.encoding import to_json
 from .appender import Appender

@@ -22,9 +22,9 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from .._base import clean, conceal
 from .._base.secrets import holds_a_secret
-from .._capture import LEVELS, Chain, Event, ExceptionInfo, LogCall, Shape, Site, Stack, clean
-from .._capture.text import conceal
+from .._capture import LEVELS, Chain, Event, ExceptionInfo, LogCall, Shape, Site, Stack
 from .._config.schema import Config
 from .._system.encoding import Fragment, to_json
 from .fingerprint import Fingerprinter, digest

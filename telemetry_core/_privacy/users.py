@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from .._capture import ignoring
+from .._base import ignoring
 from .._system.files import open_private, remove
 
 _NAME = "installation.v1"

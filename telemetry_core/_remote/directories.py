@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Callable
 
-from .._capture import ignoring
+from .._base import ignoring
 from .._config.answer import hashed
 from .._config.schema import Config
 from .._system.files import names_in

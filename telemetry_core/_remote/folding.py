@@ -13,11 +13,10 @@ from collections.abc import Iterator
 from itertools import count
 from typing import NamedTuple
 
-from .._capture import ignoring, raise_if_from_signal_handler
+from .._base import ignoring, raise_if_from_signal_handler
 from .._privacy.safe_event import SafeForm
 from .._system.counter import Counter
-from .._system.files import exists, read_at
-from .._system.sharing import is_open_elsewhere, patiently
+from .._system.files import exists, is_open_elsewhere, patiently, read_at
 from .children import has_ended
 from .handles import open_locked
 from .outbox import Entry, Outbox, Urgency

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from weakref import WeakSet
 
-from .._capture import after_fork
 from .._system.files import OwnFile, try_lock, unlock
+from .._system.process import after_fork
 
 _handles: WeakSet[Handle] = WeakSet()
 

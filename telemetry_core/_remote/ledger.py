@@ -17,7 +17,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from .._capture import ignoring
+from .._base import ignoring
 from .._system.files import read_at
 from .handles import Handle, SharedHandle
 

@@ -16,13 +16,13 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from .._capture import ignoring
-from .._capture.unpatched import sleep
+from .._base import ignoring
 from .._config.schema import Config
 from .._privacy.safe_event import SafeEvent, SafeForm
 from .._system.counter import Counter
 from .._system.encoding import from_json, to_json
 from .._system.files import names_in
+from .._system.unpatched import sleep
 from .handles import open_locked
 from .ledger import Ledger
 from .spilling import SpillingDirectory

@@ -10,10 +10,10 @@ from enum import Enum, auto
 from itertools import groupby
 from typing import NamedTuple
 
-from .._capture.http_errors import http_failure
+from .._base.backoff import retry_delay, seconds
+from .._base.http_errors import http_failure
 from .outbox import Entry, Urgency
 from .protocol import Rejected, RetryLater
-from .waits import retry_delay, seconds
 
 MAX_STRIKES = 10
 

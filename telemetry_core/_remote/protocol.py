@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Protocol
 
-from .._capture import TelemetryError
+from .._base import TelemetryError
 from .._privacy.safe_event import SafeEvent
 
 

@@ -7,11 +7,12 @@ import threading
 import time
 from functools import partial
 
-from .._capture import in_worker, say
 from .._config.schema import Config
 from .._local.reports import Faults, SinkStats
 from .._privacy.safe_event import SafeEvent, SafeForm
+from .._system.notices import say
 from .._system.preparation import Preparation
+from .._system.process import in_worker
 from .._system.worker import Worker
 from . import policy
 from .children import has_children, has_ended, may_patch_later

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 
-from .._capture.unpatched import threads
+from .._system.unpatched import threads
 
 _under_way: ContextVar[list[bool] | None] = ContextVar("telemetry_sending", default=None)
 

@@ -6,9 +6,8 @@ import os
 import re
 from collections.abc import Callable
 
-from .._capture import ignoring
-from .._system.files import names_in, open_private, remove, write_all
-from .._system.sharing import patiently
+from .._base import ignoring
+from .._system.files import names_in, open_private, patiently, remove, write_all
 
 PARTIAL = ".partial"
 

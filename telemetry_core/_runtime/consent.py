@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
-from .._capture import InvalidOptions, forget_sightings
+from .._base import InvalidOptions
+from .._capture import forget_sightings
 from .._config.answer import State, store_answer
 from .._config.schema import Config
 from .._privacy.safe_event import SafeEvent

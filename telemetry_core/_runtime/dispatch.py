@@ -7,14 +7,8 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
-from .._capture import (
-    LEVELS,
-    AssemblyFailed,
-    ExceptionInfo,
-    LogCall,
-    note_sighting,
-    raise_if_meant_for_the_host,
-)
+from .._base import AssemblyFailed, raise_if_meant_for_the_host
+from .._capture import LEVELS, ExceptionInfo, LogCall, note_sighting
 from .._config.schema import Config
 from .._local.reports import Faults
 from .._local.sink_state import LocalSink, SinkState

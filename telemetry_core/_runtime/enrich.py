@@ -5,17 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .._capture import (
-    Chain,
-    Copier,
-    Event,
-    ExceptionInfo,
-    LogCall,
-    clean,
-    raise_if_meant_for_the_host,
-    snapshot_fields,
-)
-from .._capture.http_errors import http_failure
+from .._base import clean, raise_if_meant_for_the_host
+from .._base.http_errors import http_failure
+from .._capture import Chain, Copier, Event, ExceptionInfo, LogCall, snapshot_fields
 from .._local.reports import Faults
 from .._privacy.gate import is_trace
 from .plugins import Implementation, Plugins

@@ -19,7 +19,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from .._capture import LEVELS, Event, peek, raise_if_from_signal_handler
+from .._base import peek, raise_if_from_signal_handler
+from .._capture import LEVELS, Event
 from .._code.loading import nested_in
 from .._config.schema import Config
 from .._local.reports import describe

@@ -9,29 +9,16 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from .._capture import (
-    LEVELS,
-    Event,
-    LogCall,
-    Safe,
-    after_fork,
-    at_worker_exit,
-    emit,
-    forget_sightings,
-    in_starting_worker,
-    in_worker,
-    is_abort,
-    notice,
-    notice_fork,
-    router,
-    unhandled,
-)
-from .._capture.spawning import begin_with_the_parent, distrust_in_a_fork_server, hand_to_workers
+from .._base import is_abort
+from .._capture import LEVELS, Event, LogCall, Safe, emit, forget_sightings, router, unhandled
 from .._config.schema import Config
 from .._local.reports import CloseReport, Failed, SinkStats, attempt, close_report
 from .._remote.children import on_spawn
 from .._remote.directories import DISCARDED, sweep
 from .._system import uwsgi
+from .._system.notices import notice
+from .._system.process import after_fork, at_worker_exit, in_starting_worker, in_worker, notice_fork
+from .._system.spawning import begin_with_the_parent, distrust_in_a_fork_server, hand_to_workers
 from .consent import Consent
 from .dispatch import Pipeline
 

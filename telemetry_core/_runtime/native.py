@@ -7,18 +7,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from .._capture import (
-    LEVELS,
-    NOWHERE,
-    Event,
-    FatalSignal,
-    Frame,
-    LogCall,
-    Site,
-    clean,
-    named_stack,
-    raise_if_meant_for_the_host,
-)
+from .._base import FatalSignal, clean, raise_if_meant_for_the_host
+from .._capture import LEVELS, NOWHERE, Event, Frame, LogCall, Site, named_stack
 from .._config.answer import refused_until
 from .._config.schema import Config
 from .._privacy.native_crash import NativeCrash

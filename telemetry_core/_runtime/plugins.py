@@ -13,7 +13,7 @@ import pluggy
 from msgspec import Struct
 
 from .. import hooks
-from .._capture import AssemblyFailed, InvalidOptions, raise_if_from_signal_handler
+from .._base import AssemblyFailed, InvalidOptions, raise_if_from_signal_handler
 from .._config.schema import Config
 from .._config.validation import did_you_mean, nearest
 from .._local.reports import describe

@@ -1,1 +1,1 @@
-"""Files, threads and counters that stand up to forks, signals, daemons and green threads."""
+"""Files, locks, threads and notices that stand up to forks, signals, daemons and green threads."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from .._capture.unpatched import threads
+from .unpatched import threads
 
 
 class Counter:

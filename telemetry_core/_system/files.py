@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from operator import attrgetter
 from stat import S_ISREG
+from time import monotonic
+from typing import Any, TypeVar
 
-from .._capture import ignoring, raise_if_from_signal_handler
-from .sharing import patiently
+from .._base import ignoring, raise_if_from_signal_handler
+from .unpatched import sleep
 
 _BINARY = getattr(os, "O_BINARY", 0)
 
@@ -159,3 +162,33 @@ else:
             fcntl.flock(fd, fcntl.LOCK_UN)
         except OSError as error:
             raise_if_from_signal_handler(error)
+
+
+_T = TypeVar("_T")
+_PATIENCE = 0.25
+_POLL = 0.002
+_SHARING_VIOLATION = 32
+
+
+def patiently(operation: Callable[..., _T], *arguments: Any) -> _T:
+    """Windows refuses to rename or delete a file that is open, and to open one that is being deleted.
+
+    Our other processes and virus scanners have a file open only for a moment, so the refusal is waited out.
+    """
+    if sys.platform == "win32":
+        deadline = None
+        while True:
+            try:
+                return operation(*arguments)
+            except PermissionError:
+                if deadline is None:
+                    deadline = monotonic() + _PATIENCE
+                elif monotonic() >= deadline:
+                    raise
+            sleep(_POLL)
+    else:
+        return operation(*arguments)
+
+
+def is_open_elsewhere(error: OSError) -> bool:
+    return getattr(error, "winerror", None) == _SHARING_VIOLATION

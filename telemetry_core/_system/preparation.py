@@ -6,8 +6,9 @@ import os
 import sys
 from collections.abc import Callable
 
-from .._capture import raise_if_meant_for_the_host, release
-from .._capture.unpatched import threads
+from .._base import raise_if_meant_for_the_host
+from .process import release
+from .unpatched import threads
 from .worker import Worker, is_our_thread
 
 _FRAMES_FOR_IMPORTS = 250

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from time import monotonic
 from typing import Any
 
-from .._capture.unpatched import import_for_a_new_thread, leave_no_trace, sleep, threads
+from .unpatched import import_for_a_new_thread, leave_no_trace, sleep, threads
 from .uwsgi import may_run_threads
 
 _START_PATIENCE = 1.0

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from .._capture import (
+from .._base import (
     AbortError,
     AssemblyFailed,
     FallbackTriggered,
@@ -23,7 +23,7 @@ from .._capture import (
     register_abort,
     to_exception,
 )
-from .._capture.http_errors import http_failure
+from .._base.http_errors import http_failure
 
 if TYPE_CHECKING:
     from ._classification import Failure, classify

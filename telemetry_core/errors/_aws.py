@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-from .._capture import peek
+from .._base import peek
 
 _RANDOM_UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from .._capture import PlatformRequestFailed, is_abort, message_of, peek
-from .._capture.http_errors import error_body, http_failure, http_library, response_headers
-from .._remote.waits import from_milliseconds, retry_after
+from .._base import PlatformRequestFailed, is_abort, message_of, peek
+from .._base.backoff import from_milliseconds, retry_after
+from .._base.http_errors import error_body, http_failure, http_library, response_headers
 from ._aws import aws_answer, client_token
 from ._codes import CODES, DEFAULT_WAITS, Action, code_of, table_name
 from ._envelope import HEADER, ApiError, ContractUnavailable

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-from .._capture import TelemetryError, peek
-from .._capture.http_errors import error_body, http_library
+from .._base import TelemetryError, peek
+from .._base.http_errors import error_body, http_library
 
 
 class Action(StrEnum):

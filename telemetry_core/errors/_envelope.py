@@ -4,9 +4,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from .._capture import InvalidOptions, TelemetryError
-from .._capture.http_errors import json_object
-from .._remote.waits import from_milliseconds, retry_after
+from .._base import InvalidOptions, TelemetryError
+from .._base.backoff import from_milliseconds, retry_after
+from .._base.http_errors import json_object
 
 CONTRACT = "unified-v1"
 HEADER = "tansr-contract"

@@ -5,7 +5,7 @@ import re
 import traceback
 from subprocess import CalledProcessError
 
-from .._capture import ShellError, is_abort, message_of, to_exception
+from .._base import ShellError, is_abort, message_of, to_exception
 from . import messages
 from ._classification import Failure, classify
 from ._codes import Action

@@ -4,8 +4,8 @@ import traceback
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-from .._capture import peek
-from .._capture.http_errors import http_library
+from .._base import peek
+from .._base.http_errors import http_library
 from ._aws import client_token
 
 _NEVER_WORKS = frozenset({

@@ -3,7 +3,7 @@
 import traceback
 from collections.abc import Mapping
 
-from .._capture import PlatformRequestFailed, peek
+from .._base import PlatformRequestFailed, peek
 from ._codes import most_telling
 
 _STREAM_HELPER = "openai.lib.streaming.responses."

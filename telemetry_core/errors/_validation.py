@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
-from .._capture import message_of
+from .._base import message_of
 from ._formatting import shorten
 
 _JSON_TYPES = {

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import aiofiles.os
 
-from .._capture.http_errors import json_object
+from .._base.http_errors import json_object
 from .._system.files import names_in
 from . import _disk as disk
 from ._history import History

@@ -12,9 +12,8 @@ from typing import Any
 import aiofiles
 import aiofiles.os
 
-from .._capture.http_errors import json_object
-from .._system.files import open_private, try_lock, unlock
-from .._system.sharing import patiently
+from .._base.http_errors import json_object
+from .._system.files import open_private, patiently, try_lock, unlock
 from ..errors import AssemblyFailed, InvalidOptions
 from ._plain import Entry, as_plain
 from ._shapes import why_damaged, why_unknown

@@ -9,7 +9,8 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
-from .._capture import Site, peek
+from .._base import peek
+from .._capture import Site
 from .._capture.sites import module_name, site_at
 
 _MAX_WRAPPERS = 20

@@ -1,6 +1,6 @@
 """Retries that know which failures pass. `@retrying()` needs no arguments, and imports no client library."""
 
-from .._remote.waits import retry_delay
+from .._base.backoff import retry_delay
 from ._drivers import current_attempt, retrying, with_retry
 from ._notices import Done, Heartbeat, Switched, Waiting
 from ._policy import RetryPolicy

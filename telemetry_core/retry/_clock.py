@@ -3,7 +3,7 @@
 import time
 from contextvars import ContextVar
 
-from .._remote.waits import fraction
+from .._base.backoff import fraction
 
 
 class Clock:

@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import NamedTuple
 
-from .._remote.waits import retry_delay, seconds
+from .._base.backoff import retry_delay, seconds
 from ..errors import Action, Failure
 from ._policy import RetryPolicy
 

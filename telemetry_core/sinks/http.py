@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from .._remote.reply import Reply, ServerFailed
+from .._remote.http.reply import Reply, ServerFailed
 
 if TYPE_CHECKING:
-    from .._remote.http_client import Client
+    from .._remote.http.client import Client
 
 __all__ = ["Poster", "Reply", "ServerFailed"]
 
@@ -37,7 +37,7 @@ class Poster:
     def prepare(self) -> None:
         """Import what `post` needs, and read the proxy settings and certificates. Connects to nothing."""
         if self._client is None:
-            from .._remote.http_client import Client
+            from .._remote.http.client import Client
 
             self._client = Client(self._url, self._headers)
 

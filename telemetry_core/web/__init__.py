@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, MutableMapp
 from types import GeneratorType
 from typing import Any
 
-from .._capture import peek
+from .._base import peek
 from ._lifespan import Lifespan
 from ._request import EVENT_ID, Handling, RouteFinder
 

@@ -227,7 +227,7 @@ def test_where_no_thread_can_be_started_nothing_is_lost(app, server):
         def refuse(*arguments):
             raise RuntimeError("can't create new thread at interpreter shutdown")
         configure(CONFIG)
-        from telemetry_core._capture.unpatched import threads
+        from telemetry_core._system.unpatched import threads
         threads.start_new_thread = threads.start_joinable_thread = refuse
         log.error("late")
         log.info("later")

@@ -63,11 +63,11 @@ def test_after_the_log_is_renamed_lines_go_to_a_new_file(app):
 
 def test_a_jump_of_the_clock_does_not_age_this_runs_files(app):
     app.run("""
-        import telemetry_core._capture.stamps
+        import telemetry_core._capture.event
         configure(CONFIG)
         log.error("today")
         time.time = lambda now=time.time: now() + 400 * 86_400
-        telemetry_core._capture.stamps.time_ns = lambda: int(time.time() * 1e9)
+        telemetry_core._capture.event.time_ns = lambda: int(time.time() * 1e9)
         log.error("next year")
     """)
     assert app.messages == ["today", "next year"]

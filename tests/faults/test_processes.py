@@ -157,7 +157,7 @@ def test_eight_processes_of_sixteen_threads_with_long_lines_across_a_roll_and_mi
     }
     source = """
         import itertools
-        from telemetry_core._capture import stamps as core
+        from telemetry_core._capture import event as core
         ticks = itertools.count(-80)
         core.time_ns = lambda: 1_798_761_600 * 10**9 + next(ticks) * 1000  # 2027-01-01, less 80 microseconds
         configure(CONFIG)

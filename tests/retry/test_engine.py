@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from telemetry_core import Safe
-from telemetry_core._remote.waits import retry_after
+from telemetry_core._base.backoff import retry_after
 from telemetry_core.errors import (
     AbortError,
     ApiError,

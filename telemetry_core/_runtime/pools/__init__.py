@@ -11,12 +11,12 @@ import time
 from functools import lru_cache
 
 from ..._capture import ExceptionInfo, Frame, Site, named_stack
-from ..._capture.environment import beginning
 from ..._capture.exceptions import MAX_FRAMES
 from ..._config.schema import Config
 from ..._privacy.gate import PYTHON
 from ..._privacy.native_crash import NativeCrash
 from ..._privacy.program_text import Splitter
+from ..._system.environment import beginning
 from .printed import PrintedFrame, frames_of, offset_of
 
 _STAND_INS = frozenset(

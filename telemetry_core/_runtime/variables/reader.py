@@ -8,8 +8,9 @@ from itertools import islice
 from types import FrameType
 from typing import NamedTuple
 
-from ..._capture import TRACEBACK, ExceptionInfo, Variable, raise_if_from_signal_handler
-from ..._capture.credentials import MASK
+from ..._base import TRACEBACK, raise_if_from_signal_handler
+from ..._base.masking import MASK
+from ..._capture import ExceptionInfo, Variable
 from .attributes import MISSING, attribute, is_data, name_of, plain_class
 from .frames import starting_values
 from .names import Chain, named_by

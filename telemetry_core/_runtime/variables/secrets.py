@@ -5,10 +5,8 @@ from __future__ import annotations
 import re
 from itertools import pairwise
 
-from ..._base import secrets
-from ..._capture import clean
-from ..._capture.credentials import MASK
-from ..._capture.labels import mask_labelled
+from ..._base import clean, secrets
+from ..._base.masking import MASK, mask_labelled
 from ..._privacy.masks import HOLE, mask_token_shapes
 
 _HARMLESS_KEYS = ("cache", "foreign", "primary", "sort")

@@ -13,9 +13,9 @@ from types import FunctionType, NoneType
 from typing import Any
 from uuid import UUID
 
+from ..._base import ARGS, clean
+from ..._base.masking import MASK
 from ..._base.secrets import is_absent
-from ..._capture import ARGS, clean
-from ..._capture.credentials import MASK
 from .attributes import attribute, declared_by, fields, name_of
 from .secrets import is_secret_name, mask_shapes
 

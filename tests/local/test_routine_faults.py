@@ -95,7 +95,7 @@ def test_each_message_has_its_own_time_directory_and_day(app):
     }
     (app.root / "100%s %b").mkdir()
     source = """
-        from telemetry_core._capture import stamps
+        from telemetry_core._capture import event as stamps
 
         configure(CONFIG | {"version": "1%d"})
         home = os.getcwd()

@@ -8,10 +8,9 @@ from dataclasses import make_dataclass
 import pytest
 from django.views.decorators.debug import sensitive_variables
 
-from telemetry_core._base import secrets
+from telemetry_core._base import clean, conceal, secrets
 from telemetry_core._capture import Safe, snapshot_fields
 from telemetry_core._capture.exceptions import snapshot_exception
-from telemetry_core._capture.text import clean, conceal
 from telemetry_core._privacy.masks import mask_tokens
 from telemetry_core._runtime.variables import VariableReader
 from telemetry_plugins.splitter.statements.sources import is_secret_name as withholds

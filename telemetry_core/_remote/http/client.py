@@ -21,7 +21,7 @@ from urllib.parse import SplitResult, quote, unquote, urlsplit
 import certifi
 
 from .reply import Reply, ServerFailed
-from .socks_proxy import SCHEMES, socks_dialler
+from .socks import SCHEMES, socks_dialler
 from .streams import DescriptorLost, Reader, Tcp, Tls
 
 _MAX_REPLY = 65_536

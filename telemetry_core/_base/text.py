@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from .credentials import mask_credentials
-from .labels import mask_labelled, may_have_labels
+from .masking import mask_credentials, mask_labelled, may_have_labels
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

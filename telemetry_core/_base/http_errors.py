@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from .inspection import message_of, peek
+from .guards import message_of, peek
 
 MAX_BODY = 65_536
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from .._capture import TelemetryError
-from .protocol import Rejected, RetryLater
-from .waits import retry_after
+from ..._base import TelemetryError
+from ..._base.backoff import retry_after
+from ..protocol import Rejected, RetryLater
 
 # These speak of the endpoint or of the moment, not of the events, which therefore stay queued.
 _NOT_THE_EVENTS_FAULT = frozenset({404, 405, 407, 408, 421, 425})

@@ -12,7 +12,7 @@ import os
 import sys
 from os import getpid
 
-from .inspection import raise_if_from_signal_handler
+from .._base import raise_if_from_signal_handler
 from .notices import say
 from .unpatched import threads
 

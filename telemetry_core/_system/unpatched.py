@@ -11,7 +11,7 @@ import _thread
 import sys
 import time
 
-from .inspection import peek
+from .._base import peek
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

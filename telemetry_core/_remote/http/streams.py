@@ -19,7 +19,7 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any, TypeVar
 
-from .._capture.unpatched import unpatched
+from ..._system.unpatched import unpatched
 
 if sys.platform != "win32":
     import fcntl

@@ -1,14 +1,15 @@
-"""Mask the values that a text labels with a secret's name.
+"""Mask the secrets in a text: the values that it labels with a secret's name, and the credentials in URLs.
 
-The forms are `password=x`, `password: x`, `"password": "x"`, `password 'x'`, `--password x` and the pair
+The labels are `password=x`, `password: x`, `"password": "x"`, `password 'x'`, `--password x` and the pair
 `("Cookie", "x")`. A value ends at its closing quote or bracket, at the end of a header's line, or else with
 its word. The text is read once, from left to right, and without `re`, which the facade does not import.
 """
 
 from __future__ import annotations
 
-from .._base.secrets import STEMS, holds_a_secret, is_secret_name
-from .credentials import MASK
+from .secrets import STEMS, holds_a_secret, is_secret_name
+
+MASK = "***"
 
 _STEMS = tuple(stem.encode() for stem in STEMS)
 _ONLY_NAMES = bytes(c if bytes([c]).isalnum() or c in b"_-" else ord(" ") for c in range(256)).lower()
@@ -211,3 +212,66 @@ def labels_the_next(item: object, size: int) -> str:
         return ""
     is_name = len(item) < 2 * _NEARBY and item.replace("-", "").replace("_", "").isalnum()
     return item if is_name and is_secret_name(item) else ""
+
+
+_URL_ENDS = " \t\r\n\"'<>"
+_LONGEST_NAME = 64
+_ONLY_IN_A_QUERY = frozenset({"code", "key", "session", "sig"})
+"""Ordinary words elsewhere. In a query they are OAuth's code, an API key, a session id and a signature."""
+
+
+def mask_credentials(text: str) -> str:
+    if "@" in text and "://" in text:
+        first, *urls = text.split("://")
+        text = "://".join([first, *map(_mask_password, urls)])
+    if "=" in text and ("?" in text or "&" in text or "#" in text):
+        text = _mask_parameters(text)
+    return text
+
+
+def _mask_password(rest: str) -> str:
+    """`rest` is what follows the `://` of one URL."""
+    at = rest.rfind("@", 0, _find_any(rest, '/?# \t\r\n"<>'))
+    if at < 0:
+        return rest
+    user, colon, _ = rest[:at].partition(":")
+    # Without a password the user part is often a token, as in a DSN or a git remote.
+    return f"{user}:{MASK}{rest[at:]}" if colon else MASK + rest[at:]
+
+
+def _mask_parameters(text: str) -> str:
+    """Also catches a bare path and query, which is how urllib3 quotes a URL."""
+    first, *pieces = text.split("=")
+    kept, in_secret = [first], False
+    for piece in pieces:
+        if not in_secret and not _is_credential(kept[-1], piece):
+            kept.append(piece)
+            continue
+        if not in_secret:
+            kept.append(MASK)
+        end = _find_any(piece, "&#" + _URL_ENDS)
+        kept[-1] += piece[end:]
+        in_secret = end == len(piece)  # the value holds an equals sign, as base64 does
+    return "=".join(kept)
+
+
+def _is_credential(text: str, rest: str) -> bool:
+    """Whether the parameter that is named at the end of `text` is one. Its value begins `rest`."""
+    tail = text[-_LONGEST_NAME:].replace("&amp;", "&")
+    start = max(map(tail.rfind, "?&#"))
+    name = tail[start + 1 :].rstrip("]")
+    if start < 0 or " " in name:
+        return False
+    value = 0 if rest[: _find_any(rest, "&#" + _URL_ENDS)].isdecimal() else ...
+    lowered = name.lower()
+    return lowered in _ONLY_IN_A_QUERY or lowered.endswith(("_key", "-key")) or holds_a_secret(name, value)
+
+
+def _find_any(text: str, characters: str) -> int:
+    """Where the first of `characters` stands in `text`, or else its length."""
+    end = len(text)
+    for character in characters:
+        found = text.find(character, 0, end)
+        if found >= 0:
+            end = found
+    return end

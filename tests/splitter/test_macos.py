@@ -7,7 +7,7 @@ import sysconfig
 def test_the_systems_proxy_settings_are_not_asked_for_but_the_variables_work(app, server):
     source = """
         import urllib.request
-        from telemetry_core._remote import http_client
+        from telemetry_core._remote.http import client as http_client
         from telemetry_core.sinks.http import Poster
         urllib.request.getproxies = urllib.request.proxy_bypass = lambda *args: os._exit(3)
         sys.platform = sys.argv[1]

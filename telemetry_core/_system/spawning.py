@@ -14,9 +14,9 @@ import os
 import sys
 import time
 
+from .._base import ignoring, raise_if_from_signal_handler
 from .environment import beginning
 from .imports import ImportWatch
-from .inspection import ignoring, raise_if_from_signal_handler
 from .notices import notice
 from .process import after_fork, in_starting_worker, in_worker
 
@@ -32,7 +32,7 @@ _ARRIVAL = """
 import sys
 own_path, sys.path = sys.path, path
 try:
-    from telemetry_core._capture.spawning import arrive
+    from telemetry_core._system.spawning import arrive
     arrive(beginning, parcel)
 except Exception as error:
     if sys.stderr is not None:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import sys
 
-from .inspection import message_of, peek
+from .guards import message_of, peek
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

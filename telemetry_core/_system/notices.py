@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from .inspection import raise_if_from_signal_handler
-from .text import clean, printable
+from .._base import clean, printable, raise_if_from_signal_handler
 
 _reported: set[object] = set()
 
