@@ -12,10 +12,9 @@ from collections.abc import Callable, Iterable, Mapping
 import pluggy
 
 from ._config.schema import Config
-from ._local.sink_state import LocalSink
-from ._privacy.native_crash import NativeCrash
-from ._privacy.program_text import Splitter
+from ._local.sinks import LocalSink
 from ._privacy.safe_event import SafeEvent
+from ._privacy.splitter import NativeCrash, Splitter
 from ._remote.protocol import RemoteSink
 
 __all__ = ["hookimpl"]

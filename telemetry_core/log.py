@@ -12,7 +12,7 @@ from __future__ import annotations
 import sys
 
 from ._capture.context import context
-from ._capture.emit import emit, emit_routine, unhandled, unit_of_work
+from ._capture.emit import emit, unhandled, unit_of_work
 from ._capture.routing import router
 
 __all__ = [
@@ -33,8 +33,6 @@ def debug(message: object, /, *, exc: BaseException | None = None, **fields: obj
     """Log a detail. It is kept only with `level = "debug"`."""
     if router.threshold > 10:
         return None
-    if exc is None:
-        return emit_routine("debug", message, fields)
     return emit("debug", message, exc, fields, sys._getframe().f_back)
 
 
@@ -42,8 +40,6 @@ def info(message: object, /, *, exc: BaseException | None = None, **fields: obje
     """Log a step. Its template may leave later, as a breadcrumb of an error."""
     if router.threshold > 20:
         return None
-    if exc is None:
-        return emit_routine("info", message, fields)
     return emit("info", message, exc, fields, sys._getframe().f_back)
 
 

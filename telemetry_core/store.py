@@ -1,15 +1,16 @@
 """The log on disk. `LogReader` reads and follows it, and `LogWriter` is the sink that writes it."""
 
 from collections.abc import Callable
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from ._capture import Event
 from ._config.schema import Config
 from ._local.records import Encoder
-from ._local.retention import Retention
-from ._local.writer import LogWriter
 
 if TYPE_CHECKING:
+    from telemetry_plugins.jsonl import LogWriter, Retention
+
     from ._local.reader import LogReader, UnreadableLog
 
 __all__ = ["LogReader", "LogWriter", "Retention", "UnreadableLog", "line_encoder"]
@@ -25,9 +26,9 @@ def line_encoder(config: Config) -> Callable[[Event], bytes]:
 
 
 def __getattr__(name: str) -> Any:
-    """The reader loads asyncio, which a program that only writes should not pay for."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from ._local import reader
-
-    return getattr(reader, name)
+    """The reader loads asyncio, which a program that only writes should not pay for. The writer is a plugin's."""
+    if name in ("LogWriter", "Retention"):
+        return resolve_name(f"telemetry_plugins.jsonl:{name}")
+    if name in __all__:
+        return resolve_name(f"telemetry_core._local.reader:{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -63,13 +63,13 @@ def capture(
     settings = replace(settings, packages=packages or settings.packages, remote=True, installation_id=False)
     settings = replace(settings, directory=Path(os.devnull))
     pipeline = Pipeline(settings, plugins, only_sink=_Collector(captured.events))
-    earlier = router.deliver, router.write_plain, router.threshold
-    router.deliver, router.write_plain, router.threshold = pipeline.dispatch, None, LEVELS[settings.level]
+    earlier = router.deliver, router.threshold
+    router.deliver, router.threshold = pipeline.dispatch, LEVELS[settings.level]
     try:
         with log.unit_of_work():  # no breadcrumbs from earlier tests
             yield captured
     finally:
-        router.deliver, router.write_plain, router.threshold = earlier
+        router.deliver, router.threshold = earlier
 
 
 class FakeClock(Clock):

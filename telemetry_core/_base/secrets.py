@@ -51,8 +51,6 @@ STEMS = (
 _LONGEST_REMEMBERED = 100
 _MAX_REMEMBERED = 4_096
 _verdicts: dict[str, bool] = {}
-ordinary_names: set[str] = set()
-"""Some names that are known to be no secret's. A log call looks here first, for speed."""
 
 
 def is_secret_name(name: str) -> bool:
@@ -64,10 +62,7 @@ def is_secret_name(name: str) -> bool:
     if len(name) <= _LONGEST_REMEMBERED:
         if len(_verdicts) >= _MAX_REMEMBERED:
             _verdicts.clear()
-            ordinary_names.clear()
         _verdicts[name] = verdict
-        if not verdict:
-            ordinary_names.add(name)
     return verdict
 
 

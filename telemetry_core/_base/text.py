@@ -44,7 +44,9 @@ def _fit(text: str, limit: int, mask: Callable[[str], str]) -> str:
 
 def is_clean(text: str) -> bool:
     """A quick test for the commonest texts, which `conceal` would leave as they are."""
-    if len(text) > SHORT or "=" in text or "@" in text or may_have_labels(text):
+    if len(text) > SHORT or "=" in text or "@" in text:
+        return False
+    if (":" in text or "'" in text or '"' in text or "--" in text) and may_have_labels(text):
         return False
     return text.isascii() or text.isprintable()
 

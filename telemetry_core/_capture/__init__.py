@@ -3,13 +3,11 @@
 Standard library only, and cheap to import.
 """
 
-from .chains import Chain, Shape
 from .duplicates import earlier_sighting, forget_sightings, note_sighting, sighting_of
 from .emit import emit, unhandled
-from .event import LEVELS, SECOND, Event, Request, timestamp_of
+from .event import LEVELS, Event, Request
 from .exceptions import ExceptionInfo, Variable
 from .objects import is_tstring, text_of
 from .routing import router
 from .sites import NOWHERE, Frame, Site, Stack, call_site, named_stack
-from .trail import LogCall
 from .values import Copier, Rendered, Safe, snapshot_fields

@@ -11,15 +11,16 @@ from contextvars import ContextVar
 
 from .._base import TRACEBACK, ignoring
 from .._system.unpatched import threads
-from .identity import ExceptionTable
+from .duplicates import ExceptionTable, route_of
 from .sites import Site, call_site
 from .values import snapshot_fields
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
     from types import TracebackType
     from typing import Any
+
+    from .event import Event
 
 CALLERS = 3
 """How many frames of a call are kept, so that a literal can be followed through a logging helper."""
@@ -107,16 +108,17 @@ class context:
                 _note_escape(error, scope, traceback)
 
 
-def fields_around(errors: Sequence[BaseException], route: object) -> Fields | None:
+def fields_around(event: Event) -> Fields | None:
     """Those of the open blocks, and of the blocks that the exceptions of an event have escaped from.
 
     Where two differ, the block further in wins, and else the open one, or that of the earlier exception.
     """
     scope, found = current_scope.get(), None
-    for error in errors:
-        escape = _escape_of(error)
-        if escape is None:
+    for info in event.all_exceptions:
+        error = info.live
+        if error is None or (escape := _escape_of(error)) is None:
             continue
+        route = route_of(event)
         if route in escape.logged_at:  # the same object has been raised anew
             _escapes.set(error, None)
             continue
@@ -141,8 +143,10 @@ def _note_escape(error: BaseException, scope: Scope, traceback: TracebackType) -
 def _escape_of(error: BaseException) -> _Escape | None:
     """None if the exception has been given a new traceback since."""
     escape: _Escape | None = _escapes.get(error)
+    if escape is None:
+        return None
     entry = TRACEBACK(error)
-    while escape is not None and entry is not None:
+    while entry is not None:
         if _step(entry) == escape.step:
             return escape
         entry = entry.tb_next

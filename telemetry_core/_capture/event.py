@@ -7,11 +7,12 @@ from time import gmtime, strftime, time_ns
 
 from .._base import clean, conceal, ends_of, is_clean
 from .._system.process import after_fork
-from .chains import Chain
+from .exceptions import snapshot_exceptions
 from .values import Safe, message_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from typing import Any
 
     from .exceptions import ExceptionInfo
@@ -28,73 +29,79 @@ class Event:
     Do not store its `raw_message`, which is the text before masking.
     """
 
-    __slots__ = (
-        "boundary", "chain", "cwd", "earlier_run", "fields", "handled", "id", "level", "logger",
-        "message", "raw_message", "reported_site", "request", "safe_form", "same_as", "site", "task",
-        "timestamp", "trace",
-    )  # fmt: skip
-
-    chain: Chain | None
-    """What `exception` is made from."""
-    handled: bool
+    exception: ExceptionInfo | None = None
+    """The exception, with all that it links to."""
+    handled = True
     """False if the application did not catch the exception."""
-    boundary: str | None
-    logger: str | None
-    request: Request | None
-    task: Task | None
-    reported_site: Site | None
+    boundary: str | None = None
+    logger: str | None = None
+    request: Request | None = None
+    task: Task | None = None
+    reported_site: Site | None = None
     """The stack that stands for the call in place of `site`, as `stacklevel` and `stack_info` ask."""
-    trace: tuple[str, str] | None
+    trace: tuple[str, str] | None = None
     """The trace id and span id that were current, in hex."""
-    same_as: str | None
+    same_as: str | None = None
     """The id of the event that has already reported this exception. This one is then not sent."""
-    earlier_run: tuple[str, str | None, int] | None
+    earlier_run: tuple[str, str | None, int] | None = None
     """For a native crash, which a later run reports: the crashed run's session id, version and pid."""
-    safe_form: Any
-    """What the gate has made of it: a `SafeForm`."""
+
+    # The rest is for the pipeline alone.
+    all_exceptions: Sequence[ExceptionInfo] = ()
+    """`exception` and every one linked from it."""
+    has_consent = True
+    """Whether sending was allowed at the moment of the call."""
+    attested: tuple[tuple[str, Site], ...] = ()
+    """The keys whose values were `Safe`, each with the statement that named it."""
+    has_attested_message = False
+    trail: Sequence[Event] = ()
+    """The events that came before this one in its context. Emptied once it is dispatched."""
+    breadcrumb: tuple[object, Any] = (None, None)
+    """The gate that has made its safe form as a breadcrumb, and that form."""
+    safe_form: Any = None
+    """The gate's `SafeEvent`. The repeats of a failure share parts of it, so only a copy is handed out."""
+    _safe: Any = None
 
     def __init__(self, level: str, message: object, exc: Any, fields: dict[str, Any], site: Site) -> None:
         """`fields` must be plain data by now. `message` may be the exception `exc`."""
-        self.id, time = stamp()
-        self.timestamp = timestamp_of(time)
+        self.id = _new_id()
+        self.timestamp = _now()
         self.level = level
+        self.rank = LEVELS[level]
         self.fields = fields
         self.site = site
-        self.handled = True
-        self.chain = self.boundary = self.logger = self.request = self.reported_site = None
-        self.task = self.trace = self.same_as = self.safe_form = self.earlier_run = None
         try:
             cwd = os.getcwd()
             self.cwd = cwd if cwd.isascii() else clean(cwd)
         except (FileNotFoundError, PermissionError, NotADirectoryError):  # the directory has been deleted
             self.cwd = ""
         if exc is not None:
-            self.chain = chain = Chain(exc)
-            if message is exc and chain.tree is not None:
-                self.raw_message, self.message = chain.tree.raw_message, chain.tree.message
-                return
-            if message is exc:
-                message = chain.messages[0]
+            self.all_exceptions = snapshot_exceptions(exc)
+            self.exception = self.all_exceptions[0]
         if type(message) is str and is_clean(message):
             self.raw_message = self.message = message
+        elif self.exception is not None and message is exc:
+            self.raw_message, self.message = self.exception.raw_message, self.exception.message
         else:
             text = message_text(message)
             self.raw_message, self.message = ends_of(text), conceal(text)
 
     @property
-    def exception(self) -> ExceptionInfo | None:
-        """The exception, with all that it links to."""
-        return self.chain.unfold() if self.chain else None
-
-    @property
     def safe(self) -> Any:
         """The `SafeEvent` that may leave, at `remote_level` and above. Otherwise None."""
-        return self.safe_form and self.safe_form.event
+        if self._safe is None and self.safe_form is not None:
+            self._safe = self.safe_form.copy()
+        return self._safe
+
+    @property
+    def error(self) -> BaseException | None:
+        """The exception itself, until the hooks have seen it."""
+        return self.exception.live if self.exception else None
 
     def drop_exceptions(self) -> None:
         """Let go of the live exceptions, and so of the frames and locals that they hold."""
-        if self.chain is not None:
-            self.chain.let_go()
+        for info in self.all_exceptions:
+            info.live = None
 
     def __repr__(self) -> str:
         return f"<Event {self.id} {self.level} {self.message!r}>"
@@ -141,34 +148,29 @@ def _text(value: object) -> str | None:
     return clean(value) if type(value) is str else None
 
 
-SECOND = 1_000_000
-"""Times are in microseconds since 1970."""
-
 _ids: list[str] = []
 """Drawn in bulk, to spare each log call a system call."""
-_second = (0, "1970-01-01T00:00:00")
-"""The latest second that was written out: where it begins, and its text."""
+_second = ("", "")
+"""The latest second that was written out: its number since 1970, and its text."""
+
+after_fork(_ids.clear)
 
 
-def stamp() -> tuple[str, int]:
-    """A new id, and the time."""
+def _new_id() -> str:
     try:
-        new_id = _ids.pop()
+        return _ids.pop()
     except IndexError:
         new_id, *rest = os.urandom(16 * 256).hex(" ", 16).split()
         _ids.extend(rest)
-    return new_id, time_ns() // 1000
+        return new_id
 
 
-def timestamp_of(time: int) -> str:
-    """RFC 3339, in UTC."""
+def _now() -> str:
     global _second
-    start, text = _second
-    if not 0 <= (fraction := time - start) < SECOND:
-        second, fraction = divmod(time, SECOND)
-        text = strftime("%Y-%m-%dT%H:%M:%S", gmtime(second))
-        _second = time - fraction, text
-    return f"{text}.{str(fraction).zfill(6)}Z"
-
-
-after_fork(_ids.clear)
+    nanoseconds = str(time_ns()).zfill(10)
+    number, text = _second
+    if nanoseconds[:-9] != number:
+        number = nanoseconds[:-9]
+        text = strftime("%Y-%m-%dT%H:%M:%S", gmtime(int(number)))
+        _second = number, text
+    return f"{text}.{nanoseconds[-9:-3]}Z"

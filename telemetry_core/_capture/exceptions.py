@@ -30,6 +30,7 @@ MAX_FRAMES = 2_000
 MAX_FRAMES_IN_ALL = 10_000
 
 _FEW_FRAMES = 10
+_MAX_ARGS = 8
 _NAME, _BASES = vars(type)["__name__"].__get__, vars(type)["__mro__"].__get__
 _EXITS = ("SystemExit", "ClickException", "Exit")  # by name, because Typer has its own copy of click
 _MEMBERS = vars(BaseExceptionGroup)["exceptions"].__get__
@@ -63,35 +64,31 @@ class Variable:
 class ExceptionInfo:
     """One exception as it was at the log call, with its `type`, `message` and `frames`."""
 
-    __slots__ = (
-        "args", "attested", "cause", "context", "facts", "links_cut", "live", "members", "message", "notes",
-        "raw_message", "safe_facts", "site", "suppressed", "variables",
-    )  # fmt: skip
+    notes: tuple[str, ...] = ()
+    cause: ExceptionInfo | None = None
+    context: ExceptionInfo | None = None
+    suppressed: ExceptionInfo | None = None
+    """A context hidden by `raise ... from`. It is neither stored nor sent."""
+    members: tuple[ExceptionInfo, ...] = ()
+    links_cut = 0
+    """How many linked exceptions were left out, as part of a cycle or past a limit."""
+    safe_facts: tuple[str, ...] = ()
+    """The keys of the facts that may leave."""
+    variables: tuple[Variable, ...] = ()
+    """Empty unless the config's `variables` asks for them."""
+    attested: tuple[str, bool, Any] | None = None
+    """What an attested error claims: the text, whether that was given apart from the full message, and the
+    code and offset at which it was made. The splitter decides whether it counts."""
 
-    def __init__(self, site: Site, message: str, raw_message: str, args: Any) -> None:
+    def __init__(self, site: Site, message: str, raw_message: str, args: Any, live: Any = None) -> None:
         self.site = site
         self.message = message
         self.raw_message = raw_message
         """The text before masking, for matching against templates. Not for storing."""
         self.args: tuple[str | None, ...] = args
         """The first arguments, raw, with None in place of any that is not a string."""
-        self.notes: tuple[str, ...] = ()
-        self.cause: ExceptionInfo | None = None
-        self.context: ExceptionInfo | None = None
-        self.suppressed: ExceptionInfo | None = None
-        """A context hidden by `raise ... from`. It is neither stored nor sent."""
-        self.members: tuple[ExceptionInfo, ...] = ()
-        self.links_cut = 0
-        """How many linked exceptions were left out, as part of a cycle or past a limit."""
         self.facts: dict[str, Any] = {}
-        self.safe_facts: tuple[str, ...] = ()
-        """The keys of the facts that may leave."""
-        self.variables: tuple[Variable, ...] = ()
-        """Empty unless the config's `variables` asks for them."""
-        self.attested: tuple[str, bool, Any] | None = None
-        """What an attested error claims: the text, whether that was given apart from the full message, and
-        the code and offset at which it was made. The splitter decides whether it counts."""
-        self.live: BaseException | None = None
+        self.live: BaseException | None = live
         """The exception itself, held only until the fact hooks have seen it."""
 
     @property
@@ -119,40 +116,36 @@ class ExceptionInfo:
         return f"<ExceptionInfo {self.type}: {self.message!r}>"
 
 
-def snapshot_exception(error: BaseException) -> ExceptionInfo:
-    return _Snapshot().take(error, ())
+def snapshot_exceptions(error: BaseException) -> list[ExceptionInfo]:
+    """`error`, and then each exception that is linked from it."""
+    snapshot = _Snapshot()
+    snapshot.take(error, ())
+    return snapshot.taken
 
 
 class _Snapshot(Copier):
     """One budget for a whole chain or group."""
 
-    _exceptions_left = MAX_EXCEPTIONS
     _frames_left = MAX_FRAMES_IN_ALL
 
+    def __init__(self) -> None:
+        self.taken: list[ExceptionInfo] = []
+
     def take(self, error: BaseException, ancestors: tuple[int, ...]) -> ExceptionInfo:
-        cls, args, left = type(error), ARGS(error), self._frames_left
+        cls, left = type(error), self._frames_left
         site = raise_site(cls, TRACEBACK(error), MAX_FRAMES if left > MAX_FRAMES else max(left, _FEW_FRAMES))
-        self._exceptions_left -= 1
-        self._frames_left -= len(site.frames)
-        longest, text = self.longest, exception_text(error, args)
-        texts = tuple([ends_of(arg, longest) if type(arg) is str else None for arg in args[:8]])
-        info = ExceptionInfo(site, self.text(text), ends_of(text, longest), texts)
-        info.live = error
-        if (notes := peek(error, "__notes__")) is not None and type(notes) in (list, tuple):
-            kept = self.texts(notes[:MAX_NOTES])
-            info.notes = (*kept, *[f"<{len(notes) - len(kept)} notes cut>"] * (len(kept) < len(notes)))
+        self._frames_left = left - len(site.frames)
+        info = self._with_its_texts(error, site)
+        self.taken.append(info)
         if issubclass(cls, TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS):
             info.attested = _attestation(error)
 
-        if not ancestors:
-            self._outermost = cls
         ancestors += (id(error),)
-        if (cause := CAUSE(error)) is not None:
+        cause, context = CAUSE(error), CONTEXT(error)
+        if cause is not None:
             info.cause = self._link(cause, ancestors)
             info.links_cut += info.cause is None
-        elif (
-            (context := CONTEXT(error)) is not None and HIDES_CONTEXT(error) and not is_exit(self._outermost)
-        ):
+        elif context is not None and HIDES_CONTEXT(error) and not is_exit(self.taken[0].site.cls):
             info.suppressed = self._link(context, ancestors)
         elif context is not None:
             info.context = self._link(context, ancestors)
@@ -163,8 +156,20 @@ class _Snapshot(Copier):
             info.links_cut += len(members) - len(info.members)
         return info
 
+    def _with_its_texts(self, error: BaseException, site: Site) -> ExceptionInfo:
+        args, longest = ARGS(error), self.longest
+        text = exception_text(error, args)
+        raw_args = tuple([ends_of(arg, longest) if type(arg) is str else None for arg in args[:_MAX_ARGS]])
+        info = ExceptionInfo(site, self.text(text), ends_of(text, longest), raw_args, error)
+        notes = peek(error, "__notes__")
+        if notes is not None and type(notes) in (list, tuple):
+            info.notes = tuple(self.texts(notes[:MAX_NOTES]))
+            if len(info.notes) < len(notes):
+                info.notes += (f"<{len(notes) - len(info.notes)} notes cut>",)
+        return info
+
     def _link(self, error: BaseException, ancestors: tuple[int, ...]) -> ExceptionInfo | None:
-        if self._exceptions_left <= 0 or len(ancestors) >= MAX_CHAIN or id(error) in ancestors:
+        if len(self.taken) >= MAX_EXCEPTIONS or len(ancestors) >= MAX_CHAIN or id(error) in ancestors:
             return None
         try:
             return self.take(error, ancestors)

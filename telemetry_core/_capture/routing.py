@@ -9,13 +9,11 @@ from .._system.process import after_exit_handlers, after_fork, at_worker_exit, i
 from .._system.unpatched import threads
 from .event import LEVELS, Event
 from .exceptions import ExceptionInfo
-from .trail import LogCall
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from .trail import LogCall
 
 CAPACITY = 10_000
 LIVE_EXCEPTIONS = 100
@@ -25,24 +23,24 @@ class Backlog:
     """When full, it gives up the oldest event of the lowest level."""
 
     def __init__(self) -> None:
-        self._by_rank: dict[int, list[tuple[int, LogCall]]] = {rank: [] for rank in LEVELS.values()}
+        self._by_rank: dict[int, list[tuple[int, Event]]] = {rank: [] for rank in LEVELS.values()}
         self._order = count()
         self._errors = 0
         self._dropped: dict[int, int] = {}
 
-    def add(self, call: LogCall) -> None:
-        is_error = call.rank >= LEVELS["error"]
+    def add(self, event: Event) -> None:
+        is_error = event.rank >= LEVELS["error"]
         self._errors += is_error
         if not is_error or self._errors > LIVE_EXCEPTIONS:
-            call.event.drop_exceptions()
-        self._by_rank[call.rank].append((next(self._order), call))
+            event.drop_exceptions()
+        self._by_rank[event.rank].append((next(self._order), event))
         if sum(map(len, self._by_rank.values())) > CAPACITY:
             _, lost = next(filter(None, self._by_rank.values())).pop(0)
             lost.trail = ()
             self._dropped[lost.rank] = self._dropped.get(lost.rank, 0) + 1
 
-    def pop(self) -> LogCall | None:
-        """The oldest call, if there is one."""
+    def pop(self) -> Event | None:
+        """The oldest event, if there is one."""
         waiting = [queue for queue in self._by_rank.values() if queue]
         if not waiting:
             self._errors = 0
@@ -79,11 +77,7 @@ _REPLAY_PATIENCE = 5.0
 
 class Router:
     def __init__(self) -> None:
-        self.deliver: Callable[[LogCall], None] = self.hold
-        self.write_plain: Callable[..., bool] | None = None
-        """Set while the log is all that reads routine messages. False means: use `deliver`."""
-        self.is_remote = True
-        """Whether the pipeline behind `write_plain` may send anything."""
+        self.deliver: Callable[[Event], None] = self.hold
         self.threshold = 0
         """Calls below this rank return at once."""
         self.at_exit: Callable[[], None] | None = None
@@ -99,17 +93,17 @@ class Router:
         """Events that reached no pipeline, because the backlog was full or the log call failed."""
         self._watching_worker = False
 
-    def hold(self, call: LogCall) -> None:
+    def hold(self, event: Event) -> None:
         gate = self.gate
         try:
             gate.acquire(timeout=_REPLAY_PATIENCE)  # a log call must not hang on a stuck replay
             attached = self.deliver != self.hold
             if not attached:
-                self.backlog.add(call)
+                self.backlog.add(event)
         finally:
             release(gate)
         if attached:
-            self.deliver(call)
+            self.deliver(event)
         elif self._exited:
             self._print_errors()
         elif not self._watching_worker and in_worker():
@@ -117,7 +111,7 @@ class Router:
             at_worker_exit(self._print_errors)
 
     def attach(
-        self, deliver: Callable[[LogCall], None], replay: Callable[[LogCall], None], threshold: int
+        self, deliver: Callable[[Event], None], replay: Callable[[Event], None], threshold: int
     ) -> None:
         """Empty the backlog into `replay`, and route to `deliver` from then on."""
         with self.gate:
@@ -128,14 +122,14 @@ class Router:
             self.lost += self.backlog.take_dropped(threshold)
 
     def detach(self) -> None:
-        self.deliver, self.write_plain, self.threshold = self.hold, None, 0
+        self.deliver, self.threshold = self.hold, 0
 
-    def _replay(self, deliver: Callable[[LogCall], None]) -> None:
-        while call := self.backlog.pop():
-            if call.rank >= self.threshold:
-                deliver(call)
+    def _replay(self, deliver: Callable[[Event], None]) -> None:
+        while event := self.backlog.pop():
+            if event.rank >= self.threshold:
+                deliver(event)
             else:
-                call.trail = ()
+                event.trail = ()
 
     def _exit(self) -> None:
         notice_fork()
@@ -145,9 +139,9 @@ class Router:
         self._print_errors()
 
     def _print_errors(self) -> None:
-        while call := self.backlog.pop():
-            if call.rank >= LEVELS["error"]:
-                say(f"no sink was configured for this {describe(call.event)}")
+        while event := self.backlog.pop():
+            if event.rank >= LEVELS["error"]:
+                say(f"no sink was configured for this {describe(event)}")
         if dropped := self.backlog.take_dropped(LEVELS["error"]):
             say(f"{dropped} earlier errors did not fit in the queue")
 

@@ -13,8 +13,6 @@ if TYPE_CHECKING:
     from types import CodeType, FrameType, TracebackType
     from typing import Any
 
-    Place = tuple[CodeType, int, str]
-
 _MAX_REMEMBERED_FRAMES = 20_000
 _LINE_ZERO = -1  # no instruction has an offset below this one
 
@@ -86,20 +84,6 @@ def call_site(caller: FrameType | None, depth: int) -> Site:
             places.append((frame, _offset(frame)))
         site = _remember(key, Site(_stack(places[::-1])))
     return site
-
-
-def place_of(caller: FrameType | None) -> Place | None:
-    """Enough for `site_at` to give `call_site(caller, 1)` later. Few messages ever need their site."""
-    if caller is None:
-        return None
-    return caller.f_code, caller.f_lasti or _offset(caller), module_name(caller.f_globals)
-
-
-def site_at(place: Place | None) -> Site:
-    if place is None:
-        return NOWHERE
-    key = id(place[0]), place[1]
-    return _sites.get(key) or _remember(key, Site((_frame(*place),)))
 
 
 def raise_site(cls: type, traceback: TracebackType | None, limit: int) -> Site:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from itertools import islice
 
 from .._base import ARGS, MAX_TEXT, SHORT, clean, conceal, is_clean, message_of, raise_if_from_signal_handler
-from .._base.masking import MASK, labels_the_next, may_have_labels
-from .._base.secrets import holds_a_secret, ordinary_names
+from .._base.masking import MASK, labels_the_next
+from .._base.secrets import holds_a_secret, is_secret_name
 from .objects import contents, is_cheap, is_tstring, render, stand_in, text_of
 
 TYPE_CHECKING = False
@@ -20,6 +20,9 @@ MAX_ITEMS = 100_000
 MAX_CHARACTERS = 4 * MAX_TEXT
 
 _FEW_ITEMS = 20
+_LONGEST_ORDINARY_KEY = 100
+_MAX_ORDINARY_KEYS = 4_096
+_COLLECTIONS = (dict, list, tuple, set, frozenset)
 _BEST_AS_STR = frozenset({"datetime", "decimal", "fractions", "ipaddress", "pathlib", "uuid"})
 
 
@@ -48,6 +51,8 @@ class Rendered(str):
 
 
 _MASKED = Rendered(MASK)
+_ordinary_keys: set[str] = set()
+"""Keys that have been found to need no cleaning, and to be no secret's name."""
 
 
 def snapshot_fields(fields: dict[str, Any], copier: Copier | None = None) -> tuple[str, ...]:
@@ -55,53 +60,49 @@ def snapshot_fields(fields: dict[str, Any], copier: Copier | None = None) -> tup
 
     A value under a secret's name is masked here, before any sink or the gate sees it, even if it is `Safe`.
     """
+    if len(fields) > MAX_FIELDS or not _ordinary_keys.issuperset(fields):
+        _check_keys(fields)
     attested: tuple[str, ...] = ()
-    keys = "".join(fields)
-    if len(keys) > SHORT or not keys.isascii():
-        kept = {clean(key, SHORT): value for key, value in islice(fields.items(), MAX_FIELDS)}
-        if len(fields) > MAX_FIELDS:
-            kept["<cut>"] = f"<{len(fields) - MAX_FIELDS} fields cut>"
-        fields.clear()
-        fields.update(kept)
     for key, value in fields.items():
-        if key not in ordinary_names and _is_secret(key, value):
-            fields[key] = _MASKED
+        if _is_plain(value):
             continue
-        kind = type(value)
-        if is_clean(value) if kind is str else kind is bool or value is None or _is_plain_number(value):
-            continue
-        if kind is Safe:
+        if type(value) is Safe:
             attested += (key,)
         copier = copier or Copier()
         fields[key] = copier.field(value)
     return attested
 
 
+def _check_keys(fields: dict[str, Any]) -> None:
+    kept = {}
+    for key, value in islice(fields.items(), MAX_FIELDS):
+        kept[clean(key, SHORT)] = _MASKED if _is_secret(key, value) else value
+    if len(fields) > MAX_FIELDS:
+        kept["<cut>"] = f"<{len(fields) - MAX_FIELDS} fields cut>"
+    fields.clear()
+    fields.update(kept)
+
+
 def _is_secret(name: str, value: Any) -> bool:
-    return holds_a_secret(name, value.value if type(value) is Safe else value)
+    if is_secret_name(name):
+        return holds_a_secret(name, value.value if type(value) is Safe else value)
+    if len(name) <= _LONGEST_ORDINARY_KEY and name.isidentifier():
+        if len(_ordinary_keys) >= _MAX_ORDINARY_KEYS:
+            _ordinary_keys.clear()
+        _ordinary_keys.add(name)
+    return False
 
 
-def _is_plain_number(value: Any) -> bool:
-    if type(value) is int:
-        return value.bit_length() < 64
-    return type(value) is float and value - value == 0  # a finite one
-
-
-def are_plain(fields: dict[str, Any]) -> bool:
-    """Whether JSON can hold the values as they are, at little cost. URLs in them may still need masking."""
-    for key, value in fields.items():
-        if key not in ordinary_names and holds_a_secret(key, value):
-            return False
-        kind = type(value)
-        if kind is str:
-            if len(value) > SHORT or may_have_labels(value):
-                return False
-        elif kind is int:
-            if value.bit_length() >= 64:
-                return False
-        elif not (kind is bool or value is None or (kind is float and value - value == 0)):  # a finite one
-            return False
-    return True
+def _is_plain(value: Any) -> bool:
+    """Whether JSON can hold the value just as it is."""
+    kind = type(value)
+    if kind is str:
+        return is_clean(value)
+    if kind is int:
+        return int.bit_length(value) < 64
+    if kind is float:
+        return bool(value - value == 0)  # a finite one
+    return kind is bool or value is None
 
 
 def message_text(message: object) -> str:
@@ -140,32 +141,47 @@ class Copier:
 
     def field(self, value: Any) -> Any:
         """However much the earlier fields have taken, a small one is copied whole."""
-        self._items, self._characters = max(self._items, _FEW_ITEMS), max(self._characters, SHORT)
-        return self._guarded(value)
+        self._top_up()
+        return self._copy(value)
+
+    def _top_up(self) -> None:
+        if self._items < _FEW_ITEMS:
+            self._items = _FEW_ITEMS
+        if self._characters < SHORT:
+            self._characters = SHORT
 
     @property
     def longest(self) -> int:
         """How long the next text may be."""
-        return min(max(self._characters, SHORT), MAX_TEXT)
+        return MAX_TEXT if self._characters >= MAX_TEXT else max(self._characters, SHORT)
 
     def text(self, text: str) -> str:
-        text = conceal(text, self.longest)
+        if not is_clean(text):
+            text = conceal(text, self.longest)
         self._characters -= len(text)
         return text
 
-    def texts(self, values: list[Any] | tuple[Any, ...]) -> list[str]:
-        self._items, self._characters = max(self._items, _FEW_ITEMS), max(self._characters, SHORT)
-        return [self.text(message_text(value)) for value in self._affordable(values)]
-
-    def _guarded(self, value: Any) -> Any:
-        try:
-            return self._copy(value)
-        except Exception as error:
-            raise_if_from_signal_handler(error)
-            return Rendered(f"<{type(value).__name__}: copying raised {type(error).__name__}>")
+    def texts(self, values: Iterable[Any]) -> list[str]:
+        """As many of `values` as the budget allows."""
+        self._top_up()
+        kept = []
+        for value in values:
+            if self._characters <= 0:
+                break
+            kept.append(self.text(message_text(value)))
+        return kept
 
     def _copy(self, value: Any) -> Any:
         kind = type(value)  # unlike isinstance(), this cannot be answered by a proxy
+        try:
+            if issubclass(kind, _COLLECTIONS):
+                return self._collection(value, value)
+            return self._single(value, kind)
+        except Exception as error:
+            raise_if_from_signal_handler(error)
+            return Rendered(f"<{kind.__name__}: copying raised {type(error).__name__}>")
+
+    def _single(self, value: Any, kind: type) -> Any:
         if value is None or kind is bool:
             return value
         if issubclass(kind, str):
@@ -178,15 +194,13 @@ class Copier:
             return number if number - number == 0 else repr(number)
         if kind is Safe:
             return self._copy(value.value)
-        if issubclass(kind, dict | list | tuple | set | frozenset):
-            return self._container(value, value)
         if issubclass(kind, bytes | bytearray):
             return Rendered(self.text(self._bytes(value)))
         if issubclass(kind, BaseException):  # some clients put their request headers in repr()
             return Rendered(self.text(f"{kind.__name__}: {exception_text(value, ARGS(value))}"))
         if not is_cheap(value):
             name = stand_in(value)
-            return Rendered(self.text(name)) if name else self._container(value, contents(value))
+            return Rendered(self.text(name)) if name else self._collection(value, contents(value))
         show = str if kind.__module__.partition(".")[0] in _BEST_AS_STR else repr
         return Rendered(self.text(render(show, value)))
 
@@ -203,47 +217,55 @@ class Copier:
         # Python refuses to write more than 4,300 digits.
         return self.text(str(number)) if bits < 14_000 else f"<int of {bits} bits>"
 
-    def _container(self, owner: object, parts: Any) -> Any:
-        if id(owner) in self._ancestors:
+    def _collection(self, owner: object, parts: Any) -> Any:
+        ancestors = self._ancestors
+        if id(owner) in ancestors:
             return Rendered("<cycle>")
-        if len(self._ancestors) >= MAX_DEPTH:
+        if len(ancestors) >= MAX_DEPTH:
             return Rendered("<deeper levels cut>")
-        self._ancestors += (id(owner),)
+        self._ancestors = (*ancestors, id(owner))
         try:
-            if isinstance(parts, dict):
-                return self._mapping(parts)
-            size, copied = len(parts), self._sequence(parts)
-            return copied if len(copied) >= size else [*copied, f"<{size - len(copied)} items cut>"]
+            return self._mapping(parts) if isinstance(parts, dict) else self._sequence(parts)
         finally:
-            self._ancestors = self._ancestors[:-1]
-
-    def _sequence(self, items: Any) -> list[Any]:
-        """An item has a name if it is a named tuple's field, or if the item before it gives it one."""
-        size, copied, name = len(items), [], ""
-        fields = getattr(type(items), "_fields", ()) if issubclass(type(items), tuple) else ()
-        for index, item in enumerate(self._affordable(items)):
-            if index < len(fields):
-                name = fields[index]
-            copied.append(_MASKED if name and _is_secret(name, item) else self._guarded(item))
-            name = labels_the_next(item, size)
-        return copied
+            self._ancestors = ancestors
 
     def _mapping(self, mapping: dict[Any, Any]) -> dict[str, Any]:
-        size, copied = len(mapping), dict[str, "Any"]()
-        for key, item in self._affordable(mapping.items()):
-            name = str.__str__(self.text(key if issubclass(type(key), str) else message_text((key,))[1:-2]))
-            is_secret = _is_secret(name.removeprefix("b'"), item)
-            if name in copied:  # 1 and "1", say
-                name = f"{name} <item {len(copied) + 1}>"
-            copied[name] = _MASKED if is_secret else self._guarded(item)
+        size = len(mapping)
+        copied: dict[str, Any] = {}
+        # list() copies in one step, so another thread cannot resize the container under us.
+        for key, item in list(islice(mapping.items(), self._items)):
+            if self._items <= 0 or self._characters <= 0:
+                break
+            self._items -= 1
+            if type(key) is not str or key not in _ordinary_keys:
+                key = str.__str__(
+                    self.text(key if issubclass(type(key), str) else message_text((key,))[1:-2])
+                )
+                if _is_secret(key.removeprefix("b'"), item):
+                    item = _MASKED
+            if key in copied:  # 1 and "1", say
+                key = f"{key} <item {len(copied) + 1}>"
+            if type(item) is str:
+                copied[key] = self.text(item)
+            else:
+                copied[key] = item if _is_plain(item) else self._copy(item)
         if len(copied) < size:
             copied["<cut>"] = f"<{size - len(copied)} items cut>"
         return copied
 
-    def _affordable(self, items: Iterable[Any]) -> Iterable[Any]:
-        # list() copies in one step, so another thread cannot resize the container under us.
-        for item in list(islice(items, max(self._items, 0))):
+    def _sequence(self, items: Any) -> list[Any]:
+        """An item has a name if it is a named tuple's field, or if the item before it gives it one."""
+        size, name = len(items), ""
+        copied: list[Any] = []
+        fields = getattr(type(items), "_fields", ()) if issubclass(type(items), tuple) else ()
+        for item in list(islice(items, self._items)):
             if self._items <= 0 or self._characters <= 0:
-                return
+                break
             self._items -= 1
-            yield item
+            if len(copied) < len(fields):
+                name = fields[len(copied)]
+            copied.append(_MASKED if name and _is_secret(name, item) else self._copy(item))
+            name = labels_the_next(item, size)
+        if len(copied) < size:
+            copied.append(f"<{size - len(copied)} items cut>")
+        return copied

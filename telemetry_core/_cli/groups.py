@@ -12,7 +12,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from .._capture import LEVELS
-from .._local.parser import Record
+from .._local.reader import Record
 from ..store import LogReader
 from .views import DAMAGE
 

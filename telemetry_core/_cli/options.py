@@ -19,7 +19,7 @@ from .._config.directory import default_directories
 from .._config.loading import load_config
 from .._config.program import Program
 from .._config.schema import Config
-from .._local.paths import journals_directory, log_names, logs_directory
+from .._local.records import journals_directory, log_names, logs_directory
 from .._runtime.lifecycle import Telemetry, current
 from .._system.files import names_in
 from . import OF_THE_APP

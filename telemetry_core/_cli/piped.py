@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from .._local.parser import Parser, Record
+from .._local.reader import Parser, Record
 from .._system.encoding import to_json
 
 STDIN = Path("-")

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 from rich.text import Text
 
-from .._local.parser import Record
+from .._local.reader import Record
 from ..store import LogReader
 from .options import json_option, locating_logs
 from .piped import STDIN

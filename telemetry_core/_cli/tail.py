@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from .._local.parser import Record
+from .._local.reader import Record
 from ..store import LogReader
 from .options import json_option, locating_logs
 from .piped import STDIN, piped_records

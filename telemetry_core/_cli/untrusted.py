@@ -9,7 +9,7 @@ from pathlib import PureWindowsPath
 from typing import Any
 
 from .._config.schema import Config
-from .._local.parser import UnreadableLog
+from .._local.reader import UnreadableLog
 from ..sinks import OTHER_FRAME
 from ..store import LogReader
 from .groups import utc

@@ -1,16 +1,17 @@
-"""Log format version 1: how an event becomes a line."""
+"""Log format version 1: how an event becomes a line, and how the files are named."""
 
 from __future__ import annotations
 
 import os
 import re
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from .._capture import SECOND, Chain, Event, ExceptionInfo, Site, timestamp_of
+from .._capture import Event, ExceptionInfo, Site
 from .._system.encoding import Fragment, from_json, to_json
+from .._system.files import names_in
 
 FORMAT_VERSION = 1
 
@@ -115,43 +116,12 @@ class Encoder:
             line.task = {"name": task.name, "id": task.id, "retries": task.retries}
         if event.earlier_run is not None:
             line.session_id, line.version, line.pid = event.earlier_run
-        if (chain := event.chain) is not None:
+        if event.exception is not None:
             line.handled, line.same_as, line.boundary = event.handled, event.same_as, event.boundary
-            line.exception = _exception(chain.tree, line) if chain.tree else _row(chain, 0)
+            line.exception = _exception(event.exception, line)
         if event.safe_form is not None:
-            line.fingerprint, line.safe = event.safe_form.fingerprint, event.safe_form.content
+            line.fingerprint, line.safe = event.safe_form.fingerprint, event.safe_form
         return to_json(line) + b"\n"
-
-
-class PlainForms:
-    """What `Encoder.line` gives for the routine messages of one second and one directory, with holes.
-
-    `%` fills in the id, the microseconds, the message, and the fields with their key.
-    """
-
-    def __init__(self, run: Encoder, time: int, cwd: str) -> None:
-        self.start, self.cwd = time - time % SECOND, cwd
-        second = timestamp_of(time).partition(".")[0]
-        self.day = second[:10]
-        shared = to_json({"session_id": run.session_id, "cwd": cwd, "version": run.version, "pid": run.pid})
-        ending = shared[1:-1].replace(b"%", b"%%") + b"%b}\n"
-        self.by_level = {
-            level: LINE_START
-            + f'%b","timestamp":"{second}.%06dZ","level":"{level}","message":%b,'.encode()
-            + ending
-            for level in ("debug", "info")
-        }
-
-
-def _row(chain: Chain, index: int) -> _Exception:
-    """What `_exception` would give for a chain that has no tree."""
-    site, link = chain.shape.sites[index], chain.shape.links[index]
-    exception = _Exception(site.type, chain.messages[index], _frames(site))
-    if link == "cause":
-        exception.cause = _row(chain, index + 1)
-    elif link == "context":
-        exception.context = _row(chain, index + 1)
-    return exception
 
 
 def _exception(info: ExceptionInfo, line: Line) -> _Exception:
@@ -186,3 +156,48 @@ def _frames_with_variables(info: ExceptionInfo) -> Fragment:
 
 def _places(site: Site) -> list[dict[str, Any]]:
     return [{"path": frame.path, "function": frame.function, "line": frame.line} for frame in site.frames]
+
+
+_NAME = re.compile(r"(\d{4}-\d\d-\d\d)(?:\.([1-9]\d*))?(\.errors)?\.jsonl")
+
+
+class LogName(NamedTuple):
+    """Sorts oldest first."""
+
+    day: str
+    part: int = 0
+    is_thinned: bool = False
+
+    def __str__(self) -> str:
+        stem = f"{self.day}.{self.part}" if self.part else self.day
+        return f"{stem}.errors.jsonl" if self.is_thinned else f"{stem}.jsonl"
+
+    def path_in(self, logs: str) -> str:
+        return f"{logs}{os.sep}{self}"
+
+    def as_thinned(self) -> LogName:
+        return LogName(self.day, self.part, True)
+
+    @classmethod
+    def parse(cls, name: str) -> LogName | None:
+        match = _NAME.fullmatch(name)
+        return match and cls(match[1], int(match[2] or 0), bool(match[3]))
+
+    @classmethod
+    def checked(cls, day: str, part: int) -> LogName:
+        """For a day out of a journal, which may have come from somebody else's machine."""
+        if (name := cls.parse(str(cls(day, part)))) is None:
+            raise ValueError("the journal is damaged")
+        return name
+
+
+def logs_directory(directory: str | os.PathLike[str]) -> str:
+    return os.path.join(directory, "logs")
+
+
+def journals_directory(directory: str | os.PathLike[str]) -> str:
+    return os.path.join(directory, "journals")
+
+
+def log_names(logs: str) -> list[LogName]:
+    return sorted(filter(None, map(LogName.parse, names_in(logs))))

@@ -8,17 +8,67 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from time import monotonic
 from types import FrameType
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from .._base import raise_if_meant_for_the_host
 from .._capture import LEVELS, Event
+from .._system.counter import Counter
 from .._system.notices import notice
 from .._system.process import release
 from .._system.unpatched import threads
 from .._system.worker import Worker
-from .reports import OWN_LOGGER, Failed, Faults, attempt
-from .sink_state import LocalSink, SinkState
-from .writer import LogWriter
+from .buffer import FlushPolicy
+from .reports import OWN_LOGGER, Failed, Faults, SinkStats, attempt
+
+
+class LocalSink(Protocol):
+    """Gets every event in full. It must be quick, and must keep what it gets on this machine.
+
+    Its methods may run on any thread, but one at a time and never re-entered. It may also have:
+
+    - `name`, for `stats()` and notices;
+    - `flush()`, called as its `flush_policy` says (by default, `FlushPolicy()`);
+    - `pending`, the number of events that it holds and has not stored;
+    - `close()`;
+    - `after_fork()`, called in a forked child to let go of what belongs to the parent;
+    - `write_through(event)`, which stores one event without touching any shared state. It is called
+      when `write` cannot be: for an error in a signal handler that interrupted a sink, and after exit.
+    """
+
+    def write(self, event: Event) -> None: ...
+
+
+class SinkState:
+    """One sink, with its flush policy and its counts."""
+
+    def __init__(self, name: str, sink: LocalSink) -> None:
+        policy: FlushPolicy = getattr(sink, "flush_policy", None) or FlushPolicy()
+        self.name = name
+        self.sink = sink
+        self.flush: Callable[[], None] | None = getattr(sink, "flush", None)
+        self.write_through: Callable[[Event], None] | None = getattr(sink, "write_through", None)
+        self.flush_interval = policy.flush_interval
+        self.max_entries = policy.max_entries
+        self.flush_rank = policy.flush_rank
+        self.reset()
+
+    def reset(self) -> None:
+        self.accepted = self.drops_recorded = self.unflushed = 0
+        self.written_through, self.dropped = Counter(), Counter()  # any thread adds, without the lock
+        self.due: float | None = None
+        self.failing = False
+        self.echoes = False
+        """Whether the sink has been seen to log whenever it is written to."""
+
+    def stats(self) -> SinkStats:
+        try:
+            pending = int(getattr(self.sink, "pending", 0))
+        except BaseException as error:
+            raise_if_meant_for_the_host(error)
+            pending = 0
+        written = self.accepted + self.written_through.total - pending
+        return SinkStats(written=written, pending=pending, dropped=self.dropped.total)
+
 
 T = TypeVar("T")
 
@@ -55,47 +105,6 @@ class LocalSinks:
     def write(self, event: Event) -> None:
         if not self._exclusively(self._write, event):
             self._defer(event)
-
-    def can_write_plain(self) -> bool:
-        """Whether `write_plain` may be used: the log is the only sink, and it buffers routine messages."""
-        sinks = [(type(state.sink), state.flush_rank > LEVELS["info"]) for state in self.states]
-        return sinks == [(LogWriter, True)]
-
-    def write_plain(self, new_id: str, time: int, level: str, message: str, fields: Any) -> bool:
-        """Like `write`, for a message that has no `Event`. It never waits.
-
-        False means that nothing was done, and the message is to take the usual way.
-        """
-        lock, state = self._lock, self.states[0]
-        log: Any = state.sink
-        try:
-            if not lock.acquire(False) or self._busy or state.due is None or self.when_closed:
-                return False
-            try:
-                self._busy = True
-                state.unflushed += 1  # first, so that a flush finds the line of an interrupted call
-                try:
-                    if not log.add_plain(new_id, time, level, message, fields):
-                        state.unflushed -= 1
-                        return False
-                except BaseException as error:
-                    raise_if_meant_for_the_host(error)
-                    state.dropped.add()
-                    self._failed(state, error)
-                    return True
-                state.accepted += 1
-                if state.unflushed >= state.max_entries:
-                    self._flush(state)
-                return True
-            finally:
-                self._busy = False
-                if self._deferred:
-                    self._write_deferred()
-        finally:
-            try:  # noqa: SIM105  (as in `_exclusively`)
-                lock.release()
-            except RuntimeError:
-                pass
 
     def flush(self, timeout: float = PATIENCE) -> bool:
         """Twice, because a sink that has recovered is then told how many events it missed."""
@@ -200,7 +209,6 @@ class LocalSinks:
         if self.when_closed is not None:
             self.when_closed(event)
             return
-        rank = LEVELS[event.level]
         for state in self.states if only is None else only:
             self._running = state
             state.unflushed += 1
@@ -213,12 +221,12 @@ class LocalSinks:
                 continue
             state.accepted += 1
             if state.flush is not None:
-                at_once = state.unflushed >= state.max_entries or rank >= state.flush_rank
+                at_once = state.unflushed >= state.max_entries or event.rank >= state.flush_rank
                 if at_once or (state.due is None and not self._schedule(state)):
                     self._flush(state)
 
     def _defer(self, event: Event) -> None:
-        states = self.write_through(event) if LEVELS[event.level] >= _ERROR else self.states
+        states = self.write_through(event) if event.rank >= _ERROR else self.states
         running = self._running if _is_called_by_a_sink() else None
         echo = self._echo + 1 if running else 0
         if running is not None:
@@ -303,7 +311,6 @@ class LocalSinks:
 def _is_called_by_a_sink() -> bool:
     """Whether the sinks are in use further up this stack. Each thread, real or green, has its own."""
     frame: FrameType | None = sys._getframe()
-    ways_in = LocalSinks._exclusively.__code__, LocalSinks.write_plain.__code__
-    while frame is not None and frame.f_code not in ways_in:
+    while frame is not None and frame.f_code is not LocalSinks._exclusively.__code__:
         frame = frame.f_back
     return frame is not None

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterator
 from hashlib import blake2b
 
 from .._capture import Frame, Stack
-from .program_text import Splitter
 from .safe_event import OTHER_FRAME, SafeException, SafeFrame
+from .splitter import Splitter
 from .statement import line_key, statement_key
 
 _OURS = ("telemetry_core", "telemetry_plugins")

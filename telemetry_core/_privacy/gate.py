@@ -1,7 +1,7 @@
 """The one place where a safe event is built. Every part is copied in by name; nothing is scrubbed out.
 
 An event is a site plus data. `_compile` sees only sites and `ProgramText`, which the data has at most
-selected, and its result serves every repeat. `build` splices in the id, the time and the attested values.
+selected, and its result serves every repeat. `build` adds the id, the time and the attested values.
 
 `ProgramText` comes from the splitter, or from this file for what the author has attested with `Safe` or
 listed in `safe_fields`. The masks are applied last, to all of it.
@@ -11,7 +11,6 @@ The shape of a variable is made from data. It leaves only if it fits `_SHAPE`, a
 
 from __future__ import annotations
 
-import operator
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -24,13 +23,12 @@ from msgspec.structs import replace
 
 from .._base import clean, conceal
 from .._base.secrets import holds_a_secret
-from .._capture import LEVELS, Chain, Event, ExceptionInfo, LogCall, Shape, Site, Stack
+from .._capture import LEVELS, Event, ExceptionInfo, Site, Stack
 from .._config.schema import Config
-from .._system.encoding import Fragment, to_json
 from .fingerprint import Fingerprinter, digest
 from .masks import mask_tokens
-from .program_text import ProgramText, RevealNothing, Splitter, usual_message_of
-from .safe_event import OTHER_FRAME, Breadcrumb, SafeEvent, SafeException, SafeForm, SafeFrame, Scalar
+from .safe_event import OTHER_FRAME, Breadcrumb, SafeEvent, SafeException, SafeFrame, Scalar
+from .splitter import ProgramText, RevealNothing, Splitter
 from .users import installation_id, installation_secret
 
 # Together these keep an event well below the 1 MB that Sentry takes.
@@ -59,7 +57,6 @@ PYTHON = ".".join(map(str, sys.version_info[:3]))
 _OS = {"win32": "Windows", "darwin": "macOS"}.get(sys.platform, sys.platform.title())
 
 Text = ProgramText | None
-Test = Callable[[str], object]
 Types = tuple[tuple[int, ProgramText, ProgramText, str | None], ...]
 """For each variable: the index of its frame, its name, its type's name, and its shape."""
 
@@ -74,20 +71,6 @@ class Chosen(Struct, frozen=True, cache_hash=True):
     context: Chosen | None = None
     members: tuple[Chosen, ...] = ()
     types: Types = ()
-
-
-class _Spliced(Struct, gc=False):
-    """Encodes as a `SafeEvent`. It begins with the fields in which the repeats of a failure differ."""
-
-    id: str
-    timestamp: str
-    fields: dict[str, Scalar]
-    breadcrumbs: list[Fragment]
-    trace_id: str | None
-    span_id: str | None
-    user: str | None
-    level: Fragment
-    """Its value, followed by all the other keys and values that the repeats share."""
 
 
 class Gate:
@@ -106,20 +89,21 @@ class Gate:
         self._sends_types = self._sends_shapes or config.variables == "types"
         self._installation = cache(partial(installation_id, config.directory))
         self._listed = {name: ProgramText(name) for name in config.safe_fields}
-        self._usual = lru_cache(maxsize=512)(self._find_usual)
         # A plugin's mask may change its mind, so with one, nothing is remembered.
         self._compiled = self._compile if mask else lru_cache(maxsize=512)(self._compile)
 
-    def build(self, call: LogCall) -> SafeForm:
-        event, splitter = call.event, self._splitter
-        chain, stack = event.chain, event.site.frames
-        chosen = self._choose_all(chain, event) if chain else None
-        is_own_message = chain and event.raw_message is chain.messages[0]
-        fingerprint, shared = self._compiled(
+    def build(self, event: Event) -> SafeEvent:
+        splitter, stack, info = self._splitter, event.site.frames, event.exception
+        chosen = self._choose(info, event, [MAX_EXCEPTIONS]) if info else None
+        if chosen and info and event.raw_message is info.raw_message:
+            message = chosen.message
+        else:
+            message = self._message(event)
+        shared = self._compiled(
             event.site,
             event.reported_site,
             event.level,
-            chosen.message if chosen and is_own_message else self._message(call),
+            message,
             _without_shapes(chosen) if self._sends_shapes and chosen else chosen,
             bool(event.handled),
             self._name(event.boundary, splitter.boundary, stack) if event.boundary else None,
@@ -127,58 +111,40 @@ class Gate:
             (event.request.method, self._route(event)) if event.request else None,
             (self._task(event), event.task.retries) if event.task else (None, None),
         )
-        fields = self._scalars(self._fields(call), MAX_FIELDS) if call.attested or self._listed else {}
-        trace = event.trace if event.trace and is_trace(event.trace) else (None, None)
-        crumbs = self._breadcrumbs(call) if call.trail else []
-        user = self._user(call) if self._counts_users else None
-        spliced = _Spliced(event.id, event.timestamp, fields, crumbs, trace[0], trace[1], user, shared)
-        form = SafeForm(event.id, fingerprint, spliced)
+        own: dict[str, Any] = {"id": event.id, "timestamp": event.timestamp}
+        if event.attested or self._listed:
+            own["fields"] = self._scalars(self._fields(event), MAX_FIELDS)
+        if event.trail:
+            own["breadcrumbs"] = self._breadcrumbs(event)
+        if event.trace and is_trace(event.trace):
+            own["trace_id"], own["span_id"] = event.trace
+        if self._counts_users:
+            own["user"] = self._user(event)
         if self._sends_shapes and chosen:
-            return SafeForm(event.id, fingerprint, replace(form.event, exception=self._exception(chosen, [])))
-        return form
+            own["exception"] = self._exception(chosen, [])
+        return replace(shared, **own)
 
-    def amend(self, form: SafeForm, tags: Mapping[str, str], fingerprint: str) -> SafeForm:
+    def amend(self, event: SafeEvent, tags: Mapping[str, str], fingerprint: str) -> SafeEvent:
         """Take a hook's tags and grouping. It saw only the safe event, and its author attests the rest."""
-        event = form.event
         kept = {key: value for key, value in event.tags.items() if tags.get(key) == value}
-        new = {key: value for key, value in tags.items() if key not in kept}
-        added = (
-            (ProgramText(key), str(value)) for key, value in new.items() if not holds_a_secret(key, value)
-        )
+        added = [
+            (ProgramText(key), str(value))
+            for key, value in tags.items()
+            if key not in kept and not holds_a_secret(key, value)
+        ]
         if fingerprint != event.fingerprint:
             fingerprint = digest(fingerprint)
-        event = replace(event, tags=kept | self._scalars(added, MAX_FIELDS), fingerprint=fingerprint)
-        return SafeForm(event.id, fingerprint, event)
+        return replace(event, tags=kept | self._scalars(added, MAX_FIELDS), fingerprint=fingerprint)
 
-    def _user(self, call: LogCall) -> str | None:
-        value = next((value for key, value in self._fields(call) if key == self._config.user_field), None)
+    def _user(self, event: Event) -> str | None:
+        value = next((value for key, value in self._fields(event) if key == self._config.user_field), None)
         if type(value) in (str, int):
             if self._let_out(ProgramText(value), MAX_VALUE) == str(value):
                 return str(value)
             # The masks would make one user of all these. Any other value could be guessed from its digest.
             if _RANDOM_UUID.fullmatch(str(value)):
                 return digest(self._config.app, value)
-        return self._installation() if call.has_consent and self._config.installation_id else None
-
-    def _choose_all(self, chain: Chain, event: Event) -> Chosen:
-        if chain.tree is None and (usual := self._usual(chain.shape)):
-            tests, chosen = usual
-            if all(map(operator.call, tests, chain.messages)):
-                return chosen
-        return self._choose(chain.unfold(), event, [MAX_EXCEPTIONS])
-
-    def _find_usual(self, shape: Shape) -> tuple[tuple[Test, ...], Chosen] | None:
-        """What `_choose` gives for a chain of this shape whose messages pass the tests."""
-        if (ask := usual_message_of(self._splitter)) is None:
-            return None
-        tests: tuple[Test, ...] = ()
-        chosen: Any = None
-        for site, link in zip(shape.sites[::-1], shape.links[::-1], strict=True):
-            if (usual := ask(site)) is None:
-                return None
-            cause, context = (chosen if link == name else None for name in ("cause", "context"))
-            tests, chosen = (usual[0], *tests), Chosen(site, usual[1], (), cause, context)
-        return tests, chosen
+        return self._installation() if event.has_consent and self._config.installation_id else None
 
     def _choose(self, info: ExceptionInfo, event: Event, room: list[int]) -> Chosen:
         room[0] -= 1
@@ -208,10 +174,10 @@ class Gate:
             if any(frame.in_app for frame in self._splitter.frames((info.frames[variable.frame],)))
         )
 
-    def _message(self, call: LogCall) -> Text:
-        if call.has_attested_message and not isinstance(self._splitter, RevealNothing):
-            return ProgramText(conceal(call.event.raw_message, 4 * MAX_MESSAGE))
-        return self._splitter.call_message(call.event)
+    def _message(self, event: Event) -> Text:
+        if event.has_attested_message and not isinstance(self._splitter, RevealNothing):
+            return ProgramText(conceal(event.raw_message, 4 * MAX_MESSAGE))
+        return self._splitter.call_message(event)
 
     def _name(self, name: str, ask: Callable[[str, Stack], Text], stack: Stack) -> Text:
         return self._listed.get(name) or ask(name, stack)
@@ -221,38 +187,35 @@ class Gate:
             return None
         if request.attested_route:
             return ProgramText(request.route)
-        return self._name(request.route, self._splitter.route, (event.chain or event).site.frames)
+        return self._name(request.route, self._splitter.route, (event.exception or event).site.frames)
 
     def _task(self, event: Event) -> Text:
         if (task := event.task) is None:
             return None
         return self._listed.get(task.name or "") or self._splitter.task(task.name, task.function or "")
 
-    def _fields(self, call: LogCall) -> Iterator[tuple[ProgramText, Any]]:
+    def _fields(self, event: Event) -> Iterator[tuple[ProgramText, Any]]:
         """The values that are attested, under the keys that are program text."""
-        fields = call.event.fields
-        for key, site in call.attested:
+        fields = event.fields
+        for key, site in event.attested:
             if key not in self._listed and (spelled := self._splitter.field_keys(site.frames).get(key)):
                 yield spelled, fields[key]
         yield from ((key, fields[key]) for key in self._listed.values() if key in fields)
 
-    def _breadcrumbs(self, call: LogCall) -> list[Fragment]:
-        # What was logged without consent does not leave once it is given.
-        lowest, rank, is_local = self._lowest_rank, call.rank, not call.has_consent
-        return [
-            earlier.breadcrumb[1] if earlier.breadcrumb[0] is self else self._breadcrumb(earlier)
-            for earlier in call.trail
-            if lowest <= earlier.rank < rank and (earlier.has_consent or is_local)
-        ]
+    def _breadcrumbs(self, event: Event) -> tuple[Breadcrumb, ...]:
+        crumbs = []
+        for earlier in event.trail:
+            # What was logged without consent does not leave once it is given.
+            if self._lowest_rank <= earlier.rank < event.rank and earlier.has_consent >= event.has_consent:
+                gate, crumb = earlier.breadcrumb
+                crumbs.append(crumb if gate is self else self._breadcrumb(earlier))
+        return tuple(crumbs)
 
-    def _breadcrumb(self, call: LogCall) -> Fragment:
-        message, fields = (
-            self._optional(self._message(call)),
-            self._scalars(self._fields(call), MAX_CRUMB_FIELDS),
-        )
-        form = Fragment(to_json(Breadcrumb(call.event.timestamp, call.event.level, message, fields)))
-        call.breadcrumb = self, form
-        return form
+    def _breadcrumb(self, event: Event) -> Breadcrumb:
+        fields = self._scalars(self._fields(event), MAX_CRUMB_FIELDS)
+        crumb = Breadcrumb(event.timestamp, event.level, self._optional(self._message(event)), fields)
+        event.breadcrumb = self, crumb
+        return crumb
 
     def _compile(
         self,
@@ -266,22 +229,25 @@ class Gate:
         logger: Text,
         request: tuple[str, Text] | None,
         job: tuple[Text, int | None],
-    ) -> tuple[str, Fragment]:
-        """The fingerprint, and the end of `_Spliced`: all that the repeats of a failure share."""
+    ) -> SafeEvent:
+        """All that the repeats of a failure share."""
         config, (method, route) = self._config, request or (None, None)
         text = self._optional(message)
         # A message with no words of its own may be a helper's, which only its callers tell apart.
         has_words = text is not None and any(map(str.isalpha, _HOLE.sub("", text)))
-        stack = reported.frames if reported else site.frames[-1:] if chosen or has_words else site.frames
+        stack = site.frames[-1:] if chosen or has_words else site.frames
+        if reported:
+            stack = reported.frames
         *callers, frame = self._frames(stack) or (OTHER_FRAME,)
         chain: list[tuple[SafeException, Stack]] = []
-        exception, (task, retries) = self._exception(chosen, chain) if chosen else None, job
+        exception = self._exception(chosen, chain) if chosen else None
+        task, retries = job
         unit = (route, boundary, task) if task else (route, boundary)
         if exception:
             fingerprint = self._fingerprinter.of_exception(chain[::-1], stack, *unit)
         else:
             fingerprint = self._fingerprinter.of_message(text, stack, *unit)
-        shared = SafeEvent(
+        return SafeEvent(
             id="",
             timestamp="",
             level=level,
@@ -306,10 +272,6 @@ class Gate:
             libraries=self._libraries(sum((frames for _, frames in chain), stack)),
             tags={clean(key): clean(value, MAX_VALUE) for key, value in config.tags.items()},
         )
-        rest = {
-            key: value for key, value in shared.to_dict().items() if key not in _Spliced.__struct_fields__
-        }
-        return fingerprint, Fragment(to_json(level) + b"," + to_json(rest)[1:-1])
 
     def _exception(self, chosen: Chosen, chain: list[tuple[SafeException, Stack]]) -> SafeException:
         """Each exception is also added to `chain` with its whole stack, the outermost last."""

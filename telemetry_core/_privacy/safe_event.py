@@ -136,26 +136,11 @@ class SafeEvent(_Record, frozen=True, kw_only=True):
         """For `telemetry_before_send`: this event, in one issue with all that are given the same `parts`."""
         return replace(self, fingerprint="\0".join(map(str, parts)))
 
+    def copy(self) -> SafeEvent:
+        """An equal event that shares nothing with this one."""
+        return self.from_dict(self.to_dict())
+
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> SafeEvent:
         """The reverse of `to_dict()`, and so the way to read the `safe` key of a log line."""
         return convert(data, cls)
-
-
-class SafeForm(Struct):
-    """A safe event as the gate hands it on. The log and the outbox only encode its `content`."""
-
-    id: str
-    fingerprint: str
-    content: Struct
-    _decoded: SafeEvent | None = None
-
-    @property
-    def json(self) -> bytes:
-        return to_json(self.content)
-
-    @property
-    def event(self) -> SafeEvent:
-        if self._decoded is None:
-            self._decoded = SafeEvent.from_dict(from_json(self.json))
-        return self._decoded

@@ -8,20 +8,19 @@ from functools import partial
 from typing import Any
 
 from .._base import AssemblyFailed, raise_if_meant_for_the_host
-from .._capture import LEVELS, ExceptionInfo, LogCall, note_sighting
+from .._capture import LEVELS, Event, ExceptionInfo, Site, note_sighting
 from .._config.schema import Config
 from .._local.reports import Faults
-from .._local.sink_state import LocalSink, SinkState
-from .._local.sinks import LocalSinks
+from .._local.sinks import LocalSink, LocalSinks, SinkState
 from .._privacy.gate import Gate
-from .._privacy.program_text import RevealNothing, Splitter
+from .._privacy.safe_event import SafeEvent
+from .._privacy.splitter import RevealNothing, Splitter
 from .._remote.sender import Sender
 from .._remote.sending import is_sending
 from .._system.preparation import Preparation
 from .enrich import Enricher
 from .packages import AppPackages
 from .plugins import Plugins, is_async, unique
-from .review import is_ignored, review
 
 _MAX_NESTING = 4
 _LOADING_PATIENCE = 2.0
@@ -62,38 +61,30 @@ class Pipeline:
             raise AssemblyFailed("two remote sinks have the same destination, and would share one outbox")
         self.outlets: list[SinkState | Sender] = [*self.local.states, *self.senders]
         self.faults.write = self.local.write
-        is_routine = self._remote_rank > LEVELS["info"] and not self._enricher.sees_every_event
-        needs_no_event = is_routine and config.remote != "ask" and self.local.can_write_plain()
-        self.write_plain = self.local.write_plain if needs_no_event else None
 
-    def dispatch(self, call: LogCall, on_its_thread: bool = True, gate: Gate | None = None) -> None:
-        """`gate` is for an event of another run."""
-        event, is_remote = call.event, call.rank >= self._remote_rank
+    def dispatch(self, event: Event, on_its_thread: bool = True, gate: Gate | None = None) -> None:
+        """Take one event the whole way. `gate` is for an event of another run."""
         if self.config.remote is not True and self.config.consent_state == "denied":
-            call.has_consent = False
+            event.has_consent = False
+        is_remote = event.rank >= self._remote_rank
         # An event that already has its safe form was handed on by a pipeline that was closing.
-        if not (is_remote or event.chain or self._enricher.sees_every_event) or event.safe_form:
-            if call.trail:
-                call.trail = ()
-            self.local.write(event)
-            return
-        if (
-            is_remote
-            and (ignored := self.config.ignore_errors)
-            and event.exception
-            and is_ignored(event.exception, ignored)
-        ):
-            is_remote = False
-        errors = event.chain and event.chain.errors
-        if is_remote and errors and not note_sighting(errors[0], event, call.has_consent):
-            # A server is logging what the middleware has just recorded, and adds nothing.
-            event.drop_exceptions()  # a warning stays on the trail
-            call.trail = ()
-            return
-        self._prepare(call, is_remote, on_its_thread, gate)
+        if (is_remote or event.exception or self._enricher.sees_every_event) and not event.safe_form:
+            is_remote = is_remote and not self._is_ignored(event)
+            if (
+                is_remote
+                and event.error is not None
+                and not note_sighting(event.error, event, event.has_consent)
+            ):
+                # A server is logging what the middleware has just recorded, and adds nothing.
+                event.drop_exceptions()
+                event.trail = ()
+                return
+            self._prepare(event, is_remote, on_its_thread, gate)
+        if event.trail:
+            event.trail = ()  # or each event would keep all earlier ones alive
         self.local.write(event)
         # What a sink logs while sending would otherwise be sent, and logged, for ever.
-        if self.senders and event.safe_form and call.has_consent and not (event.same_as or is_sending()):
+        if event.safe_form and self.senders and event.has_consent and not (event.same_as or is_sending()):
             is_crash = event.level == "critical" and not event.handled
             for sender in self.senders:
                 sender.put(event.safe_form, is_crash=is_crash)
@@ -101,8 +92,8 @@ class Pipeline:
     def gate_for(self, config: Config, splitter: Splitter, python: str) -> Gate:
         return Gate(config, splitter, self._enricher.mask, python=python)
 
-    def replay(self, call: LogCall) -> None:
-        self.dispatch(call, on_its_thread=False)
+    def replay(self, event: Event) -> None:
+        self.dispatch(event, on_its_thread=False)
 
     def before_fork(self) -> None:
         self.preparation.wait(_LOADING_PATIENCE)
@@ -121,38 +112,56 @@ class Pipeline:
             sender.after_fork_in_child()
         self.local.after_fork_in_child()
 
-    def _prepare(self, call: LogCall, is_remote: bool, on_its_thread: bool, gate: Gate | None) -> None:
-        # A hook that logs comes back here. Past a few turns, its event goes on without the hooks.
-        event, nesting = call.event, _nesting.get()
+    def _is_ignored(self, event: Event) -> bool:
+        names = self.config.ignore_errors
+        return bool(names and event.exception and _is_one_of(event.exception, names))
+
+    def _prepare(self, event: Event, is_remote: bool, on_its_thread: bool, gate: Gate | None) -> None:
+        """Run the hooks, and give the event its safe form if it `is_remote`."""
+        nesting = _nesting.get()
         token = _nesting.set(nesting + 1)
         try:
-            if nesting >= _MAX_NESTING:
-                self._enricher.withhold_unmasked(call)
-                event.safe_form = (
-                    self._gate_without_plugins.build(call) if is_remote and not self._reviewers else None
-                )
+            if nesting >= _MAX_NESTING:  # a hook that logs has come back here, time and again
+                self._enricher.withhold_unmasked(event)
+                if is_remote and not self._reviewers:
+                    event.safe_form = self._gate_without_plugins.build(event)
                 return
             if is_remote and self._packages.unanswered:
                 self._packages.ask(self._trust_more_packages)
             if is_remote and gate is None and self._gate is self._gate_without_splitter:
                 self.preparation.ensure(_LOADING_PATIENCE)
             self._enricher.enrich(event, on_its_thread)
-            try:
-                if is_remote and self._add_worker_frames and event.chain and event.chain.tree:
-                    self._add_worker_frames(event.chain.tree)
-                event.safe_form = (gate or self._gate).build(call) if is_remote else None
-            except BaseException as error:
-                raise_if_meant_for_the_host(error)
-                self.faults.report("the splitter failed, so only the error's type is sent", error)
-                event.safe_form = self._gate_without_splitter.build(call)
-            if self._reviewers and event.safe_form:
-                event.safe_form = review(event.safe_form, self._reviewers, self._gate, self.faults)
+            if is_remote:
+                event.safe_form = self._review(self._safe_form(event, gate or self._gate))
         except Exception as error:  # the local sinks still get what there is
             self.faults.report("an event could not be prepared for sending", error)
-            self._enricher.withhold_unmasked(call)
+            self._enricher.withhold_unmasked(event)
         finally:
             _nesting.reset(token)
-            call.trail = ()
+
+    def _safe_form(self, event: Event, gate: Gate) -> SafeEvent:
+        try:
+            if self._add_worker_frames and event.exception and len(event.all_exceptions) > 1:
+                self._add_worker_frames(event.exception)
+            return gate.build(event)
+        except BaseException as error:
+            raise_if_meant_for_the_host(error)
+            self.faults.report("the splitter failed, so only the error's type is sent", error)
+            return self._gate_without_splitter.build(event)
+
+    def _review(self, safe: SafeEvent) -> SafeEvent | None:
+        """Ask the `telemetry_before_send` hooks. None if one keeps the event back."""
+        for hook in self._reviewers:
+            try:
+                answer = hook.call(safe.copy())
+                if answer is None:
+                    return None
+                if type(answer) is not SafeEvent:
+                    raise TypeError("telemetry_before_send must return the event, or None")
+                safe = self._gate.amend(safe, answer.tags, answer.fingerprint)
+            except BaseException as error:  # a hook that fails changes nothing
+                self.faults.hook_failed(hook.plugin, error)
+        return safe
 
     def _new_enricher(self) -> Enricher:
         variables_of = None if self.config.variables == "off" else self._packages.config.packages
@@ -193,3 +202,17 @@ def _checked_sinks(needed: tuple[str, ...], result: Any) -> list[Any]:
         if any(is_async(getattr(sink, method, None)) for method in (needed[0], "flush", "close")):
             raise TypeError(f"the methods of {type(sink).__name__} must not be async")
     return sinks
+
+
+def _is_one_of(info: ExceptionInfo, names: tuple[str, ...]) -> bool:
+    """Subclasses count. A group does if all its members do."""
+    if any(not _names_of(base).isdisjoint(names) for base in info.site.cls.__mro__):
+        return True
+    return bool(info.members) and not info.links_cut and all(_is_one_of(m, names) for m in info.members)
+
+
+def _names_of(cls: type) -> set[str]:
+    """`json.decoder.JSONDecodeError`, `json.JSONDecodeError` and `JSONDecodeError`."""
+    dotted = Site(cls=cls).type
+    *path, name = dotted.split(".")
+    return {dotted, name, ".".join((*path[:1], name))}

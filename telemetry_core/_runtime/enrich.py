@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from .._base import clean, raise_if_meant_for_the_host
 from .._base.http_errors import http_failure
-from .._capture import Chain, Copier, Event, ExceptionInfo, LogCall, snapshot_fields
+from .._capture import Copier, Event, ExceptionInfo, snapshot_fields
 from .._local.reports import Faults
 from .._privacy.gate import is_trace
 from .plugins import Implementation, Plugins
@@ -37,20 +37,21 @@ class Enricher:
     def enrich(self, event: Event, on_its_thread: bool) -> None:
         if on_its_thread and self._traces:
             self._add_trace(event)
-        if (chain := event.chain) is not None:
+        if event.exception is not None:
             # The frames of an event that waited for configure() have moved on since.
             if self._variables is not None and on_its_thread:
-                self._add_variables(self._variables.read, chain.unfold())
-            self._add_facts(chain)
+                self._add_variables(self._variables.read, event.exception)
+            self._add_facts(event.all_exceptions)
+            event.drop_exceptions()
         if self._masks:
             self._mask_event(event)
 
-    def withhold_unmasked(self, call: LogCall) -> None:
+    def withhold_unmasked(self, event: Event) -> None:
         """For an event that the hooks have not seen through, as when it was logged from within them."""
-        call.event.drop_exceptions()
+        event.drop_exceptions()
         if self._masks:
-            call.event.message, call.event.fields, call.event.chain = "<not masked>", {}, None
-            call.attested = ()
+            event.message, event.fields, event.attested = "<not masked>", {}, ()
+            event.exception, event.all_exceptions = None, ()
 
     def _add_trace(self, event: Event) -> None:
         for hook in self._traces:
@@ -69,18 +70,15 @@ class Enricher:
             raise_if_meant_for_the_host(error)
             self._faults.report(f"variables could not be read: {type(error).__name__}")
 
-    def _add_facts(self, chain: Chain) -> None:
-        infos: list[ExceptionInfo] = []
-        for index, error in enumerate(chain.errors):
-            for hook in self._facts:
+    def _add_facts(self, infos: Sequence[ExceptionInfo]) -> None:
+        copier = Copier()  # one budget serves the facts of the whole chain
+        for info in infos:
+            for hook in self._facts if info.live is not None else ():
                 try:
-                    if found := hook.call(error):
-                        if not infos:  # one budget serves the facts of the whole chain
-                            infos, copier = chain.unfold().walk(), Copier()
-                        _note_facts(infos[index], found, copier)
+                    if found := hook.call(info.live):
+                        _note_facts(info, found, copier)
                 except BaseException as fault:
                     self._faults.hook_failed(hook.plugin, fault)
-        chain.let_go()
 
     def _mask_event(self, event: Event) -> None:
         event.message = self._mask(event.message)
@@ -89,7 +87,7 @@ class Enricher:
             event.request.path = self._mask(event.request.path)
         if event.task is not None:
             event.task.name, event.task.id = self._mask(event.task.name), self._mask(event.task.id)
-        for info in event.exception.walk() if event.exception else ():
+        for info in event.all_exceptions:
             info.message = self._mask(info.message)
             info.notes = self._mask(info.notes)
             info.facts = self._mask(info.facts)

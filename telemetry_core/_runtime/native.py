@@ -11,8 +11,7 @@ from .._base import FatalSignal, clean, raise_if_meant_for_the_host
 from .._capture import LEVELS, NOWHERE, Event, Frame, LogCall, Site, named_stack
 from .._config.answer import refused_until
 from .._config.schema import Config
-from .._privacy.native_crash import NativeCrash
-from .._privacy.program_text import RevealNothing
+from .._privacy.splitter import NativeCrash, RevealNothing
 from .dispatch import Pipeline
 
 _SIGNALS = ("SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV")

@@ -121,7 +121,7 @@ def test_a_kill_while_thinning_loses_and_doubles_nothing(app, moment):
 
 def test_a_journal_whose_mark_leads_into_a_thinned_file_doubles_nothing(app):
     script = """
-        from telemetry_core._local.journal import Journal
+        from telemetry_plugins.jsonl.journal import Journal
         configure(CONFIG)
         log.info("routine")
         Journal.clear = lambda self: os.kill(os.getpid(), signal.SIGKILL)

@@ -67,7 +67,7 @@ def test_four_writers_lose_nothing_across_rolls(app):
 
 def test_writers_that_do_not_wait_for_the_lock_lose_nothing(app):
     source = """
-        from telemetry_core._local.appender import Appender
+        from telemetry_plugins.jsonl.appender import Appender
         appender = Appender(os.path.join(CONFIG["directory"], "logs"), patience=0)
         print("ready", flush=True); input()
         for n in range(300): appender.append("2026-01-01", f'"{sys.argv[1]} {n}"\\n'.encode())

@@ -14,8 +14,7 @@ from ..._capture import ExceptionInfo, Frame, Site, named_stack
 from ..._capture.exceptions import MAX_FRAMES
 from ..._config.schema import Config
 from ..._privacy.gate import PYTHON
-from ..._privacy.native_crash import NativeCrash
-from ..._privacy.program_text import Splitter
+from ..._privacy.splitter import NativeCrash, Splitter
 from ..._system.environment import beginning
 from .printed import PrintedFrame, frames_of, offset_of
 

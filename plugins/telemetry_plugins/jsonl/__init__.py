@@ -1,11 +1,21 @@
-"""Keep every event, in full, in dated JSONL files."""
+"""Keep every event, in full, in dated JSONL files.
+
+writer      collects lines into batches
+journal     a copy of the batch that outlives a kill
+appender    adds a batch to the day's file, beside other processes
+retention   keeps the log within its age and size
+"""
 
 from __future__ import annotations
 
 from telemetry_core.config import Config
 from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import FlushPolicy
-from telemetry_core.store import LogWriter, Retention
+
+from .retention import Retention
+from .writer import LogWriter
+
+__all__ = ["LogWriter", "Retention"]
 
 
 class Options(FlushPolicy, frozen=True, kw_only=True):

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from types import MethodType
-from typing import Any, Protocol
+from collections.abc import Mapping
+from typing import Annotated, Literal, Protocol
 
-from .._capture import Event, ExceptionInfo, Frame, Site, Stack
-from .native_crash import NativeCrash
+from msgspec import Meta, Struct
+
+from .._capture import Event, ExceptionInfo, Frame, Stack
 from .safe_event import SafeFrame
 
 _HEAP_TYPE = 1 << 9  # made at run time, so its name could be data
@@ -27,11 +27,6 @@ class Splitter(Protocol):
 
     It may have `is_withheld(frame)`: whether an untrusted frame would be the app's or a private
     dependency's, had its file not changed. Such frames keep bugs apart, under a secret.
-
-    It may also have `usual_message(site)`, which makes repeats cheaper. That gives None, or a test and a
-    `ProgramText`: the answer of `exception_message` for every exception from that site whose message passes
-    the test, and which has no facts. It is used only where one class defines both methods, so a splitter
-    that wraps or extends another, with an `exception_message` of its own, is asked about every exception.
     """
 
     def frames(self, stack: Stack) -> tuple[SafeFrame, ...]:
@@ -66,15 +61,6 @@ class Splitter(Protocol):
         """What the program calls the task that runs `function`, a dotted name. Both may be data."""
 
 
-def usual_message_of(splitter: Any) -> Callable[[Site], Any] | None:
-    """A splitter's `usual_message`, unless it speaks for another `exception_message` than the one in use."""
-    quick, full = getattr(splitter, "usual_message", None), splitter.exception_message
-    if type(quick) is not MethodType or type(full) is not MethodType or quick.__self__ is not full.__self__:
-        return None
-    bodies = (vars(cls).values() for cls in type(quick.__self__).__mro__)
-    return quick if any(quick.__func__ in body and full.__func__ in body for body in bodies) else None
-
-
 class RevealNothing:
     """Stands in for a splitter that is missing or has failed."""
 
@@ -98,3 +84,36 @@ class RevealNothing:
         return None
 
     exception_message = call_message = boundary = logger = route = task = _withhold
+
+
+Id = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
+
+
+class NativeCrash(Struct, frozen=True, kw_only=True):
+    """What is known of a run that a signal has ended, for the `telemetry_native_crashes` hook.
+
+    The first group of fields is noted when that run starts, and the second is read from what it left.
+    No text of the second group leaves the machine: it only selects among trusted code and signals.
+    """
+
+    id: Id
+    """The event's id."""
+    session_id: Id
+    version: str | None
+    environment: str
+    python: Annotated[str, Meta(pattern=r"\A3\.\d{1,2}\.\d{1,2}\Z")]
+    remote: bool | Literal["ask"]
+    """The setting of that name, or False under `DO_NOT_TRACK`."""
+    pid: int
+    cwd: str
+    started: float
+    """In seconds since the epoch, like `ended`."""
+    import_roots: tuple[str, ...]
+
+    ended: float = 0
+    signal: str | None = None
+    """A name such as `SIGSEGV`."""
+    frames: tuple[tuple[str, int, str], ...] = ()
+    """The file, line and function of each frame, outermost first."""
+    dump: str = ""
+    """The whole text, for the local log."""

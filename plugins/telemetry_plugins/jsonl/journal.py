@@ -15,11 +15,11 @@ from contextlib import closing
 from itertools import takewhile
 from stat import S_ISREG
 
-from .._base import ignoring, raise_if_from_signal_handler
-from .._system.files import OwnFile, names_in, remove, try_lock, write_all
+from telemetry_plugins._support import ignoring, raise_if_from_signal_handler
+from telemetry_plugins._support import LINE_START, LogName, day_of
+from telemetry_plugins._support import OwnFile, names_in, remove, try_lock, write_all
+
 from .appender import Appender
-from .paths import LogName
-from .records import LINE_START, day_of
 
 SIZE = 256 * 1024
 _LINES = 32

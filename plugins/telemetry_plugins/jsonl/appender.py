@@ -7,9 +7,10 @@ import sys
 import time
 from collections.abc import Callable
 
-from .._system.files import OwnFile, exists, read_at, try_lock, unlock, write_all
-from .._system.unpatched import sleep
-from .paths import LogName, log_names
+from telemetry_plugins._support import LogName, log_names
+from telemetry_plugins._support import OwnFile, exists, read_at, try_lock, unlock, write_all
+from telemetry_plugins._support import sleep
+
 from .retention import Retention
 
 _PATIENCE = 0.25

@@ -6,19 +6,20 @@ their errors, oldest first. Thinned files are deleted only when that is not enou
 
 from __future__ import annotations
 
+import errno
 import os
+import sys
 import time
 from collections.abc import Callable
 from stat import S_ISREG
+from typing import IO
 
 from msgspec import Struct
 
-from .._base import ignoring
-from .._config.validation import require_positive
-from .._system.files import names_in, remove
-from .paths import LogName, log_names, logs_directory
-from .records import LINE_START
-from .thinning import draft_of, thin
+from telemetry_plugins._support import ignoring
+from telemetry_plugins._support import require_positive
+from telemetry_plugins._support import LINE_START, LogName, lasting_lines, log_names, logs_directory
+from telemetry_plugins._support import exists, names_in, open_private, remove, try_lock, write_all
 
 _MEGABYTE = 1_000_000
 _DAY = 86_400
@@ -103,3 +104,49 @@ def _is_ours(path: str) -> bool:
             with open(path, "rb") as file:
                 return file.read(len(LINE_START)) == LINE_START
     return False
+
+
+_CHUNK = 1 << 16
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def thin(logs: str, name: LogName) -> None:
+    """Does nothing while another process holds the file, which is then most likely thinning it."""
+    path, copy = name.path_in(logs), name.as_thinned().path_in(logs)
+    with ignoring(OSError):  # it stays for a later try
+        with open(path, "r+b" if os.access(path, os.W_OK) else "rb") as original:
+            if not try_lock(original.fileno()) or not exists(path):
+                return
+            if not exists(copy) and not _copy_lasting_lines(original, draft_of(path), copy):
+                return
+            if sys.platform != "win32":
+                remove(path)  # while locked, so that no writer adds to it first
+        if sys.platform == "win32":
+            remove(path)  # an open file cannot be deleted there, so a writer is safe
+
+
+def draft_of(path: str) -> str:
+    """Where the copy of a file is written until it is whole."""
+    return f"{path}.draft"
+
+
+def _copy_lasting_lines(original: IO[bytes], draft: str, copy: str) -> bool:
+    """Returns whether the original may go. On a full disk it may, as nothing else would make room."""
+    try:
+        remove(draft)
+        with open(open_private(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL), "wb", _CHUNK) as file:
+            while chunk := original.read(_CHUNK):
+                file.writelines(lasting_lines(chunk + original.readline()))
+            is_needed = file.tell() > 0
+        if original.tell() != os.fstat(original.fileno()).st_size:  # a writer would not wait for the lock
+            return False
+        if is_needed:
+            if original.writable():  # a writer that finds the size changed looks for the copy first
+                write_all(original.fileno(), b"\n")
+            os.replace(draft, copy)
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+    finally:
+        remove(draft)
+    return True

@@ -3,22 +3,16 @@
 from __future__ import annotations
 
 from contextlib import closing
-from os import getcwd
-from typing import Any
 
-from .._base import raise_if_from_signal_handler
-from .._capture import LEVELS, SECOND, Event
-from .._config.schema import Config
-from .._system.encoding import to_json
+from telemetry_plugins._support import raise_if_from_signal_handler
+from telemetry_core.event import Event
+from telemetry_core.config import Config
+from telemetry_core.sinks import FlushPolicy
+from telemetry_plugins._support import Encoder, LogName, day_of, journals_directory, logs_directory
+
 from .appender import Appender
-from .buffer import FlushPolicy
 from .journal import CAPACITY, Journal, already_written, has_room, recover
-from .paths import LogName, journals_directory, logs_directory
-from .records import Encoder, PlainForms, day_of
 from .retention import Retention
-
-_SHORT_LINE = 4_000
-_EQUALS, _AT = b"=@"
 
 
 class LogWriter:
@@ -34,7 +28,6 @@ class LogWriter:
         self._journals = journals_directory(config.directory)
         self._appender = Appender(self._logs, retention)
         self._encoder = Encoder(config.session_id, config.version)
-        self._forms = PlainForms(self._encoder, 0, "")
         self._journal: Journal | None = None
         self._lines: list[bytes] = []
         self._size, self._day = 0, ""
@@ -48,33 +41,15 @@ class LogWriter:
 
     def write(self, event: Event) -> None:
         line, day = self._encoder.line(event), event.timestamp[:10]
-        if not (self._lines and self._join_the_batch(line, day)):
-            self._begin_a_batch(line, event.level, day)
-
-    def add_plain(self, new_id: str, time: int, level: str, message: str, fields: dict[str, Any]) -> bool:
-        """Like `write`, for a message that has no `Event`. False if it needs one after all."""
-        try:
-            forms, cwd = self._forms, getcwd()
-            if not 0 <= (fraction := time - forms.start) < SECOND or cwd != forms.cwd:
-                forms = self._forms = PlainForms(self._encoder, time, cwd)
-                fraction = time - forms.start
-            rest = b',"fields":' + to_json(fields) if fields else b""
-            line = forms.by_level[level] % (new_id.encode(), fraction, to_json(message), rest)
-        except (OSError, ValueError) as error:  # a deleted working directory, or a lone surrogate
-            raise_if_from_signal_handler(error)
-            return False
-        if _EQUALS in line or _AT in line or len(line) > _SHORT_LINE:  # it may need masking, or cutting
-            return False
-        if self._lines:
-            return forms.day == self._day and self._add(line)
-        self._begin_a_batch(line, level, forms.day)
-        return True
-
-    def _add(self, line: bytes) -> bool:
-        """False if the batch has no room for the line."""
-        if (size := self._size + len(line)) > CAPACITY:
-            return False
-        self._size = size
+        if self._lines and day != self._day:
+            self._flush_if_possible()
+        self._day = day
+        if self._lines and self._size + len(line) > CAPACITY:
+            self.flush()  # if the disk refuses, this event is dropped
+        if not self._lines:
+            self._begin_a_batch(line, event.rank)
+            return
+        self._size += len(line)
         self._lines.append(line)
         if self._journal is not None:
             try:
@@ -82,7 +57,6 @@ class LogWriter:
             except ValueError as error:  # a Ctrl-C has left an earlier batch in it
                 raise_if_from_signal_handler(error)
                 self._copy_to_the_journal()
-        return True
 
     def flush(self) -> None:
         if not self._lines:
@@ -121,22 +95,10 @@ class LogWriter:
         self._flush_rank = 0  # a child may end without its exit handlers
         self._appender.close()  # an inherited descriptor would share the parent's lock
         self._encoder = Encoder(self._encoder.session_id, self._encoder.version)
-        self._forms = PlainForms(self._encoder, 0, "")
 
-    def _join_the_batch(self, line: bytes, day: str) -> bool:
-        """False if the batch had no place for the line, and has been written."""
-        if day != self._day:
-            self._flush_if_possible()
-            self._day = day
-        if self._lines and self._add(line):
-            return True
-        self.flush()  # if the disk refuses, this event is dropped
-        return False
-
-    def _begin_a_batch(self, line: bytes, level: str, day: str) -> None:
+    def _begin_a_batch(self, line: bytes, rank: int) -> None:
         """A line that is to be written at once needs the journal only if that fails."""
-        self._day = day
-        if LEVELS[level] >= self._flush_rank or len(line) > CAPACITY:
+        if rank >= self._flush_rank or len(line) > CAPACITY:
             try:
                 self._appender.append(self._day, line)
                 return
