@@ -14,8 +14,9 @@ from itertools import count
 from typing import NamedTuple
 
 from .._base import ignoring, raise_if_from_signal_handler
-from .._privacy.safe_event import SafeForm
+from .._privacy.safe_event import SafeEvent
 from .._system.counter import Counter
+from .._system.encoding import to_json
 from .._system.files import exists, is_open_elsewhere, patiently, read_at
 from .children import has_ended
 from .handles import open_locked
@@ -43,17 +44,17 @@ class Storms:
         self._directory = outbox.tally_directory
         self._windows: dict[str, tuple[float, Iterator[int]]] = {}
         self._tallies: dict[str, _Tally] = {}
-        self._unstored: dict[str, tuple[SafeForm, int]] = {}
+        self._unstored: dict[str, tuple[SafeEvent, int]] = {}
         """Tallies that the disk refused."""
 
-    def urgency(self, event: SafeForm) -> Urgency | None:
+    def urgency(self, event: SafeEvent) -> Urgency | None:
         """How urgent it is to send the event, or None if it is to be folded."""
         is_first = event.fingerprint not in self._windows
         if self._is_over_its_share(event):
             return None
         return Urgency.FIRST if is_first else Urgency.REPEAT
 
-    def _is_over_its_share(self, event: SafeForm) -> bool:
+    def _is_over_its_share(self, event: SafeEvent) -> bool:
         """Whether this minute's share for the event's fingerprint is used up."""
         now = time.monotonic()
         window = self._windows.get(event.fingerprint)
@@ -64,7 +65,7 @@ class Storms:
         _, seen = self._windows.setdefault(event.fingerprint, (now, count()))
         return 0 < self._max_repeats <= next(seen)
 
-    def fold(self, event: SafeForm) -> bool:
+    def fold(self, event: SafeEvent) -> bool:
         """Count the event. True if that began a tally, which someone must come back to seal."""
         self.folded.add()
         ledger = self._outbox.ledger
@@ -75,7 +76,7 @@ class Storms:
             return False
         path = os.path.join(self._directory, f"{event.id}-{os.getpid()}.v1.tally")
         try:
-            write_whole(path, event.json + b"\n")
+            write_whole(path, to_json(event) + b"\n")
             self._tallies[event.fingerprint] = _Tally(event.id, path, count(2))
             ledger.note_waiting(event.id, 1)
         except OSError as error:
@@ -84,7 +85,7 @@ class Storms:
         self.seal_at = self.seal_at or time.monotonic() + WINDOW
         return True
 
-    def _count_in_memory(self, event: SafeForm) -> None:
+    def _count_in_memory(self, event: SafeEvent) -> None:
         """Takes no lock: whoever pops a count owns it, until it is put back into an empty place."""
         mine = event, 1
         while self._unstored.setdefault(event.fingerprint, mine) is not mine:

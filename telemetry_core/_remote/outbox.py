@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from .._base import ignoring
 from .._config.schema import Config
-from .._privacy.safe_event import SafeEvent, SafeForm
+from .._privacy.safe_event import SafeEvent
 from .._system.counter import Counter
 from .._system.encoding import from_json, to_json
 from .._system.files import names_in
@@ -100,8 +100,8 @@ class Outbox:
         self._stamped_us = stamp = last + 1 if 0 <= last - now < _AHEAD_NS // 1000 else now
         return stamp * 1000 + urgency
 
-    def put(self, event: SafeForm, folded: int = 0, urgency: Urgency = Urgency.REPEAT) -> None:
-        data = event.json
+    def put(self, event: SafeEvent, folded: int = 0, urgency: Urgency = Urgency.REPEAT) -> None:
+        data = to_json(event)
         entry = Entry(self.stamp(urgency), event.id, len(data), folded)
         self.ledger.open()
         # A rename would double the cost, and the size in the name already tells a whole file from a part.

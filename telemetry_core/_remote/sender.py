@@ -9,7 +9,7 @@ from functools import partial
 
 from .._config.schema import Config
 from .._local.reports import Faults, SinkStats
-from .._privacy.safe_event import SafeEvent, SafeForm
+from .._privacy.safe_event import SafeEvent
 from .._system.notices import say
 from .._system.preparation import Preparation
 from .._system.process import in_worker
@@ -82,7 +82,7 @@ class Sender:
         self._open_ledger()
         self._watch()
 
-    def put(self, event: SafeForm, *, is_crash: bool = False) -> None:
+    def put(self, event: SafeEvent, *, is_crash: bool = False) -> None:
         if self._first_delay:
             self._first_delay, self._not_before = 0, time.monotonic() + self._first_delay
         urgency = Urgency.CRASH if is_crash else self._storms.urgency(event)

@@ -142,7 +142,6 @@ class Telemetry:
         router.at_exit = self._at_exit
         atexit.register(self._before_earlier_exit_handlers)
         router.attach(pipeline.dispatch, pipeline.replay, LEVELS[self.config.level])
-        router.is_remote, router.write_plain = bool(self.config.remote), pipeline.write_plain
         self._count_lost()
         self._stops.append(hand_to_workers(_pack_for_a_worker).remove)
         if pipeline.senders:
