@@ -7,17 +7,23 @@ import os
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from functools import partial
-from weakref import WeakKeyDictionary
+from functools import lru_cache, partial
+from types import FrameType
+from weakref import ref
 
 from . import log
-from ._base import clean, message_of, raise_if_from_signal_handler
-from ._bridge.callers import caller_of, package_of
-from ._bridge.event_dicts import exception_given_to_structlog, unpack_event_dict
-from ._bridge.sources import Delivery, Source, is_watched
-from ._capture import LEVELS, Event, call_site, is_tstring, text_of
+from ._base import clean, is_clean, message_of, raise_if_from_signal_handler
+from ._capture import LEVELS, Event, Site, call_site, is_tstring, text_of
 from ._capture.duplicates import left_out, sighting_of
+from ._runtime.callers import (
+    direct_caller_of,
+    exception_given_to_structlog,
+    package_of,
+    past_structlog,
+    unpack_event_dict,
+)
 from ._runtime.lifecycle import current
+from ._runtime.sources import Delivery, Source, is_watched
 
 __all__ = [
     "Delivery",
@@ -49,10 +55,19 @@ _LAST_RESORTS = frozenset(
     }
 )
 _WHOLE_STACK = 100
-_forwarded: WeakKeyDictionary[logging.LogRecord, Event | None] = WeakKeyDictionary()
-_labels: WeakKeyDictionary[logging.LogRecord, tuple[str, str | None]] = WeakKeyDictionary()
-"""The attribute that we have put on a record, and the id that its event is to have."""
 
+
+class _Note:
+    """What we know about one record of `logging`. It is not kept on the record, which is the host's."""
+
+    is_forwarded = False
+    event: Event | None = None
+    id_attribute = ""
+    """The attribute that `label_record` has set."""
+    event_id: str | None = None
+
+
+_notes: dict[ref[logging.LogRecord], _Note] = {}
 _attached: dict[object, ExitStack] = {}
 _pipelines_attached: Counter[object] = Counter()
 
@@ -99,27 +114,18 @@ def forward_call(
         event_id: 32 random hex digits, if the id had to be given out before the event was made.
         is_wanted: Asked with the level and the logger's name, as `Source.wants` is.
     """
-    caller, made = caller_of(via), []
+    caller = direct_caller_of(via)
+    if "structlog" in (via, package_of(caller)):
+        caller = past_structlog(caller)
     name = message_of(logger or (caller and caller.f_globals.get("__name__")) or via)
     if is_wanted is not None and not is_wanted(level, name):
         return None
-
-    def complete(event: Event) -> None:
-        event.id = event_id or event.id
-        event.logger = clean(name)
-        event.handled = exc is None or package_of(caller) not in _LAST_RESORTS
-        reported = caller
-        for _ in range(depth):
-            reported = reported and (reported.f_back or reported)
-        if reported is not caller:
-            event.reported_site = call_site(reported, 1)
-        if annotate is not None:
-            annotate(event)
-        made.append(event)
-
-    rank = next((rank for rank in reversed(LEVELS) if level >= LEVELS[rank]), "debug")
-    log.emit(rank, message, exc, {str(key): value for key, value in (fields or {}).items()}, caller, complete)
-    return made[0] if made else None
+    reported = caller
+    for _ in range(depth):
+        reported = reported and (reported.f_back or reported)
+    site = None if reported is caller else call_site(reported, 1)
+    named = {str(key): value for key, value in (fields or {}).items()}
+    return _emit(level, message, exc, named, caller, name, site, event_id, annotate)
 
 
 def forward_record(record: logging.LogRecord, masked: logging.LogRecord | None = None) -> Event | None:
@@ -127,25 +133,58 @@ def forward_record(record: logging.LogRecord, masked: logging.LogRecord | None =
 
     If a filter has made a `masked` copy of the record, that is what is read.
     """
-    if record not in _forwarded:
-        _forwarded[record] = None
-        if any(matches(record) for matches in tuple(left_out)):
-            return None
-        shown = masked or record
-        attribute, event_id = _labels.get(record, ("", None))
-        message, exc, fields = _unpack_record(shown)
-        fields.pop(attribute, None)
-        _forwarded[record] = forward_call(
-            shown.levelno,
-            message,
-            exc,
-            fields,
-            via="logging",
-            logger=shown.name or "logging",
-            event_id=event_id,
-            annotate=lambda event: _report_as_asked(shown, event),
-        )
-    return _forwarded[record]
+    note = _note_about(record)
+    if note.is_forwarded:
+        return note.event
+    note.is_forwarded = True
+    if left_out and any(matches(record) for matches in tuple(left_out)):
+        return None
+    record = masked or record
+    caller, exc = direct_caller_of("logging"), _exception_of(record)
+    if caller is not None and package_of(caller) == "structlog":
+        exc = exception_given_to_structlog(caller) if exc is None else exc
+        caller = past_structlog(caller)
+    message, exc, fields = _unpack_record(record, exc)
+    fields.pop(note.id_attribute, None)
+    name, site = message_of(record.name or "logging"), _reported_site(record, caller)
+    note.event = _emit(record.levelno, message, exc, fields, caller, name, site, note.event_id, None)
+    return note.event
+
+
+def _emit(
+    level: int,
+    message: object,
+    exc: BaseException | None,
+    fields: dict[str, object],
+    caller: FrameType | None,
+    logger: str,
+    reported_site: Site | None,
+    event_id: str | None,
+    annotate: Callable[[Event], None] | None,
+) -> Event | None:
+    made = []
+
+    def complete(event: Event) -> None:
+        event.id = event_id or event.id
+        event.logger = logger if is_clean(logger) else clean(logger)
+        event.reported_site = reported_site
+        event.handled = exc is None or package_of(caller) not in _LAST_RESORTS
+        if annotate is not None:
+            annotate(event)
+        made.append(event)
+
+    log.emit(_level_name(level), message, exc, fields, caller, complete)
+    return made[0] if made else None
+
+
+@lru_cache(maxsize=128)
+def _level_name(level: int) -> str:
+    return next((name for name in reversed(LEVELS) if level >= LEVELS[name]), "debug")
+
+
+def _note_about(record: logging.LogRecord) -> _Note:
+    """The note goes when the record does. The callback is a built-in, which no signal can interrupt."""
+    return _notes.setdefault(ref(record, _notes.pop), _Note())
 
 
 def leave_out(matches: Callable[[logging.LogRecord], bool]) -> Callable[[], None]:
@@ -193,7 +232,8 @@ def label_record(record: logging.LogRecord, attribute: str, label: str | None = 
         else:
             label = reserved = os.urandom(16).hex()
     setattr(record, attribute, label)
-    _labels[record] = attribute, reserved
+    note = _note_about(record)
+    note.id_attribute, note.event_id = attribute, reserved
 
 
 def may_send() -> bool:
@@ -206,17 +246,23 @@ def may_send() -> bool:
     return telemetry is not None and telemetry.config.consent
 
 
-def _unpack_record(record: logging.LogRecord) -> tuple[object, BaseException | None, dict[str, object]]:
-    if (exc := _exception_of(record)) is None:
-        exc = exception_given_to_structlog()
-    fields = {key: value for key, value in vars(record).items() if key not in _RECORD_ATTRIBUTES}
+def _unpack_record(
+    record: logging.LogRecord, exc: BaseException | None
+) -> tuple[object, BaseException | None, dict[str, object]]:
+    attributes = vars(record)
+    fields = {}
+    if not _RECORD_ATTRIBUTES.issuperset(attributes):
+        fields = {str(key): value for key, value in attributes.items() if key not in _RECORD_ATTRIBUTES}
     if record.stack_info:
         fields["stack_info"] = record.stack_info
     if isinstance(record.msg, dict) and "_logger" in fields and "_name" in fields:
         del fields["_logger"], fields["_name"]  # the marks of structlog's `wrap_for_formatter`
-        return unpack_event_dict({**fields, **record.msg, **({} if exc is None else {"exc_info": exc})})
+        fields.update((str(key), value) for key, value in record.msg.items())
+        return unpack_event_dict(fields if exc is None else fields | {"exc_info": exc})
+    if not record.args and is_tstring(record.msg):
+        return record.msg, exc, fields
     try:
-        return record.msg if is_tstring(record.msg) and not record.args else record.getMessage(), exc, fields
+        return record.getMessage(), exc, fields
     except Exception as error:  # the arguments do not fit the format
         raise_if_from_signal_handler(error)
         return f"{text_of(record.msg)} % {message_of(record.args)}", exc, fields
@@ -227,10 +273,11 @@ def _exception_of(record: logging.LogRecord) -> BaseException | None:
     return record.msg if exc is None and isinstance(record.msg, BaseException) else exc
 
 
-def _report_as_asked(record: logging.LogRecord, event: Event) -> None:
+def _reported_site(record: logging.LogRecord, caller: FrameType | None) -> Site | None:
     """With `stacklevel`, the record names a frame further out than the call. `stack_info` asks for all."""
-    frame = caller = caller_of("logging")
-    while frame and (frame.f_code.co_filename, frame.f_lineno) != (record.pathname, record.lineno):
+    frame = caller
+    while frame and (frame.f_lineno != record.lineno or frame.f_code.co_filename != record.pathname):
         frame = frame.f_back
     if frame and (record.stack_info or frame is not caller):
-        event.reported_site = call_site(frame, _WHOLE_STACK if record.stack_info else 1)
+        return call_site(frame, _WHOLE_STACK if record.stack_info else 1)
+    return None

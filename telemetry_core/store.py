@@ -26,7 +26,7 @@ def line_encoder(config: Config) -> Callable[[Event], bytes]:
 
 
 def __getattr__(name: str) -> Any:
-    """The reader loads asyncio, which a program that only writes should not pay for. The writer is a plugin's."""
+    """The writer is a plugin's. The reader loads asyncio, which a program that only writes has no use for."""
     if name in ("LogWriter", "Retention"):
         return resolve_name(f"telemetry_plugins.jsonl:{name}")
     if name in __all__:

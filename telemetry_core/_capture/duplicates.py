@@ -101,9 +101,9 @@ def sighting_of(error: BaseException | None) -> Sighting | None:
     return sighting
 
 
-def earlier_sighting(error: BaseException, event: Event) -> Sighting | None:
+def earlier_sighting(event: Event) -> Sighting | None:
     """The same statement again is another occurrence, as with one exception that is raised many times."""
-    note = sighting_of(error)
+    note = sighting_of(event.error)
     return None if note is None or route_of(event) in note.routes else note
 
 

@@ -56,8 +56,9 @@ class Event:
     has_attested_message = False
     trail: Sequence[Event] = ()
     """The events that came before this one in its context. Emptied once it is dispatched."""
-    breadcrumb: tuple[object, Any] = (None, None)
-    """The gate that has made its safe form as a breadcrumb, and that form."""
+    breadcrumb: Any = None
+    """Its safe form as a breadcrumb, as the gate `breadcrumb_by` has made it."""
+    breadcrumb_by: object = None
     safe_form: Any = None
     """The gate's `SafeEvent`. The repeats of a failure share parts of it, so only a copy is handed out."""
     _safe: Any = None

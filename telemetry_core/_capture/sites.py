@@ -86,6 +86,12 @@ def call_site(caller: FrameType | None, depth: int) -> Site:
     return site
 
 
+def site_at(place: tuple[CodeType, int, str]) -> Site:
+    """The site of one instruction, given as its code, its offset and its module."""
+    key = id(place[0]), place[1]
+    return _sites.get(key) or _remember(key, Site((_frame(*place),)))
+
+
 def raise_site(cls: type, traceback: TracebackType | None, limit: int) -> Site:
     """The frames of a traceback. Past `limit`, those in the middle are left out."""
     ids, entry = [id(cls)], traceback

@@ -174,9 +174,9 @@ class Copier:
     def _copy(self, value: Any) -> Any:
         kind = type(value)  # unlike isinstance(), this cannot be answered by a proxy
         try:
-            if issubclass(kind, _COLLECTIONS):
-                return self._collection(value, value)
-            return self._single(value, kind)
+            if not issubclass(kind, _COLLECTIONS):
+                return self._single(value, kind)
+            return self._collection(value, value)
         except Exception as error:
             raise_if_from_signal_handler(error)
             return Rendered(f"<{kind.__name__}: copying raised {type(error).__name__}>")

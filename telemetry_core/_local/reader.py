@@ -21,7 +21,6 @@ from typing import Any
 import aiofiles
 import aiofiles.os
 
-
 from .._base import TelemetryError
 from .._system.encoding import from_json
 from .._system.files import names_in

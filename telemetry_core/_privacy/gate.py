@@ -203,18 +203,19 @@ class Gate:
         yield from ((key, fields[key]) for key in self._listed.values() if key in fields)
 
     def _breadcrumbs(self, event: Event) -> tuple[Breadcrumb, ...]:
-        crumbs = []
-        for earlier in event.trail:
-            # What was logged without consent does not leave once it is given.
-            if self._lowest_rank <= earlier.rank < event.rank and earlier.has_consent >= event.has_consent:
-                gate, crumb = earlier.breadcrumb
-                crumbs.append(crumb if gate is self else self._breadcrumb(earlier))
+        # What was logged without consent does not leave once it is given.
+        lowest, rank, needs_consent = self._lowest_rank, event.rank, event.has_consent
+        crumbs = [
+            earlier.breadcrumb if earlier.breadcrumb_by is self else self._breadcrumb(earlier)
+            for earlier in event.trail
+            if lowest <= earlier.rank < rank and (earlier.has_consent or not needs_consent)
+        ]
         return tuple(crumbs)
 
     def _breadcrumb(self, event: Event) -> Breadcrumb:
         fields = self._scalars(self._fields(event), MAX_CRUMB_FIELDS)
         crumb = Breadcrumb(event.timestamp, event.level, self._optional(self._message(event)), fields)
-        event.breadcrumb = self, crumb
+        event.breadcrumb, event.breadcrumb_by = crumb, self
         return crumb
 
     def _compile(

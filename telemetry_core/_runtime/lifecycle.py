@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from .._base import is_abort
-from .._capture import LEVELS, Event, LogCall, Safe, emit, forget_sightings, router, unhandled
+from .._capture import LEVELS, Event, Safe, emit, forget_sightings, router, unhandled
 from .._config.schema import Config
 from .._local.reports import CloseReport, Failed, SinkStats, attempt, close_report
 from .._remote.children import on_spawn
@@ -142,7 +142,6 @@ class Telemetry:
         router.at_exit = self._at_exit
         atexit.register(self._before_earlier_exit_handlers)
         router.attach(pipeline.dispatch, pipeline.replay, LEVELS[self.config.level])
-        router.is_remote, router.write_plain = bool(self.config.remote), pipeline.write_plain
         self._count_lost()
         self._stops.append(hand_to_workers(_pack_for_a_worker).remove)
         if pipeline.senders:
@@ -266,7 +265,8 @@ class Telemetry:
 
 def _hand_on(event: Event) -> None:
     """To the next pipeline, for an event that was on its way to the local sinks when they closed."""
-    router.hold(LogCall(event, LEVELS[event.level], has_consent=False))
+    event.has_consent = False
+    router.hold(event)
 
 
 def current() -> Telemetry | None:

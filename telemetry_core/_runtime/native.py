@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from .._base import FatalSignal, clean, raise_if_meant_for_the_host
-from .._capture import LEVELS, NOWHERE, Event, Frame, LogCall, Site, named_stack
+from .._capture import NOWHERE, Event, Frame, Site, named_stack
 from .._config.answer import refused_until
 from .._config.schema import Config
 from .._privacy.splitter import NativeCrash, RevealNothing
@@ -44,9 +44,9 @@ def _report(pipeline: Pipeline, crash: NativeCrash) -> None:
         raise_if_meant_for_the_host(error)
         pipeline.faults.report("the splitter failed, so an earlier crash is sent without frames", error)
         located = (splitter := RevealNothing()).locate(crash)
-    call = LogCall(_event(crash, located), LEVELS["critical"], _had_consent(config, crash))
-    call.has_attested_message = True
-    pipeline.dispatch(call, on_its_thread=False, gate=pipeline.gate_for(config, splitter, crash.python))
+    event = _event(crash, located)
+    event.has_consent, event.has_attested_message = _had_consent(config, crash), True
+    pipeline.dispatch(event, on_its_thread=False, gate=pipeline.gate_for(config, splitter, crash.python))
 
 
 def _had_consent(config: Config, crash: NativeCrash) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import log
 from .._capture import LEVELS, NOWHERE, Event, Request, Safe, earlier_sighting, note_sighting, sighting_of
-from .._capture.trail import trail
+from .._capture.emit import trail
 from ..errors import is_abort, raise_if_from_signal_handler
 
 EVENT_ID = "telemetry.event_id"
@@ -129,8 +129,7 @@ class Handling(log.unit_of_work):
     def _annotate(self, event: Event) -> None:
         event.request = Request(self._method, self.find_route(), self._path)
         if LEVELS[event.level] >= LEVELS["error"]:
-            errors = event.chain and event.chain.errors
-            earlier = earlier_sighting(errors[0], event) if errors else None
+            earlier = earlier_sighting(event)
             self._publish(EVENT_ID, earlier.first_id if earlier else event.same_as or event.id)
 
     def _publish(self, key: str, value: object) -> None:

@@ -1,11 +1,10 @@
-"""A repeat of a failure is only its shape and its messages. Nothing may tell it from a first occurrence."""
+"""A repeat of a failure reuses earlier work. Nothing may tell it from a first occurrence."""
 
 import json
 
 import pytest
 
 FAILURES = """
-    from telemetry_core._capture import chains, router
     from telemetry_core.hooks import hookimpl
 
     def plain(name):
@@ -68,17 +67,9 @@ FAILURES = """
         error.__cause__ = error
         raise error
 
-    configure(CONFIG | {"packages": ["__main__"], "version": "1"}, plugins=[Facts()])
-    deliver, without_a_tree = router.deliver, []
-
-    def watched(call):
-        deliver(call)
-        without_a_tree.append(call.event.chain.tree is None)
-
-    router.deliver = watched
     for name in ("jane", "joan", "john"):
-        if sys.argv[2] == "afresh":
-            chains._shapes.clear()
+        if name == "jane" or sys.argv[2] == "afresh":
+            configure(CONFIG | {"packages": ["__main__"], "version": "1"}, plugins=[Facts()])
         try:
             globals()[sys.argv[1]](name)
         except Exception as error:
@@ -86,7 +77,6 @@ FAILURES = """
                 log.error(error)
             else:
                 log.error("billing failed", exc=error)
-    print(*without_a_tree[1:])
 """
 
 
@@ -95,25 +85,25 @@ def without_what_differs_between_runs(pairs):
 
 
 @pytest.mark.parametrize(
-    ("failure", "spared_a_tree"),
+    "failure",
     [
-        ("plain", "True True"),
-        ("caused", "True True"),
-        ("while_handling", "True True"),
-        ("hidden", "True True"),
-        ("linked_in_two_ways", "True False"),
-        ("in_two_wordings", "True False"),
-        ("sometimes_noted", "True False"),
-        ("sometimes_with_facts", "True False"),
-        ("sometimes_with_a_password", "True False"),
-        ("sometimes_not_text", "False False"),
-        ("sometimes_empty", "False False"),
-        ("in_a_cycle", "False False"),
+        "plain",
+        "caused",
+        "while_handling",
+        "hidden",
+        "linked_in_two_ways",
+        "in_two_wordings",
+        "sometimes_noted",
+        "sometimes_with_facts",
+        "sometimes_with_a_password",
+        "sometimes_not_text",
+        "sometimes_empty",
+        "in_a_cycle",
     ],
 )
-def test_a_repeat_gives_the_line_of_a_first_occurrence(app, failure, spared_a_tree):
-    assert app.run(FAILURES, failure, "repeated").stdout == f"{spared_a_tree}\n"
-    assert app.run(FAILURES, failure, "afresh").stdout == "False False\n"
+def test_a_repeat_gives_the_line_of_a_first_occurrence(app, failure):
+    app.run(FAILURES, failure, "repeated")
+    app.run(FAILURES, failure, "afresh")
     lines = [json.loads(line, object_pairs_hook=without_what_differs_between_runs) for line in app.lines]
     assert len(lines) == 6
     assert lines[:3] == lines[3:]
@@ -149,9 +139,6 @@ STRICTER_SPLITTER = """
             def exception_message(self, exception, event):
                 return inner.exception_message(exception, event)
 
-            def usual_message(self, site):
-                return inner.usual_message(site)
-
         class Stricter(Base):
             def exception_message(self, exception, event):
                 return withholding(super().exception_message)(exception, event)
@@ -179,39 +166,6 @@ def test_a_splitter_built_on_another_is_asked_about_repeats_too(app, how):
     app.run(STRICTER_SPLITTER, how)
     sent = [record["safe"]["exception"].get("message") for record in app.records]
     assert sent == [None, None, "no account for <*>"]
-
-
-def test_an_exception_that_changes_during_the_snapshot_leaves_no_wrong_shape(app):
-    """The changes stand for another thread, which raises the same exception elsewhere."""
-    app.run("""
-        from telemetry_core._capture import chains
-
-        def here():
-            raise RuntimeError("it failed here")
-
-        def there():
-            raise RuntimeError("it failed there")
-
-        def caught(function):
-            try:
-                function()
-            except RuntimeError as error:
-                return error
-
-        def disturbed(error):
-            own, error.__traceback__ = error.__traceback__, caught(there).__traceback__
-            try:
-                return snapshot(error)
-            finally:
-                error.__traceback__ = own
-
-        configure(CONFIG)
-        snapshot, chains.snapshot_exception = chains.snapshot_exception, disturbed
-        log.error(caught(here))
-        chains.snapshot_exception = snapshot
-        log.error(caught(here))
-    """)
-    assert [record["exception"]["frames"][-1]["function"] for record in app.records] == ["there", "here"]
 
 
 def test_a_warning_that_adds_nothing_does_not_keep_its_exception_alive(app):

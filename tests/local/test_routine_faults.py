@@ -1,9 +1,9 @@
-"""A routine message has no `Event`. A fault on its short way must end as it would on the usual way."""
+"""Faults and interruptions while a message joins its batch."""
 
 import pytest
 
 BETWEEN_BATCHES = """
-    from telemetry_core._local import journal
+    from telemetry_plugins.jsonl import journal
 
     telemetry = configure(CONFIG | {"plugins": {"jsonl": {"max_entries": 2, "flush_interval": 600}}})
     log.info("one")

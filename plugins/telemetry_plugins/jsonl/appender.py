@@ -7,9 +7,17 @@ import sys
 import time
 from collections.abc import Callable
 
-from telemetry_plugins._support import LogName, log_names
-from telemetry_plugins._support import OwnFile, exists, read_at, try_lock, unlock, write_all
-from telemetry_plugins._support import sleep
+from telemetry_plugins._support import (
+    LogName,
+    OwnFile,
+    exists,
+    log_names,
+    read_at,
+    sleep,
+    try_lock,
+    unlock,
+    write_all,
+)
 
 from .retention import Retention
 

@@ -15,9 +15,18 @@ from contextlib import closing
 from itertools import takewhile
 from stat import S_ISREG
 
-from telemetry_plugins._support import ignoring, raise_if_from_signal_handler
-from telemetry_plugins._support import LINE_START, LogName, day_of
-from telemetry_plugins._support import OwnFile, names_in, remove, try_lock, write_all
+from telemetry_plugins._support import (
+    LINE_START,
+    LogName,
+    OwnFile,
+    day_of,
+    ignoring,
+    names_in,
+    raise_if_from_signal_handler,
+    remove,
+    try_lock,
+    write_all,
+)
 
 from .appender import Appender
 

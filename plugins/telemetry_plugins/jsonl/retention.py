@@ -16,10 +16,21 @@ from typing import IO
 
 from msgspec import Struct
 
-from telemetry_plugins._support import ignoring
-from telemetry_plugins._support import require_positive
-from telemetry_plugins._support import LINE_START, LogName, lasting_lines, log_names, logs_directory
-from telemetry_plugins._support import exists, names_in, open_private, remove, try_lock, write_all
+from telemetry_plugins._support import (
+    LINE_START,
+    LogName,
+    exists,
+    ignoring,
+    lasting_lines,
+    log_names,
+    logs_directory,
+    names_in,
+    open_private,
+    remove,
+    require_positive,
+    try_lock,
+    write_all,
+)
 
 _MEGABYTE = 1_000_000
 _DAY = 86_400

@@ -4,11 +4,17 @@ from __future__ import annotations
 
 from contextlib import closing
 
-from telemetry_plugins._support import raise_if_from_signal_handler
-from telemetry_core.event import Event
 from telemetry_core.config import Config
+from telemetry_core.event import Event
 from telemetry_core.sinks import FlushPolicy
-from telemetry_plugins._support import Encoder, LogName, day_of, journals_directory, logs_directory
+from telemetry_plugins._support import (
+    Encoder,
+    LogName,
+    day_of,
+    journals_directory,
+    logs_directory,
+    raise_if_from_signal_handler,
+)
 
 from .appender import Appender
 from .journal import CAPACITY, Journal, already_written, has_room, recover

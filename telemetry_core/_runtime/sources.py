@@ -90,7 +90,7 @@ class Source:
         watch = self._watch
         if watch is None or level < watch.rank:
             return False
-        return logger is None or not f"{logger}.".startswith(watch.ignored)
+        return logger is None or not watch.ignored or not f"{logger}.".startswith(watch.ignored)
 
     def relayed_from(
         self, level: int, text: Callable[[], str], exc: BaseException | None = None
@@ -100,8 +100,10 @@ class Source:
         A handler may also log on its own account. That shows in another text, a higher level, or an
         exception that the handler itself has caught.
         """
+        if len(_watches) < 2:
+            return None
         others = [watch.source for watch in _watches if watch.source is not self]
-        frame = caller = direct_caller_of(self.package) if others else None
+        frame = caller = direct_caller_of(self.package)
         caught_in = exc.__traceback__.tb_frame if exc is not None and exc.__traceback__ else None
         for _ in range(_MAX_FRAMES_BETWEEN):
             if frame is None or frame is caught_in:

@@ -1,1 +1,0 @@
-"""What `telemetry_core.bridge` knows about other logging libraries."""

@@ -1,0 +1,96 @@
+"""Find the statement that called a logging library, and what it gave to structlog."""
+
+from __future__ import annotations
+
+import dis
+import sys
+from collections.abc import Mapping
+from functools import lru_cache
+from types import CodeType, FrameType, SimpleNamespace
+from typing import Any, cast
+
+from .._base import raise_if_from_signal_handler
+from .._capture import LEVELS
+
+_WRAPPERS = ("sentry_sdk", "telemetry_plugins")  # which stand between two frames of a library
+
+
+def package_of(frame: FrameType | None) -> str:
+    return _package_named(frame.f_globals.get("__name__")) if frame else ""
+
+
+@lru_cache(maxsize=4096)
+def _package_named(module: object) -> str:
+    return str(module).partition(".")[0]
+
+
+def direct_caller_of(package: str) -> FrameType | None:
+    """The frame that called into `package`, on the way here."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and _package_named(frame.f_globals.get("__name__")) != package:
+        frame = frame.f_back
+    return _past(package, frame)
+
+
+def past_structlog(caller: FrameType | None) -> FrameType | None:
+    """Look on from a library's direct caller if that is structlog, which is a front for other loggers."""
+    frame = _past("structlog", caller)
+    if package_of(frame) == "concurrent":  # structlog's async methods do their work on a pool's thread
+        noted = getattr(sys.modules.get("structlog.contextvars"), "_ASYNC_CALLING_STACK", None)
+        if noted is not None and (awaiting := noted.get(None)) is not None:
+            return _at_the_awaited_call(awaiting)
+    return frame
+
+
+def _past(package: str, frame: FrameType | None) -> FrameType | None:
+    passed = (package, *_WRAPPERS)
+    while frame is not None and _package_named(frame.f_globals.get("__name__")) in passed:
+        frame = frame.f_back
+    return frame
+
+
+def _at_the_awaited_call(frame: FrameType) -> FrameType:
+    """A stand-in for a frame that waits in `await call()`, as it was while it made the call."""
+    offset = _awaited_call(frame.f_code, frame.f_lasti)
+    stand_in = SimpleNamespace(
+        f_code=frame.f_code, f_lasti=offset, f_lineno=frame.f_lineno, f_globals=frame.f_globals, f_back=None
+    )
+    return cast(FrameType, stand_in)
+
+
+@lru_cache(maxsize=512)
+def _awaited_call(code: CodeType, offset: int) -> int:
+    so_far = [each for each in dis.get_instructions(code) if each.offset <= offset]
+    awaits = [index for index, each in enumerate(so_far) if each.opname == "GET_AWAITABLE"]
+    return so_far[awaits[-1] - 1].offset if awaits else offset
+
+
+def unpack_event_dict(event_dict: Mapping[str, Any]) -> tuple[object, BaseException | None, dict[str, Any]]:
+    """The message, the exception and the fields of one of structlog's event dictionaries."""
+    fields = dict(event_dict)
+    message, exc = fields.pop("event", ""), _exception(fields.pop("exc_info", None))
+    if isinstance(message, str) and (args := fields.get("positional_args")):
+        try:
+            message %= args[0] if len(args) == 1 and isinstance(args[0], Mapping) else args
+            del fields["positional_args"]
+        except Exception as error:  # they do not fit, or a processor has filled them in already
+            raise_if_from_signal_handler(error)
+    # The event has these of its own.
+    if type(fields.get("level")) is str and fields["level"] in LEVELS:
+        del fields["level"]
+    if exc is not None and type(fields.get("exception")) in (str, list):
+        del fields["exception"]
+    return message, exc, fields
+
+
+def exception_given_to_structlog(frame: FrameType) -> BaseException | None:
+    """For structlog's frame that calls `logging`. A processor may have made the exception into text."""
+    return _exception(frame.f_locals.get("event_kw", {}).get("exc_info"))
+
+
+def _exception(exc_info: object) -> BaseException | None:
+    if isinstance(exc_info, tuple) and len(exc_info) == 3:
+        return exc_info[1] if isinstance(exc_info[1], BaseException) else None
+    if isinstance(exc_info, BaseException):
+        return exc_info
+    return sys.exception() if exc_info else None
