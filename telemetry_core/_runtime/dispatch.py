@@ -87,7 +87,7 @@ class Pipeline:
         if event.safe_form and self.senders and event.has_consent and not (event.same_as or is_sending()):
             is_crash = event.level == "critical" and not event.handled
             for sender in self.senders:
-                sender.put(event.safe_form.event, is_crash=is_crash)
+                sender.put(event.safe_form, is_crash=is_crash)
 
     def gate_for(self, config: Config, splitter: Splitter, python: str) -> Gate:
         return Gate(config, splitter, self._enricher.mask, python=python)

@@ -9,8 +9,8 @@ import pytest
 from django.views.decorators.debug import sensitive_variables
 
 from telemetry_core._base import clean, conceal, secrets
-from telemetry_core._capture import Safe, snapshot_fields
-from telemetry_core._capture.exceptions import snapshot_exception
+from telemetry_core._capture import Safe, snapshot_fields, values
+from telemetry_core._capture.exceptions import snapshot_exceptions
 from telemetry_core._privacy.masks import mask_tokens
 from telemetry_core._runtime.variables import VariableReader
 from telemetry_plugins.splitter.statements.sources import is_secret_name as withholds
@@ -98,7 +98,7 @@ def test_a_secret_inside_a_value_is_masked(value):
 def test_the_verdicts_are_bounded():
     for number in range(5_000):
         secrets.is_secret_name(f"name{number}")
-    assert len(secrets.ordinary_names) <= len(secrets._verdicts) <= 4_096
+    assert len(values._ordinary_keys) <= len(secrets._verdicts) <= 4_096
 
 
 @pytest.mark.parametrize(
@@ -148,7 +148,7 @@ def test_djangos_sensitive_variables_are_masked_in_callees_too(names, is_async):
 
     with pytest.raises(ValueError) as caught:
         asyncio.run(pay_later([4242], "acme")) if is_async else pay([4242], "acme")
-    info = snapshot_exception(caught.value)
+    info = snapshot_exceptions(caught.value)[0]
     VariableReader((__name__,)).read(info)
     assert [v.value for v in info.variables if v.name == "card"] == ["***"] * 2
     assert {v.value for v in info.variables if v.name == "shop"} == {"'acme'" if names else "***"}

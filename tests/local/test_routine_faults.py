@@ -150,7 +150,7 @@ INTERRUPTED = """
     log.info("0")
 
     def ctrl_c(frame, event, function):
-        if event == "c_return" and frame.f_code.co_name == "_add" and function.__name__ == sys.argv[1]:
+        if event == "c_return" and frame.f_code.co_name == "write" and function.__name__ == sys.argv[1]:
             raise KeyboardInterrupt
 
     try:

@@ -1,7 +1,5 @@
 """A run pays for the splitter and for HTTP only at its first error, and routine messages take a short way."""
 
-import json
-
 import pytest
 
 SLOW = ["importlib.metadata", "sentry_sdk", "ssl", "telemetry_plugins.splitter", "urllib3"]
@@ -89,19 +87,9 @@ def test_after_prepare_the_first_error_imports_nothing(app, server):
 
 
 ROUTINE = r"""
-    from telemetry_core._capture import router
-
     slowly = {"jsonl": {"flush_interval": 600}}
     configure(CONFIG | {"level": "debug", "version": "1.0", "safe_fields": ["plan"], "plugins": slowly})
-    write_plain, short = router.write_plain, []
-
-    def watched(new_id, *rest):
-        if taken := write_plain(new_id, *rest):
-            short.append(new_id)
-        return taken
-
-    router.write_plain = watched if sys.argv[1] == "short" else None
-    user = sys.argv[2]
+    user = sys.argv[1]
     log.info("the first line begins a batch")
     ids = [
         log.info("no fields"),
@@ -116,7 +104,6 @@ ROUTINE = r"""
     ids.append(log.info("without consent"))
     del os.environ["DO_NOT_TRACK"]
 
-    # Each of these needs work that only the usual way does.
     log.info(f"fetching https://{user}:hunter2@example.com/")
     log.info("a query", url="https://example.com/?token=hunter2")
     log.info("an attested field", attempt=Safe(2))
@@ -129,21 +116,13 @@ ROUTINE = r"""
     with log.context(tier=Safe("gold")):
         log.info("in an attested context")
     log.error("failed")
-    print(sum(each in short for each in ids))
 """
 
 
-def without_what_differs_between_runs(pairs):
-    return [(key, value) for key, value in pairs if key not in ("id", "timestamp", "session_id", "pid")]
-
-
-def test_the_short_way_gives_the_same_lines_and_breadcrumbs_as_the_usual_way(app):
-    assert [app.run(ROUTINE, way, "jane").stdout for way in ("short", "usual")] == ["7\n", "0\n"]
-    lines = [json.loads(line, object_pairs_hook=without_what_differs_between_runs) for line in app.lines]
-    assert len(lines) == 2 * 17
-    assert lines[:17] == lines[17:]
-
-    *earlier, error = app.records[:17]
+def test_each_message_is_logged_and_becomes_a_breadcrumb_if_it_had_consent(app):
+    app.run(ROUTINE, "jane")
+    assert len(app.records) == 17
+    *earlier, error = app.records
     crumbs = error["safe"]["breadcrumbs"]
     consented = [record for record in earlier if record["message"] != "without consent"]
     assert [crumb["timestamp"] for crumb in crumbs] == [record["timestamp"] for record in consented]

@@ -19,7 +19,7 @@ from types import SimpleNamespace
 import pytest
 
 from telemetry_core._capture import NOWHERE, Event
-from telemetry_core._capture.exceptions import snapshot_exception
+from telemetry_core._capture.exceptions import snapshot_exceptions
 from telemetry_core._cli.views import kept_view
 from telemetry_core._local.records import Encoder
 from telemetry_core._runtime.variables import VariableReader, reader, showing
@@ -28,7 +28,7 @@ LIMIT = 7
 
 
 def read(error, mask=None):
-    info = snapshot_exception(error)
+    info = snapshot_exceptions(error)[0]
     VariableReader((__name__,), mask).read(info)
     for each in info.walk():
         each.live = None

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 import pytest
 
-from telemetry_core._capture.exceptions import snapshot_exception
+from telemetry_core._capture.exceptions import snapshot_exceptions
 from telemetry_core._runtime.variables import VariableReader
 
 
@@ -18,7 +18,7 @@ def fail(*args):
 def shapes(function, *args, mask=None):
     with pytest.raises(ValueError) as caught:
         function(*args)
-    info = snapshot_exception(caught.value)
+    info = snapshot_exceptions(caught.value)[0]
     VariableReader((__name__,), mask, shapes=True).read(info)
     return {v.name: v.shape for v in info.variables if info.frames[v.frame].code is function.__code__}
 
@@ -103,7 +103,7 @@ def test_djangos_sensitive_variables_have_no_shape():
 
     with pytest.raises(ValueError) as caught:
         sensitive_variables("card")(pay)("4-2", "4-2", "acme")
-    info = snapshot_exception(caught.value)
+    info = snapshot_exceptions(caught.value)[0]
     VariableReader((__name__,), shapes=True).read(info)
     found = {v.name: v.shape for v in info.variables if info.frames[v.frame].code is pay.__code__}
     assert found == {"card": None, "copy": None, "shop": "'a'"}
