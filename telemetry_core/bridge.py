@@ -128,7 +128,12 @@ def forward_call(
     return _emit(level, message, exc, named, caller, name, site, event_id, annotate)
 
 
-def forward_record(record: logging.LogRecord, masked: logging.LogRecord | None = None) -> Event | None:
+def forward_record(
+    record: logging.LogRecord,
+    masked: logging.LogRecord | None = None,
+    *,
+    annotate: Callable[[Event], None] | None = None,
+) -> Event | None:
     """Log a record of the `logging` module. However often it is offered, it becomes one event.
 
     If a filter has made a `masked` copy of the record, that is what is read.
@@ -136,18 +141,20 @@ def forward_record(record: logging.LogRecord, masked: logging.LogRecord | None =
     note = _note_about(record)
     if note.is_forwarded:
         return note.event
-    note.is_forwarded = True
     if left_out and any(matches(record) for matches in tuple(left_out)):
         return None
+    note.is_forwarded = True
     record = masked or record
     caller, exc = direct_caller_of("logging"), _exception_of(record)
     if caller is not None and package_of(caller) == "structlog":
         exc = exception_given_to_structlog(caller) if exc is None else exc
         caller = past_structlog(caller)
+    elif package_of(caller) == "loguru":  # which has been given a handler of `logging` as a sink
+        caller = direct_caller_of("loguru")
     message, exc, fields = _unpack_record(record, exc)
     fields.pop(note.id_attribute, None)
     name, site = message_of(record.name or "logging"), _reported_site(record, caller)
-    note.event = _emit(record.levelno, message, exc, fields, caller, name, site, note.event_id, None)
+    note.event = _emit(record.levelno, message, exc, fields, caller, name, site, note.event_id, annotate)
     return note.event
 
 
@@ -165,12 +172,12 @@ def _emit(
     made = []
 
     def complete(event: Event) -> None:
-        event.id = event_id or event.id
         event.logger = logger if is_clean(logger) else clean(logger)
         event.reported_site = reported_site
         event.handled = exc is None or package_of(caller) not in _LAST_RESORTS
         if annotate is not None:
             annotate(event)
+        event.id = event_id or event.id
         made.append(event)
 
     log.emit(_level_name(level), message, exc, fields, caller, complete)

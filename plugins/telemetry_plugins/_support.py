@@ -2,6 +2,11 @@
 
 from telemetry_core._base import ignoring, raise_if_from_signal_handler
 from telemetry_core._base.secrets import holds_a_secret, is_secret_name
+from telemetry_core._capture import NOWHERE, call_site, note_sighting, sighting_of, snapshot_fields
+from telemetry_core._capture.context import Fields
+from telemetry_core._capture.emit import collectors
+from telemetry_core._capture.event import Grouping
+from telemetry_core._capture.sites import site_at
 from telemetry_core._code.loading import UNNAMED, code_of, nested_in, quiet_compiler
 from telemetry_core._code.originals import holds_its_original, is_untouched, keep_originals, original_of
 from telemetry_core._config.validation import require_positive
@@ -16,7 +21,8 @@ from telemetry_core._local.records import (
     logs_directory,
 )
 from telemetry_core._runtime.lifecycle import current
-from telemetry_core._system.environment import beginning
+from telemetry_core._runtime.sources import is_watched
+from telemetry_core._system.environment import beginning, do_not_track
 from telemetry_core._system.files import (
     OwnFile,
     exists,
@@ -29,5 +35,6 @@ from telemetry_core._system.files import (
     write_all,
 )
 from telemetry_core._system.imports import ImportWatch
+from telemetry_core._system.notices import notice
 from telemetry_core._system.process import after_fork, in_starting_worker, in_worker, notice_fork
 from telemetry_core._system.unpatched import sleep

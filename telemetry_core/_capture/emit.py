@@ -25,6 +25,8 @@ _TRAIL_LENGTH = 20
 trail: ContextVar[tuple[Event, ...]] = ContextVar("telemetry_trail", default=())
 """The latest events below `error`. It is never changed in place, so a task cannot add to its parent's."""
 _annotate: ContextVar[Callable[[Event], None] | None] = ContextVar("telemetry_annotate", default=None)
+collectors: list[Callable[[Event], None]] = []
+"""Each adds to every error what another library knows of the moment."""
 
 
 def emit(
@@ -59,10 +61,12 @@ def emit(
             event.attested = tuple((key, event.site) for key in attested)
         if annotate is not None:
             annotate(event)
+        for collect in collectors if rank >= _ERROR else ():
+            collect(event)
         if exc is not None or current_scope.get() is not None:
             _add_context(event)
         if rank >= _WARNING:
-            event.trail = trail.get()
+            event.trail = _in_order(*event.trail, *trail.get()) if event.trail else trail.get()
             if (of_the_unit := _annotate.get()) is not None:
                 of_the_unit(event)
         if rank < _ERROR:
@@ -76,6 +80,10 @@ def emit(
         router.lost += 1
         return None
     return event.id
+
+
+def _in_order(*events: Event) -> list[Event]:
+    return sorted(events, key=lambda event: event.timestamp)
 
 
 def _add_context(event: Event) -> None:

@@ -12,7 +12,7 @@ from .values import Safe, message_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Mapping, Sequence
     from typing import Any
 
     from .exceptions import ExceptionInfo
@@ -59,6 +59,17 @@ class Event:
     breadcrumb: Any = None
     """Its safe form as a breadcrumb, as the gate `breadcrumb_by` has made it."""
     breadcrumb_by: object = None
+    is_for_sending: bool | None = None
+    """Outranks `remote_level`, for a source that has a say of its own."""
+    destination: str | None = None
+    """The DSN of the sentry-sdk client that the event belongs to."""
+    deployment: Mapping[str, str] | None = None
+    """The release and the environment that the author has given to that client."""
+    grouping: Grouping | None = None
+    is_a_breadcrumb = False
+    """Whether it was never logged, and is there only to be a breadcrumb."""
+    is_a_query = False
+    """Whether its message is SQL."""
     safe_form: Any = None
     """The gate's `SafeEvent`. The repeats of a failure share parts of it, so only a copy is handed out."""
     _safe: Any = None
@@ -108,6 +119,14 @@ class Event:
         return f"<Event {self.id} {self.level} {self.message!r}>"
 
 
+class Grouping:
+    """A fingerprint that the app has set, and the code in which its parts may be written."""
+
+    def __init__(self, parts: tuple[object, ...], sites: tuple[Site, ...]) -> None:
+        self.parts = parts
+        self.sites = sites
+
+
 _METHODS = frozenset(
     {"CONNECT", "DELETE", "GET", "HEAD", "OPTIONS", "PATCH", "POST", "PUT", "QUERY", "TRACE"}
 )
@@ -138,9 +157,12 @@ class Task:
     `retries` counts the earlier attempts, and leaves. `id` does not.
     """
 
-    __slots__ = ("function", "id", "name", "retries")
+    named_at: tuple[Site, ...] = ()
+    """Statements that may have given it its `name` as a literal."""
 
     def __init__(self, name: object, function: object, id: object = None, retries: object = None) -> None:
+        self.has_attested_name = type(name) is Safe
+        name = name.value if type(name) is Safe else name
         self.name, self.function, self.id = _text(name), _text(function), _text(id)
         self.retries = min(retries, _MAX_RETRIES) if type(retries) is int and retries >= 0 else None
 

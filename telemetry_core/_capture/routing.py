@@ -126,7 +126,7 @@ class Router:
 
     def _replay(self, deliver: Callable[[Event], None]) -> None:
         while event := self.backlog.pop():
-            if event.rank >= self.threshold:
+            if event.rank >= self.threshold or event.is_for_sending:
                 deliver(event)
             else:
                 event.trail = ()

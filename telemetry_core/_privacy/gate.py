@@ -24,9 +24,10 @@ from msgspec.structs import replace
 from .._base import clean, conceal
 from .._base.secrets import holds_a_secret
 from .._capture import LEVELS, Event, ExceptionInfo, Site, Stack
+from .._capture.event import Grouping, Request, Task
 from .._config.schema import Config
 from .fingerprint import Fingerprinter, digest
-from .masks import mask_tokens
+from .masks import HOLE, mask_tokens
 from .safe_event import OTHER_FRAME, Breadcrumb, SafeEvent, SafeException, SafeFrame, Scalar
 from .splitter import ProgramText, RevealNothing, Splitter
 from .users import installation_id, installation_secret
@@ -41,6 +42,7 @@ MAX_EXCEPTIONS = 25
 MAX_FRAMES = 100
 MAX_SHAPE = 40
 
+_DEPLOYMENT = ("release", "environment")
 _SCALARS = (str, int, float, bool, type(None))
 _HOLE = re.compile(r"<[^<>]*>")
 _RANDOM_UUID = re.compile(r"(?i)[0-9a-f]{8}-[0-9a-f]{4}-[47][0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}")
@@ -108,8 +110,10 @@ class Gate:
             bool(event.handled),
             self._name(event.boundary, splitter.boundary, stack) if event.boundary else None,
             self._name(event.logger, splitter.logger, stack) if event.logger else None,
-            (event.request.method, self._route(event)) if event.request else None,
-            (self._task(event), event.task.retries) if event.task else (None, None),
+            (event.request.method, self._route(event.request, (info or event).site.frames))
+            if event.request
+            else None,
+            (self._task(event.task), event.task.retries) if event.task else (None, None),
         )
         own: dict[str, Any] = {"id": event.id, "timestamp": event.timestamp}
         if event.attested or self._listed:
@@ -122,6 +126,12 @@ class Gate:
             own["user"] = self._user(event)
         if self._sends_shapes and chosen:
             own["exception"] = self._exception(chosen, [])
+        if event.grouping:
+            own["fingerprint"] = self._grouped(event.grouping, shared.fingerprint)
+        if event.deployment:
+            own |= {
+                key: clean(event.deployment[key], MAX_VALUE) for key in _DEPLOYMENT if key in event.deployment
+            }
         return replace(shared, **own)
 
     def amend(self, event: SafeEvent, tags: Mapping[str, str], fingerprint: str) -> SafeEvent:
@@ -177,22 +187,44 @@ class Gate:
     def _message(self, event: Event) -> Text:
         if event.has_attested_message and not isinstance(self._splitter, RevealNothing):
             return ProgramText(conceal(event.raw_message, 4 * MAX_MESSAGE))
+        if event.is_a_query:
+            summary: Text = getattr(self._splitter, "query", lambda sql: None)(event.raw_message)
+            return summary
         return self._splitter.call_message(event)
 
     def _name(self, name: str, ask: Callable[[str, Stack], Text], stack: Stack) -> Text:
         return self._listed.get(name) or ask(name, stack)
 
-    def _route(self, event: Event) -> Text:
-        if (request := event.request) is None or request.route is None:
+    def name_of(self, unit: Request | Task) -> str | None:
+        """What may leave of a route or of a task's name, outside any event."""
+        return self._optional(self._route(unit, ()) if isinstance(unit, Request) else self._task(unit))
+
+    def _route(self, request: Request, stack: Stack) -> Text:
+        if request.route is None:
             return None
         if request.attested_route:
             return ProgramText(request.route)
-        return self._name(request.route, self._splitter.route, (event.exception or event).site.frames)
+        return self._name(request.route, self._splitter.route, stack)
 
-    def _task(self, event: Event) -> Text:
-        if (task := event.task) is None:
-            return None
-        return self._listed.get(task.name or "") or self._splitter.task(task.name, task.function or "")
+    def _task(self, task: Task) -> Text:
+        name = task.name or ""
+        if task.has_attested_name:
+            return ProgramText(name)
+        if known := self._listed.get(name) or self._splitter.task(task.name, task.function or ""):
+            return known
+        written = filter(None, (self._splitter.boundary(name, site.frames) for site in task.named_at))
+        return min(written, key=lambda text: (text.count(HOLE), text), default=None)
+
+    def _grouped(self, grouping: Grouping, own: str) -> str:
+        """The app's fingerprint, if each part is attested or written in it. Else a digest could be guessed."""
+        parts = [part.value if type(part) is Safe else part for part in grouping.parts]
+        unattested = tuple(None if type(part) is Safe else str(part) for part in grouping.parts)
+        is_written = getattr(self._splitter, "is_written", lambda *asked: False)
+        if any(unattested) and not any(is_written(unattested, site.frames) for site in grouping.sites):
+            return own
+        if not parts or all(map(_is_a_variable, parts)):
+            return own
+        return digest([own if _is_a_variable(part) else str(part) for part in parts])
 
     def _fields(self, event: Event) -> Iterator[tuple[ProgramText, Any]]:
         """The values that are attested, under the keys that are program text."""
@@ -208,7 +240,8 @@ class Gate:
         crumbs = [
             earlier.breadcrumb if earlier.breadcrumb_by is self else self._breadcrumb(earlier)
             for earlier in event.trail
-            if lowest <= earlier.rank < rank and (earlier.has_consent or not needs_consent)
+            if (lowest <= earlier.rank < rank or earlier.is_a_breadcrumb)
+            if earlier.has_consent or not needs_consent
         ]
         return tuple(crumbs)
 
@@ -335,6 +368,11 @@ class Gate:
             raise TypeError(f"only ProgramText may leave, not {type(text).__name__}")
         plain = clean(str(text), 4 * limit)  # the masks see more than will leave, so no cut hides a token
         return clean(mask_tokens(self._mask(plain) if self._mask else plain), limit)
+
+
+def _is_a_variable(part: object) -> bool:
+    """As Sentry's `{{ default }}` is, which stands for the usual grouping."""
+    return str(part).startswith("{{")
 
 
 def _without_shapes(chosen: Chosen) -> Chosen:

@@ -91,6 +91,8 @@ class SafeEvent(_Record, frozen=True, kw_only=True):
     session_id: str
     app: str
     version: str | None
+    release: str | None = None
+    """As the app has given it to its own sentry-sdk. It stands for `app` and `version` there."""
     environment: str
     python: str
     os: str

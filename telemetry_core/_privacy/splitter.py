@@ -25,6 +25,10 @@ class ProgramText(str):
 class Splitter(Protocol):
     """Decides which text is the program's own. In a `stack`, the statement in question stands last.
 
+    For sentry-sdk it may have `query(sql)`, which gives the verb and the declared tables, and
+    `is_written(parts, stack)`: whether the last frame's function has a list with these literals. A None among
+    `parts` stands for any item.
+
     It may have `is_withheld(frame)`: whether an untrusted frame would be the app's or a private
     dependency's, had its file not changed. Such frames keep bugs apart, under a secret.
     """

@@ -9,12 +9,14 @@ from typing import Any
 
 from .._base import AssemblyFailed, raise_if_meant_for_the_host
 from .._capture import LEVELS, Event, ExceptionInfo, Site, note_sighting
+from .._capture.event import Request, Task
 from .._config.schema import Config
 from .._local.reports import Faults
 from .._local.sinks import LocalSink, LocalSinks, SinkState
 from .._privacy.gate import Gate
 from .._privacy.safe_event import SafeEvent
 from .._privacy.splitter import RevealNothing, Splitter
+from .._remote.protocol import RemoteSink
 from .._remote.sender import Sender
 from .._remote.sending import is_sending
 from .._system.preparation import Preparation
@@ -61,12 +63,15 @@ class Pipeline:
             raise AssemblyFailed("two remote sinks have the same destination, and would share one outbox")
         self.outlets: list[SinkState | Sender] = [*self.local.states, *self.senders]
         self.faults.write = self.local.write
+        self._may_send = config.may_ever_send and not only_sink
+        self._clients: dict[str, Sender] = {}
+        self._latest_client: str | None = None
 
     def dispatch(self, event: Event, on_its_thread: bool = True, gate: Gate | None = None) -> None:
         """Take one event the whole way. `gate` is for an event of another run."""
         if self.config.remote is not True and self.config.consent_state == "denied":
             event.has_consent = False
-        is_remote = event.rank >= self._remote_rank
+        is_remote = event.rank >= self._remote_rank if event.is_for_sending is None else event.is_for_sending
         # An event that already has its safe form was handed on by a pipeline that was closing.
         if (is_remote or event.exception or self._enricher.sees_every_event) and not event.safe_form:
             is_remote = is_remote and not self._is_ignored(event)
@@ -86,8 +91,36 @@ class Pipeline:
         # What a sink logs while sending would otherwise be sent, and logged, for ever.
         if event.safe_form and self.senders and event.has_consent and not (event.same_as or is_sending()):
             is_crash = event.level == "critical" and not event.handled
+            destination = event.destination or self._latest_client
             for sender in self.senders:
-                sender.put(event.safe_form, is_crash=is_crash)
+                if sender.sink.destination == destination or not hasattr(sender.sink, "is_a_clients"):
+                    sender.put(event.safe_form, is_crash=is_crash)
+
+    def destination_of(self, name: str) -> str | None:
+        return next((sender.sink.destination for sender in self.senders if sender.name == name), None)
+
+    def add_client_sink(self, dsn: str, make: Callable[[str], RemoteSink]) -> str | None:
+        """Send to the server of a sentry-sdk client too. Returns its destination, if anything may be sent."""
+        if dsn not in self._clients and self._may_send:
+            sink = make(dsn)
+            sender = Sender(
+                unique(sink.name, {each.name: each for each in self.outlets}), sink, self.config, self.faults
+            )
+            is_known = any(each.directory == sender.directory for each in self.senders)
+            if (
+                self._clients.setdefault(dsn, sender) is sender and not is_known
+            ):  # one of several threads wins
+                self.senders.append(sender)
+                self.outlets.append(sender)
+                sender.resume()
+            self._latest_client = sink.destination
+        return self._clients[dsn].sink.destination if dsn in self._clients else None
+
+    def name_of(self, unit: Request | Task) -> str | None:
+        if self._packages.unanswered:
+            self._packages.ask(self._trust_more_packages)
+        self.preparation.ensure(_LOADING_PATIENCE)
+        return self._gate.name_of(unit)
 
     def gate_for(self, config: Config, splitter: Splitter, python: str) -> Gate:
         return Gate(config, splitter, self._enricher.mask, python=python)

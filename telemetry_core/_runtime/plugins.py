@@ -33,6 +33,7 @@ BUILT_IN = {
     "otel": "telemetry_plugins.otel:",
     "rq": "telemetry_plugins.rq:",
     "sentry": "telemetry_plugins.sentry:",
+    "sentry_sdk": "telemetry_plugins.sentry.sdk:",
     "splitter": "telemetry_plugins.redaction:Redaction",
     "structlog": "telemetry_plugins.structlog_bridge:",
 }

@@ -21,14 +21,18 @@ class Chained:
         setattr(owner, name, self)
 
     def __call__(self, *args: Any, **options: Any) -> None:
+        earlier = self._earlier
+        while isinstance(earlier, Chained) and earlier._record is None:  # left by an earlier configure()
+            earlier = earlier._earlier
+        # sentry-sdk's hook goes first, so that the event has its scope, and the app's filters apply.
+        sdk_goes_first = str(getattr(earlier, "__module__", "")).startswith("sentry_sdk.")
+        if sdk_goes_first:
+            earlier(*args, **options)
         shown = False
         try:
             shown = self._record is not None and self._record(*args)
         finally:
-            earlier = self._earlier
-            while isinstance(earlier, Chained) and earlier._record is None:  # left by an earlier configure()
-                earlier = earlier._earlier
-            if not (shown and earlier is sys.__excepthook__):
+            if not (sdk_goes_first or (shown and earlier is sys.__excepthook__)):
                 earlier(*args, **options)
 
     def remove(self) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
@@ -12,21 +12,22 @@ from telemetry_core.config import Config
 from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import RemoteSink
 
-from .adoption import before_send
-
 if TYPE_CHECKING:
-    from .transport import SafeTransport
+    from .sdk.transport import SafeTransport, before_send
 
 __all__ = ["SafeTransport", "before_send"]
 
 
-def __getattr__(name: str) -> type[SafeTransport]:
-    """Load `SafeTransport` on first use, because it needs sentry-sdk, which is slow to import."""
-    if name != "SafeTransport":
+def __getattr__(name: str) -> Any:
+    """To import either name takes hold of sentry-sdk, as the `sentry_sdk` plugin does."""
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from .transport import SafeTransport
+    import sentry_sdk
 
-    return SafeTransport
+    from .sdk import take_hold, transport
+
+    take_hold(sentry_sdk)
+    return getattr(transport, name)
 
 
 class Options(Struct, frozen=True):

@@ -31,6 +31,7 @@ def sentry_event(event: SafeEvent) -> dict[str, Any]:
         "sdk": dict(SDK),
         "user": {"ip_address": NO_ADDRESS} | ({"id": event.user} if event.user else {}),
         **deployment(event.app, event.version, event.environment),
+        **({"release": event.release} if event.release else {}),
         "fingerprint": [event.fingerprint],
         "tags": {
             key: _one_line(str(value))
@@ -45,7 +46,9 @@ def sentry_event(event: SafeEvent) -> dict[str, Any]:
         payload["logger"] = event.logger
     if transaction := event.route or event.task:
         payload["transaction"] = _one_line(transaction)
-        payload["transaction_info"] = {"source": "route" if event.route else "task"}
+        payload["transaction_info"] = {
+            "source": "route" if event.route else "component" if event.method else "task"
+        }
     if event.retries is not None:
         payload["tags"]["task.retries"] = str(event.retries)
     if event.fields:
