@@ -5,11 +5,19 @@ BIN := $(VENV)/bin
 VERSIONS ?= 3.11 3.12 3.13 3.14 3.14t 3.15
 STACK := tests/stack tests/diagnosis
 TESTS ?= tests/splitter tests/runtime/test_pools.py tests/capture/test_tstrings.py
+QUICK := $(addprefix tests/,base capture config errors formats local privacy recovery remote) \
+    $(addprefix tests/retry/test_,engine.py envelope.py) \
+    $(addprefix tests/splitter/test_,facts.py fingerprints.py gate.py names.py rule.py templates.py) \
+    $(addprefix tests/project/test_,api.py testing.py) \
+    tests/cli/test_reading.py tests/plugins/test_sentry.py tests/runtime/test_plugins.py
 
-.PHONY: demo test test-stack test-frozen test-pythons test-windows lint bench bench-privacy
+.PHONY: demo quick test test-stack test-frozen test-pythons test-windows lint bench bench-scale bench-privacy
 
 demo: $(VENV)/.runtime
 	$(BIN)/telemetry demo
+
+quick: $(VENV)/.dev
+	$(BIN)/pytest -q -n 2 --dist loadfile $(QUICK)
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n 3 --dist loadfile $(addprefix --ignore=,$(STACK))
@@ -48,6 +56,9 @@ test-windows: $(VENV)/.dev $(WINDOWS)/wine/.unpacked $(WINDOWS_HOME)/.installed
 
 bench: $(VENV)/.bench
 	PYTHONPATH=tests $(BIN)/python benchmarks/speed.py
+
+bench-scale: $(VENV)/.bench
+	PYTHONPATH=tests $(BIN)/python benchmarks/sending.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/recovery.py
 	$(BIN)/python benchmarks/reading.py
 

@@ -1,113 +1,129 @@
-"""CPU time of telemetry-core and its peers, interleaved in one run, under default settings.
+"""What each kind of work costs telemetry-core and a peer, measured in turns within one run.
 
-    PYTHONPATH=tests python benchmarks/speed.py
+    PYTHONPATH=tests python benchmarks/speed.py [--rounds N] [ROW ...]
 
-Each measurement is a fresh process, and each tool's fastest round counts, since noise only adds time.
-A round is valid only if every event reached the file or the server.
+Each round is a fresh process, and each tool's fastest round counts, since noise only adds time.
+A round whose events did not all reach the file or the server ends the run.
 """
 
-import json
-import os
+import argparse
+import compileall
 import subprocess
 import sys
 import tempfile
 import time
-from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
+from support import ROOT
+from support.app import clean_environment
 from support.server import Server
-from telemetry_core import configure, log
 
-ROUNDS = 21
-LOGGERS = [name for name in ("logging", "loguru", "structlog", "picologging") if find_spec(name)]
+HERE = Path(__file__).resolve().parent
 OURS = "telemetry-core"
+SITES = 81  # sentry-sdk's queue holds 100 events
 
 
-def measure(work, tool, count, dsn=""):
-    with tempfile.TemporaryDirectory() as directory:
-        command = [
-            sys.executable,
-            Path(__file__).with_name("workloads.py"),
-            work,
-            tool,
-            str(count),
-            directory,
-            dsn,
-        ]
-        env = os.environ | {"SENTRY_AGENT_HINTS": "0", "no_proxy": "127.0.0.1"}
-        env.pop("PYTHONDONTWRITEBYTECODE", None)  # the peers were compiled when they were installed
-        result = json.loads(subprocess.check_output(command, env=env))
-        if work in ("message", "exception", "breadcrumbs"):
-            files = [file for file in Path(directory).rglob("*") if file.suffix in (".log", ".jsonl")]
-            written = sum(b"order failed" in line for f in files for line in f.open("rb"))
-            logged = count + 1 + 20 * (work == "breadcrumbs")
-            assert written == logged, f"{tool} wrote {written} of {logged}"
-    return result
+class Comparison(NamedTuple):
+    title: str
+    peer: str
+    events: int = 1
 
 
-def compare(title, work, peers, count, target=None, server=None):
-    seconds = {tool: [] for tool in (OURS, *peers)}
-    for _ in range(ROUNDS * (3 if count == 1 else 1)):
+COMPARISONS = {
+    "django": Comparison("a run's first error, in Django", "sentry-sdk"),
+    "fastapi": Comparison("a run's first error, in FastAPI", "sentry-sdk"),
+    "requests": Comparison("a run's first error, in requests", "sentry-sdk"),
+    "crash": Comparison("a CLI's crash, from the raise to exit", "sentry-sdk"),
+    "site": Comparison("the first error at a new site", "sentry-sdk", SITES),
+    "facts": Comparison("a repeated error with facts", "structlog", 500),
+    "bare": Comparison("a repeated bare error", "structlog", 500),
+    "nested": Comparison("a message with nested fields", "structlog", 10_000),
+    "plain": Comparison("a plain message", "structlog", 10_000),
+    "logging": Comparison("a message through logging", "logging", 10_000),
+    "start": Comparison("start-up, with Sentry on", "sentry-sdk"),
+}
+# The smaller run of each pair is long enough to fill every cache.
+MEMORY = {
+    "memory-events": ("events", 50_000, 500_000),
+    "memory-sites": ("distinct sites", 20_000, 60_000),
+}
+
+
+def prepare(generated):
+    """Write the module of new sites, and give all code its bytecode, as an installer does."""
+    template = "def lend_{0}(reader):\n    raise LookupError(f'branch {0} has no card for {{reader}}')\n"
+    Path(generated, "branches.py").write_text("".join(map(template.format, range(SITES))))
+    for directory in (generated, HERE / "library", ROOT / "telemetry_core", ROOT / "plugins"):
+        compileall.compile_dir(directory, quiet=1)
+
+
+def measure(work, tool, events, generated, *, sends=False):
+    """One round: the seconds for one event, or the megabytes, that the workload printed."""
+    settings = {"PYTHONPATH": generated, "SENTRY_AGENT_HINTS": "0", "no_proxy": "127.0.0.1"}
+    with Server() as server, tempfile.TemporaryDirectory() as directory:
+        dsn = server.dsn if sends else ""
+        command = [sys.executable, HERE / "workloads.py", work, tool, str(events), dsn]
+        done = subprocess.run(command, cwd=directory, env=clean_environment() | settings, capture_output=True)
+        ended = time.monotonic()
+        arrived = count_sent(server) if sends else count_written(directory)
+    if done.returncode != int(work == "crash") or arrived != events:
+        sys.exit(f"{work}: {arrived} of {tool}'s {events} events arrived\n{done.stderr.decode()}")
+    if work == "crash":  # it printed the moment of the raise
+        return ended - float(done.stdout)
+    return float(done.stdout)
+
+
+def count_sent(server):
+    return sum(b'"stacktrace"' in request.body for request in server.requests)
+
+
+def count_written(directory):
+    count = 0
+    for path in [*Path(directory).glob("peer.log"), *Path(directory).glob("state/logs/*.jsonl")]:
+        with path.open("rb") as file:
+            count += sum(b"loan changed" in line for line in file)
+    return count
+
+
+def compare(work, rounds, generated):
+    title, peer, events = COMPARISONS[work]
+    seconds = {OURS: [], peer: []}
+    for _ in range(rounds):
         for tool, samples in seconds.items():
-            samples.append(measure(work, tool, count, server.dsn if server else "")["seconds"] / count)
-            if work == "capture":
-                assert len(server.requests) == count + 1, f"{tool} sent {len(server.requests)} of {count + 1}"
-                server.requests.clear()
-    fastest = {tool: min(samples) for tool, samples in seconds.items()}
-    best = min(peers, key=fastest.get)
-    speed_up = fastest[best] / fastest[OURS]
-    verdict = ""
-    if target is not None:
-        verdict = f"; target {target:.2f}x " + ("met" if speed_up >= target else "MISSED")
-    print(f"{title}: {speed_up:.2f}x {best}{verdict}")
-    print("    " + ", ".join(f"{tool} {value * 1e6:,.2f} us" for tool, value in fastest.items()), flush=True)
+            samples.append(measure(work, tool, events, generated, sends=peer == "sentry-sdk"))
+    ours, theirs = min(seconds[OURS]), min(seconds[peer])
+    print(f"{title:40}{duration(ours)}   {peer:11}{duration(theirs)}{theirs / ours:8.2f}x", flush=True)
 
 
-def scaling():
-    runs = [[measure("mixed", OURS, count) for count in (100_000, 1_000_000)] for _ in range(3)]
-    small, large = (min(results, key=lambda result: result["seconds"]) for results in zip(*runs, strict=True))
-    print(f"1,000,000 events against 100,000: {large['seconds'] / small['seconds']:.1f}x the time, ", end="")
-    print(f"{large['peak_kb'] / small['peak_kb']:.2f}x the peak memory ({large['peak_kb'] / 1000:.0f} MB)")
+def duration(seconds):
+    if seconds < 0.001:
+        return f"{seconds * 1e6:7.1f} us"
+    return f"{seconds * 1e3:7.1f} ms"
 
 
-def distinct_sites():
-    """The smaller run is long enough to fill every cache."""
-    small, large = (measure("sites", OURS, count)["peak_kb"] / 1000 for count in (20_000, 100_000))
-    print(f"100,000 distinct sites against 20,000: {large / small:.2f}x the peak memory ({large:.0f} MB)")
-
-
-def draining(server):
-    for sink in ("sentry", "otel"):
-        with tempfile.TemporaryDirectory() as directory:
-            options = {"sentry": {"dsn": server.dsn}, "otel": {"endpoint": server.url}}
-            config = {
-                "directory": directory,
-                "enable": [sink],
-                "plugins": options,
-                "max_repeats_per_minute": 0,
-            }
-            with configure(config | {"remote": "ask"}):  # so that they wait
-                [log.error(KeyError(n)) for n in range(3000)]
-            start = time.perf_counter()
-            with configure(config) as telemetry:
-                assert telemetry.flush(120) and telemetry.stats()[sink].sent == 3000
-                rate = telemetry.stats()[sink].sent / (time.perf_counter() - start)
-        print(f"outbox to a loopback receiver, {sink}: {rate:,.0f} events a second")
+def compare_memory(work, generated):
+    what, few, many = MEMORY[work]
+    small, large = (measure(work, OURS, count, generated) for count in (few, many))
+    print(f"peak memory: {large:.0f} MB for {many:,} {what}, {large / small:.2f}x that for {few:,}")
 
 
 def main():
-    with Server() as server:
-        compare("exception, 10 frames, a cause raised in C, 3 fields", "exception", LOGGERS, 1000, 3)
-        compare("the same with 20 breadcrumbs", "breadcrumbs", LOGGERS, 1000, 2)
-        compare("message with 3 fields, to disk", "message", LOGGERS, 30_000)
-        compare("caller's cost of an error with Sentry on", "capture", ["sentry-sdk"], 90, 10, server)
-        compare("disabled level", "disabled", ["logging"], 1_000_000, 1)
-        compare("import", "import", ["logging"], 1, 2)
-        compare("import and configure", "start", ["sentry-sdk"], 1, 2, server)
-        compare("import and configure with Sentry on", "start-sentry", ["sentry-sdk"], 1, 2, server)
-        draining(server)
-    scaling()
-    distinct_sites()
+    rows = [*COMPARISONS, *MEMORY]
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(rows))
+    arguments = parser.parse_args()
+    if not set(arguments.rows) <= set(rows):
+        parser.error(f"the rows are {', '.join(rows)}")
+    with tempfile.TemporaryDirectory() as generated:
+        prepare(generated)
+        print(f"{'work':36}{OURS}   {'peer':15}times faster")
+        for work in arguments.rows or rows:
+            if work in MEMORY:
+                compare_memory(work, generated)
+            else:
+                compare(work, arguments.rounds, generated)
 
 
 if __name__ == "__main__":

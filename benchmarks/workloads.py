@@ -1,176 +1,213 @@
-"""One measurement, in a process of its own. It imports nothing before the clock starts."""
+"""One measurement, in a process of its own: `workloads.py WORK TOOL COUNT DSN`.
+
+It writes its logs into the working directory, and prints one number. It imports nothing before the clock
+starts. Each line that it logs says TEXT, so that `speed.py` can count those that arrived.
+"""
 
 import sys
 import time
 
-WORK, TOOL, COUNT, DIRECTORY, DSN = sys.argv[1:]
+WORK, TOOL, COUNT, DSN = sys.argv[1:]
 COUNT = int(COUNT)
+TEXT = "loan changed"
 
 
-def parse(text):
-    return int(text)  # raises in C, so no statement spells the message
+class TelemetryCore:
+    def __init__(self):
+        from telemetry_core import configure, log
+
+        config = {"app": "library", "directory": "state", "packages": ["library", "branches", "__main__"]}
+        if DSN:
+            config |= {"enable": ["sentry"], "plugins": {"sentry": {"dsn": DSN}}}
+        if WORK == "logging":
+            config["plugins"] = {"logging": {"level": "info"}}
+        self.telemetry = configure(config)
+        self.log = log
+
+    def report(self, error):
+        self.log.error(TEXT, exc=error)
+
+    def flush(self):
+        self.telemetry.flush(60)
 
 
-def bill(order):
+class SentrySdk:
+    def __init__(self):
+        import sentry_sdk
+
+        sentry_sdk.init(DSN, auto_enabling_integrations=False, release="1")
+        self.sdk = sentry_sdk
+
+    def report(self, error):
+        self.sdk.capture_exception(error)
+
+    def flush(self):
+        self.sdk.flush(60)
+
+
+class Structlog:
+    def __init__(self):
+        import structlog
+        from structlog import processors
+
+        file = open("peer.log", "a")  # noqa: SIM115
+        structlog.configure(
+            processors=[
+                structlog.contextvars.merge_contextvars,
+                processors.add_log_level,
+                processors.TimeStamper(fmt="iso", utc=True),
+                processors.format_exc_info,
+                processors.JSONRenderer(),
+            ],
+            wrapper_class=structlog.make_filtering_bound_logger(20),
+            logger_factory=structlog.WriteLoggerFactory(file),
+            cache_logger_on_first_use=True,
+        )
+        self.log = structlog.get_logger().bind()
+        self.flush = file.flush
+
+    def report(self, error):
+        self.log.error(TEXT, exc_info=error)
+
+
+class FileHandler:
+    def __init__(self):
+        import logging
+
+        handler = logging.FileHandler("peer.log")
+        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(process)d %(message)s"))
+        logging.getLogger().addHandler(handler)
+        self.flush = handler.flush
+
+
+set_up = {
+    "telemetry-core": TelemetryCore,
+    "sentry-sdk": SentrySdk,
+    "structlog": Structlog,
+    "logging": FileHandler,
+}[TOOL]
+
+
+def raised_by(function, *arguments):
     try:
-        parse(f"x{order}")
-    except ValueError as error:
-        raise RuntimeError(f"cannot bill order {order}") from error
-
-
-# A line each: in place of a recursion's frames, the peers would write "Previous line repeated".
-LAYERS = [
-    lambda order: LAYERS[1](order),
-    lambda order: LAYERS[2](order),
-    lambda order: LAYERS[3](order),
-    lambda order: LAYERS[4](order),
-    lambda order: LAYERS[5](order),
-    lambda order: LAYERS[6](order),
-    lambda order: LAYERS[7](order),
-    lambda order: bill(order),
-]
-
-
-def failure(order):
-    try:
-        LAYERS[0](order)
-    except RuntimeError as error:
+        function(*arguments)
+    except Exception as error:
         return error
+    raise AssertionError("it did not fail")
 
 
-def failure_at_a_new_site(order):
-    """Each copy of the code is a site of its own, as in a program that generates code."""
-    try:
-        type(bill)(bill.__code__.replace(), globals())(order)
-    except RuntimeError as error:
-        return error
-
-
-def ours(sentry=False):
-    from telemetry_core import configure, log
-
-    remote = {"enable": ["sentry"], "plugins": {"sentry": {"dsn": DSN}}, "max_repeats_per_minute": 0}
-    telemetry = configure({"directory": DIRECTORY} | (remote if sentry else {}))
-    return {
-        "message": lambda n: log.info("order failed", user="jane", order=n, total=9.5),
-        "exception": lambda error: log.error("order failed", exc=error, user="jane", order=7, total=9.5),
-        "capture": lambda error: log.error("order failed", exc=error),
-        "disabled": lambda n: log.debug("order failed"),
-        "flush": lambda: telemetry.flush(60),
-    }
-
-
-def standard(name):
-    logging = __import__(name)
-    logger, handler = logging.getLogger("app"), logging.FileHandler(f"{DIRECTORY}/app.log")
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(process)d %(message)s"))
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
-    template = "order failed user=%s order=%s total=%s"
-    return {
-        "message": lambda n: logger.info(template, "jane", n, 9.5),
-        "exception": lambda error: logger.error(
-            template, "jane", 7, 9.5, exc_info=(RuntimeError, error, error.__traceback__)
-        ),
-        "disabled": lambda n: logger.debug("order failed"),
-        "flush": handler.flush,
-    }
-
-
-def loguru():
-    from loguru import logger
-
-    logger.remove()
-    logger.add(
-        f"{DIRECTORY}/app.log", format="{time} {level} {message} {extra}", backtrace=False, diagnose=False
-    )
-    return {
-        "message": lambda n: logger.info("order failed", user="jane", order=n, total=9.5),
-        "exception": lambda error: logger.opt(exception=error).error(
-            "order failed", user="jane", order=7, total=9.5
-        ),
-        "flush": logger.complete,
-    }
-
-
-def structlog():
-    import orjson
-    import structlog
-    from structlog import processors, tracebacks
-
-    file = open(f"{DIRECTORY}/app.log", "ab")  # noqa: SIM115
-    structlog.configure(
-        processors=[
-            structlog.contextvars.merge_contextvars,
-            processors.add_log_level,
-            processors.TimeStamper(fmt="iso", utc=True),
-            processors.ExceptionRenderer(tracebacks.ExceptionDictTransformer(show_locals=False)),
-            processors.JSONRenderer(serializer=orjson.dumps),
-        ],
-        wrapper_class=structlog.make_filtering_bound_logger(20),
-        logger_factory=structlog.BytesLoggerFactory(file),
-        cache_logger_on_first_use=True,
-    )
-    logger = structlog.get_logger().bind()
-    return {
-        "message": lambda n: logger.info("order failed", user="jane", order=n, total=9.5),
-        "exception": lambda error: logger.error(
-            "order failed", exc_info=error, user="jane", order=7, total=9.5
-        ),
-        "flush": file.flush,
-    }
-
-
-def sentry():
-    import sentry_sdk
-
-    sentry_sdk.init(DSN, auto_enabling_integrations=False, release="1")
-    return {"capture": sentry_sdk.capture_exception, "flush": lambda: sentry_sdk.flush(60)}
-
-
-def set_up():
-    if TOOL == "telemetry-core":
-        return ours(sentry=WORK in ("capture", "start-sentry"))
-    peers = {"loguru": loguru, "structlog": structlog, "sentry-sdk": sentry}
-    return peers[TOOL]() if TOOL in peers else standard(TOOL)
-
-
-def run():
-    start = time.process_time()
-    if WORK == "import":
-        __import__(TOOL.replace("-", "_"))
-        return time.process_time() - start
-    tool = set_up()
-    if WORK.startswith("start"):
-        return time.process_time() - start
-    if WORK == "mixed":
-        for n in range(COUNT):
-            tool["message"](n) if n % 100 else tool["exception"](failure(n))
-        return time.process_time() - start
-    if WORK == "sites":
-        for n in range(COUNT):
-            tool["exception"](failure_at_a_new_site(n))
-        return time.process_time() - start
-    for n in range(20 if WORK == "breadcrumbs" else 0):
-        tool["message"](n)
-    call = tool["exception" if WORK == "breadcrumbs" else WORK]
-    first, *rest = map(int if WORK in ("message", "disabled") else failure, range(COUNT + 1))
-    call(first)
-    tool["flush"]()
-    clock = time.thread_time if WORK == "capture" else time.process_time
+def seconds_each(tool, call, items):
+    """The first item only warms up. With Sentry the caller's thread counts, and else the whole process."""
+    call(items[0])
+    tool.flush()
+    clock = time.thread_time if DSN else time.process_time
     start = clock()
-    for item in rest:
+    for item in items[1:]:
         call(item)
-    if WORK == "capture":
-        seconds = clock() - start
-        tool["flush"]()
-        return seconds
-    tool["flush"]()
-    return clock() - start
+    tool.flush()
+    return (clock() - start) / len(items[1:])
 
 
-if __name__ == "__main__":
-    seconds = run()
+def first_error(framework):
+    program = __import__(f"library.on_{framework}", fromlist=["fail"])
+    tool = set_up()
+    error = raised_by(program.fail)
+    start = time.thread_time()
+    tool.report(error)
+    seconds = time.thread_time() - start
+    tool.flush()
+    return seconds
+
+
+def crash():
+    from library.on_click import locate
+
+    set_up()
+    locate(["--shelf", "atlases"])
+
+
+def new_sites():
+    import branches  # speed.py has written it, with a function for each site
+
+    tool = set_up()
+    errors = [raised_by(getattr(branches, f"lend_{number}"), "jane") for number in range(COUNT)]
+    return seconds_each(tool, tool.report, errors)
+
+
+def repeated_error(name):
+    from library import loans
+
+    tool = set_up()
+    errors = [loans.failure(getattr(loans, name), number) for number in range(COUNT)]
+    return seconds_each(tool, tool.report, errors)
+
+
+def message(**fields):
+    tool = set_up()
+    return seconds_each(tool, lambda number: tool.log.info(TEXT, loan=number, **fields), range(COUNT))
+
+
+def through_logging():
+    import logging
+
+    tool = set_up()
+    logger = logging.getLogger("library")
+    logger.setLevel(logging.INFO)
+    return seconds_each(tool, lambda number: logger.info("loan changed to %s", number), range(COUNT))
+
+
+def start_up():
+    start = time.process_time()
+    tool = set_up()
+    seconds = time.process_time() - start
+    tool.report(raised_by(int, "x"))  # to show that what was started works
+    tool.flush()
+    return seconds
+
+
+def peak_megabytes():
     with open("/proc/self/status") as status:
-        peak = next(line.split()[1] for line in status if line.startswith("VmHWM"))
-    print(f'{{"seconds": {seconds}, "peak_kb": {peak}}}')
+        line = next(line for line in status if line.startswith("VmHWM"))
+    return int(line.split()[1]) / 1000
+
+
+def memory_for_events():
+    from library import loans
+
+    tool = set_up()
+    for number in range(COUNT):
+        if number % 100:
+            tool.log.info(TEXT, loan=number)
+        else:
+            tool.report(loans.failure(loans.refuse, number))
+    return peak_megabytes()
+
+
+def memory_for_sites():
+    """Each copy of the code is a site of its own, as in a program that generates code."""
+    from library.loans import refuse
+
+    tool = set_up()
+    for _ in range(COUNT):
+        copy = type(refuse)(refuse.__code__.replace(), refuse.__globals__)
+        tool.report(raised_by(copy, "jane"))
+    return peak_megabytes()
+
+
+WORKLOADS = {
+    "django": lambda: first_error("django"),
+    "fastapi": lambda: first_error("fastapi"),
+    "requests": lambda: first_error("requests"),
+    "crash": crash,
+    "site": new_sites,
+    "facts": lambda: repeated_error("read_card"),
+    "bare": lambda: repeated_error("refuse"),
+    "nested": lambda: message(reader={"name": "jane", "books": [{"isbn": "978-0", "days": 14}, {"days": 3}]}),
+    "plain": lambda: message(reader="jane", fine=1.5),
+    "logging": through_logging,
+    "start": start_up,
+    "memory-events": memory_for_events,
+    "memory-sites": memory_for_sites,
+}
+
+print(WORKLOADS[WORK]())
