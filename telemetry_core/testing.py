@@ -19,7 +19,7 @@ from ._capture import LEVELS, Event, router
 from ._config.loading import ConfigSource, load_config
 from ._config.program import Program
 from ._runtime.dispatch import Pipeline
-from .retry._clock import Clock, clock
+from .retry._steps import Clock, clock
 from .sinks import SafeEvent
 
 __all__ = ["Captured", "FakeClock", "capture"]

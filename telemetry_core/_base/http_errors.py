@@ -58,7 +58,7 @@ def _library_of(error_class: type) -> str | None:
 
 def http_failure(error: BaseException) -> HttpFailure | None:
     """The URL, status and body behind `error`, or None if it tells of no HTTP exchange."""
-    library = _library_of(type(error))  # type: ignore[arg-type]
+    library = http_library(error)
     if library is None:
         return None
     paths = _LIBRARIES[library]
@@ -89,13 +89,11 @@ def json_object(body: str | bytes) -> dict[str, Any]:
 
 
 def response_headers(error: BaseException) -> dict[str, str]:
-    """With lower-case names."""
+    """The headers of the response behind `error`, with lower-case names."""
     headers: Any = _first(error, ("response.headers", "headers"), object) if http_library(error) else None
-    return (
-        {str(name).lower(): str(value) for name, value in headers.items()}
-        if hasattr(headers, "items")
-        else {}
-    )
+    if not hasattr(headers, "items"):
+        return {}
+    return {str(name).lower(): str(value) for name, value in headers.items()}
 
 
 def _first(error: BaseException, paths: tuple[str, ...], kind: Any) -> Any:

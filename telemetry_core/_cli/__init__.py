@@ -1,4 +1,4 @@
-"""The `telemetry` command. Each command has a file of its own, loaded only when it is asked for."""
+"""The `telemetry` command. A command's module is loaded only when the command is asked for."""
 
 from copy import copy
 from importlib import import_module
@@ -12,20 +12,14 @@ from ..errors import TelemetryError
 
 OF_THE_APP = "telemetry_core.mounted"
 
+_MODULE_OF = {
+    "init": "init", "run": "run", "demo": "demo", "show": "records", "issues": "issues", "tail": "records",
+    "report": "report", "doctor": "doctor", "flush": "delivery", "consent": "delivery",
+}  # fmt: skip
+
 
 class _Commands(click.Group):
-    names: tuple[str, ...] = (
-        "init",
-        "run",
-        "demo",
-        "show",
-        "issues",
-        "tail",
-        "report",
-        "doctor",
-        "flush",
-        "consent",
-    )
+    names = tuple(_MODULE_OF)
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
@@ -35,7 +29,10 @@ class _Commands(click.Group):
         return list(self.names)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name) if cmd_name in self.names else None
+        if cmd_name not in self.names:
+            return None
+        command: click.Command = getattr(import_module(f".{_MODULE_OF[cmd_name]}", __name__), cmd_name)
+        return command
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

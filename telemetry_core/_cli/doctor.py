@@ -6,9 +6,11 @@ import os
 import re
 import shutil
 import sys
+import time
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -19,6 +21,7 @@ from .. import log
 from .._base import clean
 from .._capture import Safe
 from .._config.schema import Config, Settings
+from .._local.parser import UnreadableLog
 from .._remote.directories import outboxes
 from .._remote.outbox import Outbox
 from .._runtime.dispatch import Pipeline
@@ -26,16 +29,19 @@ from .._runtime.lifecycle import start
 from .._runtime.plugins import BUILT_IN, enabled_names, installed_plugins
 from .._system.environment import do_not_track
 from ..errors import TelemetryError
+from ..sinks import OTHER_FRAME
 from ..store import LogReader
-from .groups import utc
+from .issues import utc
 from .options import has_config, is_named, json_option, locating, names_packages, plugin_objects
 from .terminal import console, print_json
-from .untrusted import untrusted_packages
 from .views import as_text, one_line
 
 # A server may answer with success before it has checked the key, the project or the quota.
 _TAKEN = "taken without an error; to be sure that it was stored, search for the id there"
 _LOW_SPACE_MB = 50
+_DAYS = 7
+_MAX_UNTRUSTED = 20
+_INSTALLED = ("site-packages", "dist-packages")
 
 
 @click.command()
@@ -50,7 +56,7 @@ def doctor(config: Config, send_test: bool, as_json: bool) -> None:
     found = _set_up(config) | {"directory": _directory(config.directory, problems)}
     if not has_config() and not found["directory"]["log files"]:
         problems.append(f"There are no logs in {config.directory}.")
-    if hidden := untrusted_packages(config):
+    if hidden := _untrusted_packages(config):
         found["untrusted code"] = hidden
     if send_test:
         found["test event"] = _send_test(config, bool(sinks), problems)
@@ -113,7 +119,7 @@ def _remote_sinks(config: Config, problems: list[str]) -> dict[str, str]:
 
 
 def _lacks(config: Config, plugin: str, what: str, key: str) -> str:
-    variable = _hidden(key, config.plugins.get(plugin, {}).get(key))
+    variable = _masked_options(key, config.plugins.get(plugin, {}).get(key))
     advice = "" if variable.endswith("***") else f" Check the variable {variable}."
     return f"The {plugin} plugin is enabled, but has no {what} in this environment.{advice}"
 
@@ -127,14 +133,16 @@ def _settings(config: Config) -> dict[str, Any]:
     return settings | {
         "directory": str(config.directory),
         "outbox": asdict(config.outbox),
-        "plugins": _hidden("", config.plugins),
+        "plugins": _masked_options("", config.plugins),
     }
 
 
-def _hidden(key: str, value: Any) -> Any:
+def _masked_options(key: str, value: Any) -> Any:
     """Any text in a plugin's options may be a secret, unless its key says otherwise."""
     if isinstance(value, Mapping):
-        return {name: "***" if key == "headers" else _hidden(name, item) for name, item in value.items()}
+        return {
+            name: "***" if key == "headers" else _masked_options(name, item) for name, item in value.items()
+        }
     names_a_variable = key.endswith("_env") and re.fullmatch(r"[A-Z][A-Z0-9_]*", str(value))
     if isinstance(value, int | float) or names_a_variable or key in ("level", "flush_level", "ignore"):
         return value
@@ -156,9 +164,8 @@ def _directory(directory: Path, problems: list[str]) -> dict[str, Any]:
     existing = next(path for path in (directory, *directory.parents) if os.path.exists(path))
     files = LogReader(directory).files()
     free = shutil.disk_usage(existing).free // 10**6
-    writable = existing.is_dir() and all(
-        os.access(p, os.W_OK) for p in (existing, *{f.parent for f in files}, *files[-1:])
-    )
+    written_to = [existing, *{file.parent for file in files}, *files[-1:]]
+    writable = existing.is_dir() and all(os.access(path, os.W_OK) for path in written_to)
     if not writable:
         problems.append(f"{existing} cannot be written to, so events are dropped.")
     if free < _LOW_SPACE_MB:
@@ -205,9 +212,8 @@ def _outboxes(config: Config, sinks: dict[str, str], problems: list[str]) -> dic
         if entries:
             about["oldest"] = utc(entries[0].queued_ns / 10**9)
         if "last_error" in state:
-            about["last error"] = (
-                f"{utc(state['last_error_at'])} {_without_secrets(state['last_error'], config.plugins)}"
-            )
+            error = _without_secrets(state["last_error"], config.plugins)
+            about["last error"] = f"{utc(state['last_error_at'])} {error}"
         # Without a config file there is no telling a former destination from today's.
         if entries and "last_error" in state and (directory in sinks or not has_config()):
             waiting = "1 event waits" if len(entries) == 1 else f"{len(entries)} events wait"
@@ -234,3 +240,57 @@ def _print(found: dict[str, Any], notes: list[str], problems: list[str]) -> None
         output.print(one_line(line), style="yellow", soft_wrap=True)
     for line in problems or ["No problem was found."]:
         output.print(one_line(line), style="red" if problems else "green", soft_wrap=True)
+
+
+def _untrusted_packages(config: Config) -> dict[str, str]:
+    """The packages whose frames lately left as `<other>`, and what to do. It opens no path from the log."""
+    first_day = utc(time.time() - _DAYS * 86_400)[:10]
+    errors: Counter[tuple[str, str]] = Counter()
+    with suppress(UnreadableLog):
+        for record in LogReader(config.directory).records(containing=OTHER_FRAME.module, first_day=first_day):
+            with suppress(KeyError, TypeError, AttributeError):  # a damaged line
+                kept, sent = record["exception"], record["safe"]["exception"]
+                owners = _owners_of_hidden_frames(kept, sent, record["cwd"], _script(kept))
+                errors.update({(name, _setting(name, setting, config)) for name, setting in owners})
+    return {
+        name: f'<other> in {count} of the last {_DAYS} days\' errors; to show it, add "{name}" to {setting}'
+        for (name, setting), count in errors.most_common(_MAX_UNTRUSTED)
+        if name not in (*config.packages, *config.trusted_packages)
+    }
+
+
+def _setting(name: str, guess: str, config: Config) -> str:
+    """An installed package is a library, unless the config has it under its distribution's name."""
+    own = {re.sub(r"[-.]", "_", each).lower() for each in (config.app, *config.packages)}
+    return "packages" if name.lower() in own else guess
+
+
+def _script(exception: Any) -> str | None:
+    """The file that was run, if the stack starts in it."""
+    return next((f["path"] for f in exception.get("frames", ())[:1] if f["function"] == "<module>"), None)
+
+
+def _owners_of_hidden_frames(kept: Any, sent: Any, cwd: str, script: str | None) -> Iterator[tuple[str, str]]:
+    shown = {(frame["function"], frame["line"]) for frame in sent["frames"]}
+    if len(sent["frames"]) < 100:  # a longer stack is cut, whoever owns it
+        for frame in kept.get("frames", ()):
+            if (frame["function"], frame["line"]) not in shown and frame["path"].endswith(".py"):
+                yield _owner(frame["path"], cwd, is_script=frame["path"] == script)
+    for link in "cause", "context":
+        if kept.get(link) and sent.get(link):
+            yield from _owners_of_hidden_frames(kept[link], sent[link], cwd, script)
+    for member, sent_member in zip(kept.get("members", ()), sent.get("members", ()), strict=False):
+        yield from _owners_of_hidden_frames(member, sent_member, cwd, script)
+
+
+def _owner(file: str, cwd: str, *, is_script: bool) -> tuple[str, str]:
+    path = PureWindowsPath(file).with_suffix("")  # which takes either kind of slash
+    for index, part in enumerate(path.parts[:-1]):
+        if part in _INSTALLED:
+            return path.parts[index + 1], "trusted_packages"
+    if is_script and path.name != "__main__":
+        return "__main__", "packages"
+    parts = path.relative_to(cwd).parts if cwd and path.is_relative_to(cwd) else path.parts[-2:]
+    if parts[0] == "src" and len(parts) > 1:
+        return parts[1], "packages"
+    return parts[0], "packages"

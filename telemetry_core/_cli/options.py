@@ -23,7 +23,8 @@ from .._local.paths import journals_directory, log_names, logs_directory
 from .._runtime.lifecycle import Telemetry, current
 from .._system.files import names_in
 from . import OF_THE_APP
-from .piped import STDIN
+
+STDIN = Path("-")
 
 _UNNAMED = "unnamed app"
 _UNKNOWN_PACKAGE = "_the_caller_of_configure"

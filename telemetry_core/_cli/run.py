@@ -42,7 +42,8 @@ def run(config_file: str | None, command: tuple[str, ...]) -> Callable[[], None]
         if not module or module.startswith("."):
             raise click.UsageError("-m needs the name of a module")
         root = None if sys.flags.safe_path else os.getcwd()
-        program = Program(*[module.partition(".")[0]] * 2)
+        package = module.partition(".")[0]
+        program = Program(package, package)
         sys.argv = ["-m", *arguments]
     elif target.startswith("-"):
         raise click.NoSuchOption(target)
@@ -51,8 +52,10 @@ def run(config_file: str | None, command: tuple[str, ...]) -> Callable[[], None]
         root = _describe_script(main, target)
         program = Program.of(vars(main))
         sys.argv = [target, *arguments]
-    del sys.path[: not sys.flags.safe_path]  # our own import root
-    sys.path += [root] if root else []  # for its metadata, and last so that it hides nothing from us yet
+    if not sys.flags.safe_path:
+        del sys.path[0]  # our own import root
+    if root:
+        sys.path.append(root)  # for its metadata, and last so that it hides nothing from us yet
     config = load_config(config_file, program)
     crash = {"overview": True, **config.plugins.get("crash", {})}
     config = replace(config, plugins={**config.plugins, "crash": crash})
@@ -73,9 +76,9 @@ def _describe_script(main: ModuleType, target: str) -> str | None:
     """Returns the import root that Python would give the script."""
     path = os.path.abspath(target)
     if not os.path.exists(path):
-        advice = (
-            "" if target.endswith(".py") else ". Give a script's path, or -m MODULE, as you would to python"
-        )
+        advice = ". Give a script's path, or -m MODULE, as you would to python"
+        if target.endswith(".py"):
+            advice = ""
         raise click.UsageError(f"cannot open '{target}': no such file{advice}")
     if (finder := pkgutil.get_importer(path)) is not None:  # a directory or a zip file
         if (spec := finder.find_spec("__main__")) is None:

@@ -1,19 +1,23 @@
-"""Reading logs for a person: the console, a progress bar, and a word about torn lines."""
+"""Reading logs for a person: the console, a progress bar, standard input, and a word about torn lines."""
 
 import io
 import json
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 from rich.console import Console
 from rich.progress import Progress
 
 from .._base import printable
+from .._local.parser import Parser, Record
+from .._system.encoding import to_json
 from ..store import LogReader
-from .piped import STDIN, saved_input
+from .options import STDIN
 
 
 def console() -> Console:
@@ -28,7 +32,7 @@ def print_json(data: object, indent: int | None = 2) -> None:
 
 
 def open_logs(logs: list[Path]) -> LogReader:
-    sources = [saved_input() if source == STDIN else source for source in logs]
+    sources = [_saved_input() if source == STDIN else source for source in logs]
     for source in sources:
         if not LogReader(source).files():
             raise click.ClickException(printable(f"there are no logs in {source}"))
@@ -50,3 +54,26 @@ def reading(logs: list[Path], passes: int = 1) -> Iterator[LogReader]:
 def report_skipped(count: int) -> None:
     if count:
         click.echo(f"Skipped {count} torn or damaged {'line' if count == 1 else 'lines'}.", err=True)
+
+
+def piped_records() -> Iterator[Record]:
+    """The records on standard input as they arrive, among the lines of other programs."""
+    parser = Parser(Path("standard input"))
+    while chunk := os.read(sys.stdin.fileno(), 1 << 18):
+        yield from parser.feed(chunk)
+    yield from parser.finish()
+    if parser.torn:
+        print(f"Skipped {parser.torn} torn or damaged lines of standard input.", file=sys.stderr)
+
+
+def _saved_input() -> Path:
+    """A private file that lasts as long as the command, which may need to read it twice."""
+    directory = click.get_current_context().with_resource(TemporaryDirectory())
+    path = Path(directory, "standard input")
+    with path.open("wb") as file:
+        file.writelines(to_json(record) + b"\n" for record in piped_records())
+    if not path.stat().st_size:
+        raise click.ClickException(
+            'standard input holds no line of the log; the `console` plugin writes them with format = "json"'
+        )
+    return path

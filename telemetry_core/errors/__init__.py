@@ -26,12 +26,10 @@ from .._base import (
 from .._base.http_errors import http_failure
 
 if TYPE_CHECKING:
-    from ._classification import Failure, classify
+    from ._classification import Failure, classify, raise_if_failed
     from ._codes import Action, code_of, known_code
     from ._envelope import ApiError, ContractUnavailable
-    from ._formatting import format_error, short_stack, user_message
-    from ._streams import raise_if_failed
-    from ._validation import format_validation_error
+    from ._formatting import format_error, format_validation_error, short_stack, user_message
 
 __all__ = [
     "AbortError",
@@ -68,12 +66,10 @@ __all__ = [
 ]
 
 _LOADED_ON_DEMAND = {
-    "_classification": ("Failure", "classify"),
+    "_classification": ("Failure", "classify", "raise_if_failed"),
     "_codes": ("Action", "code_of", "known_code"),
     "_envelope": ("ApiError", "ContractUnavailable"),
-    "_formatting": ("format_error", "short_stack", "user_message"),
-    "_streams": ("raise_if_failed",),
-    "_validation": ("format_validation_error",),
+    "_formatting": ("format_error", "format_validation_error", "short_stack", "user_message"),
 }
 
 if not TYPE_CHECKING:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from enum import StrEnum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._base import TelemetryError, peek
 from .._base.http_errors import error_body, http_library
@@ -105,9 +105,10 @@ def known_code(value: object) -> str | None:
 
 
 def most_telling(codes: list[str]) -> str | None:
-    """The first that has an action of its own, or else the first known one, or else the first."""
-    decisive = (code for code in codes if (name := table_name(code)) and CODES[name].action)
-    return next(decisive, None) or next(filter(table_name, codes), None) or next(iter(codes), None)
+    """The first code that has an action of its own, or else the first known one, or else the first."""
+    known = [code for code in codes if table_name(code)]
+    decisive = [code for code in known if CODES[table_name(code) or ""].action]
+    return next(iter(decisive + known + codes), None)
 
 
 def table_name(code: str | None) -> str | None:
@@ -117,29 +118,30 @@ def table_name(code: str | None) -> str | None:
 
 
 def _stated_codes(value: object) -> Iterator[str]:
-    """The most specific first."""
+    """Each code that the value states, the most specific first."""
     if isinstance(value, BaseException):
         body = error_body(value)
         # Our own errors' codes name the class, and aiohttp warns when it is asked for one.
         has_own = not isinstance(value, TelemetryError) and http_library(value) != "aiohttp"
         stated = [peek(value, "platform_code"), peek(value, "error_code"), has_own and peek(value, "code")]
-        stated += [
-            _item(body, "details", "error_code"),
-            body.get("code"),
-            peek(value, "type"),
-            body.get("type"),
-        ]
+        stated += [section(body, "details").get("error_code"), body.get("code")]
+        stated += [peek(value, "type"), body.get("type")]
     elif isinstance(value, Mapping):
-        stated = [_item(value, "error", "code"), _item(value, "data", "errorCode"), value.get("code")]
+        stated = [
+            section(value, "error").get("code"),
+            section(value, "data").get("errorCode"),
+            value.get("code"),
+        ]
         stated.append(_leading_code(value.get("message")))
     else:
         stated = [_leading_code(value if isinstance(value, str) else peek(value, "message"))]
     return (code for code in stated if type(code) is str and code)
 
 
-def _item(mapping: Mapping[str, object], outer: str, inner: str) -> object:
-    nested = mapping.get(outer)
-    return nested.get(inner) if isinstance(nested, Mapping) else None
+def section(parent: object, name: str) -> Mapping[str, Any]:
+    """The mapping that `parent` has under `name`, or else an empty one."""
+    found = parent.get(name) if isinstance(parent, Mapping) else None
+    return found if isinstance(found, Mapping) else {}
 
 
 def _leading_code(message: object) -> str | None:

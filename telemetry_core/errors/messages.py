@@ -35,33 +35,35 @@ class Message(NamedTuple):
 
 Wording = Mapping[str, str | Message]
 
+
+def _advising(name: str, problem: str, advice: str) -> Message:
+    """A message whose advice is the same at a prompt and in a job."""
+    return Message(name, problem, advice, advice)
+
+
 _LATER = ("Try again in a moment.", "Run the job again later.")
 _LOG_IN = ("Log in to go on.", "Give the job a valid key or token.")
 
 NOT_LOGGED_IN = Message("NOT_LOGGED_IN", "You are not logged in.", *_LOG_IN)
 TOKEN_EXPIRED = Message("TOKEN_EXPIRED", "Your session has expired.", *_LOG_IN)
 TOKEN_REVOKED = Message("TOKEN_REVOKED", "Your access token has been revoked.", *_LOG_IN)
-NOT_ALLOWED = Message(
-    "NOT_ALLOWED", "Your account may not use this.", *["Ask an administrator to enable it."] * 2
-)
+NOT_ALLOWED = _advising("NOT_ALLOWED", "Your account may not use this.", "Ask an administrator to enable it.")
 LOW_CREDIT = Message(
     "LOW_CREDIT", "Your credit is too low.", "Add credit to go on.", "Add credit and run the job again."
 )
-QUOTA_SPENT = Message(
-    "QUOTA_SPENT", "Your usage limit has been reached.", *["Raise it, or wait for it to reset."] * 2
+QUOTA_SPENT = _advising(
+    "QUOTA_SPENT", "Your usage limit has been reached.", "Raise it, or wait for it to reset."
 )
 PLAN_LIMIT = Message("PLAN_LIMIT", "A limit of your plan has been reached.")
 RATE_LIMITED = Message("RATE_LIMITED", "Too many requests were made.", *_LATER)
 REPEATED_OVERLOAD = Message("REPEATED_OVERLOAD", "The service is overloaded.", *_LATER)
 UNAVAILABLE = Message("UNAVAILABLE", "The service is not available.", *_LATER)
 TIMEOUT = Message("TIMEOUT", "The request timed out.", *_LATER)
-NO_CONNECTION = Message(
-    "NO_CONNECTION", "The service could not be reached.", *["Check the network and proxy."] * 2
+NO_CONNECTION = _advising(
+    "NO_CONNECTION", "The service could not be reached.", "Check the network and proxy."
 )
-OUTCOME_UNKNOWN = Message(
-    "OUTCOME_UNKNOWN",
-    "The request may or may not have taken effect.",
-    *["Check before sending it again."] * 2,
+OUTCOME_UNKNOWN = _advising(
+    "OUTCOME_UNKNOWN", "The request may or may not have taken effect.", "Check before sending it again."
 )
 PROMPT_TOO_LONG = Message(
     "PROMPT_TOO_LONG", "The conversation is too long.", "Compact it or start a new one.", "Shorten the input."
@@ -78,7 +80,7 @@ IMAGE_TOO_LARGE = Message(
     "Go back and pick another.",
     "Resize it and run the job again.",
 )
-SESSION_ARCHIVED = Message("SESSION_ARCHIVED", "This session has been archived.", *["Start a new one."] * 2)
+SESSION_ARCHIVED = _advising("SESSION_ARCHIVED", "This session has been archived.", "Start a new one.")
 REQUEST_REFUSED = Message("REQUEST_REFUSED", "The service refused the request.")
 UNEXPECTED = Message("UNEXPECTED", "Something went wrong.")
 WAIT = Message("WAIT", "Wait {seconds} seconds.")

@@ -1,6 +1,6 @@
 """Survive a crash in the middle of an agent's turn. These parts drop into your own loop."""
 
-from ._conversation import Conversation
+from ._conversation import Conversation, ConversationStore
 from ._events import (
     Compacted,
     PermissionDecided,
@@ -11,10 +11,9 @@ from ._events import (
     TurnError,
     TurnView,
 )
-from ._store import ConversationStore
+from ._history import Turn
 from ._tools import ErrorResult, ToolRunner
 from ._transcript import Recovery, recover
-from ._turns import Turn
 
 __all__ = [
     "Compacted",

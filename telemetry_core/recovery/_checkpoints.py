@@ -13,7 +13,7 @@ from .._base.http_errors import json_object
 from .._system.files import names_in
 from . import _disk as disk
 from ._history import History
-from ._plain import Entry
+from ._shapes import Entry
 from ._transcript import Recovery, decode
 from .errors import (
     CapabilityDisabled,

@@ -4,11 +4,18 @@ import json
 from itertools import accumulate, pairwise, takewhile
 from typing import NamedTuple
 
-from . import _server_tools as server_tools
-from ._approvals import approval_used
-from ._pairing import running_calls
-from ._plain import Entry
-from ._shapes import is_prompt, is_running, is_said, speaker, tool_calls, tool_results
+from ._repairs import approval_used, running_calls
+from ._shapes import (
+    Entry,
+    is_prompt,
+    is_running,
+    is_said,
+    server_calls,
+    server_results,
+    speaker,
+    tool_calls,
+    tool_results,
+)
 
 _MAX_LISTED_CALLS = 40
 _MAX_QUOTED = 80
@@ -44,9 +51,8 @@ class Plan(NamedTuple):
                 lines.append(f"{call.name} {_start_of(call.arguments)}")
             for call_id, result in tool_results(entry):
                 if not is_running(result) and call_id in line_of:
-                    lines[line_of.pop(call_id)] += (
-                        f" -> {_start_of(result.get('content', result.get('output')))}"
-                    )
+                    answer = result.get("content", result.get("output"))
+                    lines[line_of.pop(call_id)] += f" -> {_start_of(answer)}"
         return lines[-_MAX_LISTED_CALLS:]
 
 
@@ -94,14 +100,13 @@ def _round_starts(entries: list[Entry]) -> list[int]:
     for position, entry in enumerate(entries):
         if (who := speaker(entry)) in (None, "system"):
             continue
-        answers = [call_id for call_id, _ in tool_results(entry)] + server_tools.answered(entry)
+        answers = [call_id for call_id, _ in tool_results(entry)] + server_results(entry)
         answers += approval_used(entry)
         is_new_reply = who == "assistant" and previous != "assistant"
         if position and (is_new_reply or (is_prompt(entry) and not answers)):
             starts.append(position)
-        asked_at |= dict.fromkeys(
-            [call.id for call in tool_calls(entry)] + server_tools.opened(entry), position
-        )
+        calls = [call.id for call in tool_calls(entry)] + server_calls(entry)
+        asked_at |= dict.fromkeys(calls, position)
         first_call = min((asked_at[call_id] for call_id in answers if call_id in asked_at), default=position)
         while starts[-1] > first_call:
             starts.pop()

@@ -1,10 +1,17 @@
-"""A conversation: its turns, its compaction, its forks and its end."""
+"""A conversation, and the store that keeps each one in `<directory>/<id>/` with one writer at a time."""
+
+from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Iterable
+import os
+from collections import Counter
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+import aiofiles.os
 import attrs
 
 from .. import log
@@ -13,16 +20,15 @@ from ..errors import InvalidOptions, LifecycleFailed, is_abort
 from ..errors.messages import CALLS_REMOVED, COMPACTION_FAILED, MESSAGES_REMOVED, SUMMARY, Wording
 from . import _compaction as compaction
 from . import _disk as disk
-from ._checkpoints import Checkpoints, Recover
+from ._checkpoints import Checkpoints
 from ._events import Compacted
-from ._history import History
-from ._invoke import invoke
-from ._plain import Entry
+from ._history import History, Turn
 from ._repairs import make_valid
 from ._request import request_form
-from ._transcript import recover_entries
-from ._turns import Turn
-from .errors import SessionStoreNotWired, TurnRunning
+from ._shapes import Entry
+from ._tools import invoke
+from ._transcript import Salvage, decode, recover_entries
+from .errors import SessionNotFound, SessionStoreCorrupted, SessionStoreNotWired, TurnRunning
 
 Failures = list[tuple[str, BaseException]]
 Summarize = Callable[[list[Entry]], str | Awaitable[str]]
@@ -39,31 +45,22 @@ class Report:
         return self.error is None
 
 
-class Home(NamedTuple):
-    """What a conversation has from its store."""
-
-    file: disk.ConversationFile
-    create: Callable[[str | None, list[Entry]], Awaitable["Conversation"]]
-    recover: Recover
-    checkpoints: bool
-    wording: Wording | None
-
-
 class Conversation(History):
     """A transcript that saves each entry as it is appended.
 
     Get one from a `ConversationStore`, and close it with `async with`. `Conversation()` lives in memory.
     """
 
-    def __init__(self, home: Home | None = None, entries: Iterable[Entry] = ()) -> None:
-        super().__init__(home.file if home else None, list(entries), home.wording if home else None)
-        self.checkpoints = Checkpoints(
-            self,
-            self._file,
-            home.recover if home else recover_entries,
-            enabled=bool(home and home.checkpoints),
-        )
-        self._home = home
+    def __init__(
+        self,
+        store: ConversationStore | None = None,
+        file: disk.ConversationFile | None = None,
+        entries: Iterable[Entry] = (),
+    ) -> None:
+        super().__init__(file, list(entries), store.wording if store else None)
+        recover = store.recover if store else recover_entries
+        self.checkpoints = Checkpoints(self, file, recover, enabled=bool(store and store.checkpoints_enabled))
+        self._store = store
         self._closing = asyncio.Lock()
         self._cleanups: list[tuple[str, Callable[[], object]]] = []
 
@@ -97,10 +94,9 @@ class Conversation(History):
         if checkpoint:
             self.checkpoints.require_directory()
         turn = self._turn
+        saves_checkpoint = checkpoint is not False and self.checkpoints.available
         try:
-            done = await self._compact(
-                summarize, keep, checkpoint is not False and self.checkpoints.available
-            )
+            done = await self._compact(summarize, keep, saves_checkpoint)
         except Exception as error:
             if turn is None or is_abort(error):
                 raise
@@ -114,17 +110,17 @@ class Conversation(History):
 
     async def fork(
         self, conversation_id: str | None = None, *, checkpoint: str | None = None
-    ) -> "Conversation":
+    ) -> Conversation:
         """Copy the entries, or those of the checkpoint with this id or label, into a new conversation."""
         self.require_idle()
-        if self._home is None:
+        if self._store is None:
             raise SessionStoreNotWired(
                 "this conversation has no store; get one from ConversationStore.create()"
             )
         if checkpoint is None:
-            return await self._home.create(conversation_id, self.messages)
+            return await self._store._create(conversation_id, self.messages)
         recovery = await self.checkpoints.recovered(checkpoint)
-        fork = await self._home.create(conversation_id, recovery.messages)
+        fork = await self._store._create(conversation_id, recovery.messages)
         fork.recovery = recovery
         return fork
 
@@ -191,7 +187,8 @@ class Conversation(History):
             heading = [CALLS_REMOVED.text(False, self.wording)] if calls else []
             text = "\n".join([MESSAGES_REMOVED.text(False, self.wording), *heading, *calls])
             return disk.storable(entry | {"content": text, "removed_calls": calls})
-        said = await invoke(summarize, request_form(make_valid(plan.older, self.wording, lambda kind: None)))
+        older = make_valid(plan.older, self.wording, Counter())
+        said = await invoke(summarize, request_form(older))
         if not isinstance(said, str) or not said.strip():
             raise InvalidOptions("summarize must return the summary as text")
         return disk.storable(entry | {"content": SUMMARY.filled(self.wording, summary=said)})
@@ -214,3 +211,106 @@ class Conversation(History):
 
     def _report(self, failures: Failures, retry: Callable[[], Awaitable[Report]]) -> Report:
         return Report(LifecycleFailed(failures, retry, self._result) if failures else None)
+
+
+class Stored(NamedTuple):
+    id: str
+    modified: float
+    """In seconds since the epoch."""
+
+
+class ConversationStore:
+    """Keeps conversations in a directory, so that an agent can carry on after a crash.
+
+        async with await ConversationStore("conversations").resume("first") as conversation:
+            reply = await ask_model(conversation.for_request())
+
+    `turn_ending_tools` and `wording` are passed to `recover`.
+    """
+
+    def __init__(
+        self,
+        directory: str | os.PathLike[str],
+        *,
+        checkpoints: bool = True,
+        turn_ending_tools: Collection[str] = (),
+        wording: Wording | None = None,
+    ) -> None:
+        self.directory = Path(directory).expanduser().absolute()
+        self.checkpoints_enabled = checkpoints
+        self.wording = wording
+        self.recover = partial(recover_entries, turn_ending_tools=turn_ending_tools, wording=wording)
+
+    async def create(self, conversation_id: str | None = None, entries: Iterable[Entry] = ()) -> Conversation:
+        """Start a conversation, under a random id unless one is given."""
+        return await self._create(conversation_id, [disk.storable(entry) for entry in entries])
+
+    async def _create(self, conversation_id: str | None, entries: list[Entry]) -> Conversation:
+        file = disk.ConversationFile(self.directory, disk.checked_id(conversation_id))
+        with file.released_on_failure():
+            if await aiofiles.os.path.exists(file.path):
+                raise InvalidOptions(f"conversation '{file.id}' exists already; resume it")
+            await file.replace(entries)
+            return Conversation(self, file, entries)
+
+    async def resume(self, conversation_id: str, *, salvage: bool = False) -> Conversation:
+        """Load a conversation and repair it. Damage raises, and leaves the file as it was.
+
+        With `salvage`, damaged lines are skipped instead. `conversation.recovery.salvage` then says which,
+        and where a copy of the damaged file is kept.
+        """
+        path = self.directory / disk.checked_id(conversation_id or "") / disk.FILE_NAME
+        try:
+            await aiofiles.os.stat(path)
+        except FileNotFoundError:
+            raise SessionNotFound(
+                f"there is no conversation '{conversation_id}' in {self.directory}"
+            ) from None
+        except OSError as error:
+            raise SessionStoreCorrupted(f"cannot reach {path}: {error.strerror}") from error
+        file = disk.ConversationFile(self.directory, conversation_id)
+        with file.released_on_failure():
+            repairs: Counter[str] = Counter()
+            try:
+                data = await disk.read(path)
+                entries, skipped = _read(data, repairs, salvage)
+            except (OSError, ValueError, SessionStoreCorrupted) as error:
+                raise SessionStoreCorrupted(f"cannot load {path}: {error}") from error
+            recovery = self.recover(entries, repairs)
+            if skipped or repairs["damaged_header"]:
+                recovery = attrs.evolve(recovery, salvage=Salvage(skipped, await file.set_aside(data)))
+            file.size = len(data)
+            if any(repair.kind != "unknown_entry" for repair in recovery.repairs) or not data.endswith(b"\n"):
+                await file.replace(recovery.messages)
+            conversation = Conversation(self, file, recovery.messages)
+            conversation.recovery = recovery
+            return conversation
+
+    async def list(self) -> tuple[Stored, ...]:
+        """The most recently changed first."""
+
+        def scan() -> tuple[Stored, ...]:
+            files = self.directory.glob(f"*/{disk.FILE_NAME}")
+            found = [Stored(f.parent.name, f.stat().st_mtime) for f in files if disk.is_id(f.parent.name)]
+            return tuple(sorted(found, key=lambda stored: (-stored.modified, stored.id)))
+
+        return await asyncio.to_thread(scan)
+
+
+def _read(data: bytes, repairs: Counter[str], salvage: bool) -> tuple[list[Entry], list[int]]:
+    """The entries of a file, and the numbers of the lines that were skipped."""
+    skipped: set[int] = set()
+    try:
+        body, lines_before = disk.split_header(data, "conversation")[1], 1
+    except ValueError as error:
+        if not salvage or isinstance(error, disk.OtherVersion):
+            raise
+        body, lines_before = data, 0
+        repairs["damaged_header"] += 1
+    skip = (lambda number: skipped.add(lines_before + number)) if salvage else None
+    entries = decode(body.splitlines(keepends=True), repairs, skip=skip)
+    if (skipped or not lines_before) and not entries:
+        raise ValueError("no entry can be salvaged")
+    if skipped:
+        repairs["damaged_line"] = len(skipped)
+    return entries, sorted(skipped)

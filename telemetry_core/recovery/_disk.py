@@ -15,8 +15,7 @@ import aiofiles.os
 from .._base.http_errors import json_object
 from .._system.files import open_private, patiently, try_lock, unlock
 from ..errors import AssemblyFailed, InvalidOptions
-from ._plain import Entry, as_plain
-from ._shapes import why_damaged, why_unknown
+from ._shapes import Entry, as_plain, why_damaged, why_unknown
 from .errors import SessionLocked, SessionStoreCorrupted
 
 FORMAT_VERSION = 1

@@ -3,10 +3,21 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from . import _items as items
-from . import _server_tools as server_tools
-from ._plain import Entry, without
-from ._shapes import OUR_KEYS, THINKING, blocks, is_blank, only_results, speaker, tool_results
+from ._shapes import (
+    OUR_KEYS,
+    THINKING,
+    Entry,
+    blocks,
+    is_blank,
+    is_output_message,
+    item_kind,
+    only_results,
+    server_calls,
+    server_results,
+    speaker,
+    tool_results,
+    without,
+)
 
 _MESSAGE_KEYS = (
     *("name", "tool_calls", "tool_call_id", "refusal", "audio", "reasoning_content"),  # chat
@@ -44,13 +55,13 @@ def _to_send(entries: Iterable[Entry]) -> Iterator[Entry]:
     spoken = list(filter(speaker, entries))
     open_calls: set[str] = set()
     for position, entry in enumerate(spoken, 1):
-        open_calls.update(server_tools.opened(entry))
-        open_calls.difference_update(server_tools.answered(entry))
+        open_calls.update(server_calls(entry))
+        open_calls.difference_update(server_results(entry))
         if open_calls and entry.get("is_meta") and not only_results(entry):
             continue  # the provider goes on by itself, and would refuse our request to continue
         if entry.get("type") == "compaction_trigger" and position < len(spoken):
             continue  # it is a command for one request
-        if items.kind_of(entry) or entry.get("content") or any(map(entry.get, _MESSAGE_KEYS)):
+        if item_kind(entry) or entry.get("content") or any(map(entry.get, _MESSAGE_KEYS)):
             yield entry
 
 
@@ -88,12 +99,12 @@ def _with_follow_ups(entries: list[Entry]) -> Iterator[Entry]:
 
 
 def _wire_form(entry: Entry) -> Entry:
-    if items.kind_of(entry):
+    if item_kind(entry):
         item = _respelled(without(entry, *OUR_KEYS))
         return {
             key: value for key, value in item.items() if value is not None or key in _REQUIRED_EVEN_IF_NULL
         }
-    keys = (*_MESSAGE_KEYS, "type", "id", "status") if items.is_output_message(entry) else _MESSAGE_KEYS
+    keys = (*_MESSAGE_KEYS, "type", "id", "status") if is_output_message(entry) else _MESSAGE_KEYS
     message = {"role": entry["role"], "content": entry.get("content")}
     message |= {key: entry[key] for key in keys if entry.get(key)}
     if isinstance(message["content"], list):

@@ -1,21 +1,127 @@
-"""Writes a tool's result in the shape of the call that it answers."""
+"""Write what a tool returned as a result, in the shape of the call that it answers."""
 
+import json
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from . import _items as items
-from ._blocks import TEXT_TYPES, Content, fitted
-from ._plain import Entry
-from ._shapes import ToolCall
+from ..errors import message_of
+from ._shapes import Entry, ToolCall, as_plain, is_blank, item_kind, without
 
+Content = str | list[Entry]
+
+_TEXT_TYPES = ("text", "input_text")
+_MCP_HINTS = ("annotations", "_meta")
+"""These are for the client, not for the model."""
+_ON_ANY_BLOCK = ("type", "cache_control", "prompt_cache_breakpoint", *_MCP_HINTS)
+_NATIVE = {
+    "block": ("image", "document", "search_result", "tool_reference", "browser_state"),
+    "chat": ("image_url", "file"),
+    "item": ("input_image", "input_file", "input_audio"),
+}
+_IMAGE_TYPES = ("image/gif", "image/jpeg", "image/png", "image/webp")
 _BLANK_SCREEN = {  # one transparent pixel
     "image_url": "data:image/png;base64,"
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAAC0lEQVR4nGNgAAIAAAUAAXpeqz8AAAAASUVORK5CYII="
 }
 
 
+class _Form(NamedTuple):
+    marks: tuple[str, ...]
+    """A block has one of these keys, with a value of the type `holding`."""
+    holding: type
+    others: tuple[str, ...] = ()
+
+
+_FORMS = {
+    "text": _Form(("text",), str, ("citations",)),
+    "input_text": _Form(("text",), str),
+    "image": _Form(("source",), dict, ("transformations",)),
+    "image_url": _Form(("image_url",), dict),
+    "input_image": _Form(("image_url", "file_id"), str, ("detail",)),
+    "document": _Form(("source",), dict, ("citations", "context", "title")),
+    "search_result": _Form(("content",), list, ("citations", "source", "title")),
+    "tool_reference": _Form(("tool_name",), str),
+    "browser_state": _Form(("tabs",), list, ("state_changes",)),
+    "file": _Form(("file",), dict),
+    "input_file": _Form(("file_id", "file_data", "file_url"), str, ("detail", "filename")),
+    "input_audio": _Form(("file_id", "audio_url"), str, ("format",)),
+}
+"""These tell a block from data that happens to have such a `type`, which an API would refuse for ever."""
+_MCP_IMAGE = _Form(("data",), str, ("mimeType",))
+
+
+def content_of(result: Any) -> Content:
+    """Data becomes JSON. In a list that has blocks, each other member becomes a text block."""
+    if isinstance(result, str):
+        return result
+    try:
+        parts = [as_plain(part) for part in (result if isinstance(result, list | tuple) else [result])]
+        if not any(map(_is_block, parts)):
+            return as_json(result)
+        found = [block for block in map(_as_block, parts) if not is_blank(block)]
+        return list(json.loads(as_json(found))) or ""
+    except (TypeError, ValueError):  # keys that JSON cannot hold, or a cycle
+        return message_of(result)
+
+
+def as_json(data: Any) -> str:
+    def plain(value: Any) -> Any:
+        return as_plain(value) if hasattr(value, "model_dump") else message_of(value)
+
+    return json.dumps(data, ensure_ascii=False, default=plain)
+
+
+def _in_shape(block: Entry, shape: str, shorten: Callable[[str], str]) -> Entry:
+    """Text and images are translated, so that one tool serves every provider."""
+    text_type = "input_text" if shape == "item" else "text"
+    if block["type"] in _TEXT_TYPES:
+        more = block if block["type"] == text_type else {}
+        return more | {"type": text_type, "text": shorten(block["text"])}
+    if block["type"] in _NATIVE[shape] and "mimeType" not in block:
+        return block
+    if (url := _image_url(block)) is None:
+        return {"type": text_type, "text": shorten(as_json(block))}
+    if shape == "item":
+        return {"type": "input_image", "image_url": url}
+    if shape == "chat":
+        return {"type": "image_url", "image_url": {"url": url}}
+    media_type, is_inline, data = url.removeprefix("data:").partition(";base64,")
+    if is_inline:
+        return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}
+    return {"type": "image", "source": {"type": "url", "url": url}}
+
+
+def _is_block(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return False
+    is_mcp_image = value.get("type") == "image" and value.get("mimeType") in _IMAGE_TYPES
+    form = _MCP_IMAGE if is_mcp_image else _FORMS.get(str(value.get("type")))
+    if form is None:
+        return False
+    strangers = without(value, *form.marks, *form.others, *_ON_ANY_BLOCK)
+    return not strangers and any(isinstance(value.get(key), form.holding) for key in form.marks)
+
+
+def _as_block(part: Any) -> Entry:
+    if _is_block(part):
+        return without(part, *_MCP_HINTS)
+    return {"type": "text", "text": part if isinstance(part, str) else as_json(part)}
+
+
+def _image_url(block: Entry) -> str | None:
+    match block:
+        case {"type": "image", "source": {"media_type": media_type, "data": data}}:
+            return f"data:{media_type};base64,{data}"
+        case {"type": "image", "mimeType": media_type, "data": data}:
+            return f"data:{media_type};base64,{data}"
+        case {"type": "image", "source": {"url": url}} | {"image_url": {"url": url} | str(url)}:
+            return str(url)
+    return None
+
+
 def answer_type(call: ToolCall) -> str | None:
     """The type of the item that answers the call, if that is an item."""
-    kind = items.kind_of(call.source)
+    kind = item_kind(call.source)
     return kind.answer if kind else None
 
 
@@ -23,9 +129,10 @@ def result_entry(
     call: ToolCall, content: Content, *, is_error: bool, shorten: Callable[[str], str] = str
 ) -> Entry:
     """What the shape has no room for goes under `follow_up`, and is sent as a message after the results."""
-    content = (
-        shorten(content) if isinstance(content, str) else [fitted(b, call.shape, shorten) for b in content]
-    )
+    if isinstance(content, str):
+        content = shorten(content)
+    else:
+        content = [_in_shape(block, call.shape, shorten) for block in content]
     if call.shape == "block":
         block = {"type": "tool_result", "tool_use_id": call.id, "content": content, "is_error": is_error}
         return {"role": "user", "content": [block | _copied(call, "toolset_name")]}
@@ -78,8 +185,8 @@ def _split(content: Content) -> tuple[str, list[Entry]]:
     """The text, and the other blocks."""
     if isinstance(content, str):
         return content, []
-    text = "\n".join(block["text"] for block in content if block["type"] in TEXT_TYPES)
-    return text, [block for block in content if block["type"] not in TEXT_TYPES]
+    text = "\n".join(block["text"] for block in content if block["type"] in _TEXT_TYPES)
+    return text, [block for block in content if block["type"] not in _TEXT_TYPES]
 
 
 def _follow_up(content: list[Entry]) -> Entry:

@@ -1,17 +1,26 @@
-"""The tool runner: every call gets a result, saved as soon as it is there."""
+"""The tool runner: every call in a reply gets a result, saved as soon as it is there.
+
+A tool is the app's code, sync or async. It is called so that it can neither hold up nor end the agent.
+"""
 
 import asyncio
+import contextvars
 import inspect
 import json
 import sys
+import threading
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import Future
 from copy import deepcopy
 from functools import partial
 from subprocess import CalledProcessError
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from .. import log
-from .._capture import Event, Safe
+from .._base import peek
+from .._capture import Event, Safe, Site
+from .._capture.sites import module_name, site_at
 from ..errors import (
     InvalidOptions,
     ShellError,
@@ -21,20 +30,94 @@ from ..errors import (
     is_abort,
     messages,
 )
-from ..errors._formatting import shorten as cut_the_middle
-from ._blocks import as_json, content_of
+from ..errors._formatting import cut_the_middle
 from ._events import PermissionDecided, ToolCompleted, ToolFailed
-from ._invoke import definition_of, invoke
-from ._plain import Entry
-from ._reply import Reply, sequence_of
-from ._results import answer_type, answering_item, result_entry
-from ._shapes import ToolCall
-from ._turns import Turn
+from ._history import Turn
+from ._repairs import drop_repeated_calls
+from ._results import answer_type, answering_item, as_json, content_of, result_entry
+from ._shapes import (
+    Entry,
+    ToolCall,
+    as_plain,
+    blocks,
+    is_hosted,
+    speaker,
+    tool_calls,
+    tool_results,
+    why_damaged,
+    why_unknown,
+)
 
+_DISCARDED = ("refusal", "schema_enforcement_failed")
+_UNFINISHED = ("max_tokens", "model_context_window_exceeded", None)
+"""The stop reason is still null if the stream ended early, which the SDK does not take for an error."""
+_INDEPENDENT_ITEMS = ("function_call", "custom_tool_call", "mcp_approval_request")
 _Name = TypeVar("_Name", bound=str | Safe)
 _ErrorType = Literal[
     "exception", "invalid_arguments", "not_saved", "permission_denied", "skipped", "timeout", "unknown_tool"
 ]
+_MAX_WRAPPERS = 20
+
+
+class _Reply:
+    """The calls in a reply that are ours to answer.
+
+    It is made from a message, an item, a list of items, or a response that has them as its `output`.
+    """
+
+    def __init__(self, reply: Any) -> None:
+        parts = getattr(reply, "output", reply) if getattr(reply, "object", None) == "response" else reply
+        entries = [as_plain(part) for part in (parts if isinstance(parts, list | tuple) else [parts])]
+        for entry in entries:
+            if problem := why_damaged(entry) or why_unknown(entry):
+                raise InvalidOptions(f"the reply {problem}")
+        answered = {call_id for entry in entries for call_id, _ in tool_results(entry)}
+        distinct = drop_repeated_calls(entries, Counter())
+        self.calls = [
+            call
+            for entry in distinct
+            for call in tool_calls(entry)
+            if call.id not in answered and not is_hosted(call.source)
+        ]
+        self._cut_off = {id(part) for entry in distinct for part in _cut_off_parts(entry)}
+
+    def is_cut_off(self, call: ToolCall) -> bool:
+        """A stream's SDK makes arguments of however much it has received, so they can look whole."""
+        return id(call.source) in self._cut_off
+
+    def may_run_at_once(self) -> bool:
+        """Clicks, commands and patches build on one another. Calls that share an id have only their order."""
+        are_distinct = len({call.id for call in self.calls}) == len(self.calls)
+        return are_distinct and not any(map(_sequence_of, self.calls))
+
+    def still_to_run(self, conversation: list[Entry]) -> list[ToolCall]:
+        """The calls that have no result yet. Our "outcome unknown" is none."""
+        sought, answered = {call.id for call in self.calls}, set()
+        for entry in filter(speaker, reversed(conversation)):
+            if not sought:
+                break
+            sought -= {call.id for call in tool_calls(entry)}
+            if not entry.get("is_meta"):
+                answered |= sought & {call_id for call_id, _ in tool_results(entry)}
+        if sought:
+            raise InvalidOptions("save the reply before its tools run, or their results would be dropped")
+        return [call for call in self.calls if call.id not in answered]
+
+
+def _sequence_of(call: ToolCall) -> str | None:
+    """Calls that build on one another share this: those of one toolset, or those of built-in tools."""
+    is_built_in = call.shape == "item" and call.source["type"] not in _INDEPENDENT_ITEMS
+    return "built-in" if is_built_in else call.source.get("toolset_name")
+
+
+def _cut_off_parts(entry: Entry) -> list[Entry]:
+    is_announcement = entry.get("status") == "in_progress" and not entry.get("arguments")
+    if entry.get("status") == "incomplete" or (is_announcement and entry.get("type") in _INDEPENDENT_ITEMS):
+        return [entry]
+    stop = entry.get("stop_reason", "")
+    if stop in _DISCARDED:
+        return blocks(entry)
+    return blocks(entry)[-1:] if stop in _UNFINISHED else []
 
 
 class ErrorResult(NamedTuple):
@@ -53,7 +136,7 @@ class _Run(NamedTuple):
     """What the calls of one reply share."""
 
     turn: Turn
-    reply: Reply
+    reply: _Reply
     asking: asyncio.Lock
 
     def failure(self, error_type: _ErrorType, text: messages.Message) -> _Failed:
@@ -106,13 +189,13 @@ class ToolRunner:
     async def run(self, turn: Turn, message: Any) -> int:
         """Run the calls of a saved reply: a message, an item or a list of items. Returns their number."""
         turn.raise_if_aborted()
-        reply = Reply(message)
+        reply = _Reply(message)
         calls, run = reply.still_to_run(turn.conversation.messages), _Run(turn, reply, asyncio.Lock())
 
         async def in_order(some: list[ToolCall]) -> None:
             broken = set()
             for call in some:
-                sequence = sequence_of(call) if self._parallel else "all"
+                sequence = _sequence_of(call) if self._parallel else "all"
                 if not await self._answer(run, call, skip=sequence in broken) and sequence:
                     broken.add(sequence)
 
@@ -165,9 +248,8 @@ class ToolRunner:
         wording, name = run.turn.conversation.wording, self._name_of(call)
         if answer_type(call) == "mcp_approval_response":  # the provider runs this tool, if we let it
             remote_name = f"{call.source.get('server_label')}.{call.name}"
-            await self._require_permission(
-                run, call, remote_name, _arguments(call, lambda **given: None, None)
-            )
+            arguments = _arguments(call, lambda **given: None, None)
+            await self._require_permission(run, call, remote_name, arguments)
             return ""
         if (tool := self._tools.get(name)) is None:
             raise _Failed("unknown_tool", f"There is no such tool. Use one of: {', '.join(self._tools)}.")
@@ -217,7 +299,7 @@ def _plain(name: str | Safe) -> str:
 
 def _report_at(tool: Callable[..., Any], event: Event) -> None:
     """A timeout's stack need not show the tool. Without this, all tools that hang would be one bug."""
-    event.reported_site = definition_of(tool)
+    event.reported_site = _definition_of(tool)
 
 
 def _arguments(
@@ -235,7 +317,7 @@ def _arguments(
 
 
 def _converted(arguments: Mapping[str, Any], validated: Any) -> Mapping[str, Any]:
-    """Or "false" would pass as a boolean, and reach the tool as a string that is true."""
+    """The arguments as the validator converted them. Otherwise "false" would reach the tool as a string."""
     if not hasattr(validated, "model_dump"):
         return validated if isinstance(validated, Mapping) else arguments
     values = validated.model_dump(exclude_unset=True)
@@ -245,3 +327,51 @@ def _converted(arguments: Mapping[str, Any], validated: Any) -> Mapping[str, Any
 
 def _error_entry(call: ToolCall, error: dict[str, Any]) -> Entry:
     return result_entry(call, as_json({"error": error}), is_error=True)
+
+
+async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """The function's own exit or cancellation is a failure of that function."""
+    call = partial(function, *args, **kwargs)
+    try:
+        result = call() if inspect.iscoroutinefunction(function) else await _in_a_thread(call)
+        return await result if inspect.isawaitable(result) else result
+    except (SystemExit, asyncio.CancelledError) as error:
+        if (task := asyncio.current_task()) is not None and task.cancelling():
+            raise
+        raise RuntimeError(f"the function raised {error!r}") from error
+
+
+def _definition_of(function: object) -> Site | None:
+    """Where the code behind a callable begins, beneath any decorators and partials. None if it has none."""
+    for _ in range(_MAX_WRAPPERS):
+        if isinstance(function, partial):
+            function = function.func
+        elif (wrapped := peek(function, "__wrapped__")) is not None:
+            function = wrapped
+        elif inspect.ismethod(function):
+            function = function.__func__
+        elif inspect.isfunction(function):
+            return site_at((function.__code__, 0, module_name(function.__globals__)))
+        else:
+            function = peek(type(function), "__call__")
+    return None
+
+
+def _in_a_thread(call: Callable[[], Any]) -> asyncio.Future[Any]:
+    """A daemon thread of its own. Hung calls would fill a pool, and Python waits for a pool at exit."""
+    outcome: Future[Any] = Future()
+
+    def run() -> None:
+        if not outcome.set_running_or_notify_cancel():
+            return
+        try:
+            outcome.set_result(call())
+        except (SystemExit, StopIteration) as error:  # a future cannot carry these
+            failure = RuntimeError(f"the function raised {error!r}")
+            failure.__cause__ = error
+            outcome.set_exception(failure)
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), name="tool", daemon=True).start()
+    return asyncio.wrap_future(outcome)

@@ -10,13 +10,21 @@ from typing import Any, NamedTuple
 import attrs
 
 from ..errors import messages as texts
-from . import _items as items
-from . import _server_tools as server_tools
-from ._pairing import running_calls
-from ._plain import Entry, as_plain
-from ._repairs import log_repairs, make_valid
+from ._repairs import log_repairs, make_valid, running_calls
 from ._request import request_form
-from ._shapes import is_said, only_results, speaker, tool_calls, tool_results, why_damaged, why_unknown
+from ._shapes import (
+    Entry,
+    as_plain,
+    is_said,
+    item_kind,
+    only_results,
+    open_server_calls,
+    speaker,
+    tool_calls,
+    tool_results,
+    why_damaged,
+    why_unknown,
+)
 from .errors import SessionStoreCorrupted
 
 
@@ -87,12 +95,8 @@ def recover_entries(
 ) -> Recovery:
     """`recover`, for entries that are decoded. `repairs` are those that decoding made."""
     counts = Counter(repairs)
-
-    def repaired(kind: str) -> None:
-        counts[kind] += 1
-
     attachments = [found for entry in entries if (found := _attachment(entry))]
-    entries = make_valid(entries, wording, repaired)
+    entries = make_valid(entries, wording, counts)
 
     dialogue = list(filter(is_said, entries))
     pending = None
@@ -102,12 +106,12 @@ def recover_entries(
         elif not _ends_the_turn(dialogue, turn_ending_tools):
             pending = {"role": "user", "content": texts.CONTINUE.text(False, wording), "is_meta": True}
             entries.append(pending)
-            repaired("interrupted_turn")
+            counts["interrupted_turn"] += 1
         last = next(entry for entry in reversed(entries) if speaker(entry) or entry.get("is_sentinel"))
         if not last.get("is_sentinel"):
             no_response = texts.NO_RESPONSE.text(False, wording)
             entries.append({"role": "assistant", "content": no_response, "is_sentinel": True})
-            repaired("sentinel_added")
+            counts["sentinel_added"] += 1
 
     log_repairs(counts)
     return Recovery(
@@ -161,15 +165,12 @@ def decode(
 def _is_finished(dialogue: list[Entry]) -> bool:
     """Whether the model has had the last word, and was not in the middle of its work."""
     last = dialogue[-1]
-    if (
-        speaker(last) != "assistant"
-        or last.get("stop_reason") == "pause_turn"
-        or last.get("phase") == "commentary"
-    ):
+    is_paused = last.get("stop_reason") == "pause_turn" or last.get("phase") == "commentary"
+    if speaker(last) != "assistant" or is_paused:
         return False
-    if items.kind_of(last):
+    if item_kind(last):
         return bool(last["type"] == "image_generation_call")
-    return not server_tools.unanswered([last])
+    return not open_server_calls([last])
 
 
 def _ends_the_turn(dialogue: list[Entry], turn_ending_tools: Collection[str]) -> bool:

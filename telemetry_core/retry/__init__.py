@@ -2,10 +2,8 @@
 
 from .._base.backoff import retry_delay
 from ._drivers import current_attempt, retrying, with_retry
-from ._notices import Done, Heartbeat, Switched, Waiting
-from ._policy import RetryPolicy
-from ._steps import Attempt
-from ._tokens import NotConnected, TokenSource
+from ._policy import NotConnected, RetryPolicy, TokenSource
+from ._steps import Attempt, Done, Heartbeat, Switched, Waiting
 from ._upstream import platform_request, replay, replay_async, service_reply
 
 __all__ = [

@@ -12,10 +12,8 @@ from typing import Any, NoReturn, TypeVar, cast
 import attrs
 
 from ..errors import InvalidOptions
-from ._clock import clock
-from ._notices import Done, Heartbeat, Notice, Switched, Waiting
 from ._policy import RetryPolicy
-from ._steps import Attempt, Call, Step, steps
+from ._steps import Attempt, Call, Done, Heartbeat, Notice, Step, Switched, Waiting, clock, steps
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])

@@ -1,33 +1,142 @@
-"""One retried call as a series of steps, free of I/O, so that the sync and async drivers share it."""
+"""One retried call as a series of steps: calls, sleeps, and notices for a user interface.
+
+The steps do no I/O themselves, so the sync and the async driver in `_drivers.py` share them.
+"""
 
 import math
 import os
+import time
 from collections.abc import Callable, Generator
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import attrs
 
 from .. import log
+from .._base.backoff import fraction
 from .._capture import Safe
-from ..errors import Action, Failure, FallbackTriggered, classify
-from ._clock import clock
-from ._decisions import MAX_NEW_TOKENS, Progress, Retry, as_selected, decide, next_target, with_tokens_in_mind
-from ._notices import Heartbeat, Notice, Switched, Waiting
-from ._policy import RetryPolicy
-from ._tokens import NotConnected, TokenSource
+from ..errors import Action, Failure, FallbackTriggered, classify, messages
+from ..errors._formatting import problem_of
+from ..errors.messages import Wording
+from ._policy import (
+    MAX_NEW_TOKENS,
+    NotConnected,
+    Progress,
+    Retry,
+    RetryPolicy,
+    TokenSource,
+    as_selected,
+    decide,
+    next_target,
+    with_token_renewal,
+)
 
+T = TypeVar("T")
 HEARTBEAT = 30.0
-
 _FETCH_POLL = 0.02
+Outcome = tuple[Any, Exception | None]
 
-on_switch: ContextVar[Callable[[dict[str, Any]], object] | None] = ContextVar("on_switch", default=None)
-"""Lets a conversation's turn hear of each move along a fallback chain, in any call that it makes.
 
-The callable is sync. It gets `from` and `to` (the targets), `reason` (the last failure's code or action),
-`attempts` (how many the old target had) and `failures` (a list of the reasons of its last ten).
-"""
+class Clock:
+    """Time, sleep and chance, in one place that tests can replace."""
+
+    def now(self) -> float:
+        return time.time()
+
+    def chance(self) -> float:
+        return fraction()
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    async def sleep_async(self, seconds: float) -> None:
+        import asyncio  # already loaded, since it is running this
+
+        await asyncio.sleep(seconds)
+
+
+clock = ContextVar("telemetry_clock", default=Clock())  # noqa: B039  (it has no state)
+
+
+@attrs.frozen
+class Waiting:
+    """Attempt number `attempt` has failed, and the next one follows in `seconds`.
+
+    `str(notice)` is for an end user: "The service is overloaded. Trying again in 1.2 s (attempt 3 of 5)."
+    """
+
+    attempt: int
+    seconds: float
+    failure: Failure
+    error: Exception
+    upcoming: int = attrs.field(
+        kw_only=True, default=attrs.Factory(lambda it: it.attempt + 1, takes_self=True)
+    )
+    """Which of the target's attempts comes next. A new token or a compaction does not advance it."""
+    limit: int | None = attrs.field(kw_only=True, default=None)
+    """How many attempts the target gets, or None if only time limits them."""
+
+    def text(self, wording: Wording | None = None) -> str:
+        """Like `str(notice)`, with texts of `errors.messages` replaced by name."""
+        message = messages.RETRYING_WITHOUT_LIMIT if self.limit is None else messages.RETRYING
+        seconds = _rounded(self.seconds)
+        plan = message.filled(wording, seconds=seconds, attempt=self.upcoming, limit=self.limit)
+        return f"{problem_of(self.failure, wording)} {plan}"
+
+    __str__ = text
+
+
+@attrs.frozen
+class Heartbeat:
+    """An unattended call is still waiting. One comes every 30 seconds. `str(notice)` is for an end user."""
+
+    seconds_left: float
+
+    def text(self, wording: Wording | None = None) -> str:
+        """Like `str(notice)`, with texts of `errors.messages` replaced by name."""
+        return messages.STILL_WAITING.filled(wording, seconds=_rounded(self.seconds_left))
+
+    __str__ = text
+
+
+@attrs.frozen
+class Switched:
+    """The call has given up on `source`, and goes on with `target`.
+
+    `str(notice)` is for an end user. It names neither, since a target may hold a key.
+    """
+
+    source: Any
+    target: Any
+    reason: str
+    error: Exception = attrs.field(eq=False)
+
+    def text(self, wording: Wording | None = None) -> str:
+        """Like `str(notice)`, with texts of `errors.messages` replaced by name."""
+        return f"{problem_of(classify(self.error), wording)} {messages.SWITCHING.filled(wording)}"
+
+    __str__ = text
+
+
+@attrs.frozen
+class Done(Generic[T]):
+    """The last item of `with_retry`, with what the operation returned."""
+
+    value: T
+
+
+Notice = Waiting | Heartbeat | Switched
+
+
+def _rounded(seconds: float) -> str:
+    return f"{round(seconds, 1):g}" if seconds < 10 else str(math.ceil(seconds))
+
+
+on_switch: ContextVar[Callable[[Switched, int, list[str]], None] | None] = ContextVar(
+    "on_switch", default=None
+)
+"""Tells a running turn of each fallback: the notice, the old target's attempts, and why they failed."""
 
 
 @attrs.frozen
@@ -53,16 +162,19 @@ class Call(NamedTuple):
 
 Step = Call | float | Notice
 """A number is a sleep."""
-Outcome = tuple[Any, Exception | None]
 
 
 def steps(policy: RetryPolicy, function: Callable[[], Any]) -> Generator[Step, Any, Outcome]:
     if policy.unattended is None:
         unattended = os.environ.get("TELEMETRY_UNATTENDED_RETRY") in ("1", "true")
         policy = attrs.evolve(policy, unattended=unattended)
-    progress, reasons, asked = Progress(key=os.urandom(16).hex()), list[str](), [0]
+    progress = Progress(key=os.urandom(16).hex())
+    reasons: list[str] = []
+    renewals = 0
     while True:
-        token, error = (yield from _token(policy.tokens, asked)) if policy.tokens else (None, None)
+        token, error = None, None
+        if policy.tokens:
+            token, error, renewals = yield from _token(policy.tokens, renewals)
         if error is not None:
             return _give_up(error, classify(error), progress)
         target = _plain(policy.targets[progress.target]) if policy.targets else None
@@ -71,16 +183,16 @@ def steps(policy: RetryPolicy, function: Callable[[], Any]) -> Generator[Step, A
         if error is None:
             return value, None
 
-        failure = with_tokens_in_mind(policy, classify(error, clock.get().now()))
+        failure = with_token_renewal(policy, classify(error, clock.get().now()))
         if failure.action is Action.NEW_TOKEN and policy.tokens and token is not None:
             policy.tokens.invalidate(token)
-            policy.tokens.failed |= asked[0] >= MAX_NEW_TOKENS
+            policy.tokens.failed |= renewals >= MAX_NEW_TOKENS
         if isinstance(error, FallbackTriggered):
             selected, retry, reason = failure, next_target(policy, progress), "requested"
         else:
             selected, trouble = yield Call(partial(as_selected, policy, error, failure))
             if trouble is not None:
-                return _give_up(_after(error, trouble), failure, progress)
+                return _give_up(_with_context(error, trouble), failure, progress)
             retry = decide(policy, progress, selected, clock.get().chance())
             reason = selected.known_code or selected.action.value
         if retry is None or (policy.tokens and policy.tokens.failed):
@@ -94,12 +206,12 @@ def steps(policy: RetryPolicy, function: Callable[[], Any]) -> Generator[Step, A
         if policy.compact and retry.progress.compacted != progress.compacted:
             _, trouble = yield Call(policy.compact)
             if trouble is not None:
-                return _give_up(_after(error, trouble), failure, progress)
+                return _give_up(_with_context(error, trouble), failure, progress)
         progress = retry.progress
 
 
-def _token(tokens: TokenSource, asked: list[int]) -> Generator[Step, Any, Outcome]:
-    """`asked` counts this call's requests for a replacement."""
+def _token(tokens: TokenSource, renewals: int) -> Generator[Step, Any, tuple[Any, Any, int]]:
+    """Returns a token, or the error in its place, and how often this call has now asked for a replacement."""
     while tokens.token is None and not tokens.failed:
         if not tokens.fetching.acquire(blocking=False):
             yield _FETCH_POLL  # a blocking wait would stall an event loop
@@ -107,17 +219,17 @@ def _token(tokens: TokenSource, asked: list[int]) -> Generator[Step, Any, Outcom
         try:
             if tokens.token is not None:
                 break
-            asked[0] += tokens.has_expired
+            renewals += tokens.has_expired
             fetched, error = yield Call(tokens.fetch)
             if error is not None:
-                return None, error
+                return None, error, renewals
             tokens.offer(fetched)
-            tokens.failed = tokens.token is None and (asked[0] >= MAX_NEW_TOKENS or not tokens.has_expired)
+            tokens.failed = tokens.token is None and (renewals >= MAX_NEW_TOKENS or not tokens.has_expired)
         finally:
             tokens.fetching.release()
     if tokens.failed:
-        return None, NotConnected("new tokens were refused; call reconnect()")
-    return tokens.token, None
+        return None, NotConnected("new tokens were refused; call reconnect()"), renewals
+    return tokens.token, None, renewals
 
 
 def _wait(
@@ -146,10 +258,11 @@ def _switch(policy: RetryPolicy, progress: Progress, reasons: list[str], error: 
     source, target = policy.targets[progress.target : progress.target + 2]
     fields = {"from": source, "to": target, "reason": Safe(reasons[-1]), "attempts": Safe(progress.tries)}
     log.warning("cost.provider.switched", exc=error, failures=Safe(", ".join(reasons)), **fields)
-    if (listener := on_switch.get()) is not None:
-        move = {"from": _plain(source), "to": _plain(target), "reason": reasons[-1]}
-        listener({**move, "attempts": progress.tries, "failures": reasons})
-    return Switched(_plain(source), _plain(target), reasons[-1], error)
+    switched = Switched(_plain(source), _plain(target), reasons[-1], error)
+    listener = on_switch.get()
+    if listener is not None:
+        listener(switched, progress.tries, reasons)
+    return switched
 
 
 def _give_up(error: Exception, failure: Failure, progress: Progress) -> Outcome:
@@ -181,7 +294,7 @@ def _status_field(failure: Failure) -> int | Safe | None:
     return failure.status
 
 
-def _after(error: Exception, trouble: Exception) -> Exception:
+def _with_context(error: Exception, trouble: Exception) -> Exception:
     """When the app's predicate or compactor fails, its traceback shows the error that it was called for."""
     if trouble is not error:
         trouble.__context__ = trouble.__context__ or error

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..errors import Action, ApiError, InvalidOptions, PlatformRequestFailed, classify, message_of, messages
 from ..errors._codes import CODES
-from ._clock import clock
+from ._steps import clock
 
 _CONCURRENCY_WAIT = 30.0
 

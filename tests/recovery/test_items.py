@@ -10,7 +10,7 @@ from support import in_a_loop
 from support.transcripts import answers, assistant, reply, result, user
 from telemetry_core.errors import PlatformRequestFailed
 from telemetry_core.recovery import Conversation, ConversationStore, ToolRunner, recover
-from telemetry_core.recovery._items import _KINDS
+from telemetry_core.recovery._shapes import _KINDS
 from telemetry_core.retry import retrying
 
 INPUT, OUTPUT = TypeAdapter(ResponseInputItem), TypeAdapter(ResponseOutputItem)

@@ -438,8 +438,8 @@ def test_notices_give_the_wait_and_the_attempt_and_no_advice():
 
 def test_a_turn_can_hear_of_a_switch():
     moves, context = [], contextvars.copy_context()
-    context.run(on_switch.set, moves.append)
+    context.run(on_switch.set, lambda *move: moves.append(move))
     context.run(retrying(targets=[Safe("a"), "b"])(failing(status(503), status(402))))
-    assert moves == [
-        {"from": "a", "to": "b", "reason": "top_up", "attempts": 2, "failures": ["back_off", "top_up"]}
-    ]
+    ((switched, attempts, failures),) = moves
+    assert (switched.source, switched.target, switched.reason) == ("a", "b", "top_up")
+    assert (attempts, failures) == (2, ["back_off", "top_up"])

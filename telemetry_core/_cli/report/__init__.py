@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from ..._base import printable
-from ..groups import group_errors
+from ..issues import group_errors
 from ..options import level_option, locating_logs, since_option
 from ..terminal import reading, report_skipped
 from .page import page

@@ -7,7 +7,7 @@ from importlib.resources import files
 from itertools import chain
 
 from ..._base import printable
-from ..groups import MAX_GROUPS, Group, Grouped, histogram, utc
+from ..issues import MAX_GROUPS, Group, Grouped, histogram, utc
 from ..options import program_name
 from ..views import kept_view, sent_view
 

@@ -1,5 +1,6 @@
-"""`telemetry show`: from an id in Sentry to the full local record."""
+"""`telemetry show` and `telemetry tail`: print records of the log."""
 
+import asyncio
 import re
 from collections import deque
 from functools import partial
@@ -10,9 +11,8 @@ from rich.text import Text
 
 from .._local.parser import Record
 from ..store import LogReader
-from .options import json_option, locating_logs
-from .piped import STDIN
-from .terminal import console, print_json, reading
+from .options import STDIN, json_option, locating_logs
+from .terminal import console, open_logs, piped_records, print_json, reading, report_skipped
 from .views import kept_view, line_view, one_line, sent_view, side_by_side
 
 _WIDE = 120
@@ -63,11 +63,9 @@ def _section(heading: str, text: Text) -> Text:
 def _safe_form(record: Record) -> Text:
     if "same_as" in record:
         return Text(one_line(f"Not sent: event {record['same_as']} had reported this exception."))
-    return (
-        sent_view(record["safe"])
-        if "safe" in record
-        else Text("None: it is below remote_level, or was kept back.")
-    )
+    if "safe" in record:
+        return sent_view(record["safe"])
+    return Text("None: it is below remote_level, or was kept back.")
 
 
 def _find(reader: LogReader, prefix: str, logs: list[Path]) -> Record:
@@ -95,3 +93,39 @@ def _lines_before(reader: LogReader, record: Record, count: int) -> list[Record]
         if (line.get("session_id"), line.get("pid")) == process:
             earlier.append(line)
     return list(earlier)
+
+
+@click.command()
+@locating_logs
+@click.option(
+    "-n", "--lines", type=click.IntRange(0), default=20, show_default=True, help="How many to start with."
+)
+@click.option("-f", "--follow", is_flag=True, help="Go on with new lines, until Ctrl-C.")
+@json_option
+def tail(logs: list[Path], lines: int, follow: bool, as_json: bool) -> None:
+    """Print the newest lines of the log. With --json, one object a line."""
+    output = console()
+
+    def show(record: Record) -> None:
+        if as_json:
+            print_json(record, indent=None)
+        else:
+            output.print(line_view(record), soft_wrap=True)
+
+    if follow and STDIN in logs:
+        if len(logs) > 1:
+            raise click.UsageError("standard input can only be followed alone")
+        for record in piped_records():
+            show(record)
+        return
+    reader = (LogReader if follow else open_logs)(logs)
+
+    async def keep_showing() -> None:
+        async for record in reader.follow():
+            show(record)
+
+    for record in reader.last(lines):
+        show(record)
+    report_skipped(reader.torn)
+    if follow:
+        asyncio.run(keep_showing())
