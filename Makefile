@@ -9,7 +9,7 @@ QUICK := $(addprefix tests/,base capture config errors formats local privacy rec
     $(addprefix tests/retry/test_,engine.py envelope.py) \
     $(addprefix tests/splitter/test_,facts.py fingerprints.py gate.py names.py rule.py templates.py) \
     $(addprefix tests/project/test_,api.py testing.py) \
-    tests/cli/test_reading.py tests/plugins/test_sentry.py tests/runtime/test_plugins.py
+    tests/plugins/test_sentry.py
 
 .PHONY: demo quick test test-stack test-frozen test-pythons test-windows lint bench bench-scale bench-privacy
 
