@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from support import ROOT
 from telemetry_core import configure, log
-from telemetry_core._config.loading import Program, load_config
+from telemetry_core._config.program import Program
+from telemetry_core._config.loading import load_config
 from telemetry_core._config.schema import Settings
 from telemetry_core.errors import InvalidOptions
 from telemetry_plugins import logging_bridge
