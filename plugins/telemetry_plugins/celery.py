@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
 from contextvars import ContextVar
+from functools import partial
 from types import FrameType
 from typing import Any
 
@@ -20,30 +21,33 @@ from celery.exceptions import Reject  # type: ignore[import-untyped]
 from telemetry_core import Safe, log
 from telemetry_core.bridge import attach_once, leave_out
 from telemetry_core.errors import peek
-from telemetry_core.event import Event, Task
+from telemetry_core.event import Task
 from telemetry_core.hooks import hookimpl
+from telemetry_plugins._support import long_life, record_failure, record_retry, running_task
 
 
-class _Run(log.unit_of_work):
+class _Run:
     """One attempt at a task. An eager task runs inside another, its `outer`."""
 
     def __init__(self, task: Any, task_id: object, retries: object) -> None:
-        super().__init__(self._annotate)
-        self.task, self.id, self._retries, self.outer = task, task_id, retries, _running.get()
+        self.task, self.id, self.outer = task, task_id, _running.get()
+        self.block = running_task(partial(_describe, task, task_id, retries))
 
-    def _annotate(self, event: Event) -> None:
-        cls = type(self.task)  # the decorator makes a class, and gives the task its function's name
-        function = f"{cls.__module__}.{getattr(self.task, '__qualname__', cls.__qualname__)}"
-        event.task = Task(self.task.name, function, self.id, self._retries)
+
+def _describe(task: Any, task_id: object, retries: object) -> Task:
+    cls = type(task)  # the decorator makes a class, and gives the task its function's name
+    function = f"{cls.__module__}.{getattr(task, '__qualname__', cls.__qualname__)}"
+    return Task(task.name, function, task_id, retries)
 
 
 _running: ContextVar[_Run | None] = ContextVar("telemetry_celery_run", default=None)
 _last_lost: ContextVar[object] = ContextVar("telemetry_celery_lost", default=None)
-"""The keyword arguments of the latest task that `_record_lost` took. Each delivery has its own dict."""
+"""The keyword arguments of the latest task that failed outside its run. Each delivery has its own dict."""
 
 
 @hookimpl
 def telemetry_start() -> Callable[[], None]:
+    long_life.expect()
     return attach_once(_attach)
 
 
@@ -58,19 +62,19 @@ def _attach(undo: ExitStack) -> None:
     ):
         signal.connect(receiver)
         undo.callback(signal.disconnect, receiver)
-    undo.callback(leave_out(_account_for))
+    undo.callback(leave_out(_has_its_own_event))
 
 
 def _begin(sender: Any, task_id: object, **_: object) -> None:
     run = _Run(sender, task_id, sender.request.retries)
     _running.set(run)
-    run.__enter__()
+    run.block.__enter__()
 
 
 def _end(sender: Any, task_id: object, **_: object) -> None:
     if run := _current(task_id):
         _running.set(run.outer)
-        run.__exit__(None, None, None)
+        run.block.__exit__(None, None, None)
 
 
 def _end_all() -> None:
@@ -90,7 +94,7 @@ def _failed(sender: Any, task_id: object, exception: BaseException, kwargs: obje
     else:
         delivery = _delivery_on_the_stack()
         retries = delivery.request_dict.get("retries") if delivery else None
-        _record_lost(_Run(sender, task_id, retries), exception, kwargs)
+        _record_outside_its_run(_Run(sender, task_id, retries), exception, kwargs)
 
 
 def _could_not_finish(
@@ -98,26 +102,26 @@ def _could_not_finish(
 ) -> None:
     """The result backend or the task's `on_failure` has raised, so `task_failure` may never be sent."""
     if not request.get("is_eager"):  # then the caller gets the exception
-        _record_lost(_Run(sender, task_id, request.get("retries")), exception, kwargs)
+        _record_outside_its_run(_Run(sender, task_id, request.get("retries")), exception, kwargs)
 
 
 def _retried(sender: Any, request: Any, reason: object, **_: object) -> None:
-    with nullcontext() if _current(request.id) else _Run(sender, request.id, request.retries):
-        log.emit("warning", Safe("a task will be retried"), peek(reason, "exc"), {}, None)
+    with nullcontext() if _current(request.id) else _Run(sender, request.id, request.retries).block:
+        record_retry(peek(reason, "exc"))
 
 
 def _record(task: Any, error: BaseException) -> None:
     if isinstance(error, (Reject, *(task.throws or ()))):
         log.emit("warning", Safe("a task ended with an expected error"), error, {}, None)
     else:
-        log.emit("error", Safe("unhandled error in a task"), error, {}, None, log.unhandled)
+        record_failure(error)
 
 
-def _record_lost(run: _Run, error: BaseException, kwargs: object) -> None:
+def _record_outside_its_run(run: _Run, error: BaseException, kwargs: object) -> None:
     """For a failure outside the task's own run. Celery announces some twice, such as a hard time limit."""
     if kwargs is None or kwargs is not _last_lost.get():
         _last_lost.set(kwargs)
-        with run:
+        with run.block:
             _record(run.task, error)
 
 
@@ -133,7 +137,7 @@ def _delivery_on_the_stack() -> Any:
     return None
 
 
-def _account_for(record: logging.LogRecord) -> bool:
+def _has_its_own_event(record: logging.LogRecord) -> bool:
     """Whether the record tells of a failure that has an event of its own. It gets one here if need be."""
     if record.levelno < logging.ERROR or not isinstance(text := record.msg, str):
         return False
@@ -148,6 +152,6 @@ def _account_for(record: logging.LogRecord) -> bool:
         # For a task that goes back to the queue, Celery sends no signal.
         run = _Run(delivery.task, delivery.id, delivery.request_dict.get("retries"))
         if isinstance(record.args, tuple) and isinstance(error := record.args[0], BaseException):
-            _record_lost(run, error, delivery.kwargs)
+            _record_outside_its_run(run, error, delivery.kwargs)
             return True
     return text.startswith("Hard time limit")

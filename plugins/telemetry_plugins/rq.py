@@ -15,14 +15,15 @@ from rq import Worker
 from rq.exceptions import DeserializationError
 from rq.job import Job, JobStatus
 
-from telemetry_core import Safe, log
 from telemetry_core.bridge import attach_once, leave_out
-from telemetry_core.event import Event, Task
+from telemetry_core.event import Task
 from telemetry_core.hooks import hookimpl
+from telemetry_plugins._support import long_life, record_failure, record_retry, running_task
 
 
 @hookimpl
 def telemetry_start() -> Callable[[], None]:
+    long_life.expect()
     return attach_once(_attach)
 
 
@@ -56,43 +57,42 @@ def _wrap(name: str, around: Callable[..., Any]) -> Callable[[], None]:
 
 
 def _perform(proceed: Callable[[], Any], job: Job, *_: object) -> Any:
-    with log.unit_of_work(lambda event: _annotate(job, _function_of(job), event)):
+    with running_task(lambda: _describe(job, _function_of(job))):
         return proceed()
 
 
 def _failed(proceed: Callable[[], Any], job: Job, *exc_info: Any) -> Any:
-    _record(job, Safe("unhandled error in a task"), exc_info[1] if len(exc_info) > 1 else None, {})
+    error = exc_info[1] if len(exc_info) > 1 else None
+    if job.retries_left:
+        record_retry(error, retries_left=job.retries_left)
+    else:
+        record_failure(error)
     return proceed()
 
 
 def _killed(proceed: Callable[[], Any], job: Job, *ending: object) -> Any:
     # To ask for the job's function would unpickle its arguments here, and they may be what killed the child.
     function = str(job.description or "").partition("(")[0]
-    with log.unit_of_work(partial(_annotate, job, function)):
-        fields = dict(zip(("child_pid", "wait_status"), ending, strict=False))
-        _record(job, Safe("the process that ran a task has died"), None, fields)
+    fields: dict[str, Any] = dict(zip(("child_pid", "wait_status"), ending, strict=False))
+    with running_task(partial(_describe, job, function)):
+        if job.retries_left:
+            record_retry(None, **fields, retries_left=job.retries_left)
+        else:
+            record_failure(None, "the process that ran a task has died", **fields)
     return proceed()
 
 
 def _asked_for_a_retry(proceed: Callable[[], Any], job: Job, *_: object) -> Any:
     result = proceed()
     if job.get_status(refresh=False) == JobStatus.FAILED:
-        log.emit("error", Safe("a task has run out of retries"), None, {}, None, log.unhandled)
+        record_failure(None, "a task has run out of retries")
     return result
 
 
-def _record(job: Job, message: Safe, error: BaseException | None, fields: dict[str, object]) -> None:
-    if job.retries_left:
-        fields["retries_left"] = job.retries_left
-        log.emit("warning", Safe("a task will be retried"), error, fields, None)
-    else:
-        log.emit("error", message, error, fields, None, log.unhandled)
-
-
-def _annotate(job: Job, function: str | None, event: Event) -> None:
+def _describe(job: Job, function: str | None) -> Task:
     # RQ counts the retries that a job asks for by returning `Retry`. Of others it knows only what is left.
     retries = getattr(job, "number_of_retries", None) or (0 if job.retries_left is None else None)
-    event.task = Task(function, function, job.id, retries)
+    return Task(function, function, job.id, retries)
 
 
 def _function_of(job: Job) -> str | None:

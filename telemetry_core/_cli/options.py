@@ -15,8 +15,7 @@ import click
 from msgspec.structs import replace
 
 from .._capture import LEVELS
-from .._config.directory import default_directories
-from .._config.loading import load_config
+from .._config.loading import default_directories, load_config
 from .._config.program import Program
 from .._config.schema import Config
 from .._local.paths import journals_directory, log_names, logs_directory

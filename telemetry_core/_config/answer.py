@@ -6,7 +6,7 @@ It is the name of an empty file, so it is cheap to look up before each event, an
 from __future__ import annotations
 
 import os
-from hashlib import blake2b
+from _blake2 import blake2b  # what `hashlib` offers, without its loading OpenSSL
 from pathlib import Path
 from typing import Literal
 

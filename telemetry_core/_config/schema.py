@@ -1,7 +1,5 @@
 """Every setting, with its default."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -65,8 +63,6 @@ class Settings(Struct, frozen=True, kw_only=True):
                 raise ValueError(f"'{key}' must list the names of packages, such as \"myapp\"")
         if not all(part.isidentifier() for name in self.ignore_errors for part in name.split(".")):
             raise ValueError("'ignore_errors' must list the names of exception classes")
-        if type(self.remote) is not bool and self.remote != "ask":
-            raise ValueError("'remote' must be true, false or \"ask\"")
         if self.max_repeats_per_minute < 0:
             raise ValueError("'max_repeats_per_minute' must be >= 0")
         if LEVELS[self.remote_level] < LEVELS[self.level]:

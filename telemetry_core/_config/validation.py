@@ -1,41 +1,48 @@
-"""Build a record from a TOML table, with errors that name the file, the key and the fix."""
+"""Build a record from a TOML table, with errors that name the file, the key and the fix.
 
-from __future__ import annotations
+msgspec converts and checks each value. This module walks the tables and lists around them, for two reasons.
+Any string may be written as `{ env = "NAME" }`. And msgspec's errors may quote a value, which ours never do,
+since it could be a key or a password.
+"""
 
 import inspect
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from enum import EnumType
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+
+import msgspec
 
 from .._base import InvalidOptions
 
 T = TypeVar("T")
 
 _UNSET = object()  # a setting that names an empty variable counts as left out
+_RECORD_MARKS = ("__struct_fields__", "__attrs_attrs__", "__dataclass_fields__")
+_LISTS = (tuple, list, set, frozenset, Sequence)
+_TABLES = (dict, Mapping)
 _WORDS: dict[object, str] = {
-    bool: "true or false",
     int: "a whole number",
     float: "a number",
     str: "a string",
     Path: "a path",
-    tuple: "a list",
-    list: "a list",
-    Mapping: "a table",
-    dict: "a table",
+    **dict.fromkeys(_LISTS, "a list"),
+    **dict.fromkeys(_TABLES, "a table"),
 }
 
 
 def build(cls: type[T], table: object, source: str, prefix: str = "", /, **defaults: Any) -> T:
-    """Values are never quoted in an error: one of them may be a key or a password."""
+    """Make a dataclass, attrs class or Struct of `table`. Errors name `source`, and `prefix` before a key."""
     table = _convert(table, Mapping[str, Any], source, prefix.rstrip(".") or "the config")
     assert isinstance(table, dict)
     fields = inspect.signature(cls).parameters
     for key in table:
         if key not in fields:
             raise InvalidOptions(f"{source}: unknown key '{prefix}{key}'. {_advice(key, fields, prefix)}")
-    hints = get_type_hints(cls) if table else {}
+    hints = get_type_hints(cls, include_extras=True) if table else {}
     values = defaults | _set_only(
         {key: _convert(value, hints[key], source, prefix + key) for key, value in table.items()}
     )
@@ -67,18 +74,15 @@ def nearest(name: str, valid: Iterable[str], cutoff: float = 0.0) -> str | None:
 
 def did_you_mean(name: str, valid: Iterable[str]) -> str:
     names = sorted(valid)
-    return (
-        f"Did you mean '{nearest(name, names)}'? Valid: {', '.join(names)}."
-        if names
-        else "None is valid here."
-    )
+    if not names:
+        return "None is valid here."
+    return f"Did you mean '{nearest(name, names)}'? Valid: {', '.join(names)}."
 
 
 def _advice(unknown_key: str, valid: Collection[str], prefix: str) -> str:
     advice = did_you_mean(unknown_key, valid)
-    if prefix and not nearest(
-        unknown_key, valid, cutoff=0.8
-    ):  # a line added to a file lands in its last table
+    # A line that is added to a file lands in its last table.
+    if prefix and not nearest(unknown_key, valid, cutoff=0.8):
         advice += " If it is a top-level setting, write it above the first [table]."
     return advice
 
@@ -93,34 +97,90 @@ def _set_only(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _convert(value: Any, hint: Any, source: str, key: str) -> Any:
-    kind, arguments = get_origin(hint) or hint, get_args(hint)
-    if kind is UnionType and len(arguments) == 2 and arguments[1] is NoneType:
-        return None if value is None else _convert(value, arguments[0], source, key)
-    if kind in (str, Path, Literal) and isinstance(value, Mapping):
-        if value.keys() != {"env"} or not isinstance(value["env"], str):
+    """The value as the type `hint`, or as the first member of that union which takes it."""
+    members = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+    if value is None and NoneType in members:
+        return None
+    members = tuple(member for member in members if member is not NoneType) or members
+    # A switch such as `remote` is no string setting: an unset variable must not turn it on.
+    if isinstance(value, Mapping) and any(map(_is_text, members)) and bool not in members:
+        if value.keys() == {"env"} and isinstance(value["env"], str):
+            value = variable(value["env"])
+            if not value:
+                return _UNSET
+        elif len(members) == 1:
             raise InvalidOptions(f"{source}: '{key}' must be a string, or {{ env = \"NAME\" }}")
-        if not (value := variable(value["env"])):
-            return _UNSET
-    if kind is Literal and value not in arguments:
-        raise InvalidOptions(
-            f"{source}: wrong value for '{key}'. {did_you_mean(str(value), map(str, arguments))}"
-        )
-    if any(hasattr(kind, mark) for mark in ("__struct_fields__", "__attrs_attrs__", "__dataclass_fields__")):
+    if len(members) == 1:
+        return _convert_to(members[0], value, source, key)
+    for member in members:
+        with suppress(InvalidOptions):
+            return _convert_to(member, value, source, key)
+    raise InvalidOptions(f"{source}: '{key}' must be {_in_words(*members)}")
+
+
+def _convert_to(hint: Any, value: Any, source: str, key: str) -> Any:
+    """As `_convert`, for a type that is no union."""
+    kind, arguments = get_origin(hint) or hint, get_args(hint)
+    if _is_record(kind):
         return build(kind, value, source, f"{key}.")
-    if kind in (tuple, list) and isinstance(value, list | tuple):
-        item_hint = arguments[0] if arguments else Any
-        items = (_convert(item, item_hint, source, f"{key}[{i}]") for i, item in enumerate(value))
-        return kind(item for item in items if item is not _UNSET)
-    if kind in (Mapping, dict) and isinstance(value, Mapping):
-        item_hint = arguments[1] if arguments else Any
-        return _set_only(
-            {str(k): _convert(item, item_hint, source, f"{key}.{k}") for k, item in value.items()}
-        )
     if kind is Path and isinstance(value, str | os.PathLike):
         return Path(os.path.expanduser(value))
-    if kind is float and type(value) is int:
-        return float(value)
-    expected = _WORDS.get(kind)
-    if expected is None or (isinstance(value, kind) and (kind is bool or not isinstance(value, bool))):
+    if kind is Annotated:
+        value = _convert(value, arguments[0], source, key)
+        if value is _UNSET:
+            return value
+    elif kind in _LISTS and arguments and isinstance(value, list | tuple):
+        is_fixed = kind is tuple and ... not in arguments
+        hints = arguments if is_fixed else arguments[:1] * len(value)
+        if len(hints) != len(value):
+            raise InvalidOptions(f"{source}: '{key}' must be a list of {len(hints)}")
+        items = [_convert(item, hints[i], source, f"{key}[{i}]") for i, item in enumerate(value)]
+        value, hint = [item for item in items if item is not _UNSET], kind
+    elif kind in _TABLES and arguments and isinstance(value, Mapping):
+        table = {str(k): _convert(item, arguments[1], source, f"{key}.{k}") for k, item in value.items()}
+        value, hint = _set_only(table), dict[arguments[0], Any]  # type: ignore[valid-type]
+    try:
+        return msgspec.convert(value, hint, str_keys=kind in _TABLES)
+    except TypeError:  # a type that cannot be checked, such as a protocol
         return value
-    raise InvalidOptions(f"{source}: '{key}' must be {expected}, not {type(value).__name__}")
+    except ValueError as error:
+        if choices := _choices(hint):
+            problem = f"wrong value for '{key}'. {did_you_mean(str(value), map(str, choices))}"
+        elif kind is Annotated:  # the type fits, so this only states a limit
+            problem = f"wrong value for '{key}'. {error}"
+        else:
+            problem = f"'{key}' must be {_in_words(hint)}, not {type(value).__name__}"
+    raise InvalidOptions(f"{source}: {problem}")  # out here, so that msgspec's error is not its context
+
+
+def _is_record(kind: object) -> bool:
+    return any(hasattr(kind, mark) for mark in _RECORD_MARKS)
+
+
+def _is_text(hint: Any) -> bool:
+    if get_origin(hint) is Annotated:
+        return _is_text(get_args(hint)[0])
+    return hint in (str, Path) or any(isinstance(choice, str) for choice in _choices(hint))
+
+
+def _choices(hint: Any) -> Sequence[object]:
+    """The values that an enum or a `Literal` allows. Any other type has none."""
+    if isinstance(hint, EnumType):
+        return [member.value for member in hint.__members__.values()]  # type: ignore[var-annotated]
+    return get_args(hint) if get_origin(hint) is Literal else ()
+
+
+def _in_words(*hints: Any) -> str:
+    """What the types take, as in `true, false or "ask"`."""
+    words: list[str] = []
+    for hint in hints:
+        kind = get_origin(hint) or hint
+        if kind is bool:
+            words += ["true", "false"]
+        elif choices := _choices(hint):
+            words += [repr(choice).replace("'", '"') for choice in choices]
+        elif _is_record(kind):
+            words.append("a table")
+        else:
+            words.append(_WORDS.get(kind) or f"a valid {getattr(kind, '__name__', kind)}")
+    return " or ".join(filter(None, (", ".join(words[:-1]), words[-1])))

@@ -11,8 +11,7 @@ from .._config.answer import hashed
 from .._config.schema import Config
 from .._system.files import names_in
 from .folding import Storms
-from .outbox import Outbox
-from .spilling import PARTIAL
+from .outbox import PARTIAL, Outbox
 
 DISCARDED = "events that waited were deleted, because sending is refused"
 """For the log only. The user has asked for that, so stderr stays quiet."""

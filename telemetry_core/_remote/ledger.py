@@ -18,11 +18,18 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from .._base import ignoring
-from .._system.files import read_at
-from .handles import Handle, SharedHandle
+from .._system.files import OwnFile, read_at
 
 _IS_KEPT = sys.platform != "win32"
 _LINE = re.compile(rb"([0-9a-f]{32}) (\d+)\n")
+
+
+class _SharedFile(OwnFile):
+    """Closes when the last reference goes, so that no thread can close it under another."""
+
+    def __del__(self) -> None:
+        if hasattr(self, "_identity"):  # or else it could not be opened
+            self.close()
 
 
 class Ledger:
@@ -31,11 +38,11 @@ class Ledger:
         self._path = path
         self._max_bytes = max_bytes
         self._waiting = waiting
-        self._current: Handle | None = None
-        self._deleted: set[Handle] = set()
-        self._counting: list[Handle] = []
+        self._current: OwnFile | None = None
+        self._deleted: set[OwnFile] = set()
+        self._counting: list[OwnFile] = []
         """Deleted files that a thread has taken, and whose count is not in yet."""
-        self._sending_with: Handle | None = None
+        self._sending_with: OwnFile | None = None
 
     def open(self, *, create: bool = True) -> None:
         """Call this before changing the outbox."""
@@ -45,7 +52,7 @@ class Ledger:
             size = self._size()
             if (file := self._current) is None:
                 flags = os.O_RDWR | os.O_APPEND | (os.O_CREAT if create else 0)
-                file = self._current = SharedHandle(self._path, flags)
+                file = self._current = _SharedFile(self._path, flags, close_on_fork=True)
                 size = self._size()
             if not 0 < size <= self._max_bytes:
                 os.ftruncate(file.fileno(), 0)  # first, so that what is queued meanwhile is not missed
@@ -88,7 +95,7 @@ class Ledger:
     def is_settled(self) -> bool:
         return not (self._deleted or self._counting)
 
-    def _settle(self, file: Handle) -> int:
+    def _settle(self, file: OwnFile) -> int:
         with file.locked() as ours:
             if not ours:
                 self._deleted.add(file)
@@ -101,7 +108,9 @@ class Ledger:
         """Of the open file. Lets go of one that the host has closed, and sets aside one that is deleted."""
         if (file := self._current) is not None:
             with ignoring(OSError):
-                if (size := file.size_at_its_path()) is not None:
+                file.fileno()  # raises if the host has closed it
+                size = file.size_at_its_path()
+                if size is not None:
                     return size
                 self._deleted.add(file)
             self._current = None
@@ -116,7 +125,7 @@ def missing(lines: bytes, waiting: dict[str, int]) -> int:
     return sum(weight for id, weight in highest.items() if id not in gone and id not in waiting)
 
 
-def _append(file: Handle | None, text: str) -> None:
+def _append(file: OwnFile | None, text: str) -> None:
     if file is not None:
         with ignoring(OSError):
             os.write(file.fileno(), text.encode())

@@ -21,11 +21,9 @@ from .._config.schema import Config
 from .._privacy.safe_event import SafeEvent
 from .._system.counter import Counter
 from .._system.encoding import from_json, to_json
-from .._system.files import names_in
+from .._system.files import names_in, open_locked, open_private, patiently, remove, write_all
 from .._system.unpatched import sleep
-from .handles import open_locked
 from .ledger import Ledger
-from .spilling import SpillingDirectory
 
 _SUFFIX = ".v1.json"
 _NAME = re.compile(r"(\d+)-([0-9a-f]{32})-(\d+)-(\d+)-(\d+)-(\d+)-([01])" + re.escape(_SUFFIX))
@@ -78,6 +76,8 @@ class Entry(NamedTuple):
 
 
 class Outbox:
+    """What waits for one destination, kept within the limits of the config."""
+
     def __init__(self, config: Config, directory: str, report: Callable[..., None]) -> None:
         self.files = SpillingDirectory(
             directory, lambda error: report("cannot store events, so they wait in memory", error)
@@ -105,19 +105,16 @@ class Outbox:
         entry = Entry(self.stamp(urgency), event.id, len(data), folded)
         self.ledger.open()
         # A rename would double the cost, and the size in the name already tells a whole file from a part.
-        self.files.put(name := entry.name, data, atomically=False)
-        if name not in self.files.spilled:
+        self.files.put(entry.name, data, atomically=False)
+        if entry.name not in self.files.spilled:
             self.ledger.note_waiting(entry.id, entry.weight)
         if urgency is not Urgency.REPEAT:
             self._announce(entry)
         self._count += 1
         self._bytes += len(data)
         self._puts_until_look -= 1
-        if (
-            self._puts_until_look < 0
-            or self._count > self._limits.max_events
-            or self._bytes > self._max_bytes
-        ):
+        may_be_full = self._count > self._limits.max_events or self._bytes > self._max_bytes
+        if may_be_full or self._puts_until_look < 0:
             self.trim()
 
     def _announce(self, entry: Entry) -> None:
@@ -165,16 +162,13 @@ class Outbox:
     def load(self, entry: Entry) -> SafeEvent | None:
         try:
             data = self.files.read(entry.name)
-            if (
-                data is not None
-                and len(data) < entry.size
-                and -_AHEAD_NS <= time.time_ns() - entry.queued_ns < _WRITING_NS
-            ):
+            if data is None:
+                return None
+            is_recent = -_AHEAD_NS <= time.time_ns() - entry.queued_ns < _WRITING_NS
+            if len(data) < entry.size and is_recent:  # another process is still writing it
                 sleep(0.002)
                 return None
-            return (
-                None if data is None else replace(SafeEvent.from_dict(from_json(data)), folded=entry.folded)
-            )
+            return replace(SafeEvent.from_dict(from_json(data)), folded=entry.folded)
         except (ValueError, TypeError, KeyError, AttributeError):  # as after a power cut
             self.drop(entry, "dropped a damaged event from its outbox")
             return None
@@ -246,3 +240,71 @@ class Outbox:
             if ours:
                 stack.enter_context(self.ledger.sending())
             yield ours
+
+
+PARTIAL = ".partial"
+
+
+class SpillingDirectory:
+    """A directory of small files that spills into memory while the disk refuses them."""
+
+    def __init__(self, directory: str, on_spill: Callable[[OSError], None]) -> None:
+        self.directory = directory
+        self.spilled: dict[str, bytes] = {}
+        self._on_spill = on_spill
+
+    def path(self, name: str) -> str:
+        return f"{self.directory}{os.sep}{name}"
+
+    def names(self) -> list[str]:
+        return [*names_in(self.directory), *self.spilled]
+
+    def has(self, pattern: re.Pattern[str]) -> bool:
+        found = False
+        with ignoring(OSError), os.scandir(self.directory) as files:
+            found = any(pattern.fullmatch(file.name) for file in files)
+        return found or any(pattern.fullmatch(name) for name in list(self.spilled))
+
+    def put(self, name: str, data: bytes, *, atomically: bool = True) -> None:
+        try:
+            (write_whole if atomically else _write)(self.path(name), data)
+        except OSError as error:
+            self.spilled[name] = data
+            self._on_spill(error)
+
+    def read(self, name: str) -> bytes | None:
+        if (data := self.spilled.get(name)) is not None:
+            return data
+        try:
+            with patiently(lambda: open(self.path(name), "rb")) as file:
+                return file.read()
+        except FileNotFoundError:
+            return None
+
+    def rename(self, name: str, new_name: str) -> None:
+        if (data := self.spilled.get(name)) is not None:
+            self.spilled[new_name] = data
+            self.spilled.pop(name, None)
+        elif os.path.exists(self.path(name)):
+            patiently(os.replace, self.path(name), self.path(new_name))
+
+    def remove(self, name: str) -> bool:
+        return self.spilled.pop(name, None) is not None or remove(self.path(name))
+
+
+def write_whole(path: str, data: bytes) -> None:
+    """Other processes see all of the file or none of it."""
+    partial = f"{path}.{os.getpid()}{PARTIAL}"
+    _write(partial, data)
+    patiently(os.replace, partial, path)
+
+
+def _write(path: str, data: bytes) -> None:
+    fd = open_private(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+    try:
+        write_all(fd, data)
+    except BaseException:
+        remove(path)
+        raise
+    finally:
+        os.close(fd)

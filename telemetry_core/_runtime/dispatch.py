@@ -19,8 +19,7 @@ from .._remote.sender import Sender
 from .._remote.sending import is_sending
 from .._system.preparation import Preparation
 from .enrich import Enricher
-from .packages import AppPackages
-from .plugins import Plugins, is_async, unique
+from .plugins import AppPackages, Plugins, is_async, unique
 from .review import is_ignored, review
 
 _MAX_NESTING = 4

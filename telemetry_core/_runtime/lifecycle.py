@@ -17,7 +17,14 @@ from .._remote.children import on_spawn
 from .._remote.directories import DISCARDED, sweep
 from .._system import uwsgi
 from .._system.notices import notice
-from .._system.process import after_fork, at_worker_exit, in_starting_worker, in_worker, notice_fork
+from .._system.process import (
+    after_fork,
+    at_worker_exit,
+    in_starting_worker,
+    in_worker,
+    long_life,
+    notice_fork,
+)
 from .._system.spawning import begin_with_the_parent, distrust_in_a_fork_server, hand_to_workers
 from .consent import Consent
 from .dispatch import Pipeline
@@ -112,13 +119,13 @@ class Telemetry:
         if self._report is None:
             deadline = time.monotonic() + timeout
             failures = self._stop_sources()
-            self._try_once_more(deadline)
+            self._send_last_round(deadline)
             failures += self._close_remote(())
             with router.gate:
                 self._count_lost()
                 self._detach()
-                failures += self._close_local(_hand_on, (), deadline)
-            self._conclude(failures)
+                failures += self._close_local(_hold_for_the_next_pipeline, (), deadline)
+            self._report_closing(failures)
         assert self._report is not None
         return self._report
 
@@ -137,10 +144,10 @@ class Telemetry:
         self._began_in_uwsgi_master = uwsgi.is_master()
         if in_worker() or in_starting_worker() or self._began_in_uwsgi_master:
             pipeline.local.unbuffer()
-        pipeline.faults.on_first = self._see_a_worker_out
+        pipeline.faults.on_first = self._close_when_the_worker_ends
         _current = _last = self
         router.at_exit = self._at_exit
-        atexit.register(self._before_earlier_exit_handlers)
+        atexit.register(self._send_before_other_exit_handlers)
         router.attach(pipeline.dispatch, pipeline.replay, LEVELS[self.config.level])
         self._count_lost()
         self._stops.append(hand_to_workers(_pack_for_a_worker).remove)
@@ -150,6 +157,7 @@ class Telemetry:
             uwsgi.on_worker_start(self._take_over_from_uwsgi_master)
 
     def _resume(self) -> None:
+        """Start on what waits in the outboxes."""
         for sender in self._pipeline.senders:
             sender.resume()
 
@@ -169,8 +177,8 @@ class Telemetry:
             for sender in self._pipeline.senders:
                 sender.worker.join(_THREAD_PATIENCE)
 
-    def _see_a_worker_out(self) -> None:
-        """After a fault, a worker may hold events in memory, and has counts to report."""
+    def _close_when_the_worker_ends(self) -> None:
+        """A worker skips exit handlers. After a fault, it may hold events in memory and counts to report."""
         if in_worker():
             at_worker_exit(self._at_exit)
 
@@ -182,14 +190,14 @@ class Telemetry:
         if _current is self:
             _current, router.at_exit = None, self._say_what_waits
             router.detach()
-            atexit.unregister(self._before_earlier_exit_handlers)
+            atexit.unregister(self._send_before_other_exit_handlers)
 
-    def _before_earlier_exit_handlers(self) -> None:
-        """Those may shut down what a sink sends through, such as the app's LoggerProvider."""
+    def _send_before_other_exit_handlers(self) -> None:
+        """Earlier handlers may shut down what a sink sends through, such as the app's LoggerProvider."""
         notice_fork()
         deadline, self._exit_wait = time.monotonic() + self._exit_wait, 0
         with suppress(KeyboardInterrupt):
-            self._try_once_more(deadline)
+            self._send_last_round(deadline)
             self._exit_wait = max(deadline - time.monotonic(), 0)
 
     def _at_exit(self) -> None:
@@ -199,9 +207,9 @@ class Telemetry:
         deadline = time.monotonic() + self._exit_wait
         self._pipeline.local.flush()
         with suppress(KeyboardInterrupt):  # the user will not wait; the outbox keeps the rest
-            self._try_once_more(deadline)
+            self._send_last_round(deadline)
             failures = self._close_remote(())
-            self._conclude(failures + self._close_local(self._write_late, (), deadline))
+            self._report_closing(failures + self._close_local(self._write_late, (), deadline))
         self._say_what_waits()
 
     def _say_what_waits(self) -> None:
@@ -219,10 +227,11 @@ class Telemetry:
         stops, self._stops = self._stops, []
         return attempt(("stopping a plugin", stop) for stop in reversed(stops))
 
-    def _try_once_more(self, deadline: float) -> None:
+    def _send_last_round(self, deadline: float) -> None:
         senders = self._pipeline.senders if self.config.consent else []
         with self._sending():
-            for sender, last_round in [(sender, sender.begin_last_round()) for sender in senders]:
+            last_rounds = [sender.begin_last_round() for sender in senders]
+            for sender, last_round in zip(senders, last_rounds, strict=True):
                 sender.wait_for_round(last_round, deadline)
 
     def _close_remote(self, keep: Iterable[object]) -> list[Failed]:
@@ -243,19 +252,23 @@ class Telemetry:
                 pipeline.faults.record("events were dropped", sink=sender.name, count=dropped)
         return pipeline.local.close(then, keep, max(deadline - time.monotonic(), 0.1))
 
-    def _conclude(self, failures: list[Failed]) -> None:
+    def _report_closing(self, failures: list[Failed]) -> None:
         stats = self.stats()
         self._report = close_report(stats, failures)
         local = {state.name for state in self._pipeline.local.states}
         for name, counts in stats.items():
-            if missing := counts.dropped + counts.pending * (name in local):
+            missing = counts.dropped
+            if name in local:  # what waits in an outbox is not lost
+                missing += counts.pending
+            if missing:
                 events = "1 event" if missing == 1 else f"{missing} events"
                 notice((self.config.session_id, name), f"{events} did not reach sink '{name}'")
-        if (error := self._report.error) is not None:
-            notice(str(error), str(error))
+        if self._report.error is not None:
+            notice(str(self._report.error), str(self._report.error))
 
     def _count_lost(self) -> None:
-        if _current is self and (lost := router.lost):
+        lost = router.lost
+        if _current is self and lost:
             router.lost -= lost
             for state in self._pipeline.local.states:
                 state.dropped.add(lost)
@@ -263,8 +276,8 @@ class Telemetry:
             self._pipeline.faults.record("events were dropped before they reached a sink", count=lost)
 
 
-def _hand_on(event: Event) -> None:
-    """To the next pipeline, for an event that was on its way to the local sinks when they closed."""
+def _hold_for_the_next_pipeline(event: Event) -> None:
+    """For an event that was on its way to the local sinks when they closed."""
     router.hold(LogCall(event, LEVELS[event.level], has_consent=False))
 
 
@@ -281,25 +294,28 @@ def start(config: Config, plugins: Iterable[object], *, is_the_app: bool = False
     new = telemetry._pipeline
     # A plugin object that is passed again may hand over the same sinks.
     keep = [part.sink for part in new.outlets]
-    if (old := _current) is not None:
+    old = _current
+    if old is not None:
         failures = old._stop_sources()
         if config.consent:
-            old._try_once_more(time.monotonic() + 2)
+            old._send_last_round(time.monotonic() + 2)
         failures += old._close_remote(keep)
     with router.gate:
         if old is not None:
             old._detach()
-            failures += old._close_local(_hand_on, keep, time.monotonic() + 2)
+            failures += old._close_local(_hold_for_the_next_pipeline, keep, time.monotonic() + 2)
         if _last is not None and not _last._pipeline.senders:
             forget_sightings()  # nothing was sent, so nothing is a repeat
-        if discarded := sweep(config, [sender.directory for sender in new.senders], telemetry._report_sweep):
+        discarded = sweep(config, [sender.directory for sender in new.senders], telemetry._report_sweep)
+        if discarded:
             new.faults.record(DISCARDED, count=discarded)
         telemetry._start()
         telemetry._resume()
     if old is not None:
-        old._conclude(failures)
+        old._report_closing(failures)
+    _load_the_splitter_if_long_lived()
     if uwsgi.is_master():  # if the app keeps failing to load, there will be no worker to send what waits
-        telemetry._try_once_more(time.monotonic() + 2)
+        telemetry._send_last_round(time.monotonic() + 2)
     if is_the_app and new.plugins.implementations("telemetry_native_crashes"):
         from .native import report_native_crashes
 
@@ -317,6 +333,14 @@ def _start_inherited(config: Config, plugins: Iterable[object], *, is_a_replacem
     for sender in telemetry._pipeline.senders:
         sender.after_fork_in_child()  # it may end as abruptly as a forked child
     telemetry._start()
+    _load_the_splitter_if_long_lived()
+
+
+def _load_the_splitter_if_long_lived() -> None:
+    """Spare a server's first failing request that wait. TLS stays unloaded, since gevent may yet patch it."""
+    notice_fork()
+    if _current is not None and long_life.is_expected:
+        _current._pipeline.preparation.ensure()
 
 
 def _assemble(config: Config, plugins: Iterable[object]) -> Telemetry:
@@ -364,6 +388,7 @@ def _after_fork_in_child() -> None:
         _current._take_over_from_uwsgi_master()
 
 
+long_life.on_expected = _load_the_splitter_if_long_lived
 after_fork(_after_fork_in_child)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(

@@ -6,17 +6,18 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from pkgutil import resolve_name
+from importlib import import_module
 from typing import Any
 
 import pluggy
 from msgspec import Struct
+from msgspec.structs import replace
 
 from .. import hooks
 from .._base import AssemblyFailed, InvalidOptions, raise_if_from_signal_handler
 from .._config.schema import Config
 from .._config.validation import did_you_mean, nearest
-from .._local.reports import describe
+from .._local.reports import Faults, describe
 
 GROUP = "telemetry_core"
 DEFAULTS = ("jsonl", "splitter", "crash", "logging")
@@ -51,9 +52,7 @@ class Plugins:
         self.objects = objects = tuple(objects)
         self._manager = pluggy.PluginManager(GROUP)
         self._manager.add_hookspecs(hooks)
-        given = [
-            (str(getattr(p, "name", None) or getattr(p, "__name__", type(p).__name__)), p) for p in objects
-        ]
+        given = [(_name_of(plugin), plugin) for plugin in objects]
         # Looking for other packages' plugins is slow, and a frozen app has no metadata to look in.
         named = {*config.enable, *config.disable, *config.plugins}
         installed = installed_plugins(scan=not named <= {*BUILT_IN, *dict(given)})
@@ -66,15 +65,13 @@ class Plugins:
 
     def implementations(self, hook: str) -> list[Implementation]:
         """In the order of registration. Each takes the hook's one argument, whether it declared it or not."""
-        return [
-            Implementation(
-                found.plugin_name,
-                found.function
-                if found.argnames or hook == "telemetry_trace"
-                else partial(_bare, found.function),
-            )
-            for found in getattr(self._manager.hook, hook).get_hookimpls()
-        ]
+        implementations = []
+        for found in getattr(self._manager.hook, hook).get_hookimpls():
+            call = found.function
+            if not found.argnames and hook != "telemetry_trace":
+                call = partial(_without_the_argument, call)
+            implementations.append(Implementation(found.plugin_name, call))
+        return implementations
 
     def assemble(
         self, hook: str, check: Callable[[Any], Any] = lambda result: result, config: Config | None = None
@@ -141,7 +138,11 @@ def is_async(function: object) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
 
 
-def _bare(function: Callable[[], Any], argument: object) -> Any:
+def _name_of(plugin: object) -> str:
+    return str(getattr(plugin, "name", None) or getattr(plugin, "__name__", type(plugin).__name__))
+
+
+def _without_the_argument(function: Callable[[], Any], argument: object) -> Any:
     return function()
 
 
@@ -159,7 +160,10 @@ def _load(name: str, targets: set[str]) -> object:
         offers = ", ".join(sorted(targets))
         raise AssemblyFailed(f"several packages offer the plugin '{name}' ({offers}). Remove one")
     with _setting_up(name):
-        plugin = resolve_name(*targets)
+        module, _, attributes = next(iter(targets)).partition(":")
+        plugin: object = import_module(module)
+        for attribute in filter(None, attributes.split(".")):
+            plugin = getattr(plugin, attribute)
         return plugin() if inspect.isclass(plugin) else plugin
 
 
@@ -176,3 +180,35 @@ def _setting_up(plugin: str) -> Iterator[None]:
         missing = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
         advice = missing and f". Install the package that provides '{missing}', or disable the plugin"
         raise AssemblyFailed(f"plugin '{plugin}' could not be set up: {describe(error)}{advice}") from error
+
+
+class AppPackages:
+    """The app's packages: those of the config, and those that plugins find later."""
+
+    def __init__(self, config: Config, plugins: Plugins, faults: Faults) -> None:
+        self.config = config
+        """The settings, with the packages that have been found so far."""
+        self.unanswered = plugins.implementations("telemetry_packages")
+        self._faults = faults
+
+    def ask(self, on_more: Callable[[], None]) -> None:
+        """Takes no lock. A hook stays unanswered until its answer is in force, so threads may both ask."""
+        for hook in self.unanswered:
+            if (names := self._answer(hook)) is None:
+                continue
+            if new := [name for name in names if name not in self.config.packages]:
+                self.config = replace(self.config, packages=(*self.config.packages, *new))
+                on_more()
+            self.unanswered = [other for other in self.unanswered if other is not hook]
+
+    def _answer(self, hook: Implementation) -> list[str] | None:
+        try:
+            if (answer := hook.call(self.config)) is None:
+                return None
+            names = list(dict.fromkeys(answer))
+            if isinstance(answer, str) or not all(p.isidentifier() for n in names for p in n.split(".")):
+                raise TypeError("telemetry_packages must return a list of the names of packages")
+        except BaseException as error:
+            self._faults.hook_failed(hook.plugin, error)
+            return []
+        return names

@@ -52,7 +52,7 @@ class Beginning:
 
 
 def digest_of(path: str, content: bytes) -> int:
-    from hashlib import blake2b  # `configure()` has loaded it
+    from _blake2 import blake2b  # `configure()` has loaded it
 
     return int.from_bytes(blake2b(os.fsencode(path) + b"\0" + content, digest_size=8).digest())
 

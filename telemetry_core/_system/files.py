@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from operator import attrgetter
 from stat import S_ISREG
 from time import monotonic
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from .._base import ignoring, raise_if_from_signal_handler
+from .process import after_fork
 from .unpatched import sleep
 
 _BINARY = getattr(os, "O_BINARY", 0)
@@ -22,10 +24,29 @@ _identity = attrgetter("st_dev", "st_ino")
 class OwnFile:
     """An open file that we may lose: a daemon closes every descriptor, and its own files get the numbers."""
 
-    def __init__(self, path: str, flags: int) -> None:
+    def __init__(self, path: str, flags: int, *, close_on_fork: bool = False) -> None:
+        """With `close_on_fork`, a child closes its copy, which would keep the lock of a killed parent."""
         self.path = path
         self.fd = open_private(path, flags)
         self._identity = _identity(os.fstat(self.fd))
+        if close_on_fork:
+            _closed_on_fork.add(self)
+
+    def fileno(self) -> int:
+        """The descriptor, or `OSError` if it is no longer ours. Ask again before each use."""
+        if not self.is_ours():
+            self.fd = -1  # for good: we may open the same file again and get the same number
+            raise OSError("the descriptor was closed")
+        return self.fd
+
+    @contextmanager
+    def locked(self, *, shared: bool = False) -> Iterator[bool]:
+        """Whether the lock is ours for the block. It never waits."""
+        try:
+            yield try_lock(self.fileno(), shared=shared)
+        finally:
+            if self.is_ours():
+                unlock(self.fd)
 
     def is_ours(self) -> bool:
         """Ask before writing, locking or closing."""
@@ -52,6 +73,40 @@ class OwnFile:
         self.fd = -1
         if is_ours:
             os.close(fd)
+        # Or a weak reference's callback would do it, and swallow what a signal handler raises.
+        _closed_on_fork.discard(self)
+
+
+_closed_on_fork: WeakSet[OwnFile] = WeakSet()
+
+
+def _close_inherited() -> None:
+    for file in list(_closed_on_fork):
+        file.close()
+
+
+after_fork(_close_inherited)
+
+
+@contextmanager
+def open_locked(path: str, flags: int, *, shared: bool = False) -> Iterator[OwnFile | None]:
+    """The file, open and locked for the block, or None if someone else holds the lock."""
+    with closing(OwnFile(path, flags, close_on_fork=True)) as file, file.locked(shared=shared) as ours:
+        yield file if ours else None
+
+
+def renumbered(fd: int, *lowest_numbers: int) -> int:
+    """Move a descriptor above the first of these numbers that the process's limit allows.
+
+    New descriptors get the lowest numbers, so a daemon that has closed ours will hardly reuse a high one.
+    """
+    if sys.platform != "win32":
+        for lowest in lowest_numbers:
+            with ignoring(OSError):
+                high = fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, lowest)
+                os.close(fd)
+                return high
+    return fd
 
 
 def open_private(path: str, flags: int) -> int:
@@ -122,6 +177,10 @@ if sys.platform == "win32":
         """As below, but every lock is exclusive, and no two threads may share the descriptor."""
         return _locking(fd, _LOCK_OFFSET, msvcrt.LK_NBLCK) or not _has_locks(fd)
 
+    def lock(fd: int) -> None:
+        if not _locking(fd, _LOCK_OFFSET, msvcrt.LK_NBLCK):
+            raise BlockingIOError(0, "the file cannot be locked")
+
     def unlock(fd: int) -> None:
         _locking(fd, _LOCK_OFFSET, msvcrt.LK_UNLCK)
 
@@ -156,6 +215,10 @@ else:
         except OSError as error:
             raise_if_from_signal_handler(error)
         return True
+
+    def lock(fd: int) -> None:
+        """For a caller that cannot do without the lock. Raises `OSError` instead of waiting."""
+        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
     def unlock(fd: int) -> None:
         try:

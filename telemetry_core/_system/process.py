@@ -94,6 +94,23 @@ def release(lock: threads.RLock) -> None:
         return
 
 
+class LongLife:
+    """Whether this process serves requests or tasks. It then gets ready for an error before it has one."""
+
+    def __init__(self) -> None:
+        self.is_expected = False
+        self.on_expected: Callable[[], None] = lambda: None
+
+    def expect(self) -> None:
+        """For a middleware or a plugin, before or after `configure()`. Only the first call does anything."""
+        if not self.is_expected:
+            self.is_expected = True
+            self.on_expected()
+
+
+long_life = LongLife()
+
+
 def in_worker() -> bool:
     """Whether `multiprocessing` started this process. Such a process may skip its exit handlers."""
     process = sys.modules.get("multiprocessing.process")

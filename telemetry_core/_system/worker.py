@@ -1,9 +1,10 @@
-"""A background thread that exists only while there is work."""
+"""Our background threads, each of which exists only while there is work."""
 
 from __future__ import annotations
 
 import signal
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
@@ -94,3 +95,46 @@ class Worker:
 
     def _take_turn(self) -> bool:
         return not self._bell.locked() and self._running.acquire(blocking=False)
+
+
+_STARTS_NO_THREAD_AT_EXIT = (3, 12) <= sys.version_info < (3, 12, 3)
+
+
+class LateWorker:
+    """Stands in for a `Worker` on Python 3.12.0 to 3.12.2, which start no thread once the program has ended.
+
+    Sending on the exiting thread instead could not be held to a time limit. The C function beneath
+    `threading` still works while exit handlers run. Its one thread stays until the process ends.
+    """
+
+    def __init__(self, step: Callable[[], float | None]) -> None:
+        self._step = step
+        self._bell = threading.Lock()  # unlocked means rung
+        self._started = False
+
+    def wake(self) -> bool:
+        is_exiting = getattr(threading, "_SHUTTING_DOWN", False)
+        if not (_STARTS_NO_THREAD_AT_EXIT and is_exiting) or sys.is_finalizing():
+            return False
+        self._started = self._started or self._start()
+        with suppress(RuntimeError):  # it has been rung already
+            self._bell.release()
+        return self._started
+
+    def _start(self) -> bool:
+        try:
+            import ctypes
+        except ImportError:
+            return False
+        running = threading.Event()
+        run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: self._run(running))
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(run))  # it must not be freed under the thread
+        # Waiting keeps the thread from entering an interpreter that is already gone.
+        return ctypes.pythonapi.PyThread_start_new_thread(run, None) != -1 and running.wait(1)
+
+    def _run(self, running: threading.Event) -> None:
+        block_sigpipe()
+        running.set()
+        while True:
+            delay = self._step()
+            self._bell.acquire(timeout=-1 if delay is None else delay)

@@ -1,6 +1,4 @@
-"""A run pays for the splitter and for HTTP only at its first error, and routine messages take a short way."""
-
-import json
+"""A run pays for the splitter and for HTTP only at its first error, unless it will live long."""
 
 import pytest
 
@@ -28,7 +26,7 @@ def test_a_run_without_an_error_loads_nothing_that_only_errors_need(app, server,
 
     loaded = app.run(program, "fail").stdout.split()
     assert "telemetry_plugins.splitter" in loaded
-    assert ("ssl" in loaded) == with_sentry
+    assert "ssl" not in loaded  # this server speaks plain HTTP
     assert len(server.events) == with_sentry
 
 
@@ -88,66 +86,18 @@ def test_after_prepare_the_first_error_imports_nothing(app, server):
     assert (done.stdout.split(), len(server.events)) == ([], 1)
 
 
-ROUTINE = r"""
-    from telemetry_core._capture import router
-
-    slowly = {"jsonl": {"flush_interval": 600}}
-    configure(CONFIG | {"level": "debug", "version": "1.0", "safe_fields": ["plan"], "plugins": slowly})
-    write_plain, short = router.write_plain, []
-
-    def watched(new_id, *rest):
-        if taken := write_plain(new_id, *rest):
-            short.append(new_id)
-        return taken
-
-    router.write_plain = watched if sys.argv[1] == "short" else None
-    user = sys.argv[2]
-    log.info("the first line begins a batch")
-    ids = [
-        log.info("no fields"),
-        log.debug("a detail", n=1),
-        log.info(f"hello {user}", user=user, ratio=0.5, ok=True, nothing=None),
-        log.info("a listed field", plan="pro"),
-        log.info('naïve "quotes"\n', text="日本\t"),
-    ]
-    with log.context(user="outer", plan="free"):
-        ids.append(log.info("in a context", user=user))
-    os.environ["DO_NOT_TRACK"] = "1"
-    ids.append(log.info("without consent"))
-    del os.environ["DO_NOT_TRACK"]
-
-    # Each of these needs work that only the usual way does.
-    log.info(f"fetching https://{user}:hunter2@example.com/")
-    log.info("a query", url="https://example.com/?token=hunter2")
-    log.info("an attested field", attempt=Safe(2))
-    log.info("odd values", nan=float("nan"), huge=10**30)
-    log.info("a lone surrogate", text="\udc80")
-    log.info("a long value", text="x" * 100_000)
-    items = [1]
-    log.info("a list that changes", items=items)
-    items.append(2)
-    with log.context(tier=Safe("gold")):
-        log.info("in an attested context")
-    log.error("failed")
-    print(sum(each in short for each in ids))
-"""
+MIDDLEWARE = "from telemetry_core import web; web.{}Middleware(print)"
+LONG_LIVES = {
+    "wsgi after": f"configure(CONFIG); {MIDDLEWARE.format('Wsgi')}",
+    "asgi before": f"{MIDDLEWARE.format('Asgi')}; configure(CONFIG)",
+    **{name: f"CONFIG['enable'].append({name!r}); configure(CONFIG)" for name in ("django", "celery", "rq")},
+}
 
 
-def without_what_differs_between_runs(pairs):
-    return [(key, value) for key, value in pairs if key not in ("id", "timestamp", "session_id", "pid")]
-
-
-def test_the_short_way_gives_the_same_lines_and_breadcrumbs_as_the_usual_way(app):
-    assert [app.run(ROUTINE, way, "jane").stdout for way in ("short", "usual")] == ["7\n", "0\n"]
-    lines = [json.loads(line, object_pairs_hook=without_what_differs_between_runs) for line in app.lines]
-    assert len(lines) == 2 * 17
-    assert lines[:17] == lines[17:]
-
-    *earlier, error = app.records[:17]
-    crumbs = error["safe"]["breadcrumbs"]
-    consented = [record for record in earlier if record["message"] != "without consent"]
-    assert [crumb["timestamp"] for crumb in crumbs] == [record["timestamp"] for record in consented]
-    assert [(crumb["message"], crumb["fields"]) for crumb in crumbs[3:5]] == [
-        ("hello <*>", {}),
-        ("a listed field", {"plan": "pro"}),
-    ]
+@pytest.mark.parametrize("kind", LONG_LIVES)
+def test_a_process_that_will_live_long_loads_the_splitter_at_its_start(app, kind):
+    app.send_to("https://key@127.0.0.1:9/1")
+    loaded = app.run(LONG_LIVES[kind] + "; print(*sys.modules)").stdout.split()
+    assert "telemetry_plugins.splitter" in loaded
+    assert "telemetry_core._remote.http.tls" not in loaded
+    assert "ssl" not in loaded or kind in ("django", "celery", "rq")  # which import it themselves

@@ -97,7 +97,7 @@ def test_a_parent_sends_the_storm_of_a_killed_worker(app, server):
 
 def test_a_file_that_a_scanner_has_open_is_still_removed_and_replaced(app):
     source = """
-        from telemetry_core._remote.spilling import write_whole
+        from telemetry_core._remote.outbox import write_whole
         from telemetry_core._system.files import remove
         def scan(kind):
             file, tries = open("file"), []

@@ -6,16 +6,16 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
+from types import MethodType, ModuleType
 
 from msgspec import Struct
 
 from telemetry_core.config import Config
 from telemetry_core.hooks import hookimpl
-from telemetry_plugins._support import after_fork, in_starting_worker, in_worker
+from telemetry_plugins._support import ImportWatch, after_fork, in_starting_worker, in_worker
 
 from .chain import Chained, record
 from .main_thread import MainThreadHook
-from .tk import TkHook
 
 _installed: list[list[Chained | TkHook]] = []
 """The hooks of each pipeline that has started and not stopped."""
@@ -80,3 +80,33 @@ def _on_other_thread(args: threading.ExceptHookArgs) -> None:
 
 def _in_finalizer(args: sys.UnraisableHookArgs) -> None:
     record("error", "exception in a finalizer", args.exc_value, where=args.err_msg)
+
+
+class TkHook:
+    """tkinter catches and prints the errors of callbacks. This hooks into it once the program imports it."""
+
+    def __init__(self) -> None:
+        self._hook: Chained | None = None
+        self._is_removed = False
+        self._watch = ImportWatch("tkinter", self._hook_into)
+
+    def remove(self) -> None:
+        self._is_removed = True
+        self._watch.remove()
+        if self._hook is not None:
+            self._hook.remove()
+
+    def _hook_into(self, tkinter: ModuleType) -> None:
+        # Not `report_callback_exception`, which this calls, and which apps replace to show a dialog.
+        widget = getattr(tkinter, "Misc", None)
+        if hasattr(widget, "_report_exception") and not self._is_removed:
+            self._hook = _ChainedMethod(widget, "_report_exception", _in_tk_callback)
+
+
+class _ChainedMethod(Chained):
+    def __get__(self, instance: object, owner: type) -> Callable[..., None]:
+        return self if instance is None else MethodType(self, instance)
+
+
+def _in_tk_callback(widget: object) -> None:
+    record("error", "uncaught exception in a Tk callback", sys.exception())

@@ -12,21 +12,24 @@ from telemetry_core.config import Config
 from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import RemoteSink
 
-from .adoption import before_send
-
 if TYPE_CHECKING:
+    from .adoption import before_send
     from .transport import SafeTransport
 
 __all__ = ["SafeTransport", "before_send"]
 
 
-def __getattr__(name: str) -> type[SafeTransport]:
-    """Load `SafeTransport` on first use, because it needs sentry-sdk, which is slow to import."""
-    if name != "SafeTransport":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from .transport import SafeTransport
+def __getattr__(name: str) -> object:
+    """Load these on first use. Only an app with its own sentry-sdk needs them, and that is slow to import."""
+    if name == "before_send":
+        from .adoption import before_send
 
-    return SafeTransport
+        return before_send
+    if name == "SafeTransport":
+        from .transport import SafeTransport
+
+        return SafeTransport
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 class Options(Struct, frozen=True):

@@ -1,31 +1,36 @@
-"""The HTTP exchange beneath `Poster`. It imports `ssl`, so it is loaded only when there is work for it.
+"""The HTTP exchange beneath `Poster`: one POST, directly or through a proxy, and its answer.
 
 urllib3 is not used, because importing it before gevent patches `ssl` breaks the host's own requests.
-Nor is `HTTPConnection`, to which the host's tracing libraries add headers and breadcrumbs.
+Nor is `http.client`: the host's tracing libraries add headers and breadcrumbs to it, and it loads slowly.
+Making a `Client` imports all that it will need, because the sender thread must import nothing.
 """
 
 from __future__ import annotations
 
-import encodings.idna  # noqa: F401  (the first request would import it on the sender thread)
+import email.utils  # noqa: F401  (for a date in Retry-After)
+import encodings.idna  # noqa: F401  (for looking up a host)
+import io
 import os
-import ssl
+import re
 import sys
-import urllib.request
-from base64 import b64encode
-from collections.abc import Mapping
+from binascii import b2a_base64
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from http.client import HTTPException, HTTPResponse
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
-import certifi
+from .reply import Headers, Reply, ServerFailed
+from .streams import Reader, Stream, StreamFailed, Tcp
 
-from .reply import Reply, ServerFailed
-from .socks import SCHEMES, socks_dialler
-from .streams import DescriptorLost, Reader, Tcp, Tls
+if TYPE_CHECKING:
+    from ssl import SSLContext
 
 _MAX_REPLY = 65_536
+_MAX_HEADERS = 100
 _PORTS = {"http": 80, "https": 443}
+_SOCKS_SCHEMES = ("socks4", "socks4a", "socks5", "socks5h")
+_SOCKS_TIMEOUT = 5.0
 
 
 class Client:
@@ -33,12 +38,14 @@ class Client:
         self._url = url
         self._proxy = _proxy_for(url)
         self._dial = None
-        if self._proxy and self._proxy.scheme in SCHEMES:  # beneath HTTP, which need not know of it
-            self._dial, self._proxy = socks_dialler(self._proxy), None
-        self._idle: list[tuple[Tcp, Tcp | Tls]] = []
-        self._context: ssl.SSLContext | None = None
-        self._certifi = certifi.where()
+        if self._proxy and self._proxy.scheme in _SOCKS_SCHEMES:  # beneath HTTP, which need not know of it
+            self._dial, self._proxy = _socks_dialler(self._proxy), None
+        self._idle: list[tuple[Tcp, Stream]] = []
+        self._context: SSLContext | None = None
         if "https" in (url.scheme, self._proxy and self._proxy.scheme):
+            from . import tls
+
+            self._tls = tls
             # Here, because on the sender thread the host could close the files while they are being read.
             with suppress(OSError):  # post() tries again, and reports it
                 self._tls_context()
@@ -60,15 +67,13 @@ class Client:
             # A server may answer early and hang up.
             with suppress(BrokenPipeError, ConnectionResetError, ConnectionAbortedError):
                 stream.write(_head("POST", self._target, headers) + body)
-            with _response(stream, "POST") as response:
-                reply = Reply(response.status, _merged(response.headers), response.read(_MAX_REPLY))
-                if response.length and len(reply.body) < _MAX_REPLY:
-                    raise HTTPException("the answer was cut short")
-                keep = response.isclosed() and not response.will_close
+            response = _Response(stream)
+            reply = Reply(response.status, response.headers, response.read_body())
+            keep = response.leaves_it_open
             return reply
-        except (DescriptorLost, ssl.SSLError) as error:
+        except StreamFailed as error:
             raise ConnectionError(str(error)) from error
-        except (OSError, HTTPException) as error:
+        except (OSError, ValueError) as error:
             raise ServerFailed(f"the server gave no proper answer: {error!r}") from error
         finally:
             if keep:
@@ -76,7 +81,7 @@ class Client:
             else:
                 tcp.close()
 
-    def _reuse(self) -> tuple[Tcp, Tcp | Tls] | None:
+    def _reuse(self) -> tuple[Tcp, Stream] | None:
         with suppress(IndexError):
             tcp, stream = self._idle.pop()
             if tcp.is_reusable():
@@ -84,7 +89,7 @@ class Client:
             tcp.close()
         return None
 
-    def _connect(self) -> tuple[Tcp, Tcp | Tls]:
+    def _connect(self) -> tuple[Tcp, Stream]:
         first, tcp = self._proxy or self._url, None
         try:
             if first.scheme not in _PORTS:
@@ -95,30 +100,97 @@ class Client:
             if self._proxy and self._url.scheme == "https":
                 target = _authority(self._url)
                 stream.write(_head("CONNECT", target, {"Host": target} | _credentials(self._proxy)))
-                with _response(stream, "CONNECT") as response:
-                    if response.status != 200:
-                        raise HTTPException(f"the proxy answered {response.status}")
+                status = _Response(stream).status
+                if status != 200:
+                    raise ValueError(f"the proxy answered {status}")
                 stream = self._secured(stream, self._url)
-        except (OSError, HTTPException, ValueError) as error:
+        except (OSError, ValueError) as error:
             if tcp is not None:
                 tcp.close()
             raise ConnectionError(f"could not connect to {first.hostname}: {error}") from error
         return tcp, stream
 
-    def _secured(self, stream: Tcp | Tls, url: SplitResult) -> Tcp | Tls:
-        return Tls(stream, self._tls_context(), url.hostname or "") if url.scheme == "https" else stream
+    def _secured(self, stream: Stream, url: SplitResult) -> Stream:
+        if url.scheme != "https":
+            return stream
+        return self._tls.Tls(stream, self._tls_context(), url.hostname or "")
 
-    def _tls_context(self) -> ssl.SSLContext:
+    def _tls_context(self) -> SSLContext:
         if self._context is None:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # checks certificate and name; TLS 1.2 or later
-            context.hostname_checks_common_name = False
-            context.load_default_certs()  # honours SSL_CERT_FILE and SSL_CERT_DIR
-            context.load_verify_locations(os.environ.get("REQUESTS_CA_BUNDLE") or self._certifi)
-            self._context = context
+            self._context = self._tls.verifying_context()
         return self._context
 
 
+class _Response:
+    """An HTTP/1 answer. Making one reads its status and headers. What is malformed raises `ValueError`."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._input = io.BufferedReader(Reader(stream))
+        self.status = 100
+        while self.status < 200:  # an interim answer comes before the real one
+            status_line = re.match(r"HTTP/1\.(\d)\s+([1-9]\d\d)(\s|$)", self._read_line())
+            if status_line is None:
+                raise ValueError("the answer has no status line")
+            self.status, self.headers = int(status_line[2]), self._read_headers()
+        wants_to_close = "close" in self.headers.get("Connection", "").lower()
+        self.leaves_it_open = status_line is not None and status_line[1] != "0" and not wants_to_close
+        """Whether the connection can take another request, once the body has been read."""
+
+    def read_body(self) -> bytes:
+        """At most `_MAX_REPLY` bytes of it."""
+        length = self.headers.get("Content-Length", "")
+        if self.status in (204, 304):
+            return b""
+        if self.headers.get("Transfer-Encoding", "").lower() == "chunked":
+            body = self._read_chunks()
+        elif length.isdecimal():
+            body = self._read_exactly(min(int(length), _MAX_REPLY))
+        else:  # it ends when the server hangs up
+            body, self.leaves_it_open = self._input.read(_MAX_REPLY), False
+        if len(body) == _MAX_REPLY:
+            self.leaves_it_open = False
+        return body
+
+    def _read_chunks(self) -> bytes:
+        body = b""
+        while size := int(self._read_line().partition(";")[0], 16):
+            body += self._read_exactly(min(abs(size), _MAX_REPLY - len(body)))
+            if len(body) == _MAX_REPLY:
+                return body
+            self._read_line()
+        self._read_headers()  # the trailer
+        return body
+
+    def _read_headers(self) -> Headers:
+        lines: list[str] = []
+        for _ in range(_MAX_HEADERS + 1):
+            line = self._read_line()
+            if not line:
+                return Headers(lines)
+            if lines and line[0] in " \t":  # it continues the line before
+                line = lines.pop() + line
+            lines.append(line)
+        raise ValueError("the answer has too many headers")
+
+    def _read_line(self) -> str:
+        line = self._input.readline(_MAX_REPLY)
+        if len(line) == _MAX_REPLY:
+            raise ValueError("a line of the answer is too long")
+        return line.decode("latin-1").rstrip("\r\n")
+
+    def _read_exactly(self, size: int) -> bytes:
+        data = self._input.read(size)
+        if len(data) < size:
+            raise ValueError("the answer was cut short")
+        return data
+
+
 def _proxy_for(url: SplitResult) -> SplitResult | None:
+    variables = {name.lower() for name in os.environ}
+    if sys.platform != "win32" and variables.isdisjoint((f"{url.scheme}_proxy", "all_proxy")):
+        return None
+    import urllib.request  # slow, and it loads `ssl`
+
     settings: Any = urllib.request
     proxies, bypass = settings.getproxies, settings.proxy_bypass
     # Asking macOS for its settings can crash a forked child, whether the child asks or its parent did.
@@ -132,7 +204,8 @@ def _proxy_for(url: SplitResult) -> SplitResult | None:
 
 def _credentials(proxy: SplitResult) -> dict[str, str]:
     secret = unquote(proxy.netloc.rpartition("@")[0])
-    return {"proxy-authorization": f"Basic {b64encode(secret.encode()).decode()}"} if secret else {}
+    encoded = b2a_base64(secret.encode(), newline=False).decode()
+    return {"proxy-authorization": f"Basic {encoded}"} if secret else {}
 
 
 def _authority(url: SplitResult) -> str:
@@ -146,14 +219,26 @@ def _head(method: str, target: str, headers: Mapping[str, str]) -> bytes:
     return f"{method} {target} HTTP/1.1\r\n{''.join(lines.values())}\r\n".encode()
 
 
-def _response(stream: Tcp | Tls, method: str) -> HTTPResponse:
-    response = HTTPResponse(Reader(stream), method=method)  # type: ignore[arg-type]
-    response.begin()
-    return response
+def _socks_dialler(proxy: SplitResult) -> Callable[[str, int], int]:
+    """A function that gives a connected descriptor. Without PySocks it fails, rather than avoid the proxy."""
+    try:
+        socks = import_module("socks")
+    except ImportError:
+        socks = None
 
+    def dial(host: str, port: int) -> int:
+        if socks is None:
+            raise ConnectionError("a SOCKS proxy needs the package PySocks")
+        connection = socks.create_connection(
+            (host, port),
+            _SOCKS_TIMEOUT,
+            proxy_type=socks.SOCKS5 if "5" in proxy.scheme else socks.SOCKS4,
+            proxy_addr=proxy.hostname,
+            proxy_port=proxy.port or 1080,
+            proxy_rdns=proxy.scheme[-1] in "ah",
+            proxy_username=proxy.username and unquote(proxy.username),
+            proxy_password=proxy.password and unquote(proxy.password),
+        )
+        return int(connection.detach())
 
-def _merged(headers: Any) -> Any:
-    """Join the values of a repeated header, so that `get` gives them all."""
-    for name in {name.lower() for name in headers}:
-        headers.replace_header(name, ", ".join(headers.get_all(name)))
-    return headers
+    return dial

@@ -1,6 +1,6 @@
 """A server's answer, and what its status means for the events that were sent."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ..._base import TelemetryError
@@ -18,6 +18,27 @@ class ServerFailed(TelemetryError):
     code = "server_failed"
 
 
+class Headers(Mapping[str, str]):
+    """An answer's headers. Names are not case-sensitive, and the values of a repeated one are joined."""
+
+    def __init__(self, lines: Iterable[str]) -> None:
+        self._names: dict[str, str] = {}
+        self._values: dict[str, list[str]] = {}
+        for line in lines:
+            name, _, value = line.partition(":")
+            self._names.setdefault(name.lower(), name)
+            self._values.setdefault(name.lower(), []).append(value.strip())
+
+    def __getitem__(self, name: str) -> str:
+        return ", ".join(self._values[name.lower()])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names.values())
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
 class Reply(NamedTuple):
     """What `Poster.post` returns. `body` is cut at 64 KB."""
 
@@ -28,9 +49,9 @@ class Reply(NamedTuple):
     def raise_unless_accepted(self, default_pause: float | None = 60.0) -> None:
         """Raise what `RemoteSink.send` should raise for this status. `default_pause` is for a bare 429."""
         said = f"the server answered {self.status}"
-        after = retry_after(self.headers)
         if 200 <= self.status < 300:
             return
+        after = retry_after(self.headers)
         if self.status in (401, 403):
             raise PermissionError(said)
         if self.status == 429 or (self.status in (502, 503, 504) and after is not None):

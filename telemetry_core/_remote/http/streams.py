@@ -1,4 +1,4 @@
-"""A TCP connection that never touches a descriptor it has lost, and TLS on top of one.
+"""A TCP connection that never touches a descriptor it has lost.
 
 A daemon closes every descriptor and opens its own under the same numbers, at any moment. An ordinary socket
 would go on to write to, read from and close whatever now has its number. gevent and eventlet patch
@@ -12,17 +12,14 @@ import errno
 import io
 import os
 import select
-import ssl
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
+from ..._system.files import renumbered
 from ..._system.unpatched import unpatched
-
-if sys.platform != "win32":
-    import fcntl
 
 _T = TypeVar("_T")
 _select = unpatched(select)
@@ -30,11 +27,18 @@ _CONNECT_TIMEOUT = 5.0
 _TIMEOUT = 10.0
 _RECHECK = 0.25
 _HIGH_NUMBER = 200  # below 256, the lowest usual limit
-_CHUNK = 65_536
 
 
-class DescriptorLost(ConnectionError):
-    """The host has closed the connection's descriptor."""
+class Stream(Protocol):
+    """A connection, with or without TLS."""
+
+    def write(self, data: bytes) -> None: ...
+
+    def read(self, size: int) -> bytes: ...
+
+
+class StreamFailed(ConnectionError):
+    """TLS has failed, or the host has closed the descriptor. Neither is an answer of the server's."""
 
 
 class Tcp(_socket.socket):
@@ -47,7 +51,7 @@ class Tcp(_socket.socket):
         failure = OSError(f"{host} has no address")
         for family, kind, protocol, _, address in _socket.getaddrinfo(host, port, 0, _socket.SOCK_STREAM):
             try:
-                number = _out_of_the_way(_socket.socket(family, kind, protocol).detach())
+                number = renumbered(_socket.socket(family, kind, protocol).detach(), _HIGH_NUMBER)
                 return cls(family, kind, protocol, number)._connect(address)
             except OSError as error:
                 failure = error
@@ -56,7 +60,7 @@ class Tcp(_socket.socket):
     @classmethod
     def adopt(cls, number: int) -> Tcp:
         """Take over a descriptor that is connected already."""
-        return cls(fileno=_out_of_the_way(number))._connect(None)
+        return cls(fileno=renumbered(number, _HIGH_NUMBER))._connect(None)
 
     def write(self, data: bytes) -> None:
         left = memoryview(data)
@@ -115,7 +119,7 @@ class Tcp(_socket.socket):
                 raise TimeoutError(errno.ETIMEDOUT, "timed out")
             ready = self._wait(_RECHECK, writing=writing)
         self.detach()
-        raise DescriptorLost("the program closed the connection's descriptor")
+        raise StreamFailed("the program closed the connection's descriptor")
 
     def _wait(self, seconds: float, *, writing: bool) -> bool:
         if sys.platform == "win32":
@@ -143,54 +147,11 @@ def _identity(number: int) -> object:
     return status.st_dev, status.st_ino
 
 
-def _out_of_the_way(number: int) -> int:
-    """New descriptors get the lowest numbers, so a high one is hardly reused between a check and a write."""
-    if sys.platform != "win32":
-        with suppress(OSError):
-            low, number = number, fcntl.fcntl(number, fcntl.F_DUPFD_CLOEXEC, _HIGH_NUMBER)
-            os.close(low)
-    return number
-
-
-class Tls:
-    """Encrypts in memory, so that OpenSSL never sees the descriptor."""
-
-    def __init__(self, below: Tcp | Tls, context: ssl.SSLContext, host: str) -> None:
-        self._below = below
-        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-        self._tls = context.wrap_bio(self._incoming, self._outgoing, server_hostname=host.rstrip("."))
-        self._exchange(self._tls.do_handshake)
-
-    def write(self, data: bytes) -> None:
-        self._exchange(self._tls.write, data)
-
-    def read(self, size: int) -> bytes:
-        try:
-            return self._exchange(self._tls.read, size)
-        except ssl.SSLEOFError:  # many servers hang up without TLS's goodbye
-            return b""
-
-    def _exchange(self, operation: Callable[..., _T], *arguments: object) -> _T:
-        while True:
-            with suppress(ssl.SSLWantReadError):
-                result = operation(*arguments)
-                self._below.write(self._outgoing.read())
-                return result
-            self._below.write(self._outgoing.read())
-            if data := self._below.read(_CHUNK):
-                self._incoming.write(data)
-            else:
-                self._incoming.write_eof()
-
-
 class Reader(io.RawIOBase):
-    """A stream in the shape that `http.client.HTTPResponse` reads from."""
+    """A stream in the shape that `io.BufferedReader` reads lines from."""
 
-    def __init__(self, stream: Tcp | Tls) -> None:
+    def __init__(self, stream: Stream) -> None:
         self._stream = stream
-
-    def makefile(self, mode: str) -> io.BufferedReader[Reader]:
-        return io.BufferedReader(self)
 
     def readable(self) -> bool:
         return True
