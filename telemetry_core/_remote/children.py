@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
-from contextlib import suppress
 
 if sys.platform == "win32":
     import _winapi
@@ -47,22 +45,3 @@ def may_patch_later() -> bool:
     gevent = getattr(sys.modules.get("gevent.monkey"), "saved", None)
     eventlet = getattr(sys.modules.get("eventlet.patcher"), "already_patched", None)
     return "ssl" not in sys.modules and {} in (gevent, eventlet)
-
-
-def on_spawn(callback: Callable[[], None]) -> None:
-    """Call back whenever `multiprocessing`, if it is loaded, starts a process without forking this one.
-
-    It pickles the current process's settings for each such child. So do pools that are built on it and
-    start their workers in their own way, such as joblib's.
-    """
-    with suppress(KeyError, AttributeError):
-        sys.modules["multiprocessing.process"].current_process()._config[__name__] = _WhenPickled(callback)
-
-
-class _WhenPickled:
-    def __init__(self, callback: Callable[[], None]) -> None:
-        self._callback = callback
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        self._callback()
-        return bool, ()  # all that the child gets

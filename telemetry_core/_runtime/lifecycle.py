@@ -13,7 +13,6 @@ from .._base import is_abort
 from .._capture import LEVELS, Event, LogCall, Safe, emit, forget_sightings, router, unhandled
 from .._config.schema import Config
 from .._local.reports import CloseReport, Failed, SinkStats, attempt, close_report
-from .._remote.children import on_spawn
 from .._remote.directories import DISCARDED, sweep
 from .._system import uwsgi
 from .._system.notices import notice
@@ -25,7 +24,7 @@ from .._system.process import (
     long_life,
     notice_fork,
 )
-from .._system.spawning import begin_with_the_parent, distrust_in_a_fork_server, hand_to_workers
+from .._system.spawning import begin_with_the_parent, distrust_in_a_fork_server, hand_to_workers, on_spawn
 from .consent import Consent
 from .dispatch import Pipeline
 

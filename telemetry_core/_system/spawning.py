@@ -109,6 +109,25 @@ def arrive(parents_beginning: bytes, parcel: bytes | None) -> None:
     spawn.prepare = prepare
 
 
+def on_spawn(callback: Callable[[], None]) -> None:
+    """Call back whenever `multiprocessing`, if it is loaded, starts a process without forking this one.
+
+    It pickles the current process's settings for each such child. So do pools that are built on it and
+    start their workers in their own way, such as joblib's.
+    """
+    with ignoring(KeyError, AttributeError):
+        sys.modules["multiprocessing.process"].current_process()._config[__name__] = _WhenPickled(callback)
+
+
+class _WhenPickled:
+    def __init__(self, callback: Callable[[], None]) -> None:
+        self._callback = callback
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        self._callback()
+        return bool, ()  # all that the child gets
+
+
 def begin_with_the_parent() -> None:
     """For a worker whose parent never called `configure()`, and so handed it nothing. Only Linux tells."""
     if sys.platform != "linux" or _is_added or not (in_worker() or in_starting_worker()):

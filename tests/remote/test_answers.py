@@ -29,7 +29,7 @@ def post(answer):
 @pytest.mark.parametrize(
     ("answer", "body"),
     [
-        (OK + b"content-length: 2\r\n\r\nabc", b"ab"),
+        (OK + b"content-length: 2\r\n" * 2 + b"\r\nabc", b"ab"),
         (b"HTTP/1.0 200\n\nuntil the end", b"until the end"),
         (b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Hints\r\nLink: x\r\n\r\n" + OK + b"\r\na", b"a"),
         (CHUNKED + b"2;x=y\r\nab\r\nA\r\n0123456789\r\n0\r\nTrailer: 1\r\n\r\n", b"ab0123456789"),

@@ -138,7 +138,7 @@ class _Response:
 
     def read_body(self) -> bytes:
         """At most `_MAX_REPLY` bytes of it."""
-        length = self.headers.get("Content-Length", "")
+        length = self.headers.get("Content-Length", "").partition(",")[0]  # it may be repeated
         if self.status in (204, 304):
             return b""
         if self.headers.get("Transfer-Encoding", "").lower() == "chunked":
