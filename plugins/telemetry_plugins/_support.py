@@ -16,6 +16,7 @@ from telemetry_core._local.records import (
     logs_directory,
 )
 from telemetry_core._runtime.lifecycle import current
+from telemetry_core._runtime.tasks import record_failure, record_retry, running_task
 from telemetry_core._system.environment import beginning
 from telemetry_core._system.files import (
     OwnFile,
@@ -31,3 +32,6 @@ from telemetry_core._system.files import (
 from telemetry_core._system.imports import ImportWatch
 from telemetry_core._system.process import after_fork, in_starting_worker, in_worker, notice_fork
 from telemetry_core._system.unpatched import sleep
+from telemetry_core._system.files import OwnFile, exists, lock, renumbered, write_all
+from telemetry_core._system.imports import ImportWatch
+from telemetry_core._system.process import after_fork, in_starting_worker, in_worker, long_life, notice_fork
