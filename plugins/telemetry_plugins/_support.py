@@ -3,6 +3,7 @@
 from telemetry_core._base.secrets import holds_a_secret, is_secret_name
 from telemetry_core._code.loading import UNNAMED, code_of, nested_in, quiet_compiler
 from telemetry_core._code.originals import holds_its_original, is_untouched, keep_originals, original_of
+from telemetry_core._code.steps import column_at, imported_names, last_line, likeliest_offset, raises_again
 from telemetry_core._runtime.lifecycle import current
 from telemetry_core._system.environment import beginning
 from telemetry_core._system.files import exists

@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator
 from hashlib import blake2b
 
 from .._capture import Frame, Stack
+from .._code.keys import line_key, statement_key
 from .program_text import Splitter
 from .safe_event import OTHER_FRAME, SafeException, SafeFrame
-from .statement import line_key, statement_key
 
 _OURS = ("telemetry_core", "telemetry_plugins")
 _COMPREHENSION = re.compile(r"(<locals>\.)?<(listcomp|setcomp|dictcomp|genexpr)>\.?")

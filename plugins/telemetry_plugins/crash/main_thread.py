@@ -11,10 +11,10 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from opcode import opname
 from types import TracebackType
 
 from telemetry_core.errors import peek
+from telemetry_plugins._support import raises_again
 
 from .chain import Chained, record
 
@@ -82,11 +82,7 @@ def _reached_the_top(traceback: TracebackType) -> bool:
     frame = traceback.tb_frame
     if frame.f_back is not None:
         return False
-    if frame.f_lasti == traceback.tb_lasti:
-        return True
-    operation, argument = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
-    is_bare_raise = opname[operation] == "RAISE_VARARGS" and argument == 0
-    return is_bare_raise or opname[operation] == "RERAISE"
+    return frame.f_lasti == traceback.tb_lasti or raises_again(frame.f_code, frame.f_lasti)
 
 
 def _is_at_a_prompt(traceback: object) -> bool:

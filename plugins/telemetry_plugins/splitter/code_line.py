@@ -82,31 +82,46 @@ def _spelled(clause: _Clause) -> str:
 
 
 def _text(node: ast.AST, depth: int = 0) -> str:
-    copy = _blanked(node, depth)
-    for part in ast.walk(copy):
-        if part is copy or isinstance(part, _DISPLAYS):
-            numbers = [
-                each for each in ast.walk(part) if isinstance(each, ast.Name) and each.id[:1].isdigit()
-            ]
-            if len(numbers) > (_MAX_IN_A_DISPLAY if isinstance(part, _DISPLAYS) else _MAX_IN_A_STATEMENT):
-                for number in numbers:  # together, small numbers can spell a key or an address
-                    number.id = HOLE
+    if isinstance(node, ast.Name) and depth <= _MAX_DEPTH:
+        return node.id
+    numbers: list[ast.Name] = []
+    copy = _blanked(node, depth, numbers)
+    _hide(numbers, _MAX_IN_A_STATEMENT)
     return ast.unparse(copy).strip()
 
 
-def _blanked(node: Any, depth: int) -> Any:
-    """A copy without blocks and literals. A `Name` stands for text that is written as it is."""
+def _hide(numbers: list[ast.Name], allowed: int) -> None:
+    """Together, small numbers can spell a key or an address."""
+    if len(numbers) > allowed:
+        for number in numbers:
+            number.id = HOLE
+
+
+def _blanked(node: Any, depth: int, numbers: list[ast.Name]) -> Any:
+    """A copy without blocks and literals. The small numbers that it keeps are added to `numbers`.
+
+    A `Name` stands for text that is written as it is.
+    """
     if isinstance(node, list):
-        return [_blanked(item, depth) for item in node]
+        return [_blanked(item, depth, numbers) for item in node]
     if not isinstance(node, ast.AST):
         return node
     if isinstance(node, ast.expr) and depth > _MAX_DEPTH:
         return ast.Name("…")
+    if isinstance(node, ast.Name):
+        return node
     if isinstance(node, ast.Constant):
-        return ast.Name(_constant(node.value))
+        constant = ast.Name(_constant(node.value))
+        if constant.id[0].isdigit():
+            numbers.append(constant)
+        return constant
     if isinstance(node, ast.JoinedStr) or type(node).__name__ == "TemplateStr":
-        return ast.Name(f'{"f" if isinstance(node, ast.JoinedStr) else "t"}"{_parts(node, depth)}"')
-    fields = {name: _blanked(_shown(node, name), depth + 1) for name in node._fields}
+        prefix = "f" if isinstance(node, ast.JoinedStr) else "t"
+        return ast.Name(f'{prefix}"{_parts(node, depth)}"')
+    earlier = len(numbers)
+    fields = {name: _blanked(_shown(node, name), depth + 1, numbers) for name in node._fields}
+    if isinstance(node, _DISPLAYS):
+        _hide(numbers[earlier:], _MAX_IN_A_DISPLAY)
     if isinstance(node, ast.Subscript) and (key := _key(node)):
         fields["slice"] = ast.Name(f'"{key}"')
     return ast.copy_location(type(node)(**fields), node)

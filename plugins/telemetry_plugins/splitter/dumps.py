@@ -6,7 +6,6 @@ select: what is handed on is the code that a trusted module's loader gives, and 
 
 from __future__ import annotations
 
-import dis
 import os
 import sys
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from types import CodeType
 from telemetry_core.config import Config
 from telemetry_core.event import Frame
 from telemetry_core.sinks import NativeCrash
+from telemetry_plugins._support import likeliest_offset
 
 from .trust import Module, Trust, is_as_installed, tolerating
 
@@ -86,12 +86,10 @@ def _is_frozen() -> bool:
 
 
 def _at_line(codes: list[CodeType], line: int, module: str) -> Frame | None:
-    """Which step of the line was running is not known. Its last call is the likeliest."""
     for code in reversed(codes):  # an inner function before the one that defines it
-        steps = [s for s in dis.get_instructions(code) if s.positions and s.positions.lineno == line]
-        if line and steps:
-            calls = [s for s in steps if s.opname.startswith("CALL") and "INTRINSIC" not in s.opname]
-            return Frame(code, (calls or steps)[-1].offset, module)
+        offset = likeliest_offset(code, line)
+        if line and offset is not None:
+            return Frame(code, offset, module)
     return None
 
 

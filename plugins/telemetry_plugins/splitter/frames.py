@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from functools import lru_cache
 from importlib.machinery import ModuleSpec
-from itertools import islice
 
 from telemetry_core.event import Frame
 from telemetry_core.sinks import OTHER_FRAME, ProgramText, SafeFrame
+from telemetry_plugins._support import column_at
 
 from .code_line import code_line
 from .trust import Origin, Place, Source, Trust, compiled_names, is_programs_frame, tolerating
@@ -54,9 +54,8 @@ class Frames:
             try:
                 source = self._source(place.module)
                 statements = source.around(code, line)
-                *_, column, _ = next(islice(code.co_positions(), max(place.offset, 0) // 2, None))
                 # Columns can be turned off, and Python 3.11 gets some wrong inside f-strings.
-                position = line, max(column or 0, source.indentation(line))
+                position = line, max(column_at(code, place.offset), source.indentation(line))
                 return code_line(statements, position, in_lambda="<lambda>" in code.co_qualname)
             except RecursionError:
                 _descend(_STACK_NEEDED)  # raises it again if our stack is at fault, and not the source

@@ -8,7 +8,6 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 from types import CodeType
-from typing import NamedTuple
 
 from telemetry_core import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS as AttestedError
 from telemetry_core.event import Event, ExceptionInfo, Frame, Site, Stack
@@ -29,10 +28,10 @@ from .template import HOLE, Template, count_words
 from .trust import Trust
 
 _FRAMES = 5
-_NOTHING = Template.text("")
 # The interpreter builds these around a value of the program's, with no format of its own.
 _CARRY_DATA = (KeyError, StopIteration, StopAsyncIteration, SystemExit, Warning)
 _ERRNO = re.compile(r"\[Errno (-?\d{1,9})\] ")
+_ERRNO_NUMBERS = {str(number): number for number in errno.errorcode}
 _RUST_ERRNO = re.compile(r"[^(]{1,80}\(os error ")
 # socket.gaierror has codes of its own, whose texts Python does not offer.
 _RESOLVER_TEXTS = (
@@ -44,24 +43,24 @@ _RESOLVER_TEXTS = (
 )
 
 
-class Usual(NamedTuple):
-    test: Callable[[str], object]
-    text: ProgramText
-
-
 class _Place:
-    """What is known about a site. Most repeats have its `usual` template, and need one quick test."""
+    """What is known about a site. Most repeats have its usual template, and need one quick test."""
 
     def __init__(self, wording: Wording, from_c: Formats | None = None, *, is_plain: bool = False) -> None:
         self.wording = wording
+        self.wraps = wording.wraps
         self.from_c = from_c
         self.library: Library | None = None
-        self.usual: Usual | None = None
-        if is_plain and wording.whole and not wording.is_public and not wording.wraps:
-            self.remember(wording.whole[0].matcher(), wording.whole[0].render())
+        self.usual: tuple[Callable[[str], object], ProgramText] | None = None
+        """A test for a message, and the text that leaves if it passes."""
+        if is_plain and wording.whole and not wording.is_public and not self.wraps:
+            self.usual = wording.whole[0].fits, ProgramText(wording.whole[0].render())
 
-    def remember(self, test: Callable[[str], object], text: str) -> None:
-        self.usual = Usual(test, ProgramText(text))
+    def usual_text(self, message: str) -> ProgramText | None:
+        if self.usual is None:
+            return None
+        fits, text = self.usual
+        return text if fits(message) else None
 
 
 class Messages:
@@ -78,15 +77,13 @@ class Messages:
 
     def of_call(self, event: Event) -> ProgramText | None:
         place = self._logged(event.site, event.logger is not None)
-        if (usual := place.usual) and usual.test(event.raw_message):
-            return usual.text
         wording, message = place.wording, event.raw_message
-        wrapped = self._repeated(event.exception, message, event) if wording.wraps else None
+        usual = place.usual_text(message)
+        if usual is not None:
+            return usual
+        wrapped = self._repeated(event.exception, message, event) if place.wraps else None
         text = _choose(wording, message, wrapped)
         return _program_text(self._completed(text, wording, message, event.exception, event))
-
-    def usual(self, site: Site) -> Usual | None:
-        return self._raised(site).usual if site.frames and bytecode.UNDERSTOOD else None
 
     def of_exception(self, exception: ExceptionInfo, event: Event) -> ProgramText | None:
         info, site, message = exception, exception.site, exception.raw_message
@@ -95,15 +92,17 @@ class Messages:
         if not message or not bytecode.UNDERSTOOD:
             return _program_text(titled(None, info))
         place = self._raised(site) if site.frames else _Place(self._unraised(info, event))
-        if (usual := place.usual) and not info.safe_facts and usual.test(message):
-            return usual.text
+        usual = None if info.safe_facts else place.usual_text(message)
+        if usual is not None:
+            return usual
         wording, from_c = place.wording, place.from_c
         linked = info.cause or info.context or info.suppressed
-        wrapped = self._repeated(linked, message, event) if wording.wraps else None
+        wrapped = self._repeated(linked, message, event) if place.wraps else None
         text = _as_a_whole(info, message, wording, from_c, wrapped)
         text = text or self._from_arguments(info, wording, from_c)
         if from_c and from_c.usual and not wording.whole and site.cls.__str__ is BaseException.__str__:
-            place.remember(*from_c.usual)
+            fits, rendered = from_c.usual
+            place.usual = fits, ProgramText(rendered)
         text = self._completed(text, wording, message, linked, event)
         if place.library is not None:
             repeated = self._repeated(linked, message, event) if text is None else None
@@ -255,15 +254,33 @@ def _rust_system_error(message: str) -> str | None:
 
 def _system_error(info: ExceptionInfo, message: str, wording: Wording) -> str | None:
     """`[Errno 2] No such file or directory: 'name'`, in an OSError or in whatever repeats one."""
-    if (match := _ERRNO.match(message)) is None:
+    match = _ERRNO.match(message)
+    if match is None:
         return None
-    number = next((known for known in errno.errorcode if str(known) == match[1]), None)
-    standard = [os.strerror(number)] if number else []
-    is_a_fact = number and any(each.facts.get("errno") == errno.errorcode[number] for each in info.walk())
-    if not (is_a_fact or message.startswith(tuple(standard), match.end())):
-        number = None  # the app's `OSError(age, "is too young")`
+    number = _ERRNO_NUMBERS.get(match[1])
+    standard = os.strerror(number) if number else None
+    if number and standard and not message.startswith(standard, match.end()):
+        is_a_fact = any(each.facts.get("errno") == errno.errorcode[number] for each in info.walk())
+        if not is_a_fact:
+            number = None  # the app's `OSError(age, "is too young")`
+    return next(
+        text
+        for template, text in _system_templates(number, standard, wording.whole)
+        if template.fits(message)
+    )
+
+
+@lru_cache(maxsize=256)
+def _system_templates(
+    number: int | None, standard: str | None, own: tuple[Template, ...]
+) -> list[tuple[Template, str]]:
+    """What an error of the system may say, each with its rendered text. The last ones fit any complaint."""
     prefix = Template.text(f"[Errno {number}] ") if number else Template(("[Errno ", "] "), ("",))
-    texts = (*map(Template.text, (*standard, *_RESOLVER_TEXTS)), *wording.whole, Template.hole())
-    endings = (_NOTHING, Template((": ", ""), ("",)))
-    whole = (Template.join([prefix, text, ending]) for text in texts for ending in endings)
-    return next(template.render() for template in whole if template.match(message) is not None)
+    known = map(Template.text, filter(None, (standard, *_RESOLVER_TEXTS)))
+    endings = Template.text(""), Template((": ", ""), ("",))
+    templates = [
+        Template.join([prefix, text, ending])
+        for text in (*known, *own, Template.hole())
+        for ending in endings
+    ]
+    return [(template, template.render()) for template in templates]

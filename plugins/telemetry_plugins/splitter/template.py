@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import operator
 import re
-from collections.abc import Callable, Iterable
-from functools import lru_cache, partial
+from collections.abc import Iterable
+from functools import lru_cache
 from itertools import count
 from string import Formatter
 from typing import NamedTuple
@@ -92,16 +91,11 @@ class Template(NamedTuple):
             start = found + len(literal)
         return [*spans, (start, end)]
 
-    def matcher(self) -> Callable[[str], object]:
-        """A quicker `match` for a site's usual template. Its result is true for a match."""
-        if not self.holes:
-            return partial(operator.eq, self.literals[0])
-        if len(self.holes) > 1:  # a regular expression could backtrack
-            return self.match
-        return re.compile(".*".join(map(re.escape, self.literals)), re.DOTALL).fullmatch
+    def fits(self, message: str) -> bool:
+        return self.match(message) is not None
 
     def is_in(self, message: str) -> bool:
-        return Template.join([Template.hole(), self, Template.hole()]).match(message) is not None
+        return Template.join([Template.hole(), self, Template.hole()]).fits(message)
 
     @property
     def wraps(self) -> bool:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import linecache
 import re
-from dis import opname
 from traceback import FrameSummary, StackSummary
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..._capture import ExceptionInfo, Frame
 from ..._capture.exceptions import MAX_NOTES
+from ..._code.steps import Span, failing_offsets
 
 _HEADING = "\nTraceback (most recent call last):\n"
 _BLOCK = re.compile(r"((?:  .*\n)*+)([\w.<>]*)(?:: )?")
@@ -18,13 +18,6 @@ _COMPARED = 100
 _MAX_SPANS = 100
 _MAX_SOURCE = 5_000
 _ODD_ESCAPE = re.compile(r"""\\[^\\'"abfnrtvxNuU0\n]""")
-_HARMLESS = (
-    "CACHE", "COPY", "EXTENDED_ARG", "JUMP", "KW_NAMES", "LOAD_ASSERTION_ERROR", "LOAD_COMMON_CONSTANT",
-    "LOAD_CONST", "LOAD_SMALL_INT", "NOP", "NOT_TAKEN", "POP_", "PRECALL", "PUSH_NULL", "RERAISE", "RETURN",
-    "SWAP", "TO_BOOL",
-)  # fmt: skip
-
-Span = tuple[int, int, int, int]
 
 
 class PrintedFrame(NamedTuple):
@@ -62,22 +55,11 @@ def offset_of(frame: Frame, printed: PrintedFrame, cls: type) -> int:
 
     A guess would not do: the data could then choose among the literals of steps that were never reached.
     """
-    steps: dict[Any, dict[str, int]] = {}
-    code = frame.code
-    for index, (opcode, span) in enumerate(zip(code.co_code[::2], code.co_positions(), strict=False)):
-        if span[0] == frame.line and not opname[opcode].startswith(_HARMLESS):
-            steps.setdefault(span, {}).setdefault(opname[opcode], 2 * index)
-    if len(steps) > _MAX_SPANS or not all(_can_print(printed.path, span) for span in steps):
+    offsets = failing_offsets(frame.code, frame.line, cls)
+    if len(offsets) > _MAX_SPANS or not all(_can_print(printed.path, span) for span in offsets):
         return -1
-    fitting = [kinds for span, kinds in steps.items() if _text(printed, span) == printed.text]
-    if len(fitting) != 1:
-        return -1
-    (kinds,) = fitting
-    if cls is AssertionError and "RAISE_VARARGS" in kinds:  # which shares the span of the assert's test
-        return kinds["RAISE_VARARGS"]
-    # An augmented assignment reads and stores at one place.
-    offsets = [at for name, at in kinds.items() if len(kinds) == 1 or not name.startswith("STORE")]
-    return offsets[0] if len(offsets) == 1 else -1
+    fitting = [offset for span, offset in offsets.items() if _text(printed, span) == printed.text]
+    return fitting[0] if len(fitting) == 1 else -1
 
 
 def _can_print(path: str, span: Span) -> bool:

@@ -1,7 +1,6 @@
 """The values that failing statements name. Loaded only if the config asks for them.
 
 reader      which frames are read, and how much
-names       what a statement names, from its bytecode
 frames      a frame's variables, read without disturbing it
 attributes  attributes and classes, read without running their code
 showing     a value as a short text

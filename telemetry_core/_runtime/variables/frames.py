@@ -8,8 +8,8 @@ from collections.abc import Collection
 from inspect import CO_OPTIMIZED
 from types import FrameType
 
+from ..._code.variables import Chain
 from .attributes import MISSING
-from .names import Chain
 
 _HAS_SNAPSHOTS = sys.version_info < (3, 13)
 """Before 3.13, `f_locals` copies a function's variables into a dict that the frame keeps."""

@@ -11,9 +11,9 @@ from typing import NamedTuple
 from ..._base import TRACEBACK, raise_if_from_signal_handler
 from ..._base.masking import MASK
 from ..._capture import ExceptionInfo, Variable
+from ..._code.variables import Chain, named_by
 from .attributes import MISSING, attribute, is_data, name_of, plain_class
 from .frames import starting_values
-from .names import Chain, named_by
 from .sensitive import ALL, sensitive_names
 from .shapes import Shaper
 from .showing import Display

@@ -6,9 +6,9 @@ import sys
 from inspect import CO_VARARGS, CO_VARKEYWORDS
 from types import CodeType, FrameType
 
+from ..._code.variables import Chain
 from .attributes import attribute
 from .frames import starting_values
-from .names import Chain
 
 ALL = "*"
 

@@ -90,11 +90,16 @@ def _defaults(function: FunctionType, scope: Scope) -> Iterator[tuple[str, Value
     code = scope.code
     names = code.co_varnames[: code.co_argcount]
     named = dict(zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False))
+    texts = {
+        name: value for name, value in (named | (function.__kwdefaults__ or {})).items() if type(value) is str
+    }
+    if not texts:
+        return
     bodies = scope.module.by_qualname.get(code.co_qualname.rpartition(".")[0], ())
     # Only the constants that were loaded just before the method's code: earlier ones are attributes.
     written = [constant for body in bodies for constant in _loaded_for(Scope(scope.module, body), code)]
-    for name, value in (named | (function.__kwdefaults__ or {})).items():
-        if type(value) is str and value in written:
+    for name, value in texts.items():
+        if value in written:
             yield name, scope.at(0).constant(written[written.index(value)])
 
 

@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from inspect import getargs
 from types import CodeType
 from typing import NamedTuple
 
 from ..trust import Module, Place
-from .bytecode import ENTRY, Flow, Op
+from .bytecode import ENTRY, Flow, Op, is_too_large
 
 RECEIVERS = ("self", "cls")
-_LARGEST = 100_000
-"""Bytes of bytecode, or some 2,000 statements in one body. Reading more would hold up the log call."""
-_EMPTY = compile("", "", "exec")
 _CONSTRUCTORS = ("__init__", "__new__", "__call__")
 
 
 @lru_cache(maxsize=512)
 def _flow(key: int, code: CodeType) -> Flow:
     """`key` is the code's id: code from different files can compare equal."""
-    return Flow(code if len(code.co_code) <= _LARGEST else _EMPTY)
+    return Flow(code)
 
 
 class Scope:
@@ -33,16 +30,26 @@ class Scope:
         code: CodeType,
         call: Call | None = None,
         classes: tuple[tuple[Module, str], ...] = (),
+        callers: Sequence[Place | None] = (),
     ) -> None:
         self.module = module
         self.code = code
         self.flow = _flow(id(code), code)
-        self.call = call
+        self._call = call
+        self._callers = callers
+        """The frames that led here. They are read only if a parameter is followed."""
         self.classes = classes or ((module, code.co_qualname.rpartition(".")[0]),)
         """Where an attribute of `self` is looked up."""
         self.defaults: dict[str, Value] = {}
         self.instance: dict[str, list[Value]] | None = None
         """In a method of an exception: what its `__init__` has set, and what `__str__` inherits."""
+
+    @property
+    def call(self) -> Call | None:
+        if self._callers:
+            self._call = _call_that_began(self.code.co_name, self._callers)
+            self._callers = ()
+        return self._call
 
     def at(self, index: int) -> Expression:
         return Expression(self, index, self.flow.ops[index])
@@ -69,8 +76,9 @@ class Scope:
         return name in (*parameters.args, parameters.varargs, parameters.varkw)
 
     def argument(self, name: str) -> Value:
-        code, call = self.code, self.call
-        if call is None or name not in getargs(code).args:
+        code = self.code
+        call = self.call if name in getargs(code).args else None
+        if call is None:
             return ()
         if name in call.keywords:
             return call.keywords[name]
@@ -81,13 +89,14 @@ class Scope:
 
     def further_arguments(self, name: str) -> list[Value]:
         """What `*name` was given."""
-        if self.call is None or name != getargs(self.code).varargs:
+        if name != getargs(self.code).varargs or self.call is None:
             return []
         return self._positional(self.call)[self.code.co_argcount :]
 
     def further_keywords(self, name: str) -> Call | None:
         """The part of the call that `**name` was given."""
-        if self.call is None or name != (parameters := getargs(self.code)).varkw:
+        parameters = getargs(self.code)
+        if name != parameters.varkw or self.call is None:
             return None
         keywords = {key: value for key, value in self.call.keywords.items() if key not in parameters.args}
         return self.call._replace(keywords=keywords)
@@ -166,22 +175,25 @@ def calls_in(module: Module, name: str) -> Iterator[Call]:
     return (call for code in module.codes() if name in code.co_names for call in Scope(module, code).calls())
 
 
-def statement(places: list[Place | None]) -> Expression | None:
+def statement(places: Sequence[Place | None]) -> Expression | None:
     """What the last of a run of frames is doing, with its parameters tied to what its callers passed."""
-    current = None
-    for place in places:
-        call = as_call(current) if current else None
-        if place is None or place.offset < 0 or len(place.code.co_code) > _LARGEST:
-            current = None
-            continue
-        name = place.code.co_name
-        if call is not None and call.name != name and not _may_be_an_object_or_class(call, name):
-            call = None  # something in between, written in C perhaps, chose the arguments
-        scope = Scope(place.module, place.code, call)
-        current = scope.at(scope.flow.at(place.offset))
-        if not place.module.is_public and current.op.kind != "raise" and _has_a_rival(current):
-            current = None
-    return current
+    place = places[-1] if places else None
+    if place is None or place.offset < 0 or is_too_large(place.code):
+        return None
+    scope = Scope(place.module, place.code, callers=places[:-1])
+    running = scope.at(scope.flow.at(place.offset))
+    if not place.module.is_public and running.op.kind != "raise" and _has_a_rival(running):
+        return None
+    return running
+
+
+def _call_that_began(function: str, callers: Sequence[Place | None]) -> Call | None:
+    """None if something in between, written in C perhaps, has chosen the arguments."""
+    calling = statement(callers)
+    call = calling and as_call(calling)
+    if call is not None and (call.name == function or _may_be_an_object_or_class(call, function)):
+        return call
+    return None
 
 
 def _may_be_an_object_or_class(call: Call, function: str) -> bool:

@@ -8,16 +8,14 @@ from __future__ import annotations
 import __future__
 
 import ast
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, lru_cache
 from importlib.util import decode_source
 from inspect import CO_OPTIMIZED
-from opcode import opname
 from types import CodeType
 from typing import Any
 
-from telemetry_plugins._support import UNNAMED, nested_in, quiet_compiler
+from telemetry_plugins._support import UNNAMED, imported_names, last_line, nested_in, quiet_compiler
 
 from .identity import Module
 
@@ -82,7 +80,7 @@ class Source:
 
     def _last_line(self, function: CodeType) -> int:
         """A guess: the last line with an instruction, and those after it that only finish the function."""
-        last = max(end or 0 for code in nested_in(function) for _, end, _, _ in code.co_positions())
+        last = max(map(last_line, nested_in(function)))
         depth = self.indentation(function.co_firstlineno)
         while last < len(self._lines) and (
             self.indentation(last + 1) > depth or self._lines[last].lstrip()[:1] in ("", "#", ")", "]", "}")
@@ -108,20 +106,8 @@ class Source:
     def _find_imported(self) -> set[str]:
         """With `super`, whose calls are also compiled differently if the module's top level names it."""
         code = self._module.code
-        return set(_imported_by(code)) | {"super"}.intersection(code.co_names)
+        return set(imported_names(code)) | {"super"}.intersection(code.co_names)
 
 
 def _names_in(code: CodeType) -> tuple[str, ...]:
     return code.co_names + code.co_varnames + code.co_cellvars
-
-
-def _imported_by(module: CodeType) -> Iterator[str]:
-    """The names that its import statements bind. `dis` is too slow for a large module."""
-    previous, high = "", 0
-    for operation, low in zip(module.co_code[::2], module.co_code[1::2], strict=True):
-        name, argument = opname[operation], high | low
-        high = argument << 8 if name == "EXTENDED_ARG" else 0
-        if name in ("STORE_NAME", "STORE_GLOBAL") and previous in ("IMPORT_NAME", "IMPORT_FROM"):
-            yield module.co_names[argument]
-        if name not in ("EXTENDED_ARG", "CACHE"):
-            previous = name
