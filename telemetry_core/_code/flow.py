@@ -21,7 +21,7 @@ from .steps import Step, steps_of
 ENTRY = -1
 """Stands for the start of the function, where parameters get their values."""
 
-_JUMPS = frozenset(dis.hasjrel) - {dis.opmap["END_ASYNC_FOR"]}  # whose argument only points back at its loop
+_JUMPS = frozenset(dis.hasjrel) - {dis.opmap.get("END_ASYNC_FOR")}  # which only points back at its loop
 _NO_FALL_THROUGH = frozenset({
     "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT", "JUMP_FORWARD", "RAISE_VARARGS", "RERAISE", "RETURN_CONST",
     "RETURN_VALUE",

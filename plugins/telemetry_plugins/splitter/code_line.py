@@ -138,9 +138,8 @@ def _key(subscript: ast.Subscript) -> str | None:
     """As in `order["price"]`. What `Literal["gold"]` holds is a value."""
     key = subscript.slice.value if isinstance(subscript.slice, ast.Constant) else None
     name = getattr(subscript.value, "id", None) or getattr(subscript.value, "attr", None)
-    return (
-        key if isinstance(key, str) and key.isascii() and key.isidentifier() and name != "Literal" else None
-    )
+    is_a_name = isinstance(key, str) and key.isascii() and key.isidentifier()
+    return str(key) if is_a_name and name != "Literal" else None
 
 
 def _constant(value: object) -> str:

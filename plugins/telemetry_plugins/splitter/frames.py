@@ -27,13 +27,11 @@ class Frames:
         if (place := self._trust.place(frame)) is None:
             return self._compiled(frame)
         module, in_app = place.module, place.module.origin is Origin.APP
-        statement = (
-            self._statement(place, frame.line) if in_app and self._shows_source and frame.line else None
-        )
+        statement = None
+        if in_app and self._shows_source and frame.line:
+            statement = _optional(self._statement(place, frame.line))
         names = ProgramText(module.name), ProgramText(place.code.co_qualname)
-        return SafeFrame(
-            *names, frame.line, in_app, ProgramText(_filename(module.spec)), _optional(statement)
-        )
+        return SafeFrame(*names, frame.line, in_app, ProgramText(_filename(module.spec)), statement)
 
     def _compiled(self, frame: Frame) -> SafeFrame:
         origin = self._trust.origin(frame.module)

@@ -14,10 +14,9 @@ from .dumps import locate
 from .frames import Frames
 from .messages import Messages
 from .statements import bytecode
+from .statements.declarations import spelled_route, spelled_task
 from .statements.expressions import Call
-from .statements.names import boundary_names, field_keys, logger_names
-from .statements.routes import spelled_route
-from .statements.tasks import spelled_task
+from .statements.logged import boundary_names, field_keys, logger_names
 from .template import Template
 from .trust import Module, Trust, loaded_from
 

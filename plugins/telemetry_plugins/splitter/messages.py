@@ -20,10 +20,9 @@ from .statements import bytecode
 from .statements.cython import is_public_cython, raised_in_cython
 from .statements.expressions import Call, Expression, as_call, statement
 from .statements.logged import exception_given_to, logged_by
-from .statements.names import callee_at
-from .statements.raised import key_of, linked_by, made_by, raised_by
+from .statements.raised import callee_at, key_of, linked_by, made_by, raised_by
 from .statements.sources import keywords_of
-from .statements.wording import Wording
+from .statements.texts import Wording
 from .template import HOLE, Template, count_words
 from .trust import Trust
 

@@ -132,10 +132,8 @@ def percent_fields(text: str) -> Fields:
     pieces, positions = _PERCENT.split(text), count()
     fields: Fields = [Template.text(pieces[0])]
     for key, conversion, literal in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
-        fields += [
-            Template.text("%") if conversion == "%" else key or next(positions),
-            Template.text(literal),
-        ]
+        fields.append(Template.text("%") if conversion == "%" else key or next(positions))
+        fields.append(Template.text(literal))
     return fields
 
 

@@ -16,7 +16,7 @@ from telemetry_core.event import Frame
 from ..template import Template, best_first, percent_template
 from ..trust import EXTENSIONS, Origin, Trust, namespace_of, tolerating
 from ..trust.libraries import PUBLIC
-from .wording import Wording
+from .texts import Wording
 
 _MAX_LINES = 12
 _STRING = re.compile(r"""([uf]?)("(?:[^"\\\n]|\\[\\nt'"])*"|'(?:[^'\\\n]|\\[\\nt'"])*')""")
@@ -38,9 +38,8 @@ def raised_in_cython(frame: Frame, of_the_class: Wording) -> Wording:
     operator, parts = match.groups()[-1], list[Template]()
     for prefix, quoted in _STRING.findall(match[1]):
         text = ast.literal_eval(quoted)
-        for index, piece in enumerate(
-            _FIELD.split(text) if prefix == "f" or operator == ".format" else [text]
-        ):
+        pieces = _FIELD.split(text) if prefix == "f" or operator == ".format" else [text]
+        for index, piece in enumerate(pieces):
             parts += [Template.hole()] * bool(index)
             parts.append(percent_template(piece) if operator == "%" else Template.text(piece))
     template = Template.join([*parts, *[Template.hole()] * (operator == "+")])

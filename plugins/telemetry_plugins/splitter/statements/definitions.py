@@ -15,10 +15,8 @@ def definitions_of(expression: Expression) -> list[tuple[Module, str]]:
     """Where a global or an attribute may be defined: a trusted module, and a qualified name in it."""
     scope, (kind, name) = expression.scope, expression.op[:2]
     if kind == "load":
-        return [
-            (scope.module, f"{scope.code.co_qualname}.<locals>.{name}"),
-            *_follow_imports(scope.module, name),
-        ]
+        local = f"{scope.code.co_qualname}.<locals>.{name}"
+        return [(scope.module, local), *_follow_imports(scope.module, name)]
     if kind == "global":
         return _follow_imports(scope.module, name)
     if kind == "import from":

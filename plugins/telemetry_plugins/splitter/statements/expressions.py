@@ -57,6 +57,10 @@ class Scope:
     def find(self, kind: str) -> Iterator[Expression]:
         return map(self.at, self.flow.find(kind))
 
+    def find_named(self, kind: str, name: str) -> list[Expression]:
+        """The operations of a kind, such as "store", on one variable."""
+        return [self.at(index) for index in self.flow.find(kind) if self.flow.ops[index].arg == name]
+
     def returned(self) -> Value:
         return tuple(e for statement in self.find("return") for e in statement.operand(0))
 
@@ -69,7 +73,12 @@ class Scope:
 
     def assigned(self, name: str) -> Value:
         """Whatever this code assigns to `name`, anywhere."""
-        return tuple(e for store in self.find("store") if store.op.arg == name for e in store.operand(0))
+        return tuple(e for store in self.find_named("store", name) for e in store.operand(0))
+
+    def assigned_outside(self, name: str) -> list[Value]:
+        """What the enclosing function assigns to a variable of this closure."""
+        outer = self.module.by_qualname.get(self.code.co_qualname.rpartition(".<locals>.")[0], ())
+        return [Scope(self.module, code).assigned(name) for code in outer]
 
     def takes(self, name: str) -> bool:
         parameters = getargs(self.code)
@@ -233,11 +242,8 @@ def as_call(expression: Expression) -> Call | None:
     # Two slots hold the callee: one is null, or else the second is the first argument, as in `assert`.
     callee, *bound = [slot for slot in slots if not slot or slot[0].op.kind != "null"] or [()]
     arguments = bound + arguments
-    if (
-        callee
-        and callee[0].op.arg in ("__init__", "__str__")
-        and name_of(next(iter(arguments), ())) == "self"
-    ):
+    is_inherited = callee and callee[0].op.arg in ("__init__", "__str__")
+    if is_inherited and arguments and name_of(arguments[0]) == "self":
         del arguments[0]  # as in `Base.__init__(self, message)`
     return Call(expression, callee, arguments, keywords, tuple(mappings))
 

@@ -1,15 +1,15 @@
-"""The wording of a log call."""
+"""What a log call spells out: its message, and the names of its fields, its logger and its boundary."""
 
 from __future__ import annotations
 
 import re
 
-from ..template import best_first, brace_fields, percent_fields
+from ..template import Template, best_first, brace_fields, percent_fields
+from ..trust import Module
 from .definitions import assigned_to, definitions_of, set_by_methods
-from .expressions import Call, Expression, Scope, Value, as_call, literal, name_of
-from .sources import LOGGING_METHODS, entries, keywords_of
-from .texts import Reader, Values, named_hole
-from .wording import Wording
+from .expressions import Call, Expression, Value, as_call, calls_in, literal, name_of
+from .sources import LOGGING_METHODS, entries, keywords_of, only_source
+from .texts import Reader, Values, Wording, named_hole
 
 _LOG_CALLS = LOGGING_METHODS | {"emit", "err", "failure", "msg", "notice", "success", "trace", "verbose"}
 _LOGGER = re.compile(r"(?i)(?:^|[._])log(?:ger|ging)?s?$")
@@ -69,8 +69,7 @@ def _may_stand_for(callee: Expression) -> list[Value]:
         return []
     found = [*(assigned_to(*place) for place in definitions_of(callee)), *set_by_methods(callee)]
     if kind == "load" and name in scope.code.co_freevars:
-        outer = scope.module.by_qualname.get(scope.code.co_qualname.rpartition(".<locals>.")[0], ())
-        return [Scope(scope.module, code).assigned(name) for code in outer]
+        return scope.assigned_outside(name)
     if kind == "load":
         found += callee.may_hold()
     if kind in ("load", "global"):
@@ -88,3 +87,57 @@ def _from_the_message_on(call: Call) -> list[Value]:
     keywords = keywords_of(call)
     by_keyword = keywords.get("msg") or keywords.get("event", ())
     return call.arguments[call.name in ("log", "alog", "emit") :] or [by_keyword]
+
+
+def field_keys(call: Call) -> list[str]:
+    keywords = keywords_of(call)
+    extra = (key for key, _ in entries(keywords.get("extra", ())))
+    return [*keywords, *extra, *_bound_keys(call.receiver, _MAX_HOPS)]
+
+
+def _bound_keys(logger: Value, hops: int) -> list[str]:
+    """As in `logger.bind(attempt=Safe(2)).error(...)`, of loguru and structlog."""
+    call = as_call(source) if hops and (source := only_source(logger)) else None
+    if call is None or call.name not in ("bind", "opt"):
+        return []
+    return [*(keywords_of(call) if call.name == "bind" else ()), *_bound_keys(call.receiver, hops - 1)]
+
+
+def boundary_names(call: Call) -> list[Template]:
+    return Reader().messages(call.arguments[0] if call.arguments else keywords_of(call).get("name", ()))
+
+
+def logger_names(call: Call) -> list[Template]:
+    """The name that the logger of this call was made with, or else those of the module and its packages."""
+    module = call.site.scope.module
+    if module.is_public:  # whose loggers may be passed around
+        made = [name for each in calls_in(module, "getLogger") for name in _logger_made_by(each)]
+        return made + _enclosing(module)
+    return _name_of_logger(call.receiver, _MAX_HOPS) or _enclosing(module)
+
+
+def _enclosing(module: Module) -> list[Template]:
+    parts = module.name.split(".")
+    return [Template.text(".".join(parts[:end])) for end in range(len(parts), 0, -1)]
+
+
+def _name_of_logger(logger: Value, hops: int) -> list[Template]:
+    if not hops or (source := only_source(logger)) is None:
+        return []
+    if (call := as_call(source)) is None:
+        constants = filter(None, (assigned_to(*place) for place in definitions_of(source)))
+        values = [*constants, *set_by_methods(source)]
+        return _name_of_logger(values[0], hops - 1) if len(values) == 1 else []
+    if call.name.endswith("Adapter") and call.arguments:
+        return _name_of_logger(call.arguments[0], hops - 1)
+    if call.name == "bind":
+        return _name_of_logger(call.receiver, hops - 1)
+    return _logger_made_by(call)
+
+
+def _logger_made_by(call: Call) -> list[Template]:
+    if not call.name.lower().endswith("logger") or not call.arguments:
+        return []
+    if name_of(call.arguments[0]) == "__name__":
+        return _enclosing(call.site.scope.module)[:1]
+    return Reader().messages(call.arguments[0])

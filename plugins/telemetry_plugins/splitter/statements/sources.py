@@ -113,7 +113,7 @@ def _is_only_a_message(variable: Expression, store: int) -> bool:
         return False
     if store != ENTRY and any(len(value.users()) > 1 for value in scope.at(store).operand(0)):  # a = b = ...
         return False
-    loads = (load for load in scope.find("load") if load.op.arg == name and load != variable)
+    loads = (load for load in scope.find_named("load", name) if load != variable)
     return all(_ends_in_a_message(load) for load in loads if store in scope.flow.stores(load.position, name))
 
 
@@ -145,8 +145,7 @@ def _any_origin(expression: Expression, nesting: int) -> list[Value]:
     """The further steps that public code allows."""
     scope, (kind, arg) = expression.scope, expression.op[:2]
     if kind == "load" and arg in scope.code.co_freevars:
-        outer = scope.module.by_qualname.get(scope.code.co_qualname.rpartition(".<locals>.")[0], ())
-        return [Scope(scope.module, code).assigned(arg) for code in outer]
+        return scope.assigned_outside(arg)
     if kind == "load":
         return expression.may_hold()
     if scope.instance and (own := _part_of_the_exception(expression)) in scope.instance:

@@ -5,10 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Mapping
 from itertools import islice, product
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..template import Fields, Template, Wrapped, brace_fields, dollar_fields, percent_fields
-from .caught import is_caught
 from .expressions import Call, Expression, Value, as_call, leading_items, literal, name_of
 from .sources import Source, entries, items_of, sources
 
@@ -116,7 +115,7 @@ class Reader:
         inner = tuple(e for v in value for e in (v.operand(v.op.arg) if v.op.kind == "format" else (v,)))
         if len(inner) == 1 and (call := as_call(inner[0])) and call.name == "__str__":
             return self.messages(inner) or [_UNKNOWN]  # an exception's message, in its subclass's frame
-        name = Wrapped(name_of(inner)) if is_caught(inner) else name_of(inner)
+        name = Wrapped(name_of(inner)) if _is_caught(inner) else name_of(inner)
         return [Template.hole(name), *(t for t in self.messages(inner, direct=False) if t.weight)]
 
 
@@ -128,7 +127,7 @@ def named_hole(value: Value) -> Template:
             return given
     form = value[0].operand(1) if len(value) == 1 and value[0].op[:2] == ("binary", "%") else value
     name = name_of(form).removesuffix(".format()")
-    return Template.hole(Wrapped(name) if any(map(is_caught, (value, *_put_into(value)))) else name)
+    return Template.hole(Wrapped(name) if any(map(_is_caught, (value, *_put_into(value)))) else name)
 
 
 def _put_into(value: Value) -> list[Value]:
@@ -179,3 +178,61 @@ def _capped(templates: Iterable[Template]) -> list[Template]:
     ordered = sorted(distinct.values(), key=lambda template: (template.weight, template))
     half = _MAX_ALTERNATIVES // 2
     return ordered if len(ordered) <= _MAX_ALTERNATIVES else ordered[:half] + ordered[-half:]
+
+
+class Wording(NamedTuple):
+    """What one place in the program can say. It comes from code alone, and data only selects in it."""
+
+    whole: tuple[Template, ...] = ()
+    """Each counts if it accounts for the whole message. The most telling stands first."""
+    within: tuple[Template, ...] = ()
+    """Each counts if it stands in the message, around which a class or a logger has put something."""
+    names: tuple[Template, ...] = ()
+    """What the statement calls its values, where it has no words of its own."""
+    is_public: bool = False
+    """Whether the statement stands in public code, and so may repeat another exception's text."""
+
+    @property
+    def wraps(self) -> bool:
+        """Whether the statement may put the exception that it wraps into its message."""
+        return any(template.wraps for template in (*self.whole, *self.within, *self.names))
+
+
+_MAX_HOPS = 6
+_ITS_TEXT = ("args", "format_message", "message", "msg", "orig", "reason")
+
+
+def _is_caught(value: Value, hops: int = _MAX_HOPS) -> bool:
+    """Whether a value is the exception that is being wrapped, or its text, as in `raise Failed(str(error))`.
+
+    The None that such a variable holds at first, as in a loop of retries, is passed over.
+    """
+    others = [expression for expression in value if expression.op[:2] != ("const", None)]
+    return bool(hops and others) and all(_leads_to_caught(expression, hops - 1) for expression in others)
+
+
+def _leads_to_caught(expression: Expression, hops: int) -> bool:
+    kind, arg = expression.op[:2]
+    if kind == "load":
+        held = tuple(each for value in expression.may_hold() for each in value)
+        return _is_raised_from(expression) or _is_caught(held, hops)
+    if kind == "format":
+        return _is_caught(expression.operand(arg), hops)
+    if (kind, arg) == ("binary", "[]"):
+        return _is_caught(expression.operand(1), hops)
+    if kind == "attribute":
+        owner, own = expression.operand(0), expression.scope.instance or {}
+        if name_of(owner) == "self":  # an exception's class shows what it was given
+            return len(own.get(arg, ())) == 1 and _is_caught(own[arg][0], hops)
+        return arg in _ITS_TEXT and _is_caught(owner, hops)
+    if (call := as_call(expression)) is None:
+        return kind == "caught"
+    if call.name in ("str", "repr") and call.arguments:
+        return _is_caught(call.arguments[0], hops)
+    return _is_caught(call.receiver if call.name in ("strip", "rstrip") else call.callee, hops)
+
+
+def _is_raised_from(variable: Expression) -> bool:
+    """Whether its function has a `raise ... from` this variable."""
+    causes = (statement.operand(0) for statement in variable.scope.find("raise") if statement.op.arg == 2)
+    return any(cause.op[:2] == variable.op[:2] for value in causes for cause in value)

@@ -1,4 +1,4 @@
-"""The parts of a web route that the program spells out where it declares its routes."""
+"""The web routes and background tasks that the program spells out where it declares them."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterable, Iterator
 
 from ..template import HOLE, Template
-from ..trust import Module
+from ..trust import Module, Trust
 from .expressions import Call, Scope, as_call
 from .sources import keywords_of
 from .texts import Reader
 
-_DECLARE = frozenset(
+_DECLARE_A_ROUTE = frozenset(
     {
         "APIRouter", "Blueprint", "Mount", "Route", "WebSocketRoute", "add_api_route", "add_route",
         "add_url_rule", "add_websocket_route", "api_route", "include_router", "mount", "path", "re_path",
@@ -31,7 +31,7 @@ def spelled_route(route: str, modules: Iterable[Module]) -> str:
     route = _plain(route)
     segments, declared = _segments(route), set[Segments]()
     for module in modules:
-        declared.update(_declared_in(module, segments))
+        declared.update(_routes_declared_in(module, segments))
         if HOLE not in "".join(_cover(segments, declared)):
             break
     slashes = "/" * route.startswith("/"), "/" * (route.endswith("/") and bool(segments))
@@ -51,7 +51,7 @@ def _ends(segments: Segments, piece: Segments) -> bool:
     if not 0 < len(piece) <= len(segments):
         return False
     pairs = zip(piece[::-1], segments[::-1], strict=False)
-    return all(Template.from_rendered(written).match(actual) is not None for written, actual in pairs)
+    return all(Template.from_rendered(written).fits(actual) for written, actual in pairs)
 
 
 def _plain(route: str) -> str:
@@ -70,11 +70,11 @@ def _segments(route: str) -> Segments:
     return tuple(filter(None, route.split("/")))
 
 
-def _declared_in(module: Module, segments: Segments) -> Iterator[Segments]:
+def _routes_declared_in(module: Module, segments: Segments) -> Iterator[Segments]:
     for code in module.codes():
         # `register` is too common a name to count anywhere but beside a router, as of Django REST framework.
         has_router = any(name.lower().endswith("router") for name in code.co_names)
-        if (_DECLARE | _VERBS).isdisjoint(code.co_names) and not has_router:
+        if (_DECLARE_A_ROUTE | _VERBS).isdisjoint(code.co_names) and not has_router:
             continue
         texts = [constant for constant in code.co_consts if type(constant) is str]
         if any(segment in text for text in texts for segment in segments):  # decoding is what costs time
@@ -91,6 +91,32 @@ def _declares_a_route(call: Call, has_router: bool) -> bool:
     if call.name in ("path", "mount") or (call.name == "register" and has_router):
         return len(call.arguments) + len(call.keywords) > 1  # it has a handler
     if call.name not in _VERBS:
-        return call.name in _DECLARE
+        return call.name in _DECLARE_A_ROUTE
     callers = filter(None, map(as_call, call.site.users()))
     return any(call.site in caller.callee for caller in callers)
+
+
+_DECLARE_A_TASK = frozenset({"shared_task", "task"})
+_MAX_DEPTH = 20
+
+
+def spelled_task(name: str | None, function: str, trust: Trust) -> str | None:
+    """`name` if the module of `function` declares a task with that literal, else `function` if it exists."""
+    parts = function.split(".", _MAX_DEPTH)
+    for cut in range(len(parts) - 1, 0, -1):
+        module, qualname = trust.module(".".join(parts[:cut])), ".".join(parts[cut:])
+        if module is not None and qualname in module.by_qualname:
+            if name and name != function and name in _tasks_declared_in(module):
+                return name
+            return f"{module.name}.{qualname}"
+    return None
+
+
+def _tasks_declared_in(module: Module) -> Iterator[str]:
+    for code in module.codes():
+        if _DECLARE_A_TASK.isdisjoint((*code.co_names, *code.co_varnames)):
+            continue
+        for call in Scope(module, code).calls():
+            if call.name in _DECLARE_A_TASK:
+                texts = (text.render() for text in Reader().messages(keywords_of(call).get("name", ())))
+                yield from (text for text in texts if text in code.co_consts)
