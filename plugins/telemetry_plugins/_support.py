@@ -15,6 +15,7 @@ from telemetry_core._local.records import (
     log_names,
     logs_directory,
 )
+from telemetry_core._code.steps import column_at, imported_names, last_line, likeliest_offset, raises_again
 from telemetry_core._runtime.lifecycle import current
 from telemetry_core._runtime.tasks import record_failure, record_retry, running_task
 from telemetry_core._system.environment import beginning

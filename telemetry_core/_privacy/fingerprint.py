@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator
 from hashlib import blake2b
 
 from .._capture import Frame, Stack
-from .safe_event import OTHER_FRAME, SafeException, SafeFrame
+from .._code.keys import line_key, statement_key
 from .splitter import Splitter
-from .statement import line_key, statement_key
+from .safe_event import OTHER_FRAME, SafeException, SafeFrame
 
 _OURS = ("telemetry_core", "telemetry_plugins")
 _COMPREHENSION = re.compile(r"(<locals>\.)?<(listcomp|setcomp|dictcomp|genexpr)>\.?")

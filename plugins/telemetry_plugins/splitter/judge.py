@@ -14,10 +14,9 @@ from .dumps import locate
 from .frames import Frames
 from .messages import Messages
 from .statements import bytecode
+from .statements.declarations import spelled_route, spelled_task
 from .statements.expressions import Call
-from .statements.names import boundary_names, field_keys, logger_names
-from .statements.routes import spelled_route
-from .statements.tasks import spelled_task
+from .statements.logged import boundary_names, field_keys, logger_names
 from .template import Template
 from .trust import Module, Trust, loaded_from
 
@@ -33,7 +32,6 @@ class Judge:
             self.trust, Names(self.trust, of_private_classes=config.variables not in ("off", "local"))
         )
         self.exception_message = self._messages.of_exception
-        self.usual_message = self._messages.usual
         self.call_message = self._messages.of_call
         self._names = lru_cache(maxsize=1024)(self._read_names)
         self.field_keys = lru_cache(maxsize=4096)(self._field_keys)
