@@ -12,19 +12,14 @@ import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import Distribution, distributions
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from ..splitter.trust.bundle import STDLIB
+from ..splitter.trust.distributions import Distribution, installed_in, normal, on_the_path
 from ..splitter.trust.files import EXTENSIONS
-from ..splitter.trust.libraries import (
-    binaries_in,
-    is_public_release,
-    normal,
-    project_requirements,
-    requirements,
-)
+from ..splitter.trust.libraries import project_of, project_requirements
 from ..splitter.trust.origins import is_stdlib_file
 
 
@@ -48,6 +43,7 @@ class _Owners:
         self._installed: dict[str, Distribution] = {}
         self._checkouts: dict[Path, str] = {}
         self._index = cache(_index)
+        self._on_the_path = on_the_path()
 
     def of(self, name: str, file: Path) -> str:
         top = name.partition(".")[0]
@@ -63,20 +59,18 @@ class _Owners:
         """Notes those that these owners have installed. Gives the owner of each that is a module."""
         modules: dict[str, str] = {}
         for owner in owners & self._installed.keys():
-            self.described[owner]["binaries"] = binaries = binaries_in(self._installed[owner])
+            self.described[owner]["binaries"] = binaries = self._installed[owner].binaries()
             extensions = (file for file in binaries if file.endswith(EXTENSIONS))
             modules |= {file.partition(".")[0].replace("/", "."): owner for file in extensions}
         return modules
 
     def _distribution(self, distribution: Distribution) -> str:
-        name = _name(distribution)
+        name = distribution.name
         if name not in self.described:
             self._installed[name] = distribution
-            needs = list(requirements(distribution, extras=False))
-            self._describe(
-                name, name, distribution.version, needs, list(requirements(distribution, extras=True))
-            )
-            self.described[name]["is_fork"] = not is_public_release(distribution)
+            needs = distribution.requirements(extras=False)
+            self._describe(name, name, distribution.version(), needs, distribution.requirements(extras=True))
+            self.described[name]["is_fork"] = not distribution.is_public_release()
         return name
 
     def _checkout(self, root: Path) -> str:
@@ -84,7 +78,7 @@ class _Owners:
         if root not in self._checkouts:
             key = self._checkouts[root] = f"<checkout {len(self._checkouts) + 1}>"
             declared = list(project_requirements(str(root)))
-            self._describe(key, *_project(root.parent if root.name == "src" else root), [], declared)
+            self._describe(key, *_project(project_of(root)), [], declared)
         return self._checkouts[root]
 
     def _describe(
@@ -93,45 +87,33 @@ class _Owners:
         """What an owner `declares` counts if it is the app. What it `needs` always does."""
         self.described[key] = {"name": name, "version": version, "needs": needs, "declares": declares}
         for dependency in (*needs, *declares) if key != name else needs:
-            if dependency not in self.described and (
-                found := next(iter(distributions(name=dependency)), None)
-            ):
-                self._distribution(found)
+            if dependency in self._on_the_path:
+                self._distribution(self._on_the_path[dependency])
 
 
 def _index(root: Path) -> dict[str, Distribution]:
     """By file or, as system packages list no files, by top-level module."""
-    return {
-        entry: distribution
-        for distribution in distributions(path=[str(root)])
-        for entry in _files(distribution) or _top_level(distribution, root)
-    }
-
-
-def _files(distribution: Distribution) -> list[str]:
-    return [line.partition(",")[0] for line in (distribution.read_text("RECORD") or "").splitlines()]
-
-
-def _top_level(distribution: Distribution, root: Path) -> list[str]:
     is_checkout = (root / "setup.py").exists() or (root / "pyproject.toml").exists() or root.name == "src"
-    return [] if is_checkout else (distribution.read_text("top_level.txt") or "").split()
-
-
-@cache
-def _name(distribution: Distribution) -> str:
-    return normal(distribution.name)
+    index: dict[str, Distribution] = {}
+    for distribution in chain.from_iterable(installed_in(str(root)).values()):
+        entries = [line.partition(",")[0] for line in distribution.record().splitlines()[1:]]
+        if not entries and not is_checkout:
+            entries = (distribution.read("top_level.txt") or "").split()
+        index.update(dict.fromkeys(entries, distribution))
+    return index
 
 
 def _project(directory: Path) -> tuple[str, str | None]:
     """A checkout's name and version: as it was installed from there, or else as it says itself."""
-    for distribution in distributions():
-        if json.loads(distribution.read_text("direct_url.json") or "{}").get("url") == directory.as_uri():
-            return _name(distribution), distribution.version
+    installed = on_the_path()
+    for distribution in installed.values():
+        if json.loads(distribution.read("direct_url.json") or "{}").get("url") == directory.as_uri():
+            return distribution.name, distribution.version()
     with suppress(OSError, ValueError, KeyError, TypeError):
         table = tomllib.loads((directory / "pyproject.toml").read_text(encoding="utf-8-sig"))
         project = table.get("project") or table["tool"]["poetry"]
-        installed = next(iter(distributions(name=project["name"])), None)
-        return normal(project["name"]), project.get("version") or (installed.version if installed else None)
+        name = normal(project["name"])
+        return name, project.get("version") or (installed[name].version() if name in installed else None)
     return "", None
 
 

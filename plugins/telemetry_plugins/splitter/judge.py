@@ -33,7 +33,6 @@ class Judge:
             self.trust, Names(self.trust, of_private_classes=config.variables not in ("off", "local"))
         )
         self.exception_message = self._messages.of_exception
-        self.usual_message = self._messages.usual
         self.call_message = self._messages.of_call
         self._names = lru_cache(maxsize=1024)(self._read_names)
         self.field_keys = lru_cache(maxsize=4096)(self._field_keys)

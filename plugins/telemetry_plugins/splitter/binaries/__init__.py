@@ -1,16 +1,12 @@
 """Errors raised in compiled code have no statement to read, so their formats are found in the binaries.
 
-sections    where a binary keeps its constants
-loaded      which binaries belong to the interpreter, and which to a public distribution
-formats     the interpreter's formats, which account for a whole message
-names       the classes and modules that may fill their holes
-constants   a library's constants
-openings    the rule by which one of those may stand for a message
+files       which binaries to look in, and where they keep their constants
+constants   the search for a constant, and the rule by which a library's may stand for a message
+formats     the interpreter's formats, which account for a whole message, and the names that may fill them
 """
 
-from .formats import BUILTIN_TYPES, Formats
-from .loaded import binaries_of
-from .names import Names
-from .openings import opening_of
+from .constants import opening_of
+from .files import binaries_of
+from .formats import BUILTIN_TYPES, Formats, Names
 
 __all__ = ["BUILTIN_TYPES", "Formats", "Names", "binaries_of", "opening_of"]

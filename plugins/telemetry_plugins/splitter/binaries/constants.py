@@ -1,4 +1,9 @@
-"""The text constants in a binary's read-only data: C's strings, and Rust's templates and plain strings."""
+"""Search a binary's read-only data for text: C's strings, and Rust's templates and plain strings.
+
+Nothing ties a library's constant to the failure but the message, and part of that is data. So the constant
+must open the message and be too long to be there by chance, and the shortest wins: a longer one may have
+found its further words in the data.
+"""
 
 from __future__ import annotations
 
@@ -7,15 +12,20 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
 
-from ..template import Template
-from .sections import MARGIN, compilers_of, read_only_data
+from ..template import HOLE, Spans, Template
+from .files import MARGIN, compilers_of, read_only_data
 
 SPECIFIER = re.compile(r"%[-+#0]*[\d*]*(?:\.[\d*]+)?(?:ll|[lzjt])?([diuxXpcfgesSRAUVTNqQwz%])")
 WORD = re.compile(r"[A-Za-z]+")
+NUMERIC = ("d", "i", "u")
+NUMBER = re.compile(r"-?\d{1,40}")
 
 _BRACES = re.compile(r"\{\d?(?:[:!][^{}\s]{1,8})?\}")
 _C_STRING = re.compile(rb"[ -~\n\t]+(?=\0)")
-_SHORT_C_STRING = re.compile(rb"[^ -~\n]([ -~\n]{5,400})(?=\0)")
+_PRINTABLE = bytes(range(0x20, 0x7F)) + b"\n"
+_REST_OF_A_MESSAGE = re.compile(rb"[ -~\n]{0,400}+(?=\0)")
+_FROM_A_HOLE_ON = re.compile(rb"%[ -~\n]*+")
+_MIN_MESSAGE, _MAX_MESSAGE = 5, 400
 _MAX_LEAD = 16
 """How many bytes of holes and punctuation may stand before a constant's first word."""
 _MAX_CONSTANTS = 2000
@@ -24,17 +34,39 @@ _RUST_OPTIONS = {1: 4, 2: 2, 4: 2, 8: 2}
 """The bits of a hole's byte, and how many further bytes each brings: flags, width, precision, position."""
 
 
-@lru_cache(maxsize=256)
-def c_strings(path: str) -> str:
-    """All that could be a message, each between two NULs."""
-    found = (
-        match[1]
-        for data, start, end in read_only_data(path)
-        for match in _SHORT_C_STRING.finditer(data)
-        if start <= match.start(1) < end
-    )
-    kept = (text for text in found if b" " in text and b"\n--\n" not in text)  # no docstrings
-    return b"\0".join([b"", *kept, b""]).decode()
+class Strings:
+    """The C strings in one of the interpreter's binaries that could be messages."""
+
+    def __init__(self, path: str) -> None:
+        pieces = read_only_data(path)
+        self._data = b"".join(data[start:end] if start > 1 else data[:end] for data, start, end in pieces)
+        messages = (self._message_at(hole.start()) for hole in _FROM_A_HOLE_ON.finditer(self._data))
+        self.with_holes = b"\0".join([b"", *filter(None, messages), b""]).decode()
+        """The few that hold a `%`, each between two NULs."""
+
+    def endings(self, opening: str) -> Iterator[str]:
+        """Each from where it has `opening`, at the start of a word, to its end."""
+        wanted = opening.encode(errors="surrogatepass")
+        at = self._data.find(wanted)
+        while at >= 0:
+            if not self._data[at - 1 : at].isalnum() and self._message_at(at):
+                yield self._data[at : self._data.index(b"\0", at)].decode()
+            at = self._data.find(wanted, at + 1)
+
+    def _message_at(self, at: int) -> bytes | None:
+        """The whole string that this byte is part of."""
+        rest = _REST_OF_A_MESSAGE.match(self._data, at)
+        if rest is None:
+            return None
+        before = self._data[max(at - _MAX_MESSAGE, 0) : at]
+        text = before[len(before.rstrip(_PRINTABLE)) :] + rest[0]
+        is_a_docstring = b"\n--\n" in text
+        if _MIN_MESSAGE <= len(text) <= _MAX_MESSAGE and b" " in text and not is_a_docstring:
+            return text
+        return None
+
+
+strings_of = lru_cache(maxsize=256)(Strings)
 
 
 @lru_cache(maxsize=128)
@@ -109,3 +141,66 @@ def _rust_template(data: bytes, at: int) -> Template | None:
         parts.append(Template.text(text))
     template = Template.join(parts)
     return template if at < limit and template.holes else None
+
+
+def has_its_numbers(template: Template, message: str, spans: Spans) -> bool:
+    holes = zip(template.holes, spans, strict=True)
+    return all(NUMBER.fullmatch(message, *span) for kind, span in holes if kind in NUMERIC)
+
+
+# Which of a library's constants may stand for a message
+
+
+_LABEL = re.compile(r"(?:[A-Za-z]{1,20} ){1,3}Error: ")
+_OPEN_END_OR_STOP = re.compile(r"(?:[ :=(\[#.]|\s['\"`])\Z")
+_PUNCTUATION = re.compile(r"[,.;!?](?!\w)|[:\n]| [-(\[{'\"`]|\Z")
+_COUNTS_AS_A_WORD = re.compile(r"[^\s\w]*\w\S*")
+_MAX_PHRASE = 200
+_MAX_NAME = 80
+
+
+def opening_of(message: str, paths: tuple[str, ...]) -> str | None:
+    if not paths:
+        return None
+    message = message[label.end() :] if (label := _LABEL.match(message)) else message
+    # A constant's first word is the message's, or else it follows a hole of a word or two.
+    for token in message[:_MAX_PHRASE].split()[:3]:
+        if word := WORD.search(token):
+            fitting = filter(None, (_fitted(each, message) for each in starting_with(word[0], paths)))
+            if shortest := min(fitting, key=lambda template: (template.weight, template), default=None):
+                return shortest.render()
+    return _first_phrase(message, paths)
+
+
+def _fitted(constant: Template, message: str) -> Template | None:
+    """The constant, with a hole for the rest of the message, if it is good enough to open that."""
+    for template in (constant, Template.join([constant, Template.hole()])):
+        if (spans := template.match(message)) is not None:
+            break
+    else:
+        return None
+    last = constant.literals[-1]
+    is_short_enough = constant.holes or _OPEN_END_OR_STOP.search(last)
+    if _words(" ".join(constant.literals)) < (3 if is_short_enough else 5):
+        return None
+    if template is not constant and last[-1:].isalnum() and not _PUNCTUATION.match(message, spans[-1][0]):
+        return None  # it stops in mid-phrase
+    if not WORD.search(constant.literals[0]):
+        start, end = spans[0]
+        if end > _MAX_NAME or message.count(" ", start, end) > 1:
+            return None  # its words lie too far in to be told from data
+    if not last:  # the final hole takes the rest of the message too
+        template = template._replace(holes=(*template.holes[:-1], ""))
+    return template if has_its_numbers(template, message, spans) else None
+
+
+def _first_phrase(message: str, paths: tuple[str, ...]) -> str | None:
+    stop = _PUNCTUATION.search(message, 0, _MAX_PHRASE)
+    phrase = message[: stop.start()] if stop and stop.start() < _MAX_PHRASE else ""
+    if not phrase.isascii() or _words(phrase) < 5 or (found := plain_string(phrase, paths)) is None:
+        return None
+    return found if message[len(phrase) :] in ("", ".") else found + HOLE
+
+
+def _words(text: str) -> int:
+    return len(_COUNTS_AS_A_WORD.findall(text))

@@ -7,13 +7,13 @@ import re
 import sys
 import types
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
+from itertools import chain
 
 from ..template import HOLE, Spans, Template, best_first
-from ..trust import HEAP_TYPE
-from .constants import SPECIFIER, WORD, c_strings, printf_template
-from .loaded import interpreter_binaries
-from .names import Names
+from ..trust import HEAP_TYPE, Origin, Trust, namespace_of
+from .constants import NUMBER, NUMERIC, SPECIFIER, WORD, has_its_numbers, printf_template, strings_of
+from .files import interpreter_binaries
 
 _DEFINED: list[object] = [*vars(builtins).values(), *vars(types).values(), type({}.keys()), type({}.values())]
 BUILTIN_TYPES = {
@@ -61,10 +61,8 @@ list index out of range
 maximum recursion depth exceeded
 """
 
-_NUMERIC = ("d", "i", "u")
 _NAMES_A_CLASS = ("s", "T", "N")
 _IS_NO_CLASS = re.compile(r"(?:arguments?|attribute|field|key|name|parameter):? '?$")
-_NUMBER = re.compile(r"-?\d{1,40}")
 _REPR_START = re.compile(r"[\w.]{0,80}['\"(\[{<]")
 _NEIGHBOURS = re.compile(r"(?=\b([A-Za-z]+ [A-Za-z]+)\b)")
 _EDGE = 160
@@ -111,7 +109,7 @@ class Formats:
         )
 
     def _matcher(self, template: Template) -> Callable[[str], object]:
-        holes = (f"({_NUMBER.pattern})" if kind in _NUMERIC else "(.*?)" for kind in template.holes)
+        holes = (f"({NUMBER.pattern})" if kind in NUMERIC else "(.*?)" for kind in template.holes)
         pairs = zip(("", *holes), template.literals, strict=True)
         match = re.compile("".join(hole + re.escape(text) for hole, text in pairs), re.DOTALL).fullmatch
 
@@ -144,11 +142,6 @@ def _rank(template: Template) -> tuple[bool, int, int, Template]:
     )
 
 
-def has_its_numbers(template: Template, message: str, spans: Spans) -> bool:
-    holes = zip(template.holes, spans, strict=True)
-    return all(_NUMBER.fullmatch(message, *span) for kind, span in holes if kind in _NUMERIC)
-
-
 def _fits(template: Template, message: str, spans: Spans) -> bool:
     if not has_its_numbers(template, message, spans):
         return False
@@ -162,33 +155,96 @@ def _fits(template: Template, message: str, spans: Spans) -> bool:
 
 
 def _plausible(head: str, tail: str, paths: tuple[str, ...]) -> Iterator[tuple[Template, ...]]:
-    """Formats that begin like the message, and those that share an early word or two neighbouring ones."""
-    yield _OUR_SHAPES
-    texts = tuple(map(c_strings, paths))
+    """Formats that begin like the message, and those that share an early word or two neighbouring ones.
+
+    The linker stores a constant that ends another one only once, so endings count as formats too.
+    """
+    yield _our_shapes()
     if first := WORD.search(head):
-        yield _formats(head[: first.end()], texts, at_start=True)
+        yield _opening_with(head[: first.end()], paths)
     early = [word for word in WORD.findall(head)[:6] if len(word) > 4]
     for anchor in dict.fromkeys((*early, *_NEIGHBOURS.findall(f"{head}\0{tail}"))):
-        yield _formats(anchor, texts, at_start=False)
+        yield _with_a_hole_before(anchor, paths)
+
+
+@cache
+def _our_shapes() -> tuple[Template, ...]:
+    return best_first(map(_parse, _SHAPES.strip().splitlines()))
+
+
+@lru_cache(maxsize=1024)
+def _opening_with(opening: str, paths: tuple[str, ...]) -> tuple[Template, ...]:
+    return _worded({text for path in paths for text in strings_of(path).endings(opening)})
 
 
 @lru_cache(maxsize=2048)
-def _formats(anchor: str, texts: tuple[str, ...], *, at_start: bool) -> tuple[Template, ...]:
-    """The linker stores a constant that ends another one only once, so endings count as formats too."""
+def _with_a_hole_before(anchor: str, paths: tuple[str, ...]) -> tuple[Template, ...]:
     found: set[str] = set()
-    for text in texts:
+    for path in paths:
+        text = strings_of(path).with_holes
         position = text.find(anchor)
         while position >= 0:
             start, end = text.rfind("\0", 0, position) + 1, text.find("\0", position)
-            if at_start:
-                starts = [] if text[position - 1].isalnum() else [position]
-            else:
-                holes = [match.start() for match in SPECIFIER.finditer(text, start, position)]
-                starts = [hole - (text[hole - 1] in "'\"") for hole in holes] + [start] * bool(holes)
-            found.update(text[begin:end] for begin in starts)
+            for hole in SPECIFIER.finditer(text, start, position):
+                is_quoted = text[hole.start() - 1] in "'\""
+                found.update((text[start:end], text[hole.start() - is_quoted : end]))
             position = text.find(anchor, position + 1)
-    return best_first(template for template in map(_parse, found) if template.words >= 2)
+    return _worded(found)
+
+
+def _worded(formats: set[str]) -> tuple[Template, ...]:
+    return tuple(template for template in map(_parse, formats) if template.words >= 2)
 
 
 _parse = lru_cache(maxsize=4096)(printf_template)
-_OUR_SHAPES = best_first(map(_parse, _SHAPES.strip().splitlines()))
+
+
+_NAME, _FLAGS = (vars(type)[name].__get__ for name in ("__name__", "__flags__"))
+
+
+class Names:
+    """The classes and modules that the interpreter's messages may name.
+
+    A message has only the name. So it leaves if every class that goes by it is one that may be named. Those
+    of the app say more about the data than a library's do, as `MinorPatient` does.
+    """
+
+    def __init__(self, trust: Trust, *, of_private_classes: bool) -> None:
+        self._trust = trust
+        self._of_private_classes = of_private_classes
+        self.of_class = lru_cache(maxsize=256)(self._of_class)
+
+    def of_module(self, text: str) -> str | None:
+        spec = self._trust.spec(text) if namespace_of(text) else None
+        return spec.name if spec and spec.name == text and self._trust.origin(text) is Origin.PUBLIC else None
+
+    def _of_class(self, text: str) -> str | None:
+        """`text` is a bare name or, as for a compiled class, a dotted one."""
+        last = text.rpartition(".")[2]
+        if not last.isidentifier():
+            return None
+        names = [self._dotted(cls) for cls in _all_classes() if _NAME(cls) == last]
+        if last != text:
+            return next((name for name in names if name == text), None)
+        return last if names and all(names) else None
+
+    def _dotted(self, cls: type) -> str | None:
+        if type(cls).__hash__ is None or type(module := cls.__module__) is not str:
+            return None
+        if not (self._of_private_classes or self._trust.origin(module) is Origin.PUBLIC):
+            return None
+        if not _FLAGS(cls) & HEAP_TYPE:  # its name is written in its binary
+            return f"{module}.{_NAME(cls)}" if self._trust.origin(module) else None
+        name = self._trust.class_name(cls)
+        return name if name and name.rpartition(".")[2] == _NAME(cls) else None
+
+
+def _all_classes() -> Iterable[type]:
+    """A generation at a time, so that the loops run in C. By `id`: a metaclass may have its own hash."""
+    found: dict[int, type] = {}
+    generation: dict[int, type] = {id(object): object}
+    while generation:
+        found |= generation
+        children: list[type] = list(chain.from_iterable(map(type.__subclasses__, generation.values())))
+        generation = dict(zip(map(id, children), children, strict=True))
+    return found.values()

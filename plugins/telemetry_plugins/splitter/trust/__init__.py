@@ -1,14 +1,16 @@
-"""Whose code is this? `origins` and `libraries` judge a file, and `identity` proves that it is what ran.
+"""Whose code is this, and is it what ran?
 
-`bundle` stands in for the installer's records in a frozen app, and `nuitka` for the code of a compiled one.
-`source` proves the same of its text, and `extensions` of the names of compiled frames.
+origins         whose a file is: the app's, a private dependency's, or public
+libraries       which distributions are public or declared, by the records that `distributions` reads
+bundle          what stands in for those records in a frozen app
+identity        the proof that a frame's code is that file's
+source          the same proof for its text, and `compiled` for the names in compiled code
 """
 
-from .extensions import compiled_names
-from .files import EXTENSIONS, tolerating
-from .identity import HEAP_TYPE, Module, Place, Trust, extension_modules
-from .nuitka import is_programs_frame
-from .origins import Origin, is_as_installed, is_stdlib_file, loaded_from, namespace_of
+from .compiled import compiled_names, is_programs_frame
+from .files import EXTENSIONS, extension_modules, loaded_from, namespace_of, tolerating
+from .identity import HEAP_TYPE, Module, Place, Trust
+from .origins import Origin, is_as_installed, is_stdlib_file
 from .source import Source
 
 __all__ = [

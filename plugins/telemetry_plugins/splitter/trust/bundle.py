@@ -14,7 +14,7 @@ from importlib.machinery import ModuleSpec
 from typing import Any
 
 from .files import EXTENSIONS
-from .libraries import PUBLIC
+from .libraries import PUBLIC, public_part, with_dependencies
 
 INVENTORY = "telemetry-core.json"
 STDLIB = "<stdlib>"
@@ -62,9 +62,8 @@ class Bundle:
             for file in self._owners.get(name, {}).get("binaries", ()):
                 yield os.path.realpath(os.path.join(self._home, file))
 
-    def version(self, owner: str) -> str | None:
-        version: str | None = self._owners.get(owner, {}).get("version")
-        return version
+    def public_version(self, owner: str) -> str | None:
+        return public_part(self._owners.get(owner, {}).get("version")) if owner in self.public else None
 
     def declared_by(self, package: str, *, is_app: bool) -> list[str]:
         members = (owner for name, owner in self._modules.items() if f"{name}.".startswith(f"{package}."))
@@ -72,12 +71,10 @@ class Bundle:
         return list(self._owners.get(owner, {}).get("declares" if is_app else "needs", ()))
 
     def with_dependencies(self, names: Iterable[str], without: Container[str] = ()) -> set[str]:
-        found, waiting = set(), list(names)
-        while waiting:
-            if (name := waiting.pop()) not in found and name not in without:
-                found.add(name)
-                waiting += self._owners.get(name, {}).get("needs", ())
-        return found
+        def needs(name: str) -> list[str] | None:
+            return None if name in without else self._owners.get(name, {}).get("needs", [])
+
+        return with_dependencies(names, needs)
 
     def _owner_of_package(self, name: str) -> str | None:
         while name and name not in self._modules:

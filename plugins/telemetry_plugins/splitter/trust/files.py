@@ -1,12 +1,14 @@
-"""Read files and search binaries, telling a passing failure from a lasting one."""
+"""Look at files and at loaded modules, telling a passing failure from a lasting one."""
 
 from __future__ import annotations
 
 import mmap
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from errno import EMFILE, ENFILE
 from importlib.machinery import EXTENSION_SUFFIXES
+from types import ModuleType
 
 from telemetry_core.errors import peek, raise_if_from_signal_handler
 
@@ -36,3 +38,24 @@ def tolerating(*lasting: type[Exception]) -> Iterator[None]:
         raise_if_from_signal_handler(error)
         if isinstance(error, RecursionError | MemoryError) or peek(error, "errno") in (EMFILE, ENFILE):
             raise
+
+
+def namespace_of(name: str) -> dict[str, object]:
+    """A loaded module's variables, read without waking a lazy module."""
+    module = sys.modules.get(name)
+    return object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
+
+
+def loaded_from(*packages: str) -> list[str]:
+    """The names of these packages' loaded modules."""
+    prefixes = tuple(f"{package}." for package in packages)
+    return [name for name in list(sys.modules) if f"{name}.".startswith(prefixes)]
+
+
+def extension_modules() -> Iterator[tuple[str, dict[str, object]]]:
+    """The loaded modules that are written in C or the like, with their variables."""
+    for name in list(sys.modules):
+        variables = namespace_of(name)
+        file = variables.get("__file__")
+        if name in sys.builtin_module_names or (isinstance(file, str) and file.endswith(EXTENSIONS)):
+            yield name, variables

@@ -7,7 +7,6 @@ one that the module's loader gives, and from then on only the loader's copy is r
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
 from importlib.machinery import ModuleSpec, SourceFileLoader
@@ -17,11 +16,11 @@ from typing import Any, NamedTuple
 
 from telemetry_core.config import Config
 from telemetry_core.event import Frame
-from telemetry_plugins._support import code_of, exists, is_untouched, nested_in, original_of
+from telemetry_plugins._support import code_of, exists, is_untouched, original_of
 
-from . import nuitka
-from .files import EXTENSIONS, tolerating
-from .origins import Origin, Origins, is_as_shipped, loaded_from, namespace_of, public_release
+from .compiled import holds_name, is_embedded
+from .files import extension_modules, loaded_from, namespace_of, tolerating
+from .origins import Origin, Origins, is_as_shipped, public_release
 
 HEAP_TYPE = 1 << 9  # the flag of a class that was made at run time
 
@@ -42,8 +41,13 @@ class Module:
         self._package = spec.parent or ""
         self._trust = trust
         self.by_qualname: dict[str, list[CodeType]] = {}
-        for nested in nested_in(code):
-            self.by_qualname.setdefault(nested.co_qualname, []).append(nested)
+        self._index(code)
+
+    def _index(self, code: CodeType) -> None:
+        self.by_qualname.setdefault(code.co_qualname, []).append(code)
+        for constant in code.co_consts:
+            if type(constant) is CodeType:
+                self._index(constant)
 
     def codes(self) -> Iterator[CodeType]:
         """Its own body, and that of each function and class in it."""
@@ -85,8 +89,11 @@ class Trust:
     def twin(self, code: CodeType, module_name: str) -> tuple[Module, CodeType] | None:
         """The loader's copy of `code`, if it is the code of the trusted module that it claims."""
         module = self.module(module_name)
-        twins = module.by_qualname.get(code.co_qualname, ()) if module else ()
-        return next(((module, twin) for twin in twins if module and twin == code), None)
+        if module is not None:
+            for twin in module.by_qualname.get(code.co_qualname, ()):
+                if twin == code:
+                    return module, twin
+        return None
 
     def _class_name(self, cls: type) -> str | None:
         """The class's dotted name, if trusted code defines it under that name."""
@@ -123,11 +130,11 @@ class Trust:
     def embedded(self, name: str) -> ModuleSpec | None:
         """The spec of a trusted module that Nuitka has put into the executable."""
         spec = self.spec(name)
-        return spec if spec and nuitka.is_embedded(spec) and self.origin(name) else None
+        return spec if spec and is_embedded(spec) and self.origin(name) else None
 
     def _is_embedded(self, cls: type) -> bool:
         in_program = type(cls.__module__) is str and self.embedded(cls.__module__) is not None
-        return in_program and _is_bound_to_its_name(cls) and nuitka.holds_name(cls.__qualname__)
+        return in_program and _is_bound_to_its_name(cls) and holds_name(cls.__qualname__)
 
     def _is_compiled(self, cls: type) -> bool:
         """Whether a trusted extension module offers the class."""
@@ -171,15 +178,6 @@ class Trust:
             if code := code_of(spec, original):
                 return Module(spec, code, origin, self, original)
         return None
-
-
-def extension_modules() -> Iterator[tuple[str, dict[str, object]]]:
-    """The loaded modules that are written in C or the like, with their variables."""
-    for name in list(sys.modules):
-        variables = namespace_of(name)
-        file = variables.get("__file__")
-        if name in sys.builtin_module_names or (isinstance(file, str) and file.endswith(EXTENSIONS)):
-            yield name, variables
 
 
 def _is_bound_to_its_name(cls: type) -> bool:

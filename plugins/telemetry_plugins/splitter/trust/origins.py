@@ -9,30 +9,19 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum, auto
+from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import find_spec
 from pathlib import Path
-from types import ModuleType
 
 from telemetry_core.config import Config
 from telemetry_plugins._support import beginning, holds_its_original, is_untouched
 
-from . import nuitka
 from .bundle import BUNDLE, STDLIB, Bundle
-from .files import tolerating
-from .libraries import (
-    PUBLIC,
-    PUBLIC_VERSION,
-    Libraries,
-    has_recorded,
-    lists,
-    normal,
-    owner_of,
-    project_requirements,
-    requirements,
-    version_of,
-)
-from .script import is_the_apps_script
+from .compiled import IS_NUITKA, IS_NUITKA_STANDALONE, is_embedded
+from .distributions import INSTALLED, Distribution, installed_in, normal, owner_of
+from .files import namespace_of, tolerating
+from .libraries import PUBLIC, Libraries, project_of, project_requirements, version_of
 
 _OURS = ("telemetry_core", "telemetry_plugins")
 _STDLIB = os.path.dirname(os.__file__)
@@ -51,10 +40,10 @@ class Origins:
     def __init__(self, config: Config, main: Mapping[str, object]) -> None:
         """`main` has the variables of `__main__`, as they were when the pipeline started."""
         self._config = config
-        self._libraries: Libraries | None = None
+        self._libraries = cache(lambda: Libraries(self._declared()))
         self._main = _main_spec(main)
         self._main_names = {"__main__", "__mp_main__"}
-        if (script := config.program.script) and not (BUNDLE or nuitka.IS_COMPILED):
+        if (script := config.program.script) and not (BUNDLE or IS_NUITKA):
             self._main_names.add(config.program.module)
             if self._main is None or not _is_same_file(self._main.origin, script):  # a server has run it
                 self._main = ModuleSpec("__main__", SourceFileLoader("__main__", script), origin=script)
@@ -66,7 +55,7 @@ class Origins:
         """Whose file it is. Unless that is public, its text is trusted only if `is_as_shipped`."""
         if BUNDLE:
             return self._owner_in_bundle(spec, BUNDLE)
-        if nuitka.is_embedded(spec) or (nuitka.IS_STANDALONE and spec.origin not in ("built-in", "frozen")):
+        if is_embedded(spec) or (IS_NUITKA_STANDALONE and spec.origin not in ("built-in", "frozen")):
             return self._owner_in_executable(spec)
         return self._owner_on_disk(spec)
 
@@ -81,13 +70,11 @@ class Origins:
             return Origin.PUBLIC
         if any(_belongs_to(spec, package) for package in _OURS) or (root and PUBLIC.owner(root, file)):
             return Origin.PUBLIC
-        if root and PUBLIC.fork_owner(root, file):
+        if root and PUBLIC.with_forks.owner(root, file):
             return Origin.PRIVATE
         if any(_belongs_to(spec, package) for package in self._config.trusted_packages):
             return Origin.PRIVATE
-        if self._libraries is None:
-            self._libraries = Libraries(self._declared())
-        return Origin.PRIVATE if root and self._libraries.owner(root, file) else None
+        return Origin.PRIVATE if root and self._libraries().owner(root, file) else None
 
     def _owns_the_script(self) -> bool:
         program, script = self._config.program, self._main and self._main.origin
@@ -96,7 +83,7 @@ class Origins:
         specs = [ModuleSpec(program.module, None, origin=program.file)]
         specs += filter(None, (spec_of(name) for name in self._config.packages if name != "__main__"))
         homes = [home for home in map(_split, specs) if home[0]]
-        return is_the_apps_script(script, homes, self._config.app)
+        return _is_the_apps_script(script, homes, self._config.app)
 
     def _owner_in_bundle(self, spec: ModuleSpec, bundle: Bundle) -> Origin | None:
         """The same rules, where a module's name can be believed once it is known to be part of the build."""
@@ -117,7 +104,7 @@ class Origins:
 
     def _owner_in_executable(self, spec: ModuleSpec) -> Origin | None:
         """Nuitka keeps no record of distributions, so a library is known by its name, and is never public."""
-        if not nuitka.is_embedded(spec):
+        if not is_embedded(spec):
             return None
         if _is_named_in(spec.name, self._config.packages):
             return Origin.APP
@@ -131,21 +118,19 @@ class Origins:
         """The name and version of each public distribution that the app declares, if it is installed."""
         if BUNDLE:
             names = {name for own in self._config.packages for name in BUNDLE.declared_by(own, is_app=True)}
-            versions = {
-                name: PUBLIC_VERSION.match(BUNDLE.version(name) or "") for name in names & BUNDLE.public
-            }
-            return sorted((name, found[0]) for name, found in versions.items() if found)
-        names = {normal(name) for name in self._declared()}
-        return sorted((name, version) for name in names if (version := PUBLIC.version(name)))
+            versions = {name: BUNDLE.public_version(name) for name in names}
+        else:
+            versions = PUBLIC.versions(self._declared())
+        return sorted((name, version) for name, version in versions.items() if version)
 
     def _declared(self) -> Iterator[str]:
-        yield from self._config.trusted_packages
+        yield from map(normal, self._config.trusted_packages)
         for package in (*self._config.packages, *self._config.trusted_packages):
             is_app = package in self._config.packages
             spec = self.spec(package)
             root, file = _split(spec) if spec else ("", "")
             if root and (distribution := owner_of(root, file)) is not None:
-                yield from requirements(distribution, extras=is_app)
+                yield from distribution.requirements(extras=is_app)
             elif spec and is_app and (home := root or os.path.dirname(spec.origin or _directory(spec))):
                 yield from project_requirements(home)
 
@@ -166,30 +151,19 @@ def spec_of(name: str) -> ModuleSpec | None:
 
 
 def public_release(spec: ModuleSpec) -> tuple[str, str] | None:
-    """The standard library has none."""
+    """The name and version of the public distribution that a module came with."""
     root, file = _split(spec)
     if BUNDLE:
-        owner = BUNDLE.owner(spec, root) or ""
-        found = PUBLIC_VERSION.match(BUNDLE.version(owner) or "")
-        return (owner, found[0]) if found and owner in BUNDLE.public else None
-    name = PUBLIC.owner(root, file) if root and root not in _STDLIB_ROOTS else None
-    return (name, version) if name and (version := version_of(name, root)) else None
+        name = BUNDLE.owner(spec, root)
+        version = name and BUNDLE.public_version(name)
+    else:
+        name = PUBLIC.owner(root, file) if root and root not in _STDLIB_ROOTS else None
+        version = name and version_of(name, root)
+    return (name, version) if name and version else None
 
 
 def is_stdlib_file(path: str) -> bool:
     return BUNDLE.is_stdlib_binary(path) if BUNDLE else os.path.dirname(path) in _STDLIB_ROOTS
-
-
-def namespace_of(name: str) -> dict[str, object]:
-    """A loaded module's variables, read without waking a lazy module."""
-    module = sys.modules.get(name)
-    return object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
-
-
-def loaded_from(*packages: str) -> list[str]:
-    """The names of these packages' loaded modules."""
-    prefixes = tuple(f"{package}." for package in packages)
-    return [name for name in list(sys.modules) if f"{name}.".startswith(prefixes)]
 
 
 def _is_named_in(module: str, packages: Iterable[str]) -> bool:
@@ -210,7 +184,7 @@ def is_as_installed(spec: ModuleSpec) -> bool:
         was_missing = spec.name.partition(".")[0] in beginning.missing_packages
         if was_missing and os.path.getmtime(spec.origin or "") > beginning.time:
             return False  # the program has installed it
-        return distribution is not None and has_recorded(distribution, file, Path(root, file).read_bytes())
+        return distribution is not None and distribution.has_recorded(file, Path(root, file).read_bytes())
     return False
 
 
@@ -244,7 +218,7 @@ def _belongs_to(spec: ModuleSpec, package: str) -> bool:
     # In an installed package, a file that the installer did not put there is somebody's add-on.
     root, marker = _split(home)
     distribution = owner_of(root, marker) if root else None
-    return distribution is None or lists(distribution, _split(spec)[1])
+    return distribution is None or distribution.lists(_split(spec)[1])
 
 
 def _directory(package: ModuleSpec) -> str:
@@ -271,3 +245,42 @@ def _split(spec: ModuleSpec) -> tuple[str, str]:
         return "", ""
     root = stem.removesuffix(tail)
     return root, spec.origin[len(root) + 1 :].replace(os.sep, "/")
+
+
+_PROJECT_FILES = (".git", "manage.py", "pyproject.toml", "requirements.txt", "setup.cfg", "setup.py")
+
+
+def _is_the_apps_script(script: str, homes: Iterable[tuple[str, str]], app: str) -> bool:
+    """Whether the script came with the app. `homes` has the app's other files, as `_split` gives them.
+
+    To list `"__main__"` cannot vouch for every script: a customer's own may call the app's `main()`.
+    """
+    path = Path(os.path.realpath(script))
+    installers = [found for root in sys.path for found in installed_in(str(root)).get(normal(app), ())]
+    for root, file in homes:
+        if (distribution := owner_of(root, file)) is not None:
+            installers.append(distribution)
+        elif _lies_in_the_project(path, Path(os.path.realpath(root))):
+            return True
+    return any(_has_installed(distribution, path) for distribution in installers)
+
+
+def _lies_in_the_project(script: Path, root: Path) -> bool:
+    """Beside the app's code, or further down if that place is plainly a project and not, say, a home."""
+    if root.name in INSTALLED:
+        return False
+    project = project_of(root)
+    if script.parent in (root, project):
+        return True
+    environment = Path(os.path.realpath(sys.prefix))
+    if script.is_relative_to(environment) and environment.is_relative_to(project):
+        return False  # some tool's, in a virtual environment inside the project
+    return script.is_relative_to(project) and any((project / name).exists() for name in _PROJECT_FILES)
+
+
+def _has_installed(distribution: Distribution, script: Path) -> bool:
+    launcher = script.parent if script.parent.suffix == ".exe" else script  # Windows keeps it inside one
+    root = Path(os.path.realpath(distribution.root))
+    if root.anchor != launcher.anchor:
+        return False
+    return distribution.lists(os.path.relpath(launcher, root).replace(os.sep, "/"))
