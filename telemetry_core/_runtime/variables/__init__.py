@@ -1,13 +1,9 @@
 """The values that failing statements name. Loaded only if the config asks for them.
 
-reader      which frames are read, and how much
-names       what a statement names, from its bytecode
-frames      a frame's variables, read without disturbing it
-attributes  attributes and classes, read without running their code
-showing     a value as a short text
-shapes      a value without its letters and digits
-secrets     which names and texts are credentials
-sensitive   which variables Django has been told are secret
+reader    which frames are read, how much of them, and how that leaves them undisturbed
+names     what a statement names, from its bytecode
+showing   a value as a short text, with its credentials masked
+shapes    a value without its letters and digits
 """
 
 from .reader import VariableReader

@@ -1,22 +1,27 @@
 """Choose the frames to read, and read them. Every step has a limit, which also bounds the time."""
 
 from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from itertools import islice
 from types import FrameType
 from typing import NamedTuple
-
 from ..._base import TRACEBACK, raise_if_from_signal_handler
 from ..._base.masking import MASK
 from ..._capture import ExceptionInfo, Variable
-from .attributes import MISSING, attribute, is_data, name_of, plain_class
-from .frames import starting_values
+from ..._base.attributes import MISSING, attribute, name_of, MRO, CLASS_DICT, declared_by
 from .names import Chain, named_by
-from .sensitive import ALL, sensitive_names
 from .shapes import Shaper
-from .showing import Display
+from .showing import Display, is_data
+import gc
+import sys
+from collections.abc import Collection
+from inspect import CO_OPTIMIZED
+from ..._base.attributes import MISSING
+from .names import Chain
+from inspect import CO_VARARGS, CO_VARKEYWORDS
+from types import CodeType, FrameType
+from ..._base.attributes import attribute
 
 MAX_EXCEPTIONS = 25
 MAX_FRAMES = 20
@@ -24,6 +29,7 @@ MAX_PER_FRAME = 15
 MAX_VARIABLES = 60
 
 _MAX_CHAINS = 100
+_CLASS_HOOKS = ("__eq__", "__flags__", "__getattribute__", "__hash__", "__mro__", "__name__")
 _OURS = ("telemetry_core.", "telemetry_plugins.")
 _is_reading = ContextVar("telemetry_reading_variables", default=False)
 
@@ -72,7 +78,7 @@ class VariableReader:
         for place, name, value in found:
             is_sensitive = place.is_sensitive(name)
             text = MASK if is_sensitive else _shown(display, name, value)
-            variable = Variable(place.position, name, text, plain_class(type(value)))
+            variable = Variable(place.position, name, text, _plain_class(type(value)))
             place.info.variables += (variable,)
             if display.is_plain and not is_sensitive:
                 plain.append((variable, value))
@@ -140,3 +146,132 @@ def _shown(display: Display, name: str, value: object) -> str:
         raise_if_from_signal_handler(error)
         display.is_plain = False
         return f"<{name_of(type(value))}: reading raised {type(error).__name__}>"
+
+
+def _plain_class(cls: type) -> type:
+    """`cls` or its nearest base that can be hashed, compared and asked its name without running code."""
+    return next(base for base in MRO(cls) if _is_plain(base))  # type: ignore[no-any-return]
+
+
+def _is_plain(cls: type) -> bool:
+    meta = type(cls)
+    if any(declared_by(meta, hook) is not declared_by(type, hook) for hook in _CLASS_HOOKS):
+        return False
+    modules = (CLASS_DICT(owner).get("__module__", "") for owner in (cls, meta) if owner is not type)
+    return all(type(module) is str for module in modules)
+
+
+# A frame's variables, read so that the frame is left as it was
+
+
+_HAS_SNAPSHOTS = sys.version_info < (3, 13)
+"""Before 3.13, `f_locals` copies a function's variables into a dict that the frame keeps."""
+_UNSHARED = 3  # the frame's reference to that dict, ours, and that of getrefcount()
+
+
+def starting_values(frame: FrameType, chains: Collection[Chain]) -> list[object]:
+    """The value of each chain's variable, or `MISSING`."""
+    names = {chain.variable for chain in chains if chain.scope != "global"}
+    local = _locals(frame, names) if names else {}
+
+    def value(chain: Chain) -> object:
+        if chain.scope != "global":
+            if local is None:
+                return MISSING
+            if chain.scope == "local" or chain.variable in local:
+                return local.get(chain.variable, MISSING)
+        return dict.get(frame.f_globals, chain.variable, MISSING)
+
+    return list(map(value, chains))
+
+
+def _locals(frame: FrameType, names: set[str]) -> dict[str, object] | None:
+    """None if reading them could do harm."""
+    if _may_be_running_in_parallel(frame):
+        return None
+    if not frame.f_code.co_flags & CO_OPTIMIZED:
+        return _of_a_module_or_class(frame, names)
+    if _HAS_SNAPSHOTS:
+        return _through_a_snapshot(frame, names)
+    proxy = frame.f_locals
+    return {name: value for name in names if (value := proxy.get(name, MISSING)) is not MISSING}
+
+
+def _of_a_module_or_class(frame: FrameType, names: set[str]) -> dict[str, object] | None:
+    if _HAS_SNAPSHOTS and frame.f_code.co_cellvars:  # they would be written to the class's namespace
+        return None
+    namespace = frame.f_locals
+    return {name: namespace[name] for name in names if name in namespace} if type(namespace) is dict else None
+
+
+def _through_a_snapshot(frame: FrameType, names: set[str]) -> dict[str, object] | None:
+    code = frame.f_code
+    if "locals" in code.co_names or "vars" in code.co_names:  # the function may be using that very dict
+        return None
+    snapshot = frame.f_locals
+    found = {name: snapshot[name] for name in names if name in snapshot}
+    # Left full, it would keep objects alive. But under a debugger, Python copies it back into the frame.
+    is_traced = any(hook is not None for hook in (frame.f_trace, sys.gettrace(), sys.getprofile()))
+    if not is_traced and sys.getrefcount(snapshot) == _UNSHARED:
+        for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+            snapshot.pop(name, None)
+    return found
+
+
+def _may_be_running_in_parallel(frame: FrameType) -> bool:
+    """Without the GIL, it is not safe to read the locals of a frame that another thread is running."""
+    if getattr(sys, "_is_gil_enabled", lambda: True)():
+        return False
+    if any(part is frame.f_code for part in gc.get_referents(frame)):  # only a finished frame owns its code
+        return False
+    caller = sys._getframe().f_back
+    while caller is not None and caller is not frame:
+        caller = caller.f_back
+    return caller is None
+
+
+# The variables that Django's `@sensitive_variables` declares secret, in a function and its callees
+
+
+ALL = "*"
+
+_WRAPPER = "sensitive_variables_wrapper"
+
+
+def sensitive_names(frames: list[FrameType]) -> list[frozenset[str]]:
+    """For each frame of a traceback, the names to mask. `ALL` among them stands for every name."""
+    django = sys.modules.get("django.views.decorators.debug")
+    if django is None or not frames:
+        return [frozenset()] * len(frames)
+    coroutines = attribute(django, "coroutine_functions_to_sensitive_variables")
+    names: frozenset[str] = frozenset()
+    caller = frames[0].f_back
+    while caller is not None:
+        names |= _declared_by(caller, coroutines)
+        caller = caller.f_back
+    found = []
+    for frame in frames:
+        names |= _declared_by(frame, coroutines)
+        # A wrapper holds the same values without their names.
+        found.append(names.union(_starred_parameters(frame.f_code)) if names else names)
+    return found
+
+
+def _declared_by(frame: FrameType, coroutines: object) -> frozenset[str]:
+    code = frame.f_code
+    if code.co_name == _WRAPPER:
+        (wrapper,) = starting_values(frame, [Chain("local", _WRAPPER)])
+        declared = attribute(wrapper, "sensitive_variables")
+    elif type(coroutines) is dict:  # Django does not wrap a coroutine, but notes where it is written
+        declared = coroutines.get(hash(f"{code.co_filename}:{code.co_firstlineno}"), ())
+    else:
+        declared = ()
+    if type(declared) is not tuple:  # no names were given, or they cannot be read
+        return frozenset({ALL})
+    return frozenset(name for name in declared if type(name) is str)
+
+
+def _starred_parameters(code: CodeType) -> tuple[str, ...]:
+    first = code.co_argcount + code.co_kwonlyargcount
+    count = bool(code.co_flags & CO_VARARGS) + bool(code.co_flags & CO_VARKEYWORDS)
+    return code.co_varnames[first : first + count]

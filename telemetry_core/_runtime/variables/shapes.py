@@ -16,7 +16,7 @@ from typing import Any
 from unicodedata import category
 
 from ..._privacy.gate import MAX_SHAPE
-from .attributes import declared_by
+from ..._base.attributes import declared_by
 from .showing import MAX_STRING, SHORTEST_SECRET, is_path, text_of
 
 _KEPT = frozenset(punctuation + " ")

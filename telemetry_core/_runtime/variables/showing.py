@@ -1,7 +1,6 @@
 """A value as a short, masked text. A subclass is read through the methods of its built-in base."""
 
 from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date, datetime, time, timedelta, timezone
@@ -12,12 +11,16 @@ from pathlib import PosixPath, PurePosixPath, PureWindowsPath, WindowsPath
 from types import FunctionType, NoneType
 from typing import Any
 from uuid import UUID
-
 from ..._base import ARGS, clean
 from ..._base.masking import MASK
 from ..._base.secrets import is_absent
-from .attributes import attribute, declared_by, fields, name_of
-from .secrets import is_secret_name, mask_shapes
+from ..._base.attributes import attribute, declared_by, name_of, MISSING, MRO, CLASS_DICT, has_usual_lookup, instance_dict
+from types import MemberDescriptorType, ModuleType
+import re
+from itertools import pairwise
+from ..._base import clean, secrets
+from ..._base.masking import MASK, mask_labelled
+from ..._privacy.masks import HOLE, mask_token_shapes
 
 MAX_VALUE = 500
 MAX_STRING = 200
@@ -26,6 +29,7 @@ MAX_PARTS = 50
 MAX_DEPTH = 3
 SHORTEST_SECRET = 4
 
+_MAX_FIELDS = 100
 _MASKED_LENGTH = 1_000
 """The masks read further than is kept, so that they know a credential that the cut runs through."""
 _PATHS = (PosixPath, PurePosixPath, PureWindowsPath, WindowsPath)
@@ -48,8 +52,8 @@ class Display:
         self.is_plain = True
         """Whether the masks found nothing in the value that was shown last."""
         hidden = (value for name, value, is_sensitive in variables if is_sensitive or is_secret_name(name))
-        secrets = (value for value in hidden if type(value) is str)
-        self._secrets = [secret[:_MASKED_LENGTH] for secret in secrets if len(secret) >= SHORTEST_SECRET]
+        texts = (value for value in hidden if type(value) is str)
+        self._secrets = [secret[:_MASKED_LENGTH] for secret in texts if len(secret) >= SHORTEST_SECRET]
         self._characters = self._parts = 0
 
     def show(self, name: str, value: object) -> str:
@@ -93,7 +97,7 @@ class Display:
             return f"{name_of(cls)}({standard})"
         if base := next((base for base in _BRACKETS if issubclass(cls, base)), None):
             return self._collection(value, base, depth)
-        public = list(fields(value))
+        public = list(_public_fields(value))
         shown = self._join(self._fields(public, depth), len(public), depth)
         return f"<{name_of(cls)} {shown}>" if shown else f"<{name_of(cls)}>"
 
@@ -207,3 +211,66 @@ def _start_of(value: object) -> tuple[str, int]:
 
 def _label(value: object) -> str:
     return _start_of(value)[0] if issubclass(type(value), str | bytes | bytearray) else ""
+
+
+def _public_fields(owner: object) -> Iterator[tuple[str, object]]:
+    """An object's public data, without the fields that its class keeps out of `repr()`."""
+    cls = type(owner)
+    if not has_usual_lookup(cls):
+        return
+    stored = list(islice(dict.items(instance_dict(owner)), _MAX_FIELDS))
+    for base in MRO(cls):
+        for name, declared in list(islice(CLASS_DICT(base).items(), _MAX_FIELDS)):
+            if type(declared) is MemberDescriptorType and type(name) is str:
+                stored.append((name, attribute(owner, name)))
+    hidden = _hidden_fields(cls)
+    for name, value in stored:
+        if type(name) is str and not name.startswith("_") and name not in hidden and is_data(value):
+            yield name, value
+
+
+def is_data(value: object) -> bool:
+    """As against a module, a class or a function."""
+    is_import = issubclass(type(value), ModuleType) or name_of(type(value)) == "lazy_import"
+    return not (value is MISSING or is_import or callable(value))
+
+
+def _hidden_fields(cls: type) -> set[str]:
+    """Those that dataclasses, pydantic or attrs declare with a `repr` other than True."""
+    declared: list[tuple[Any, object]] = []
+    for table in ("__dataclass_fields__", "__pydantic_fields__", "__attrs_attrs__"):
+        found = declared_by(cls, table)
+        if type(found) is dict:
+            declared += found.items()
+        elif issubclass(type(found), tuple):
+            declared += ((attribute(field, "name"), field) for field in tuple.__iter__(found))
+    return {name for name, field in declared if type(name) is str and attribute(field, "repr") is not True}
+
+
+# Know a credential by its name or by its shape
+
+
+_HARMLESS_KEYS = ("cache", "foreign", "primary", "sort")
+_LABEL = re.compile(r"""(?<![\w-])(?:--([\w-]+)\s+|([\w-]+)["']?\s*[:=]\s*)|(PRIVATE KEY)-----""")
+_PATH_OR_URL = re.compile(r"\w+://|[.~]*/[a-z]+/")
+
+
+def is_secret_name(name: str) -> bool:
+    """The list, and more kinds of key: nobody chose to log a variable, so doubt counts against it."""
+    name = name[:200]
+    pairs = pairwise(secrets.words_of(name))
+    is_key = any(word in ("key", "keys") and kind not in _HARMLESS_KEYS for kind, word in pairs)
+    return is_key or secrets.is_secret_name(name)
+
+
+def mask_shapes(text: str) -> str:
+    text = clean(text)
+    for label in _LABEL.finditer(text):
+        # Nothing says where such a value ends, unless it was a URL's and is masked by now.
+        if is_secret_name(label[label.lastindex or 0]) and not text.startswith(f"{MASK}&", label.end()):
+            text = text[: label.end()] + MASK
+            break
+    text = mask_labelled(text)
+    # Taken whole, a path with a few digits would pass for base64.
+    parts = text.split("/") if _PATH_OR_URL.match(text) else [text]
+    return "/".join(map(mask_token_shapes, parts)).replace(HOLE, MASK)

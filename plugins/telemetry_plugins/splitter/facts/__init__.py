@@ -1,13 +1,11 @@
 """Facts that come from closed sets, and so cannot carry data. A value outside its set is left out.
 
-    reading      how to look at an object without running the host's code
-    bodies       what the body of a class or a module declares
-    declared     which code is trusted to declare a name, or to fill in a code
-    tables       which of a database's names a model declares
-    validation   what the validation libraries have in common
-    titles       the facts in a message
+`system`, `databases`, `services` and `validation` each know a family of libraries, and import none of them.
 
-Each other module knows one library, and does not import it.
+    reading    how to look at an object without running the host's code
+    declared   which code is trusted to declare a name or to fill in a code, and what it declares
+    models     which of a database's names a model declares
+    titles     the facts in a message
 """
 
 from __future__ import annotations
@@ -18,53 +16,39 @@ from functools import lru_cache
 from telemetry_core import Safe
 
 from ..trust import Trust
-from . import (
-    aws,
-    django,
-    grpc,
-    http,
-    imports,
-    jsonschema,
-    marshmallow,
-    mysql,
-    postgres,
-    pydantic,
-    redis,
-    rest_framework,
-    sqlite,
-    system,
-)
+from . import databases, models, services, system, validation
 from .declared import Declared
-from .reading import Found, derives, stored
+from .reading import Found, derives
+from telemetry_plugins._support import stored
 
 Reader = Callable[[BaseException, Declared], Found]
 
 _READERS: dict[str, Reader] = {
     "builtins.OSError": system.os_error,
-    "builtins.ImportError": imports.facts,
+    "builtins.ImportError": system.import_error,
     "subprocess.CalledProcessError": system.process,
     "telemetry_core.errors.ShellError": system.process,
     "asyncssh.process.ProcessError": system.process,
-    "sqlite3.Error": sqlite.facts,
-    "psycopg.Error": postgres.psycopg,
-    "psycopg2.Error": postgres.psycopg2,
-    "asyncpg.PostgresError": postgres.asyncpg,
-    "pymysql.err.MySQLError": mysql.facts,
-    "MySQLdb.MySQLError": mysql.facts,
-    "mysql.connector.errors.Error": mysql.facts,
-    "botocore.exceptions.ClientError": aws.facts,
-    "grpc.RpcError": grpc.facts,
-    "redis.exceptions.RedisError": redis.facts,
-    "pydantic_core.ValidationError": pydantic.facts,
-    "fastapi.exceptions.ValidationException": pydantic.under_fastapi,
-    "django.core.exceptions.ValidationError": django.invalid,
-    "django.core.exceptions.ObjectDoesNotExist": django.looked_up,
-    "django.core.exceptions.MultipleObjectsReturned": django.looked_up,
-    "rest_framework.exceptions.ValidationError": rest_framework.facts,
-    "marshmallow.exceptions.ValidationError": marshmallow.facts,
-    "jsonschema.exceptions.ValidationError": jsonschema.facts,
+    "sqlite3.Error": databases.sqlite,
+    "psycopg.Error": databases.psycopg,
+    "psycopg2.Error": databases.psycopg2,
+    "asyncpg.PostgresError": databases.asyncpg,
+    "pymysql.err.MySQLError": databases.mysql,
+    "MySQLdb.MySQLError": databases.mysql,
+    "mysql.connector.errors.Error": databases.mysql,
+    "botocore.exceptions.ClientError": services.aws,
+    "grpc.RpcError": services.grpc,
+    "redis.exceptions.RedisError": services.redis,
+    "pydantic_core.ValidationError": validation.pydantic,
+    "fastapi.exceptions.ValidationException": validation.fastapi,
+    "django.core.exceptions.ValidationError": validation.django,
+    "django.core.exceptions.ObjectDoesNotExist": models.django_look_up,
+    "django.core.exceptions.MultipleObjectsReturned": models.django_look_up,
+    "rest_framework.exceptions.ValidationError": validation.rest_framework,
+    "marshmallow.exceptions.ValidationError": validation.marshmallow,
+    "jsonschema.exceptions.ValidationError": validation.jsonschema,
 }
-_READ_ATTRIBUTES = (postgres.psycopg, postgres.psycopg2, postgres.asyncpg, sqlite.facts, aws.facts)
+_READ_ATTRIBUTES = (databases.psycopg, databases.psycopg2, databases.asyncpg, databases.sqlite, services.aws)
 """A constructor of the app may put anything into the attributes that these take a code from."""
 _WRAPPERS = {
     "django.db.utils.Error": "__cause__",
@@ -91,7 +75,7 @@ class Facts:
             yield from self._found(wrapped, depth - 1)
 
     def _readers_of(self, cls: type) -> tuple[list[Reader], str | None]:
-        readers: list[Reader] = [] if self._declared.computes(cls, http.ATTRIBUTES) else [http.facts]
+        readers: list[Reader] = [] if self._declared.computes(cls, services.HTTP_ATTRIBUTES) else [services.http]
         readers += [reader for base, reader in _READERS.items() if derives(cls, base)]
         if not self._declared.library_fills(cls):
             readers = [reader for reader in readers if reader not in _READ_ATTRIBUTES]

@@ -1,22 +1,30 @@
 """The names that trusted code spells out.
 
 A live model says which names it has, but it may have got them from data. So the source of the model's class
-must also declare the name, as `bodies` reads it.
+must also declare the name. But a body holds many words that declare nothing: choices, defaults, help texts,
+methods, the names that it reads. Data can equal any of them. So a word counts only by its place: as the
+target of an assignment, as an annotated name, or as a literal in the argument or attribute that gives a name.
 """
 
 from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
-
 from telemetry_core.event import module_name
-
-from ..statements.bytecode import made_by_python
+from ..statements import bytecode
 from ..statements.expressions import Scope
 from ..trust import HEAP_TYPE, Origin, Trust, loaded_from, namespace_of
-from .bodies import bodies_of, targets
-from .reading import derives, entries, frames, text
+from .reading import derives, entries, failing_frame, text
+import builtins
+import sys
+from collections.abc import Iterable, Iterator
+from inspect import CO_OPTIMIZED
+from types import BuiltinFunctionType, CodeType, FunctionType
+from ..statements.expressions import Call, Expression, Scope, Value, as_call, assigned_here, leading_items, literal, name_of
+from ..statements.sources import entries as entries_of, keywords_of
+from ..trust import Module, namespace_of
+from .reading import is_class, text
+from telemetry_plugins._support import stored
 
 T = TypeVar("T")
 
@@ -33,16 +41,8 @@ _FRAMEWORKS = (
 )
 
 
-class Table(NamedTuple):
-    """The names in a database table."""
-
-    name: str
-    columns: frozenset[str]
-    constraints: frozenset[str]
 
 
-Candidate = tuple[Table, Callable[[], Table | None]]
-"""A live table, and how to get the part of it that is declared. That reads code, so it is asked for last."""
 
 
 class Declared:
@@ -97,12 +97,11 @@ class Declared:
 
     def library_made(self, error: BaseException) -> bool:
         """Whether public or compiled code raised it, and so chose its arguments."""
-        stack = list(frames(error))
-        if not stack or not self.library_fills(type(error)):
+        frame = failing_frame(error)
+        if frame is None or not self.library_fills(type(error)):
             return False
-        frame, offset = stack[-1]
-        is_public = self.trust.origin(module_name(frame.f_globals)) is Origin.PUBLIC
-        return is_public or not made_by_python(frame.f_code, offset)
+        is_public = self.trust.origin(frame.module) is Origin.PUBLIC
+        return is_public or not bytecode.made_by_python(frame.code, frame.offset)
 
     def computes(self, cls: type, attributes: Iterable[str]) -> bool:
         """Whether asking for one of these attributes would run code that is not a public library's."""
@@ -125,3 +124,131 @@ def own_bodies(cls: type, declared: Declared) -> list[Scope]:
         return []
     found = declared.trust.class_body(cls)
     return bodies_of(*found) if found else []
+
+
+# What the body of a class or a module declares
+
+
+_MAX_PARTS = 200
+
+
+def bodies_of(module: Module, qualname: str) -> list[Scope]:
+    codes = module.by_qualname.get(qualname, ()) if bytecode.UNDERSTOOD else ()
+    return [Scope(module, code) for code in codes if not code.co_flags & CO_OPTIMIZED]
+
+
+def metas(bodies: Iterable[Scope]) -> list[Scope]:
+    return [meta for body in bodies for meta in bodies_of(body.module, f"{body.code.co_qualname}.Meta")]
+
+
+def assigned(bodies: Iterable[Scope], name: str) -> Value:
+    return tuple(expression for body in bodies for expression in body.assigned(name))
+
+
+def targets(body: Scope) -> set[str]:
+    """The names that the body binds, to whatever value."""
+    return {store.op.arg for store in body.find("store")}
+
+
+def annotated(body: Scope) -> set[str]:
+    """The `name` of each `name: type`. Since Python 3.14, a function of their own may hold them."""
+    mappings = [load for load in body.find("load") if load.op.arg == "__annotations__"]
+    for code in body.code.co_consts:
+        # That of a method has the same name, but the class does not keep it.
+        if isinstance(code, CodeType) and code.co_name == "__annotate__" and _is_kept(body, code):
+            mappings += Scope(body.module, code).returned()
+    names = {name for mapping in mappings for name, _ in entries_of((mapping,))}
+    for mapping in mappings:
+        settings = (user for user in mapping.users() if mapping in user.operand(1))
+        names.update(filter(None, (literal(setting.operand(0)) for setting in settings)))
+    return names
+
+
+def _is_kept(body: Scope, code: CodeType) -> bool:
+    kept = body.assigned("__annotate_func__")
+    while kept and kept[0].op.kind == "function":
+        kept = kept[0].operand(0)
+    return any(expression.op.arg is code for expression in kept)
+
+
+def field_calls(
+    body: Scope, kinds: tuple[str, ...], factories: tuple[str, ...]
+) -> Iterator[tuple[str, Call]]:
+    """Each `name = call(...)` that can make a field.
+
+    The callee is a class that derives from one of `kinds`, one of a library's `factories`, or a helper.
+    """
+    for store in body.find("store"):
+        for call in filter(None, map(as_call, store.operand(0))):
+            first, *rest = name_of(call.callee).split(".")
+            callee = stored(namespace_of(body.module.name).get(first, vars(builtins).get(first)), *rest)
+            if call.name in factories:
+                yield store.op.arg, call
+            elif is_class(callee):
+                if any(base.__name__ in kinds for base in callee.__mro__):
+                    yield store.op.arg, call
+            elif not _defines(call) and not _makes_no_field(callee):
+                yield store.op.arg, call
+
+
+def _defines(call: Call) -> bool:
+    """Whether it is a class statement, or decorates one or a method."""
+    for first in next(iter(call.arguments), ()):
+        inner = as_call(first)
+        if first.op.kind == "function" or (inner is not None and _defines(inner)):
+            return True
+    return False
+
+
+def _makes_no_field(callee: object) -> bool:
+    """A translation, or a function of the standard library."""
+    if type(callee) not in (FunctionType, BuiltinFunctionType):
+        return False
+    package = text(stored(callee, "__module__")).partition(".")[0]
+    return package in sys.stdlib_module_names or "gettext" in text(stored(callee, "__name__"))
+
+
+def given(call: Call, keyword: str, *, or_first: bool = False) -> set[str]:
+    """The literals that a call passes under `keyword`."""
+    first = call.arguments[0] if or_first and call.arguments else ()
+    return texts(keywords_of(call).get(keyword, first))
+
+
+def constraint_names(bodies: Iterable[Scope]) -> set[str]:
+    calls = (call for body in bodies for call in body.calls())
+    naming = (call for call in calls if call.name.endswith(("Constraint", "Index", "ForeignKey", "Enum")))
+    return {name for call in naming for name in given(call, "name", or_first=call.name == "Index")}
+
+
+def texts(value: Value) -> set[str]:
+    """The literals that the value may be."""
+    return set(filter(None, (literal((part,)) for part in parts(value))))
+
+
+def listed(value: Value) -> Value:
+    """The items of a list or a tuple."""
+    found: list[Value] = []
+    for part in parts(value):
+        found += leading_items((part,))
+        found += [each.operand(0) for each in part.scope.find("append") if part in each.operand(each.op.arg)]
+    return tuple(expression for item in found for expression in item)
+
+
+def keyed(value: Value) -> list[tuple[str, Value]]:
+    """The entries of a dict that have literal keys."""
+    return [entry for part in parts(value) for entry in entries_of((part,))]
+
+
+def parts(value: Value) -> list[Expression]:
+    """The value, and what it is put together from in the same body: by variables, `+`, `|`, `*` and `**`."""
+    found = list(value)
+    for expression in found:
+        kind, arg = expression.op[:2]
+        earlier = assigned_here(expression)
+        if kind == "extend":
+            earlier = expression.operand(arg) + (expression.operand(0) if arg == 1 else ())
+        elif kind == "binary" and arg in ("+", "+=", "|", "|="):
+            earlier = expression.operand(1) + expression.operand(0)
+        if len(found) < len(value) + _MAX_PARTS:
+            found += [each for each in earlier if not any(each[:2] == known[:2] for known in found)]
+    return found

@@ -4,27 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterator
 from inspect import getattr_static
-from types import FrameType, GetSetDescriptorType, MemberDescriptorType
+from types import TracebackType, GetSetDescriptorType, MemberDescriptorType
 from typing import Any, TypeGuard
 
 from ..trust import namespace_of
+from telemetry_plugins._support import stored
+from functools import lru_cache
+from telemetry_core.event import Frame, module_name
 
 Found = Iterator[tuple[str, str | int | None]]
 """Facts by name. None stands for a value that is not in its closed set."""
 
-_SLOTS = (GetSetDescriptorType, MemberDescriptorType)
 
 
-def stored(value: object, *path: str) -> Any:
-    """The attribute at `path` as it is stored, or None. A property is not run."""
-    for name in path:
-        owner, value = value, getattr_static(value, name, None)
-        if type(value) in _SLOTS and not is_class(owner):
-            try:
-                value = value.__get__(owner)
-            except (AttributeError, TypeError):
-                return None
-    return value
 
 
 def text(value: Any) -> str:
@@ -69,22 +61,32 @@ def loaded(path: str) -> Any:
 
 def derives(cls: type, path: str) -> bool:
     wanted = loaded(path)
-    return any(base is wanted for base in cls.__mro__)
+    return wanted is not None and id(wanted) in map(id, cls.__mro__)
 
 
-def frames(error: BaseException) -> Iterator[tuple[FrameType, int]]:
-    """With the offset at which each failed, the outermost first."""
-    traceback = vars(BaseException)["__traceback__"].__get__(error)
-    while traceback is not None:
-        yield traceback.tb_frame, traceback.tb_lasti
-        traceback = traceback.tb_next
+def _traceback(error: BaseException) -> Iterator[TracebackType]:
+    """Its entries, the outermost first."""
+    entry = vars(BaseException)["__traceback__"].__get__(error)
+    while entry is not None:
+        yield entry
+        entry = entry.tb_next
+
+
+def failing_frame(error: BaseException) -> Frame | None:
+    """Where it was raised, if it was."""
+    traceback = list(_traceback(error))
+    if not traceback:
+        return None
+    frame = traceback[-1].tb_frame
+    return Frame(frame.f_code, traceback[-1].tb_lasti, module_name(frame.f_globals))
 
 
 def variables(error: BaseException, packages: tuple[str, ...], *names: str) -> list[Any]:
     """What the frames of these packages hold under those names, the innermost first."""
+    frames = [entry.tb_frame for entry in _traceback(error)]
     return [
         frame.f_locals[name]
-        for frame, _ in reversed(list(frames(error)))
+        for frame in reversed(frames)
         if text(dict.get(frame.f_globals, "__name__")).partition(".")[0] in packages
         for name in names
         if name in frame.f_locals

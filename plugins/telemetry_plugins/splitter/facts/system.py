@@ -1,15 +1,16 @@
-"""The operating system's codes, TLS failures, and how a process ended."""
+"""The operating system's codes, TLS failures, how a process ended, and what could not be imported."""
 
 import errno
 import os
 import signal
-
 from telemetry_core.event import Frame, module_name
-
 from ..statements import bytecode
 from ..statements.expressions import as_call, name_of, statement
 from .declared import Declared
-from .reading import Found, derives, frames, member, stored, text
+from .reading import Found, derives, failing_frame, member, text
+from telemetry_plugins._support import stored
+from ..statements.expressions import statement
+from .reading import Found, failing_frame, text
 
 _SIGNALS = {-each.value: each.name for each in signal.Signals}
 _PASS_ERRORS_ON = ("concurrent.futures.", "multiprocessing.pool")
@@ -104,14 +105,12 @@ def _is_an_errno(error: BaseException, number: int, declared: Declared) -> bool:
 
 def _is_raised_as_one(error: BaseException, number: int, declared: Declared) -> bool:
     """Whether a library made the error, or trusted code says `raise OSError(errno.ENOSPC, ...)`."""
-    stack = list(frames(error))
-    if not (stack and bytecode.UNDERSTOOD):
+    frame = failing_frame(error)
+    if frame is None or not bytecode.UNDERSTOOD:
         return False
-    frame, offset = stack[-1]
-    module = module_name(frame.f_globals)
     if declared.library_made(error):
-        return declared.is_public(type(error)) and not module.startswith(_PASS_ERRORS_ON)
-    failing = statement([declared.trust.place(Frame(frame.f_code, offset, module))])
+        return declared.is_public(type(error)) and not frame.module.startswith(_PASS_ERRORS_ON)
+    failing = statement([declared.trust.place(frame)])
     calls = filter(None, map(as_call, failing.raised() if failing else ()))
     names = (name_of(first).rpartition(".")[2] for call in calls for first in call.arguments[:1])
     return any(vars(errno).get(name) == number for name in names)
@@ -120,3 +119,25 @@ def _is_raised_as_one(error: BaseException, number: int, declared: Declared) -> 
 def process(error: BaseException, declared: Declared) -> Found:
     if type(status := stored(error, "returncode")) is int:
         yield ("exit_status", status) if 0 <= status <= 255 else ("signal", _SIGNALS.get(status))
+
+
+def import_error(error: BaseException, declared: Declared) -> Found:
+    """The module of a failed `import` statement. A name that is given to `import_module()` is data."""
+    name, frame = text(stored(error, "name")), failing_frame(error)
+    if not name or frame is None or not bytecode.UNDERSTOOD:
+        return
+    place = declared.trust.place(frame)
+    failing = statement([place])
+    if failing is not None and failing.op.kind == "import from":
+        failing = next(iter(failing.operand(0)), None)
+    if place is None or failing is None or failing.op.kind != "import name":
+        return
+    is_relative = any(level.op.arg for level in failing.operand(1))
+    homes = _with_parents(place.module.name) if is_relative else [""]
+    written = (f"{home}.{failing.op.arg}".strip(".") for home in homes)
+    if any(name in _with_parents(path) for path in written):
+        yield "module", name
+
+
+def _with_parents(path: str) -> list[str]:
+    return [path.rsplit(".", cut)[0] for cut in range(path.count(".") + 1)]

@@ -1,18 +1,22 @@
 """Facts in an exception's message. A title holds nothing but its template and the facts."""
 
 from __future__ import annotations
-
 import re
 import sys
 from typing import Any
-
 from telemetry_core.event import ExceptionInfo
-
 from ..statements.bytecode import made_by_python
 from ..template import HOLE, Template, count_words
-from . import sqlite
-from .phrases import phrase, system_text
+from .databases import sqlite_opening
+from functools import lru_cache
 from .reading import derives
+import errno
+import os
+from collections.abc import Iterator, Mapping
+from http import HTTPStatus
+from .databases import mysql_meaning
+from .services import REDIS_MEANINGS
+from .system import WINDOWS_ERRORS
 
 _SAY_IT_ALL = ("sqlstate", "mysql_error", "grpc_status", "redis_error", "winerror")
 """The complaint is in the server's or the system's words, which no template holds."""
@@ -39,22 +43,27 @@ def titled(template: str | None, info: ExceptionInfo) -> str | None:
     if not facts and not quoted:
         return template
     if not template and "sqlite_error" in facts:
-        template = sqlite.opening((info.cause or info).raw_message)
+        template = sqlite_opening((info.cause or info).raw_message)
     if not template or _adds_nothing(template, facts, info.site.cls):
         return phrase(facts | quoted) or template
-    text = _filled(template, facts, info.raw_message) if _is_a_librarys_wording(info) else template
-    left = {key: value for key, value in facts.items() if key not in _IN_THE_TEMPLATE} | quoted
+    left = {key: value for key, value in facts.items() if key not in _IN_THE_TEMPLATE}
+    text = template
+    if left and _is_a_librarys_wording(info):
+        text = _filled(template, left, info.raw_message)
     # The template may be the title of another error, which this one repeats.
-    untold = {key: value for key, value in left.items() if not _tells(text, key, value)}
+    untold = {key: value for key, value in (left | quoted).items() if not _tells(text, key, value)}
     return f"{text} ({phrase(untold)})" if untold else text
 
 
 def _adds_nothing(template: str, facts: dict[str, Any], cls: type) -> bool:
-    return (
-        not count_words(template)
-        or any(key in facts for key in _SAY_IT_ALL)
-        or any(derives(cls, base) for base in (*_HAVE_ONLY_A_FRAME, *(_DRIVERS if "errno" in facts else ())))
-    )
+    if not count_words(template) or not facts.keys().isdisjoint(_SAY_IT_ALL):
+        return True
+    return _derives_from_any(cls, _HAVE_ONLY_A_FRAME) or ("errno" in facts and _derives_from_any(cls, _DRIVERS))
+
+
+@lru_cache(maxsize=1024)
+def _derives_from_any(cls: type, bases: tuple[str, ...]) -> bool:
+    return any(derives(cls, base) for base in bases)
 
 
 def _is_a_librarys_wording(info: ExceptionInfo) -> bool:
@@ -75,7 +84,7 @@ def _filled(template: str, facts: dict[str, Any], message: str) -> str:
     if spans is None:
         return template
     shown = [HOLE] * len(spans)
-    for value in (value for key, value in facts.items() if key not in _IN_THE_TEMPLATE):
+    for value in facts.values():
         forms = (str(value), f"'{value}'")
         found = [(n, form) for n, span in enumerate(spans) for form in forms if form == message[slice(*span)]]
         if len(found) == 1:  # of two, one is data
@@ -97,3 +106,54 @@ def _quoted_errno(info: ExceptionInfo) -> dict[str, Any]:
             if type(name) is str and (text := system_text(name)) and text in info.raw_message:
                 return {"errno": name}
     return {}
+
+
+# Facts, put into words
+
+
+_STATUS_PHRASES = {status.value: status.phrase for status in HTTPStatus}
+_ERRNOS = {name: number for number, name in errno.errorcode.items()}
+_LABELS = {
+    "exit_status": "exit status",
+    "model": "model",
+    "module": "module",
+    "signal": "killed by",
+    "db_table": "table",
+    "db_column": "column",
+    "db_constraint": "constraint",
+}
+
+
+def phrase(facts: Mapping[str, Any]) -> str:
+    """Every fact is told, also one that another plugin has added."""
+    return ", ".join(filter(None, _phrases(dict(facts))))
+
+
+def system_text(name: object) -> str | None:
+    return os.strerror(_ERRNOS[name]) if name in _ERRNOS else None
+
+
+def _phrases(facts: dict[str, Any]) -> Iterator[str]:
+    if "validation_errors" in facts:
+        model, fields = facts.pop("model", None), facts.pop("validation_fields", None)
+        codes = facts.pop("validation_errors")
+        yield f"invalid {model or 'input'}: {codes}" + (f" in {fields}" if fields else "")
+    if "sqlstate" in facts and "sqlstate_name" in facts:
+        yield f"{str(facts.pop('sqlstate_name')).replace('_', ' ')} ({facts.pop('sqlstate')})"
+    if "winerror" in facts:
+        facts.pop("errno", None)
+    yield from (_alone(key, value) for key, value in facts.items())
+
+
+def _alone(key: str, value: Any) -> str:
+    if key == "http_status":
+        return f"{value} {_STATUS_PHRASES.get(value, '')}".strip()
+    if key == "errno" and (text := system_text(value)):
+        return f"[Errno {_ERRNOS[value]}] {text}"
+    if key == "winerror":
+        return f"[WinError {value}] {WINDOWS_ERRORS.get(value, '')}".strip()
+    if key == "mysql_error":
+        return f"{mysql_meaning(value) or 'error'} ({value})"
+    if key == "redis_error":
+        return f"{value} {REDIS_MEANINGS.get(value, '')}".strip()
+    return f"{_LABELS.get(key, '')} {value}".strip()
