@@ -6,9 +6,7 @@ Even `isinstance(value, ...)`, `cls.__name__` and `cls in (...)` can run it, so 
 from __future__ import annotations
 
 from collections import namedtuple
-from collections.abc import Iterator
-from itertools import islice
-from types import GetSetDescriptorType, MemberDescriptorType, ModuleType, WrapperDescriptorType
+from types import GetSetDescriptorType, MemberDescriptorType, WrapperDescriptorType
 from typing import Any
 
 MISSING: Any = object()
@@ -56,10 +54,6 @@ def _look_up(owner: object, name: str, readable: tuple[int, ...]) -> Any:
     return MISSING if _defines(declared, "__get__") else declared
 
 
-
-
-
-
 def declared_by(cls: object, name: str) -> Any:
     for base in MRO(cls):
         if (found := CLASS_DICT(base).get(name, MISSING)) is not MISSING:
@@ -69,10 +63,6 @@ def declared_by(cls: object, name: str) -> Any:
 
 def name_of(cls: object) -> str:
     return str.__str__(_NAME(cls))[:100]
-
-
-
-
 
 
 def _defines(value: object, method: str) -> bool:
@@ -90,5 +80,3 @@ def instance_dict(owner: object) -> dict[Any, object]:
         return {}
     found: dict[Any, object] = getter.__get__(owner)
     return found if issubclass(type(found), dict) else {}
-
-

@@ -29,9 +29,8 @@ class Judge:
         self.trust = Trust(config, main)
         self.locate = partial(locate, self.trust, config)
         self._frames = Frames(self.trust, source=source)
-        self._messages = Messages(
-            self.trust, Names(self.trust, of_private_classes=config.variables not in ("off", "local"))
-        )
+        names = Names(self.trust, of_private_classes=config.variables not in ("off", "local"))
+        self._messages = Messages(self.trust, names)
         self.exception_message = self._messages.of_exception
         self.call_message = self._messages.of_call
         self._names = lru_cache(maxsize=1024)(self._read_names)
@@ -64,13 +63,8 @@ class Judge:
         return True
 
     def libraries(self, stack: Stack) -> dict[ProgramText, ProgramText]:
-        releases = {
-            release
-            for frame in stack
-            if frame.line
-            and (release := self.trust.release(frame.module))
-            and self._frames.safe(frame) is not OTHER_FRAME
-        }
+        seen = {frame.module for frame in stack if frame.line and self._frames.safe(frame) is not OTHER_FRAME}
+        releases = set(filter(None, map(self.trust.release, seen)))
         in_order = (*sorted(releases), *self.trust.declared_releases())  # a long list is cut at its end
         return {ProgramText(name): ProgramText(version) for name, version in in_order}
 

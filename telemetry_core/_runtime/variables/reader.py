@@ -1,27 +1,23 @@
 """Choose the frames to read, and read them. Every step has a limit, which also bounds the time."""
 
 from __future__ import annotations
-from collections.abc import Callable, Iterator
+
+import gc
+import sys
+from collections.abc import Callable, Collection, Iterator
 from contextvars import ContextVar
+from inspect import CO_OPTIMIZED, CO_VARARGS, CO_VARKEYWORDS
 from itertools import islice
-from types import FrameType
+from types import CodeType, FrameType
 from typing import NamedTuple
+
 from ..._base import TRACEBACK, raise_if_from_signal_handler
+from ..._base.attributes import CLASS_DICT, MISSING, MRO, attribute, declared_by, name_of
 from ..._base.masking import MASK
 from ..._capture import ExceptionInfo, Variable
-from ..._base.attributes import MISSING, attribute, name_of, MRO, CLASS_DICT, declared_by
 from .names import Chain, named_by
 from .shapes import Shaper
 from .showing import Display, is_data
-import gc
-import sys
-from collections.abc import Collection
-from inspect import CO_OPTIMIZED
-from ..._base.attributes import MISSING
-from .names import Chain
-from inspect import CO_VARARGS, CO_VARKEYWORDS
-from types import CodeType, FrameType
-from ..._base.attributes import attribute
 
 MAX_EXCEPTIONS = 25
 MAX_FRAMES = 20

@@ -15,8 +15,8 @@ from string import punctuation
 from typing import Any
 from unicodedata import category
 
-from ..._privacy.gate import MAX_SHAPE
 from ..._base.attributes import declared_by
+from ..._privacy.gate import MAX_SHAPE
 from .showing import MAX_STRING, SHORTEST_SECRET, is_path, text_of
 
 _KEPT = frozenset(punctuation + " ")

@@ -1,6 +1,8 @@
 """A value as a short, masked text. A subclass is read through the methods of its built-in base."""
 
 from __future__ import annotations
+
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date, datetime, time, timedelta, timezone
@@ -8,18 +10,23 @@ from decimal import Decimal
 from enum import Enum
 from itertools import islice, pairwise
 from pathlib import PosixPath, PurePosixPath, PureWindowsPath, WindowsPath
-from types import FunctionType, NoneType
+from types import FunctionType, MemberDescriptorType, ModuleType, NoneType
 from typing import Any
 from uuid import UUID
-from ..._base import ARGS, clean
-from ..._base.masking import MASK
-from ..._base.secrets import is_absent
-from ..._base.attributes import attribute, declared_by, name_of, MISSING, MRO, CLASS_DICT, has_usual_lookup, instance_dict
-from types import MemberDescriptorType, ModuleType
-import re
-from itertools import pairwise
-from ..._base import clean, secrets
+
+from ..._base import ARGS, clean, secrets
+from ..._base.attributes import (
+    CLASS_DICT,
+    MISSING,
+    MRO,
+    attribute,
+    declared_by,
+    has_usual_lookup,
+    instance_dict,
+    name_of,
+)
 from ..._base.masking import MASK, mask_labelled
+from ..._base.secrets import is_absent
 from ..._privacy.masks import HOLE, mask_token_shapes
 
 MAX_VALUE = 500

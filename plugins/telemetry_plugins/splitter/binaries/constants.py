@@ -24,7 +24,7 @@ _BRACES = re.compile(r"\{\d?(?:[:!][^{}\s]{1,8})?\}")
 _C_STRING = re.compile(rb"[ -~\n\t]+(?=\0)")
 _PRINTABLE = bytes(range(0x20, 0x7F)) + b"\n"
 _REST_OF_A_MESSAGE = re.compile(rb"[ -~\n]{0,400}+(?=\0)")
-_FROM_A_HOLE_ON = re.compile(rb"%[ -~\n]*+")
+_FROM_A_HOLE_ON = re.compile(rb"%[ -~\n]{4,}+")
 _MIN_MESSAGE, _MAX_MESSAGE = 5, 400
 _MAX_LEAD = 16
 """How many bytes of holes and punctuation may stand before a constant's first word."""
@@ -40,9 +40,17 @@ class Strings:
     def __init__(self, path: str) -> None:
         pieces = read_only_data(path)
         self._data = b"".join(data[start:end] if start > 1 else data[:end] for data, start, end in pieces)
-        messages = (self._message_at(hole.start()) for hole in _FROM_A_HOLE_ON.finditer(self._data))
-        self.with_holes = b"\0".join([b"", *filter(None, messages), b""]).decode()
-        """The few that hold a `%`, each between two NULs."""
+        self._tails = {found.start(): found[0] for found in _FROM_A_HOLE_ON.finditer(self._data)}
+        """What follows each `%`, by position. That is little of the data, so it is quick to search."""
+        self._all_tails = b"\0".join(self._tails.values())
+
+    def with_a_hole_before(self, words: str) -> Iterator[str]:
+        """Those that have `words` somewhere after a `%`."""
+        wanted = words.encode()
+        if wanted in self._all_tails:
+            for at, tail in self._tails.items():
+                if tail.find(wanted) >= 0 and (message := self._message_at(at)):
+                    yield message.decode()
 
     def endings(self, opening: str) -> Iterator[str]:
         """Each from where it has `opening`, at the start of a word, to its end."""

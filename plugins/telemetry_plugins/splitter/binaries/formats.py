@@ -104,9 +104,9 @@ class Formats:
             return None
         if before.endswith("module '"):
             return self._names.of_module(text)
-        return (
-            self._names.of_class(text) if kind in _NAMES_A_CLASS and not _IS_NO_CLASS.search(before) else None
-        )
+        if kind in _NAMES_A_CLASS and not _IS_NO_CLASS.search(before):
+            return self._names.of_class(text)
+        return None
 
     def _matcher(self, template: Template) -> Callable[[str], object]:
         holes = (f"({NUMBER.pattern})" if kind in NUMERIC else "(.*?)" for kind in template.holes)
@@ -181,14 +181,10 @@ def _opening_with(opening: str, paths: tuple[str, ...]) -> tuple[Template, ...]:
 def _with_a_hole_before(anchor: str, paths: tuple[str, ...]) -> tuple[Template, ...]:
     found: set[str] = set()
     for path in paths:
-        text = strings_of(path).with_holes
-        position = text.find(anchor)
-        while position >= 0:
-            start, end = text.rfind("\0", 0, position) + 1, text.find("\0", position)
-            for hole in SPECIFIER.finditer(text, start, position):
-                is_quoted = text[hole.start() - 1] in "'\""
-                found.update((text[start:end], text[hole.start() - is_quoted : end]))
-            position = text.find(anchor, position + 1)
+        for text in strings_of(path).with_a_hole_before(anchor):
+            for hole in SPECIFIER.finditer(text, 0, text.rindex(anchor)):
+                is_quoted = text.endswith(("'", '"'), 0, hole.start())
+                found.update((text, text[hole.start() - is_quoted :]))
     return _worded(found)
 
 

@@ -14,12 +14,12 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from telemetry_core import Safe
+from telemetry_plugins._support import stored
 
 from ..trust import Trust
 from . import databases, models, services, system, validation
 from .declared import Declared
 from .reading import Found, derives
-from telemetry_plugins._support import stored
 
 Reader = Callable[[BaseException, Declared], Found]
 
@@ -75,7 +75,9 @@ class Facts:
             yield from self._found(wrapped, depth - 1)
 
     def _readers_of(self, cls: type) -> tuple[list[Reader], str | None]:
-        readers: list[Reader] = [] if self._declared.computes(cls, services.HTTP_ATTRIBUTES) else [services.http]
+        readers: list[Reader] = (
+            [] if self._declared.computes(cls, services.HTTP_ATTRIBUTES) else [services.http]
+        )
         readers += [reader for base, reader in _READERS.items() if derives(cls, base)]
         if not self._declared.library_fills(cls):
             readers = [reader for reader in readers if reader not in _READ_ATTRIBUTES]

@@ -1,17 +1,18 @@
 """The codes of PostgreSQL, MySQL and SQLite, and the names in their messages that a model declares."""
 
 from __future__ import annotations
+
 import errno
 import os
 import re
 from collections.abc import Callable, Iterable
-from .declared import Declared
-from .reading import Found, argument, loaded, text
+
 from telemetry_plugins._support import stored
-from .models import declared_names
+
 from ..trust import namespace_of
-from .reading import Found, argument, text
-from .reading import Found, argument, member, text
+from .declared import Declared
+from .models import declared_names
+from .reading import Found, argument, loaded, member, text
 
 _MAX_MESSAGE = 2000
 
@@ -54,13 +55,17 @@ def psycopg(error: BaseException, declared: Declared) -> Found:
     report = loaded("psycopg.Error").diag.fget(error)  # the driver's property, even if a subclass has its own
     code = text(stored(error, "sqlstate"))
     cls = (loaded("psycopg.errors._sqlcodes") or {}).get(code)
-    return _postgres(error, declared, code, _sqlstate_name(cls, "psycopg"), lambda field: getattr(report, field))
+    return _postgres(
+        error, declared, code, _sqlstate_name(cls, "psycopg"), lambda field: getattr(report, field)
+    )
 
 
 def psycopg2(error: BaseException, declared: Declared) -> Found:
     report, code = stored(error, "diag"), text(stored(error, "pgcode"))
     cls = (loaded("psycopg2._psycopg.sqlstate_errors") or {}).get(code)
-    return _postgres(error, declared, code, _sqlstate_name(cls, "psycopg2"), lambda field: stored(report, field))
+    return _postgres(
+        error, declared, code, _sqlstate_name(cls, "psycopg2"), lambda field: stored(report, field)
+    )
 
 
 def asyncpg(error: BaseException, declared: Declared) -> Found:
@@ -89,7 +94,7 @@ def _postgres(
     yield "sqlstate", code
     yield "sqlstate_name", name
     message = text(field("message_primary"))
-    found = {part: text(field(f"{part}_sqlstate_name")) for part in ("table", "column", "constraint")}
+    found = {part: text(field(f"{part}_name")) for part in ("table", "column", "constraint")}
     found |= _named_in(message, _POSTGRES_NAMES.get(code, ()))
     if code == "23505" or (code == "23503" and message.startswith("insert or update")):
         found |= _named_in(text(field("message_detail")), _KEY)

@@ -7,24 +7,33 @@ target of an assignment, as an annotated name, or as a literal in the argument o
 """
 
 from __future__ import annotations
-from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
-from telemetry_core.event import module_name
-from ..statements import bytecode
-from ..statements.expressions import Scope
-from ..trust import HEAP_TYPE, Origin, Trust, loaded_from, namespace_of
-from .reading import derives, entries, failing_frame, text
+
 import builtins
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from inspect import CO_OPTIMIZED
 from types import BuiltinFunctionType, CodeType, FunctionType
-from ..statements.expressions import Call, Expression, Scope, Value, as_call, assigned_here, leading_items, literal, name_of
-from ..statements.sources import entries as entries_of, keywords_of
-from ..trust import Module, namespace_of
-from .reading import is_class, text
+from typing import Any, TypeVar
+
 from telemetry_plugins._support import stored
+
+from ..statements import bytecode
+from ..statements.expressions import (
+    Call,
+    Expression,
+    Scope,
+    Value,
+    as_call,
+    assigned_here,
+    leading_items,
+    literal,
+    name_of,
+)
+from ..statements.sources import entries as entries_of
+from ..statements.sources import keywords_of
+from ..trust import HEAP_TYPE, Module, Origin, Trust, loaded_from, namespace_of
+from .reading import derives, entries, failing_frame, is_class, text
 
 T = TypeVar("T")
 
@@ -39,10 +48,6 @@ _FRAMEWORKS = (
     "sqlmodel.",
     "typing.",
 )
-
-
-
-
 
 
 class Declared:

@@ -1,22 +1,27 @@
 """The tables, columns and constraints that trusted models declare, in Django and in SQLAlchemy."""
 
 from __future__ import annotations
+
 import re
-from collections.abc import Callable, Iterable
-from .declared import Declared
-from typing import NamedTuple
-from .reading import Found
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any
-from ..statements.expressions import Call
-from .declared import assigned, constraint_names, field_calls, given, metas, texts
-from .reading import Found, entries, items, loaded, member, pairs, receiver, text
+from typing import Any, NamedTuple
+
 from telemetry_plugins._support import stored
-from collections.abc import Iterable, Iterator
+
 from ..statements.expressions import Call, Scope
-from .declared import annotated, assigned, constraint_names, field_calls, given, targets, texts
-from .reading import derives, items, loaded, text
+from .declared import (
+    Declared,
+    annotated,
+    assigned,
+    constraint_names,
+    field_calls,
+    given,
+    metas,
+    targets,
+    texts,
+)
+from .reading import Found, derives, entries, items, loaded, pairs, text
 
 _MAX_NAME = 128
 
@@ -31,8 +36,6 @@ class Table(NamedTuple):
 
 Candidate = tuple[Table, Callable[[], Table | None]]
 """A live table, and how to get the part of it that is declared. That reads code, so it is asked for last."""
-
-
 
 
 def declared_names(declared: Declared, table: str = "", column: str = "", constraint: str = "") -> Found:
@@ -67,8 +70,6 @@ def _is_made_of(table: Table, constraint: str) -> bool:
 # Django
 
 
-
-
 def django_look_up(error: BaseException, declared: Declared) -> Found:
     """Each model has exception classes of its own, which derive from those of its parents."""
     owners = {
@@ -78,8 +79,6 @@ def django_look_up(error: BaseException, declared: Declared) -> Found:
     }
     model = next((owners[id(base)] for base in type(error).__mro__ if id(base) in owners), None)
     yield "model", declared.name(model) if model else None
-
-
 
 
 def django_fields(model: type, declared: Declared) -> frozenset[str]:
@@ -93,7 +92,10 @@ def django_fields(model: type, declared: Declared) -> frozenset[str]:
 
 
 def _django_tables(declared: Declared) -> Iterator[Candidate]:
-    return ((declared.once(_django_live, model), partial(declared.once, _django_declared, model)) for model in _models())
+    return (
+        (declared.once(_django_live, model), partial(declared.once, _django_declared, model))
+        for model in _models()
+    )
 
 
 def _field_calls(model: type, declared: Declared) -> list[tuple[str, Call]]:

@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator
-from inspect import getattr_static
-from types import TracebackType, GetSetDescriptorType, MemberDescriptorType
+from types import TracebackType
 from typing import Any, TypeGuard
 
-from ..trust import namespace_of
-from telemetry_plugins._support import stored
-from functools import lru_cache
 from telemetry_core.event import Frame, module_name
+from telemetry_plugins._support import stored
+
+from ..trust import namespace_of
 
 Found = Iterator[tuple[str, str | int | None]]
 """Facts by name. None stands for a value that is not in its closed set."""
-
-
-
 
 
 def text(value: Any) -> str:

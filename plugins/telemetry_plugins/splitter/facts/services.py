@@ -1,22 +1,31 @@
 """What a remote service answered: HTTP APIs, AWS, gRPC and Redis."""
 
 from __future__ import annotations
-from telemetry_core.errors import TelemetryError, http_failure, known_code
-from ..trust import HEAP_TYPE
-from .declared import Declared
-from .reading import Found
-from telemetry_plugins._support import stored
+
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
-from .reading import Found, entries, items, loaded, member, receiver, text
-from .reading import Found, loaded
-from .reading import Found, argument, derives, text
+
+from telemetry_core.errors import TelemetryError, http_failure, known_code
+from telemetry_plugins._support import stored
+
+from ..trust import HEAP_TYPE
+from .declared import Declared
+from .reading import Found, argument, derives, entries, items, loaded, member, receiver, text
 
 # The answer that an HTTP client got, and the error codes of APIs
 
 
-HTTP_ATTRIBUTES = ("code", "error_code", "platform_code", "request", "response", "status", "status_code", "type")
+HTTP_ATTRIBUTES = (
+    "code",
+    "error_code",
+    "platform_code",
+    "request",
+    "response",
+    "status",
+    "status_code",
+    "type",
+)
 """What `http_failure` and `known_code` ask an exception for."""
 
 
@@ -43,7 +52,11 @@ def _is_a_clients(cls: type, declared: Declared) -> bool:
 
 def _holds(error: BaseException, code: str) -> bool:
     """Whether the code is in the instance, as opposed to its class or the body of an answer."""
-    own = (stored(error, name) for name in HTTP_ATTRIBUTES if stored(error, name) is not stored(type(error), name))
+    own = (
+        stored(error, name)
+        for name in HTTP_ATTRIBUTES
+        if stored(error, name) is not stored(type(error), name)
+    )
     return any(known_code({"code": value}) == code for value in own)
 
 
@@ -101,7 +114,6 @@ def _only_botocore_describes(service: str, paths: tuple[str, ...]) -> bool:
 
 
 # The status of a failed gRPC call
-
 
 
 def grpc(error: BaseException, declared: Declared) -> Found:
@@ -165,6 +177,9 @@ def redis(error: BaseException, declared: Declared) -> Found:
         # Older clients keep no prefix. They cut off those that they know, and leave the others in the text.
         prefix = "ERR" if reply.startswith(_REDIS_OPENINGS) else reply.partition(" ")[0]
     if prefix == "ERR":
-        yield "redis_error", next((f"ERR {known}" for known in _REDIS_OPENINGS if reply.startswith(known)), "ERR")
+        yield (
+            "redis_error",
+            next((f"ERR {known}" for known in _REDIS_OPENINGS if reply.startswith(known)), "ERR"),
+        )
     elif prefix in REDIS_MEANINGS:
         yield "redis_error", prefix

@@ -3,14 +3,13 @@
 import errno
 import os
 import signal
-from telemetry_core.event import Frame, module_name
+
+from telemetry_plugins._support import stored
+
 from ..statements import bytecode
 from ..statements.expressions import as_call, name_of, statement
 from .declared import Declared
 from .reading import Found, derives, failing_frame, member, text
-from telemetry_plugins._support import stored
-from ..statements.expressions import statement
-from .reading import Found, failing_frame, text
 
 _SIGNALS = {-each.value: each.name for each in signal.Signals}
 _PASS_ERRORS_ON = ("concurrent.futures.", "multiprocessing.pool")

@@ -1,20 +1,22 @@
 """Facts in an exception's message. A title holds nothing but its template and the facts."""
 
 from __future__ import annotations
-import re
-import sys
-from typing import Any
-from telemetry_core.event import ExceptionInfo
-from ..statements.bytecode import made_by_python
-from ..template import HOLE, Template, count_words
-from .databases import sqlite_opening
-from functools import lru_cache
-from .reading import derives
+
 import errno
 import os
+import re
+import sys
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from http import HTTPStatus
-from .databases import mysql_meaning
+from typing import Any
+
+from telemetry_core.event import ExceptionInfo
+
+from ..statements.bytecode import made_by_python
+from ..template import HOLE, Template, count_words
+from .databases import mysql_meaning, sqlite_opening
+from .reading import derives
 from .services import REDIS_MEANINGS
 from .system import WINDOWS_ERRORS
 
@@ -58,7 +60,9 @@ def titled(template: str | None, info: ExceptionInfo) -> str | None:
 def _adds_nothing(template: str, facts: dict[str, Any], cls: type) -> bool:
     if not count_words(template) or not facts.keys().isdisjoint(_SAY_IT_ALL):
         return True
-    return _derives_from_any(cls, _HAVE_ONLY_A_FRAME) or ("errno" in facts and _derives_from_any(cls, _DRIVERS))
+    if "errno" in facts and _derives_from_any(cls, _DRIVERS):
+        return True
+    return _derives_from_any(cls, _HAVE_ONLY_A_FRAME)
 
 
 @lru_cache(maxsize=1024)

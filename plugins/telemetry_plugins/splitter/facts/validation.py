@@ -1,29 +1,31 @@
 """What was wrong with a validated value, and in which of the declared fields."""
 
 from __future__ import annotations
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
-from typing import Any, NamedTuple
-from .reading import Found, items, pairs
-from collections.abc import Iterator
-from typing import Any, get_args
-from .declared import annotated
-from .declared import Declared, own_bodies
-from .reading import Found, entries, is_class, items, loaded, member, text, variables
-from telemetry_plugins._support import stored
-from functools import partial
-from typing import Any
-from .models import django_fields
-from .reading import items
-from .declared import assigned, listed, metas, texts
-from .declared import Declared
-from .reading import Found, derives, entries, is_class, member, receiver, text
-from .declared import assigned, keyed, listed, metas, texts
-from .reading import Found, derives, entries, member, receiver, text
+
 from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple, get_args
+
+from telemetry_plugins._support import stored
+
 from ..statements.expressions import Value, as_call
-from .declared import assigned, keyed, listed, parts, texts
-from .reading import Found, entries, items, member, text, variables
+from .declared import Declared, annotated, assigned, keyed, listed, metas, own_bodies, parts, texts
+from .models import django_fields
+from .reading import (
+    Found,
+    derives,
+    entries,
+    is_class,
+    items,
+    loaded,
+    member,
+    pairs,
+    receiver,
+    text,
+    variables,
+)
 
 OTHER = "custom"
 """Stands for a code that we do not know."""
@@ -99,13 +101,17 @@ def pydantic(error: Any, declared: Declared) -> Found:
         yield "model", _model(schema, declared)
         return
     details = error.errors(include_url=False, include_context=False, include_input=False)
-    problems = (Problem(_pydantic_code(each), tuple(_names_in_location(schema, each, declared))) for each in details)
+    problems = (
+        Problem(_pydantic_code(each), tuple(_names_in_location(schema, each, declared))) for each in details
+    )
     yield from summary(problems, _model(schema, declared))
 
 
 def fastapi(error: BaseException, declared: Declared) -> Found:
     """FastAPI keeps the details, but not the model."""
-    return summary((Problem(_pydantic_code(entries(each)), ()) for each in items(stored(error, "_errors"))), None)
+    return summary(
+        (Problem(_pydantic_code(entries(each)), ()) for each in items(stored(error, "_errors"))), None
+    )
 
 
 def _pydantic_code(detail: dict[str, Any]) -> str:
@@ -266,12 +272,17 @@ _MARSHMALLOW_OPENINGS = {
 
 def marshmallow(error: BaseException, declared: Declared) -> Found:
     schema = receiver(error, "marshmallow.schema.Schema")
-    problems = nested(stored(error, "messages"), schema, partial(_marshmallow_step, declared), _marshmallow_code)
+    problems = nested(
+        stored(error, "messages"), schema, partial(_marshmallow_step, declared), _marshmallow_code
+    )
     return summary(problems, None if schema is None else declared.name(type(schema)))
 
 
 def _marshmallow_code(message: object) -> str:
-    return next((code for code, openings in _MARSHMALLOW_OPENINGS.items() if text(message).startswith(openings)), OTHER)
+    return next(
+        (code for code, openings in _MARSHMALLOW_OPENINGS.items() if text(message).startswith(openings)),
+        OTHER,
+    )
 
 
 def _marshmallow_step(declared: Declared, field: Any, key: object) -> tuple[Path, Any]:
@@ -318,7 +329,10 @@ _MAX_SCHEMAS = 2000
 
 
 def jsonschema(error: BaseException, declared: Declared) -> Found:
-    keyword, words = member(stored(error, "validator"), _KEYWORDS) or OTHER, _written_properties(error, declared)
+    keyword, words = (
+        member(stored(error, "validator"), _KEYWORDS) or OTHER,
+        _written_properties(error, declared),
+    )
     path = tuple(_properties(_schema_path(error)))
     paths = [path]
     if keyword == "required":
