@@ -45,9 +45,13 @@ class Bundle:
         if spec.name in self._modules:
             return self._modules[spec.name]
         # Another hook added it after ours had run. Anyone can add a file, but not to the archive.
-        if type(spec.loader).__module__ != "pyimod02_importers":
+        if not self.is_in_archive(spec):
             return None
         return self._owner_of_package(spec.name) or (STDLIB if is_stdlib else "")
+
+    def is_in_archive(self, spec: ModuleSpec) -> bool:
+        """Whether the module is loaded from inside the executable. Its path then names no file."""
+        return type(spec.loader).__module__ == "pyimod02_importers"
 
     def is_stdlib_binary(self, path: str) -> bool:
         directory, file = os.path.split(path)

@@ -172,6 +172,8 @@ def _is_named_in(module: str, packages: Iterable[str]) -> bool:
 
 def is_as_shipped(spec: ModuleSpec) -> bool:
     """Whether the module's file cannot have been made from data, because the program did not write it."""
+    if BUNDLE and BUNDLE.is_in_archive(spec):
+        return True
     path = spec.origin or ""
     return is_untouched(path) or holds_its_original(path) or is_as_installed(spec)
 
