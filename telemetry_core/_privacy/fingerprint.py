@@ -13,8 +13,8 @@ from hashlib import blake2b
 
 from .._capture import Frame, Stack
 from .._code.keys import line_key, statement_key
-from .splitter import Splitter
 from .safe_event import OTHER_FRAME, SafeException, SafeFrame
+from .splitter import Splitter
 
 _OURS = ("telemetry_core", "telemetry_plugins")
 _COMPREHENSION = re.compile(r"(<locals>\.)?<(listcomp|setcomp|dictcomp|genexpr)>\.?")

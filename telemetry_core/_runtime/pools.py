@@ -19,8 +19,7 @@ from .._capture.exceptions import MAX_FRAMES, MAX_NOTES
 from .._code.steps import Span, failing_offsets
 from .._config.schema import Config
 from .._privacy.gate import PYTHON
-from .._privacy.splitter import NativeCrash
-from .._privacy.splitter import Splitter
+from .._privacy.splitter import NativeCrash, Splitter
 from .._system.environment import beginning
 
 _STAND_INS = frozenset(

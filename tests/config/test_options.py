@@ -11,8 +11,8 @@ import attrs
 import msgspec
 import pytest
 
-from telemetry_core._config.program import Program
 from telemetry_core._config.loading import load_config
+from telemetry_core._config.program import Program
 from telemetry_core.errors import InvalidOptions
 
 

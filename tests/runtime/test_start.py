@@ -130,6 +130,8 @@ def test_each_message_is_logged_and_becomes_a_breadcrumb_if_it_had_consent(app):
         ("hello <*>", {}),
         ("a listed field", {"plan": "pro"}),
     ]
+
+
 MIDDLEWARE = "from telemetry_core import web; web.{}Middleware(print)"
 LONG_LIVES = {
     "wsgi after": f"configure(CONFIG); {MIDDLEWARE.format('Wsgi')}",

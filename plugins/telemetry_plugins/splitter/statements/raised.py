@@ -28,6 +28,7 @@ from .sources import is_secret_name, keywords_of, only_source, sources
 from .texts import Reader, Wording, named_hole
 
 _MAX_CALLS = 8
+_HANDS_ON = frozenset({"__init__", "__post_init__"})
 _MAX_PAIRS = 16
 _MESSAGE = re.compile(
     r"message|msg|complaint|detail|description|explanation|faultString|hint|problem|reason"
@@ -209,7 +210,7 @@ class Instance:
         methods = self._methods("__init__")
         for function in methods:
             module, code = self._trust.module(module_name(function.__globals__)), function.__code__
-            only_stores = function is methods[0] and "__init__" not in code.co_names and not self.shown_by
+            only_stores = function is methods[0] and _HANDS_ON.isdisjoint(code.co_names) and not self.shown_by
             if only_stores or (module is not None and module.is_public):
                 return code.co_varnames[1 : code.co_argcount]
         return None
