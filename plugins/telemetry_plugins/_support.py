@@ -1,6 +1,7 @@
 """What the built-in plugins need of the core beyond its public names. No other plugin may rely on these."""
 
 from telemetry_core._base import ignoring, raise_if_from_signal_handler
+from telemetry_core._base.attributes import stored
 from telemetry_core._base.secrets import holds_a_secret, is_secret_name
 from telemetry_core._capture import NOWHERE, call_site, note_sighting, sighting_of, snapshot_fields
 from telemetry_core._capture.context import Fields
@@ -9,6 +10,7 @@ from telemetry_core._capture.event import Grouping
 from telemetry_core._capture.sites import site_at
 from telemetry_core._code.loading import UNNAMED, code_of, nested_in, quiet_compiler
 from telemetry_core._code.originals import holds_its_original, is_untouched, keep_originals, original_of
+from telemetry_core._code.steps import column_at, imported_names, last_line, likeliest_offset, raises_again
 from telemetry_core._config.validation import require_positive
 from telemetry_core._local.records import (
     LINE_START,
@@ -23,13 +25,17 @@ from telemetry_core._local.records import (
 from telemetry_core._runtime.lifecycle import current
 from telemetry_core._runtime.sources import is_watched
 from telemetry_core._system.environment import beginning, do_not_track
+from telemetry_core._runtime.tasks import record_failure, record_retry, running_task
+from telemetry_core._system.environment import beginning
 from telemetry_core._system.files import (
     OwnFile,
     exists,
+    lock,
     names_in,
     open_private,
     read_at,
     remove,
+    renumbered,
     try_lock,
     unlock,
     write_all,
@@ -37,4 +43,5 @@ from telemetry_core._system.files import (
 from telemetry_core._system.imports import ImportWatch
 from telemetry_core._system.notices import notice
 from telemetry_core._system.process import after_fork, in_starting_worker, in_worker, notice_fork
+from telemetry_core._system.process import after_fork, in_starting_worker, in_worker, long_life, notice_fork
 from telemetry_core._system.unpatched import sleep

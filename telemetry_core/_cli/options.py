@@ -15,15 +15,15 @@ import click
 from msgspec.structs import replace
 
 from .._capture import LEVELS
-from .._config.directory import default_directories
-from .._config.loading import load_config
+from .._config.loading import default_directories, load_config
 from .._config.program import Program
 from .._config.schema import Config
 from .._local.records import journals_directory, log_names, logs_directory
 from .._runtime.lifecycle import Telemetry, current
 from .._system.files import names_in
 from . import OF_THE_APP
-from .piped import STDIN
+
+STDIN = Path("-")
 
 _UNNAMED = "unnamed app"
 _UNKNOWN_PACKAGE = "_the_caller_of_configure"

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import dis
 import sys
 from collections.abc import Mapping
 from functools import lru_cache
-from types import CodeType, FrameType, SimpleNamespace
+from types import FrameType, SimpleNamespace
 from typing import Any, cast
 
 from .._base import raise_if_from_signal_handler
 from .._capture import LEVELS
+from .._code.steps import awaited_call
 
 _WRAPPERS = ("sentry_sdk", "telemetry_plugins")  # which stand between two frames of a library
 
@@ -51,18 +51,11 @@ def _past(package: str, frame: FrameType | None) -> FrameType | None:
 
 def _at_the_awaited_call(frame: FrameType) -> FrameType:
     """A stand-in for a frame that waits in `await call()`, as it was while it made the call."""
-    offset = _awaited_call(frame.f_code, frame.f_lasti)
+    offset = awaited_call(frame.f_code, frame.f_lasti)
     stand_in = SimpleNamespace(
         f_code=frame.f_code, f_lasti=offset, f_lineno=frame.f_lineno, f_globals=frame.f_globals, f_back=None
     )
     return cast(FrameType, stand_in)
-
-
-@lru_cache(maxsize=512)
-def _awaited_call(code: CodeType, offset: int) -> int:
-    so_far = [each for each in dis.get_instructions(code) if each.offset <= offset]
-    awaits = [index for index, each in enumerate(so_far) if each.opname == "GET_AWAITABLE"]
-    return so_far[awaits[-1] - 1].offset if awaits else offset
 
 
 def unpack_event_dict(event_dict: Mapping[str, Any]) -> tuple[object, BaseException | None, dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""A run pays for the splitter and for HTTP only at its first error, and routine messages take a short way."""
+"""A run pays for the splitter and for HTTP only at its first error, unless it will live long."""
 
 import pytest
 
@@ -26,7 +26,7 @@ def test_a_run_without_an_error_loads_nothing_that_only_errors_need(app, server,
 
     loaded = app.run(program, "fail").stdout.split()
     assert "telemetry_plugins.splitter" in loaded
-    assert ("ssl" in loaded) == with_sentry
+    assert "ssl" not in loaded  # this server speaks plain HTTP
     assert len(server.events) == with_sentry
 
 
@@ -130,3 +130,20 @@ def test_each_message_is_logged_and_becomes_a_breadcrumb_if_it_had_consent(app):
         ("hello <*>", {}),
         ("a listed field", {"plan": "pro"}),
     ]
+
+
+MIDDLEWARE = "from telemetry_core import web; web.{}Middleware(print)"
+LONG_LIVES = {
+    "wsgi after": f"configure(CONFIG); {MIDDLEWARE.format('Wsgi')}",
+    "asgi before": f"{MIDDLEWARE.format('Asgi')}; configure(CONFIG)",
+    **{name: f"CONFIG['enable'].append({name!r}); configure(CONFIG)" for name in ("django", "celery", "rq")},
+}
+
+
+@pytest.mark.parametrize("kind", LONG_LIVES)
+def test_a_process_that_will_live_long_loads_the_splitter_at_its_start(app, kind):
+    app.send_to("https://key@127.0.0.1:9/1")
+    loaded = app.run(LONG_LIVES[kind] + "; print(*sys.modules)").stdout.split()
+    assert "telemetry_plugins.splitter" in loaded
+    assert "telemetry_core._remote.http.tls" not in loaded
+    assert "ssl" not in loaded or kind in ("django", "celery", "rq")  # which import it themselves

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from functools import lru_cache
 from importlib.machinery import ModuleSpec
-from itertools import islice
 
 from telemetry_core.event import Frame
 from telemetry_core.sinks import OTHER_FRAME, ProgramText, SafeFrame
+from telemetry_plugins._support import column_at
 
 from .code_line import code_line
 from .trust import Origin, Place, Source, Trust, compiled_names, is_programs_frame, tolerating
@@ -27,13 +27,11 @@ class Frames:
         if (place := self._trust.place(frame)) is None:
             return self._compiled(frame)
         module, in_app = place.module, place.module.origin is Origin.APP
-        statement = (
-            self._statement(place, frame.line) if in_app and self._shows_source and frame.line else None
-        )
+        statement = None
+        if in_app and self._shows_source and frame.line:
+            statement = _optional(self._statement(place, frame.line))
         names = ProgramText(module.name), ProgramText(place.code.co_qualname)
-        return SafeFrame(
-            *names, frame.line, in_app, ProgramText(_filename(module.spec)), _optional(statement)
-        )
+        return SafeFrame(*names, frame.line, in_app, ProgramText(_filename(module.spec)), statement)
 
     def _compiled(self, frame: Frame) -> SafeFrame:
         origin = self._trust.origin(frame.module)
@@ -54,9 +52,8 @@ class Frames:
             try:
                 source = self._source(place.module)
                 statements = source.around(code, line)
-                *_, column, _ = next(islice(code.co_positions(), max(place.offset, 0) // 2, None))
                 # Columns can be turned off, and Python 3.11 gets some wrong inside f-strings.
-                position = line, max(column or 0, source.indentation(line))
+                position = line, max(column_at(code, place.offset), source.indentation(line))
                 return code_line(statements, position, in_lambda="<lambda>" in code.co_qualname)
             except RecursionError:
                 _descend(_STACK_NEEDED)  # raises it again if our stack is at fault, and not the source

@@ -14,10 +14,9 @@ from .dumps import locate
 from .frames import Frames
 from .messages import Messages
 from .statements import bytecode
+from .statements.declarations import spelled_route, spelled_task
 from .statements.expressions import Call
-from .statements.names import boundary_names, field_keys, logger_names
-from .statements.routes import spelled_route
-from .statements.tasks import spelled_task
+from .statements.logged import boundary_names, field_keys, logger_names
 from .template import Template
 from .trust import Module, Trust, loaded_from
 
@@ -29,11 +28,9 @@ class Judge:
         self.trust = Trust(config, main)
         self.locate = partial(locate, self.trust, config)
         self._frames = Frames(self.trust, source=source)
-        self._messages = Messages(
-            self.trust, Names(self.trust, of_private_classes=config.variables not in ("off", "local"))
-        )
+        names = Names(self.trust, of_private_classes=config.variables not in ("off", "local"))
+        self._messages = Messages(self.trust, names)
         self.exception_message = self._messages.of_exception
-        self.usual_message = self._messages.usual
         self.call_message = self._messages.of_call
         self._names = lru_cache(maxsize=1024)(self._read_names)
         self.field_keys = lru_cache(maxsize=4096)(self._field_keys)
@@ -65,13 +62,8 @@ class Judge:
         return True
 
     def libraries(self, stack: Stack) -> dict[ProgramText, ProgramText]:
-        releases = {
-            release
-            for frame in stack
-            if frame.line
-            and (release := self.trust.release(frame.module))
-            and self._frames.safe(frame) is not OTHER_FRAME
-        }
+        seen = {frame.module for frame in stack if frame.line and self._frames.safe(frame) is not OTHER_FRAME}
+        releases = set(filter(None, map(self.trust.release, seen)))
         in_order = (*sorted(releases), *self.trust.declared_releases())  # a long list is cut at its end
         return {ProgramText(name): ProgramText(version) for name, version in in_order}
 

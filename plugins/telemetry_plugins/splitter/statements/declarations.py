@@ -1,0 +1,122 @@
+"""The web routes and background tasks that the program spells out where it declares them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+
+from ..template import HOLE, Template
+from ..trust import Module, Trust
+from .expressions import Call, Scope, as_call
+from .sources import keywords_of
+from .texts import Reader
+
+_DECLARE_A_ROUTE = frozenset(
+    {
+        "APIRouter", "Blueprint", "Mount", "Route", "WebSocketRoute", "add_api_route", "add_route",
+        "add_url_rule", "add_websocket_route", "api_route", "include_router", "mount", "path", "re_path",
+        "register_blueprint", "route", "websocket",
+    }
+)  # fmt: skip
+_VERBS = frozenset({"delete", "get", "head", "options", "patch", "post", "put"})
+_KEYWORDS = ("path", "prefix", "route", "rule", "url_prefix")
+_ANCHORS = re.compile(r"^\^|(\$|\\Z)$")
+_REGEX_TOKEN = re.compile(r"\(\?P(?P<name><\w+>)|\\.|\[(?:\\.|[^\]\\])*\]|.", re.DOTALL)
+
+Segments = tuple[str, ...]
+
+
+def spelled_route(route: str, modules: Iterable[Module]) -> str:
+    """`route` as the declarations write it, with a hole for each segment that none accounts for."""
+    route = _plain(route)
+    segments, declared = _segments(route), set[Segments]()
+    for module in modules:
+        declared.update(_routes_declared_in(module, segments))
+        if HOLE not in "".join(_cover(segments, declared)):
+            break
+    slashes = "/" * route.startswith("/"), "/" * (route.endswith("/") and bool(segments))
+    return "/".join(_cover(segments, declared)).join(slashes)
+
+
+def _cover(segments: Segments, declared: set[Segments]) -> Segments:
+    """A route is its own declaration, after the prefixes of the routers that it hangs from."""
+    if not segments:
+        return ()
+    endings = sorted(piece for piece in declared if _ends(segments, piece))
+    best = max(endings, key=lambda piece: (len(piece), -"".join(piece).count(HOLE)), default=(HOLE,))
+    return _cover(segments[: -len(best)], declared) + best
+
+
+def _ends(segments: Segments, piece: Segments) -> bool:
+    if not 0 < len(piece) <= len(segments):
+        return False
+    pairs = zip(piece[::-1], segments[::-1], strict=False)
+    return all(Template.from_rendered(written).fits(actual) for written, actual in pairs)
+
+
+def _plain(route: str) -> str:
+    """A regular expression without its anchors, and with each named group reduced to its name."""
+    kept, depth = [], 0
+    for token in _REGEX_TOKEN.finditer(_ANCHORS.sub("", route)):
+        if depth:
+            depth += token[0].startswith("(") - (token[0] == ")")
+        else:
+            kept.append(token["name"] or token[0])
+            depth = 1 if token["name"] else 0
+    return "".join(kept)
+
+
+def _segments(route: str) -> Segments:
+    return tuple(filter(None, route.split("/")))
+
+
+def _routes_declared_in(module: Module, segments: Segments) -> Iterator[Segments]:
+    for code in module.codes():
+        # `register` is too common a name to count anywhere but beside a router, as of Django REST framework.
+        has_router = any(name.lower().endswith("router") for name in code.co_names)
+        if (_DECLARE_A_ROUTE | _VERBS).isdisjoint(code.co_names) and not has_router:
+            continue
+        texts = [constant for constant in code.co_consts if type(constant) is str]
+        if any(segment in text for text in texts for segment in segments):  # decoding is what costs time
+            for call in Scope(module, code).calls():
+                if not _declares_a_route(call, has_router):
+                    continue
+                keywords = keywords_of(call)
+                for value in (*call.arguments[: call.name != "Blueprint"], *map(keywords.get, _KEYWORDS)):
+                    yield from (_segments(_plain(text.render())) for text in Reader().messages(value or ()))
+
+
+def _declares_a_route(call: Call, has_router: bool) -> bool:
+    """`get` must decorate a function: a client's `get` takes a concrete path."""
+    if call.name in ("path", "mount") or (call.name == "register" and has_router):
+        return len(call.arguments) + len(call.keywords) > 1  # it has a handler
+    if call.name not in _VERBS:
+        return call.name in _DECLARE_A_ROUTE
+    callers = filter(None, map(as_call, call.site.users()))
+    return any(call.site in caller.callee for caller in callers)
+
+
+_DECLARE_A_TASK = frozenset({"shared_task", "task"})
+_MAX_DEPTH = 20
+
+
+def spelled_task(name: str | None, function: str, trust: Trust) -> str | None:
+    """`name` if the module of `function` declares a task with that literal, else `function` if it exists."""
+    parts = function.split(".", _MAX_DEPTH)
+    for cut in range(len(parts) - 1, 0, -1):
+        module, qualname = trust.module(".".join(parts[:cut])), ".".join(parts[cut:])
+        if module is not None and qualname in module.by_qualname:
+            if name and name != function and name in _tasks_declared_in(module):
+                return name
+            return f"{module.name}.{qualname}"
+    return None
+
+
+def _tasks_declared_in(module: Module) -> Iterator[str]:
+    for code in module.codes():
+        if _DECLARE_A_TASK.isdisjoint((*code.co_names, *code.co_varnames)):
+            continue
+        for call in Scope(module, code).calls():
+            if call.name in _DECLARE_A_TASK:
+                texts = (text.render() for text in Reader().messages(keywords_of(call).get("name", ())))
+                yield from (text for text in texts if text in code.co_consts)
