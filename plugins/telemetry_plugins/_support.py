@@ -24,9 +24,8 @@ from telemetry_core._local.records import (
 )
 from telemetry_core._runtime.lifecycle import current
 from telemetry_core._runtime.sources import is_watched
-from telemetry_core._system.environment import beginning, do_not_track
 from telemetry_core._runtime.tasks import record_failure, record_retry, running_task
-from telemetry_core._system.environment import beginning
+from telemetry_core._system.environment import beginning, do_not_track
 from telemetry_core._system.files import (
     OwnFile,
     exists,
@@ -42,6 +41,5 @@ from telemetry_core._system.files import (
 )
 from telemetry_core._system.imports import ImportWatch
 from telemetry_core._system.notices import notice
-from telemetry_core._system.process import after_fork, in_starting_worker, in_worker, notice_fork
 from telemetry_core._system.process import after_fork, in_starting_worker, in_worker, long_life, notice_fork
 from telemetry_core._system.unpatched import sleep

@@ -46,10 +46,10 @@ class Redaction:
 
     @hookimpl
     def telemetry_splitter(self, config: Config) -> Splitter:
-        from .splitter import Facts, Judge
+        from .splitter import Judge
 
         judge = Judge(config, self._main, source=config.options("splitter", Options).source)
-        self._safe_facts = Facts(judge.trust, config.packages).of
+        self._safe_facts = judge.facts.of
         return judge
 
     @hookimpl

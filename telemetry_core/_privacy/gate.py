@@ -23,7 +23,7 @@ from msgspec.structs import replace
 
 from .._base import clean, conceal
 from .._base.secrets import holds_a_secret
-from .._capture import LEVELS, Event, ExceptionInfo, Site, Stack
+from .._capture import LEVELS, Event, ExceptionInfo, Safe, Site, Stack
 from .._capture.event import Grouping, Request, Task
 from .._config.schema import Config
 from .fingerprint import Fingerprinter, digest
@@ -216,7 +216,7 @@ class Gate:
         return min(written, key=lambda text: (text.count(HOLE), text), default=None)
 
     def _grouped(self, grouping: Grouping, own: str) -> str:
-        """The app's fingerprint, if each part is attested or written in it. Else a digest could be guessed."""
+        """The app's fingerprint, if each part is attested or a literal. Or its digest could be guessed."""
         parts = [part.value if type(part) is Safe else part for part in grouping.parts]
         unattested = tuple(None if type(part) is Safe else str(part) for part in grouping.parts)
         is_written = getattr(self._splitter, "is_written", lambda *asked: False)

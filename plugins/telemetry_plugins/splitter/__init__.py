@@ -13,7 +13,6 @@ Read in this order:
     judge         the answers that the gate gets
 """
 
-from .facts import Facts
 from .judge import Judge
 
-__all__ = ["Facts", "Judge"]
+__all__ = ["Judge"]

@@ -11,14 +11,16 @@ from telemetry_core.sinks import OTHER_FRAME, ProgramText, SafeFrame
 
 from .binaries import Names
 from .dumps import locate
+from .facts import Facts
+from .facts.models import summary_of
 from .frames import Frames
 from .messages import Messages
 from .statements import bytecode
-from .statements.declarations import spelled_route, spelled_task
-from .statements.expressions import Call
+from .statements.declarations import has_the_list, spelled_route, spelled_task
+from .statements.expressions import Call, Scope
 from .statements.logged import boundary_names, field_keys, logger_names
 from .template import Template
-from .trust import Module, Trust, loaded_from
+from .trust import Module, Trust, loaded_from, namespace_of
 
 
 class Judge:
@@ -26,6 +28,7 @@ class Judge:
         self._packages = config.packages
         self._warn: Callable[[str], None] | None = config.warn
         self.trust = Trust(config, main)
+        self.facts = Facts(self.trust, config.packages)
         self.locate = partial(locate, self.trust, config)
         self._frames = Frames(self.trust, source=source)
         names = Names(self.trust, of_private_classes=config.variables not in ("off", "local"))
@@ -80,8 +83,24 @@ class Judge:
         return ProgramText(spelled_route(route, self._modules(stack))) if bytecode.UNDERSTOOD else None
 
     def _task(self, name: str | None, function: str) -> ProgramText | None:
-        spelled = spelled_task(name, function, self.trust) if bytecode.UNDERSTOOD else None
+        if not (bytecode.UNDERSTOOD and function):
+            return None
+        spelled = spelled_task(name, function, self.trust) or self._only_namesake(function.rpartition(".")[2])
         return ProgramText(spelled) if spelled else None
+
+    def _only_namesake(self, function: str) -> str | None:
+        """Some frameworks name a handler without its module. That will do if the app has only one such."""
+        homes = [module for module in loaded_from(*self._packages) if function in namespace_of(module)]
+        found = {spelled_task(None, f"{module}.{function}", self.trust) for module in homes} - {None}
+        return found.pop() if len(found) == 1 else None
+
+    def is_written(self, parts: tuple[str | None, ...], stack: Stack) -> bool:
+        place = self.trust.place(stack[-1]) if stack and bytecode.UNDERSTOOD else None
+        return place is not None and has_the_list(Scope(place.module, place.code), parts)
+
+    def query(self, sql: str) -> ProgramText | None:
+        summary = summary_of(sql, self.facts.declared)
+        return ProgramText(summary) if summary else None
 
     def _modules(self, stack: Stack) -> Iterator[Module]:
         """Where a route may be declared, the likeliest first."""

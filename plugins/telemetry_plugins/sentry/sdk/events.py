@@ -17,7 +17,7 @@ from types import FrameType
 from typing import Any
 
 import sentry_sdk
-from sentry_sdk.utils import AnnotatedValue
+from sentry_sdk.utils import AnnotatedValue  # type: ignore[attr-defined]
 
 from telemetry_core import Event, Safe, log
 from telemetry_core.bridge import forward_record

@@ -1,8 +1,8 @@
 """What each client of sentry-sdk gets in place of its own transport.
 
-Errors and messages go into our pipeline. Spans, check-ins and sessions are rebuilt and sent at once, or not at
-all: a check-in has no time of its own, and a session that is sent twice counts twice. The SDK's HTTP transport
-does that, with a rate limit for each kind. Everything else is dropped and counted.
+Errors and messages go into our pipeline. Spans, check-ins and sessions are rebuilt and sent at once, or not
+at all: a check-in has no time of its own, and a session that is sent twice counts twice. The SDK's HTTP
+transport does that, with a rate limit for each kind. Everything else is dropped and counted.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ class SafeTransport(Transport):
             self.destination()
 
     def destination(self) -> str | None:
-        """The DSN that this client's events go to. Its sink is added to the pipeline if it is not there yet."""
+        """The DSN that this client's events go to. Its sink joins the pipeline if it has not yet."""
         telemetry = current()
         if telemetry is None:
             return None
@@ -55,7 +55,9 @@ class SafeTransport(Transport):
 
     def capture_envelope(self, envelope: Envelope) -> None:
         rest = [
-            item for item in envelope.items if item.type != "event" or not events.arrive(item.payload.json)
+            item
+            for item in envelope.items
+            if item.type != "event" or not events.arrive(item.payload.json or {})
         ]
         live, telemetry = rest and self._live_transport(), current()
         if not live or telemetry is None or live.parsed_dsn is None:
@@ -67,6 +69,7 @@ class SafeTransport(Transport):
         rebuilt = items.Rebuilt(names | self.given, live.parsed_dsn.public_key, _name_of)
         rebuilt.take(rest, envelope.headers.get("trace") or {})
         count_dropped(rebuilt.dropped)
+        category: Any
         for category in rebuilt.dropped.elements():  # early versions of the SDK take no quantity
             live.record_lost_event("before_send", category)
         if rebuilt.envelope.items:
@@ -77,14 +80,15 @@ class SafeTransport(Transport):
     ) -> None:
         """The SDK tells the server what it has dropped, which the usage pages show."""
         if self._live is not None and may_send():
-            self._live.record_lost_event(items.reason(reason), items.category(data_category), item, **more)
+            category: Any = items.category(data_category)
+            self._live.record_lost_event(items.reason(reason), category, item, **more)
 
     def flush(self, timeout: float, callback: Any = None) -> None:
         deadline = time.monotonic() + timeout
         if self._live is not None:
             self._live.flush(timeout, callback)
         if (telemetry := current()) is not None:
-            telemetry._send_what_waits(deadline)
+            telemetry._send_last_round(deadline)
 
     def kill(self) -> None:
         if self._live is not None:

@@ -61,7 +61,7 @@ _MAX_WRAPPERS = 3
 
 class Facts:
     def __init__(self, trust: Trust, packages: tuple[str, ...]) -> None:
-        self._declared = Declared(trust, packages)
+        self.declared = Declared(trust, packages)
         self._readers = lru_cache(maxsize=1024)(self._readers_of)
 
     def of(self, error: BaseException) -> dict[str, Safe]:
@@ -70,15 +70,15 @@ class Facts:
     def _found(self, error: BaseException, depth: int) -> Found:
         readers, link = self._readers(type(error))  # type: ignore[arg-type]
         for reader in readers:
-            yield from reader(error, self._declared)
+            yield from reader(error, self.declared)
         if link and depth and issubclass(type(wrapped := stored(error, link)), BaseException):
             yield from self._found(wrapped, depth - 1)
 
     def _readers_of(self, cls: type) -> tuple[list[Reader], str | None]:
         readers: list[Reader] = (
-            [] if self._declared.computes(cls, services.HTTP_ATTRIBUTES) else [services.http]
+            [] if self.declared.computes(cls, services.HTTP_ATTRIBUTES) else [services.http]
         )
         readers += [reader for base, reader in _READERS.items() if derives(cls, base)]
-        if not self._declared.library_fills(cls):
+        if not self.declared.library_fills(cls):
             readers = [reader for reader in readers if reader not in _READ_ATTRIBUTES]
         return readers, next((link for base, link in _WRAPPERS.items() if derives(cls, base)), None)

@@ -24,6 +24,14 @@ from .declared import (
 from .reading import Found, derives, entries, items, loaded, pairs, text
 
 _MAX_NAME = 128
+_MAX_QUERY = 10_000
+_MAX_TABLES = 10
+_VERBS = (
+    "ALTER", "BEGIN", "CALL", "COMMIT", "COPY", "CREATE", "DELETE", "DROP", "EXPLAIN", "INSERT", "MERGE",
+    "PRAGMA", "RELEASE", "REPLACE", "ROLLBACK", "SAVEPOINT", "SELECT", "SET", "TRUNCATE", "UPDATE", "WITH",
+)  # fmt: skip
+_QUOTED_OR_COMMENT = re.compile(r"(?s)'(?:\\.|[^'\\])*+'?|--[^\n]*|/\*.*?(?:\*/|\Z)|\$\$.*?(?:\$\$|\Z)")
+_TABLE = re.compile(r"""(?i)\b(?:from|into|join|table|update)\s+(?:["`]?\w+["`]?\.)?["`]?(\w+)""")
 
 
 class Table(NamedTuple):
@@ -55,6 +63,15 @@ def declared_names(declared: Declared, table: str = "", column: str = "", constr
         yield "db_column", ", ".join(columns)
     if constraint and is_declared(lambda t: constraint in t.constraints or _is_made_of(t, constraint)):
         yield "db_constraint", constraint
+
+
+def summary_of(sql: str, declared: Declared) -> str | None:
+    """A query's verb and declared tables, as in `SELECT members, plans`."""
+    code = _QUOTED_OR_COMMENT.sub(" ", sql[:_MAX_QUERY])
+    verb = next((verb for verb in _VERBS if code.lstrip("( \t\n").upper().startswith(verb)), None)
+    names = list(dict.fromkeys(_TABLE.findall(code)))[:_MAX_TABLES]
+    tables = [name for name in names if any(declared_names(declared, name))]
+    return verb and f"{verb} {', '.join(tables)}".strip()
 
 
 def _is_made_of(table: Table, constraint: str) -> bool:

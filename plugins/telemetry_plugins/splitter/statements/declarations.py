@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from ..template import HOLE, Template
 from ..trust import Module, Trust
-from .expressions import Call, Scope, as_call
+from .expressions import Call, Scope, as_call, leading_items, literal
 from .sources import keywords_of
 from .texts import Reader
 
@@ -120,3 +120,13 @@ def _tasks_declared_in(module: Module) -> Iterator[str]:
             if call.name in _DECLARE_A_TASK:
                 texts = (text.render() for text in Reader().messages(keywords_of(call).get("name", ())))
                 yield from (text for text in texts if text in code.co_consts)
+
+
+def has_the_list(scope: Scope, parts: tuple[str | None, ...]) -> bool:
+    """Whether this code spells out a list or a tuple with these literals. None stands for any item."""
+    for display in (*scope.find("sequence"), *scope.find("const")):
+        items = leading_items((display,))
+        pairs = zip(items, parts, strict=False)
+        if len(items) == len(parts) and all(part is None or literal(item) == part for item, part in pairs):
+            return True
+    return False

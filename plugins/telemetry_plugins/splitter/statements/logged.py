@@ -12,6 +12,7 @@ from .sources import LOGGING_METHODS, entries, keywords_of, only_source
 from .texts import Reader, Values, Wording, named_hole
 
 _LOG_CALLS = LOGGING_METHODS | {"emit", "err", "failure", "msg", "notice", "success", "trace", "verbose"}
+_LOG_CALLS |= {"add_breadcrumb", "capture_event", "capture_message"}  # of sentry-sdk
 _LOGGER = re.compile(r"(?i)(?:^|[._])log(?:ger|ging)?s?$")
 _NAMED = ("load", "global", "attribute", "super", "import from")
 _MAX_HOPS = 4
@@ -85,14 +86,34 @@ def exception_given_to(call: Call) -> Value:
 
 def _from_the_message_on(call: Call) -> list[Value]:
     keywords = keywords_of(call)
-    by_keyword = keywords.get("msg") or keywords.get("event", ())
+    if call.name in ("add_breadcrumb", "capture_event"):
+        return [_parts_given_to(call).get("message", ())]
+    by_keyword = keywords.get("msg") or keywords.get("message") or keywords.get("event", ())
     return call.arguments[call.name in ("log", "alog", "emit") :] or [by_keyword]
 
 
+def _parts_given_to(call: Call) -> dict[str, Value]:
+    """sentry-sdk takes the parts of a breadcrumb or an event as keywords, or in a dict."""
+    return dict(entries(next(iter(call.arguments), ()))) | keywords_of(call)
+
+
 def field_keys(call: Call) -> list[str]:
+    if call.name.startswith("set_"):
+        return _scope_keys(call)
     keywords = keywords_of(call)
-    extra = (key for key, _ in entries(keywords.get("extra", ())))
-    return [*keywords, *extra, *_bound_keys(call.receiver, _MAX_HOPS)]
+    parts = _parts_given_to(call) if call.name in ("add_breadcrumb", "capture_event") else keywords
+    nested = (key for name in ("extra", "extras", "tags", "data") for key, _ in entries(parts.get(name, ())))
+    return [*keywords, *nested, *_bound_keys(call.receiver, _MAX_HOPS)]
+
+
+def _scope_keys(call: Call) -> list[str]:
+    """Of sentry-sdk: `plan` for `set_tag("plan", ...)`, `cart.n` for `set_context("cart", {"n": ...})`."""
+    first, second, *_ = (*call.arguments, *keywords_of(call).values(), (), ())
+    if call.name in ("set_tags", "set_user"):
+        return [("user." if call.name == "set_user" else "") + key for key, _ in entries(first)]
+    if (name := literal(first)) is None:
+        return []
+    return [f"{name}.{key}" for key, _ in entries(second)] if call.name == "set_context" else [name]
 
 
 def _bound_keys(logger: Value, hops: int) -> list[str]:
@@ -104,7 +125,10 @@ def _bound_keys(logger: Value, hops: int) -> list[str]:
 
 
 def boundary_names(call: Call) -> list[Template]:
-    return Reader().messages(call.arguments[0] if call.arguments else keywords_of(call).get("name", ()))
+    """Also those of sentry-sdk's transactions and monitors."""
+    keywords = keywords_of(call)
+    by_keyword = keywords.get("name") or keywords.get("monitor_slug", ())
+    return Reader().messages(call.arguments[0] if call.arguments else by_keyword)
 
 
 def logger_names(call: Call) -> list[Template]:
