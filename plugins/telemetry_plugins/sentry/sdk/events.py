@@ -48,6 +48,7 @@ FINGERPRINT_SITES: set[Site] = set()
 _MAX_SITES = 1_000
 _MAX_BREADCRUMBS = 50
 _PASSED = ("logging", "loguru", "sentry_sdk", "structlog", "telemetry_core", "telemetry_plugins")
+_AT_WORK_ELSEWHERE = ("sentry_sdk.integrations", "sentry_sdk.tracing_utils")
 _SECTIONS = ("tags", "extra", "contexts", "user")
 _SDKS_OWN_CONTEXTS = ("runtime", "trace")
 
@@ -294,7 +295,7 @@ def _caller(*, through_integrations: bool = False) -> FrameType | None:
     """The frame that has called the SDK. None if one of its integrations has, in the midst of other work."""
     frame: FrameType | None = sys._getframe()
     while frame is not None and (module := str(frame.f_globals.get("__name__"))).partition(".")[0] in _PASSED:
-        if module.startswith("sentry_sdk.integrations") and not through_integrations:
+        if module.startswith(_AT_WORK_ELSEWHERE) and not through_integrations:
             return None
         frame = frame.f_back
     return frame
