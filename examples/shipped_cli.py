@@ -29,10 +29,9 @@ mount(app, "diagnostics")
 
 
 @app.callback()
-def before_each_command(context: typer.Context) -> None:
+def before_each_command() -> None:
     """Add up receipts."""
-    if context.invoked_subcommand != "diagnostics":
-        telemetry.consent.ask()  # about earlier crashes; silent if there are none, or without a terminal
+    telemetry.consent.ask()  # about earlier crashes; silent if there are none, or without a terminal
 
 
 @app.command()

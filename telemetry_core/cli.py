@@ -27,6 +27,9 @@ def mount(parent: Any, name: str = "telemetry") -> None:
         mount(app, "diagnostics")
         app()
     """
+    from ._config.answer import mounted_commands
+
+    mounted_commands.add(name)
     if hasattr(parent, "add_parser"):
         # With no prefix that can be typed, argparse passes options on as they are.
         parser = parent.add_parser(name, help=_HELP, add_help=False, prefix_chars="\0")

@@ -1,13 +1,19 @@
 """`telemetry consent` and `telemetry flush`: decide on what waits in the outbox, and send it."""
 
+import sys
+
 import click
 
 from .._config.schema import Config
-from .._runtime.consent import describe
-from .._runtime.lifecycle import start
+from .._privacy.safe_event import SafeEvent
+from .._runtime.lifecycle import Telemetry, start
+from .._runtime.prompt import screen_of
+from .._runtime.question import Question, count_of
 from .options import locating, plugin_objects, require_config
 
 _NO_CHOICE = 'There is no choice to make, because the config does not say remote = "ask".'
+_NOTHING_WAITS = "No error report is waiting for an answer."
+_PATIENCE = 5.0
 _MEANINGS = {
     "undecided": "Error reports wait on this machine until you grant or deny.",
     "granted": "Error reports are sent.",
@@ -16,29 +22,69 @@ _MEANINGS = {
 
 
 @click.command()
-@click.argument("action", type=click.Choice(["show", "grant", "deny"]), required=False)
+@click.argument("action", type=click.Choice(["show", "once", "grant", "deny"]), required=False)
 @locating
 def consent(action: str | None, config: Config) -> None:
-    """Say whether error reports may be sent. `show` prints those that wait, and `deny` deletes them."""
+    """Say whether error reports may be sent.
+
+    `show` prints those that wait, and `once` sends just those. `grant` sends them and all that follow.
+    `deny` deletes them, and keeps no more.
+    """
     require_config(config)
     with start(config, plugin_objects()) as telemetry:
         answer = telemetry.consent
         if action == "show":
-            events = answer.waiting()
-            click.echo(describe(config.app, events) if events else "No error report is waiting.")
+            _show(telemetry)
         elif action is None:
-            answer.ask()
+            answer._ask()
         elif config.remote != "ask":
             click.echo(_NO_CHOICE, err=True)
             raise SystemExit(1)
+        elif action == "once":
+            _send_once(telemetry)
         elif action == "grant":
             answer.grant()
         else:
             answer.deny()
-    is_overruled = action == "grant" and answer.state == "denied"
+    is_overruled = action in ("grant", "once") and not config.may_ever_send
     click.echo(f"{answer.state}: {_MEANINGS[answer.state]}" + " DO_NOT_TRACK is set." * is_overruled)
     if action is None and config.remote == "ask" and config.may_ever_send:
         click.echo("To change that, add `grant` or `deny` to this command.", err=True)
+
+
+def _show(telemetry: Telemetry) -> None:
+    events = telemetry.consent.waiting()
+    if not events:
+        click.echo(_NOTHING_WAITS)
+        return
+    for sender in telemetry._pipeline.senders:
+        sender.outbox.note_shown([event.id for event in events])
+    click.echo(_question(telemetry, events).in_full(screen_of(sys.stdout)) + "\n")
+
+
+def _send_once(telemetry: Telemetry) -> None:
+    """Send what `show` has last printed. If none of that waits, list what does and send that."""
+    outboxes = [sender.outbox for sender in telemetry._pipeline.senders]
+    waiting = telemetry.consent.waiting()
+    if not waiting:
+        click.echo(_NOTHING_WAITS)
+        return
+    shown = {event_id for outbox in outboxes for event_id in outbox.shown()}
+    events = [event for event in waiting if event.id in shown] or waiting
+    click.echo(_question(telemetry, events).summary(screen_of(sys.stdout)))
+    telemetry.consent.grant_once(events)
+    if telemetry.flush(_PATIENCE):
+        click.echo("Sent.")
+    elif any(outbox.has_sendable() for outbox in outboxes):
+        click.echo("Not all could be sent now. A later run sends the rest, without asking again.")
+    else:
+        click.echo("Not all were accepted.")
+    if len(events) < len(waiting):
+        click.echo(f"Not sent: {count_of(len(waiting) - len(events), 'report')} that came after `show`.")
+
+
+def _question(telemetry: Telemetry, events: list[SafeEvent]) -> Question:
+    return Question(telemetry.config, [sender.sink for sender in telemetry._pipeline.senders], events)
 
 
 @click.command()

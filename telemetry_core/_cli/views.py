@@ -3,21 +3,20 @@
 import json
 from collections.abc import Callable, Iterable, Mapping
 from functools import wraps
-from itertools import groupby
 from typing import Any
 
 from rich.table import Table
 from rich.text import Text
 
 from .._base import printable
-from ..sinks import OTHER_FRAME, SafeEvent, SafeException
-
-_RELATIONS = {"cause": "caused by ", "context": "while handling ", "member": "including "}
+from .._privacy.safe_text import RELATIONS, safe_lines
+from .._privacy.safe_text import as_text as as_text
 
 DAMAGE = (AttributeError, KeyError, OverflowError, TypeError, ValueError)
 """What reading a line raises that is JSON, but not shaped as we write it."""
 
 _LEVEL_STYLES = {"debug": "dim", "warning": "yellow", "error": "red", "critical": "bold red"}
+_SAFE_STYLES = {"message": "bold", "exception": "red", "place": "dim", "value": ""}
 _MAX_SUMMARY = 2_000
 
 
@@ -54,10 +53,6 @@ def line_view(record: Mapping[str, Any]) -> Text:
     return text
 
 
-def as_text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
 def one_line(text: str) -> str:
     """A line break in a message must not pass for the start of another record."""
     cut = "" if len(text) <= _MAX_SUMMARY else f"<{len(text) - _MAX_SUMMARY} more>"
@@ -85,23 +80,7 @@ def kept_view(record: Mapping[str, Any], highlight: Iterable[str] = ()) -> Text:
 
 @_or_as_json
 def sent_view(safe: Mapping[str, Any]) -> Text:
-    event = SafeEvent.from_dict(safe)
-    text, exception = Text(), event.exception
-    if exception is None or (event.message and event.message != exception.message):
-        _line(text, event.message or "<*>", "bold")
-    if exception is not None:
-        _sent_exception(text, exception, "")
-    names = {"boundary": event.boundary, "logger": event.logger, "trace_id": event.trace_id}
-    names |= {"method": event.method, "route": event.route, "task": event.task}
-    names["retries"] = str(event.retries or "")
-    facts = exception.all_facts() if exception else {}
-    _values(text, {**event.fields, **facts, **{key: name for key, name in names.items() if name}})
-    for (message, fields), run in groupby((c.message or "<*>", c.fields) for c in event.breadcrumbs):
-        times = len(list(run))
-        said = " ".join([message, *(f"{key}={value}" for key, value in fields.items())])
-        _line(text, f"earlier: {said}" + (f" ({times} times)" if times > 1 else ""), "dim")
-    text.rstrip()
-    return text
+    return Text("\n").join(Text(line, _SAFE_STYLES[kind]) for kind, line in safe_lines(safe))
 
 
 def _kept_exception(text: Text, exception: Mapping[str, Any], relation: str) -> None:
@@ -114,18 +93,7 @@ def _kept_exception(text: Text, exception: Mapping[str, Any], relation: str) -> 
             _line(text, one_line(f"      {name} = {value}"))
     links = [(link, exception[link]) for link in ("cause", "context") if link in exception]
     for link, linked in links + [("member", member) for member in exception.get("members", ())]:
-        _kept_exception(text, linked, _RELATIONS[link])
-
-
-def _sent_exception(text: Text, exception: SafeException, relation: str) -> None:
-    _heading(text, relation, exception.type, exception.message)
-    for frame in reversed(exception.frames):
-        place = frame.module if frame == OTHER_FRAME else f"{frame.module}:{frame.line} in {frame.function}"
-        _line(text, f"  at {place}", "dim")
-        for name, type_name in (frame.variables or {}).items():
-            _line(text, one_line(f"      {name}: {type_name}"))
-    for link, linked in exception.links():
-        _sent_exception(text, linked, _RELATIONS[link])
+        _kept_exception(text, linked, RELATIONS[link])
 
 
 def _heading(text: Text, relation: str, type_name: str, message: str | None) -> None:

@@ -15,6 +15,9 @@ from .._system.notices import notice
 
 State = Literal["undecided", "granted", "denied"]
 
+mounted_commands: set[str] = set()
+"""The names given to `mount()`. The question is not put while one of them runs."""
+
 _unstored: dict[str, State] = {}
 """Answers that the disk refused. They hold for this process."""
 

@@ -2,6 +2,8 @@
 
 A file's name holds all that the sender needs to order, bound and judge it without opening it. Version 1 of
 that name has no field for urgency, so the last three digits of the time of queueing hold it.
+
+While the user is undecided, an event may leave only if an empty file in `agreed.v1` has its id for a name.
 """
 
 from __future__ import annotations
@@ -30,6 +32,8 @@ _NAME = re.compile(r"(\d+)-([0-9a-f]{32})-(\d+)-(\d+)-(\d+)-(\d+)-([01])" + re.e
 TALLY = re.compile(r"(?P<id>[0-9a-f]{32})(-(?P<pid>\d{1,9}))?\.v1\.tally")
 _STATE = "state.v1"
 _URGENT = "urgent.v1"
+_AGREED = "agreed.v1"
+_SHOWN = "shown.v1"
 _LOCK = "lock"
 _WRITING_NS = 5 * 10**9
 """For this long, a file that is too short is taken to be still in the writing."""
@@ -82,7 +86,11 @@ class Outbox:
         self.files = SpillingDirectory(
             directory, lambda error: report("cannot store events, so they wait in memory", error)
         )
+        self._agreed = SpillingDirectory(
+            self.files.path(_AGREED), lambda error: report("holds the answer only for this run", error)
+        )
         self.dropped = Counter()
+        self._config = config
         self._limits = config.outbox
         self._max_bytes = config.outbox.max_megabytes * 1_000_000
         self._report = report
@@ -139,8 +147,38 @@ class Outbox:
         """The names of the files in which `Storms` counts repeats."""
         return list(filter(None, map(TALLY.fullmatch, names_in(self.tally_directory))))
 
-    def is_empty(self) -> bool:
-        return not self.files.has(_NAME)
+    def agree_to(self, ids: set[str]) -> None:
+        """Let these events leave while the user is undecided about the rest."""
+        for entry in self.entries():
+            if entry.id in ids:
+                self._agreed.put(entry.id, b"", atomically=False)
+
+    def agreed(self) -> set[str]:
+        return set(self._agreed.names())
+
+    def has_consent(self) -> bool:
+        """Whether the user lets anything leave: all events, or some."""
+        state = self._config.consent_state
+        return state == "granted" or (state == "undecided" and bool(self._agreed.names()))
+
+    def sendable(self, entries: list[Entry]) -> list[Entry]:
+        """Those that the user lets leave."""
+        if self._config.consent:
+            return entries
+        agreed = self.agreed() if self.has_consent() else set()
+        return [entry for entry in entries if entry.id in agreed]
+
+    def has_sendable(self) -> bool:
+        if self._config.consent:
+            return self.files.has(_NAME)
+        return self.has_consent() and bool(self.sendable(self.entries()))
+
+    def note_shown(self, ids: list[str]) -> None:
+        """For a command that shows events, so that the one that agrees can tell them from later ones."""
+        self.files.put(_SHOWN, " ".join(ids).encode())
+
+    def shown(self) -> list[str]:
+        return (self.files.read(_SHOWN) or b"").decode(errors="replace").split()
 
     def trim(self) -> list[Entry]:
         """Drop the expired, then the oldest of the least urgent, until the limits hold. Returns the rest."""
@@ -180,6 +218,7 @@ class Outbox:
         self.ledger.note_gone(entry.id)
         if not self.files.remove(entry.name) and os.path.exists(self.files.path(entry.name)):
             raise PermissionError(f"cannot remove delivered events from {self.files.directory}")
+        self._agreed.remove(entry.id)
 
     def is_stuck(self, entry: Entry) -> bool:
         """Whether a file that should be gone is still there, as on a disk that has become read-only."""
@@ -189,12 +228,15 @@ class Outbox:
         self.ledger.open(create=False)
         if self.files.remove(entry.name):
             self.ledger.note_gone(entry.id)
+            self._agreed.remove(entry.id)
             self.dropped.add(entry.weight)
             self._report(why, error)
 
     def discard(self) -> int:
         """Delete what waits, as the user has asked. Returns how many logged events it stood for."""
         self.ledger.open(create=False)
+        for event_id in self.agreed():
+            self._agreed.remove(event_id)
         discarded = 0
         for entry in self.entries():
             self.ledger.note_gone(entry.id)

@@ -18,6 +18,7 @@ class RemoteSink(Protocol):
     - `prepare()`, called before the first `send`, and never on the sender thread. Slow imports belong there:
       `configure()` should not pay for them, and a fork during an import on the sender thread hangs the child.
       It must not wait for the network;
+    - `url`, if `destination` is none. The user who is asked for consent sees its scheme, host and port;
     - `close()`.
     """
 

@@ -195,7 +195,7 @@ class Sender:
 
     def _is_idle(self) -> bool:
         sealing = self._storms.seal_at is not None and self._storms.seal_at <= time.monotonic()
-        empty = self.outbox.is_empty()
+        empty = not self.outbox.has_sendable()
         self.outbox.count_deleted()
         return empty and not sealing and self.outbox.ledger.is_settled()
 
@@ -214,7 +214,7 @@ class Sender:
 
     def _wake(self, patience: float = 0) -> bool:
         """`patience` is how long to wait for another thread that is preparing the sink."""
-        if self._closed or not self._config.consent:
+        if self._closed or not self.outbox.has_consent():
             return False
         if not self.preparation.ensure(min(max(patience, 0), _IMPORT_PATIENCE)):
             return False
@@ -259,7 +259,7 @@ class Sender:
         if (wait := max(self._schedule.retry_at, self._not_before) - time.monotonic()) > 0:
             return wait
         self.outbox.count_deleted()
-        if self.outbox.is_empty() or not self._config.consent:
+        if not self.outbox.has_sendable():
             return None
         with self.outbox.claim() as ours:
             self._locked_out = not ours
@@ -279,7 +279,7 @@ class Sender:
     def _may_go_on(self) -> bool:
         # A round that a fork interrupts still sends something, or a busy parent would never send.
         interrupted = self._parked and self._delivery.made_progress
-        return not (self._closed or interrupted) and self._config.consent
+        return not (self._closed or interrupted) and self.outbox.has_consent()
 
     def _report(self, what: str, error: BaseException | None = None, *, quietly: bool = False) -> None:
         self._faults.report(f"sink '{self.name}' {what}", error, quietly=quietly)
@@ -311,6 +311,7 @@ class Delivery:
             if (urgent, server_works) != planned_for:
                 planned_for = urgent, server_works
                 entries = [entry for entry in self._outbox.trim() if entry.id not in offered]
+                entries = self._outbox.sendable(entries)
                 batches = deque(policy.batches(entries, self._max_batch, urgent[0], server_works))
             if not batches:
                 break

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Iterable
 
 from .._base import InvalidOptions
 from .._capture import forget_sightings
-from .._config.answer import State, store_answer
+from .._config.answer import State, mounted_commands, store_answer
 from .._config.schema import Config
 from .._privacy.safe_event import SafeEvent
 from .._privacy.users import forget_installation
@@ -21,7 +22,8 @@ class Consent:
     Until they answer, safe events wait on disk. The answer is remembered, and may be changed at any time:
 
         if telemetry.consent.state == "undecided" and (events := telemetry.consent.waiting()):
-            telemetry.consent.grant() if my_dialog(events) else telemetry.consent.deny()
+            if my_dialog(events):
+                telemetry.consent.grant_once(events)
     """
 
     def __init__(self, config: Config, senders: list[Sender]) -> None:
@@ -34,9 +36,20 @@ class Consent:
         return self._config.consent_state
 
     def waiting(self) -> list[SafeEvent]:
-        """What would be sent, the oldest first."""
-        events = {event.id: event for sender in self._senders for event in sender.waiting()}
+        """What would be sent, the oldest first, apart from what the user has already let go once."""
+        events: dict[str, SafeEvent] = {}
+        for sender in self._senders:
+            agreed = sender.outbox.agreed()
+            events |= {event.id: event for event in sender.waiting() if event.id not in agreed}
         return sorted(events.values(), key=lambda event: event.timestamp)
+
+    def grant_once(self, events: Iterable[SafeEvent]) -> None:
+        """Send these events of `waiting()` and no others, now or in a later run. The question stays open."""
+        self._require_a_choice()
+        ids = {event.id for event in events}
+        for sender in self._senders:
+            sender.outbox.agree_to(ids)
+            sender.resume()
 
     def grant(self) -> None:
         """Send what waits, and all that follows."""
@@ -54,29 +67,40 @@ class Consent:
         forget_sightings()
 
     def ask(self) -> State:
-        """Show what waits in the terminal, and ask whether to send it. Returns the state after that.
+        """Sum up what waits in the terminal, and ask whether to send it. Returns the state after that.
 
-        It does nothing without a terminal, with nothing waiting, or once the user has answered.
+        It does nothing without a terminal, with nothing waiting, once the user has answered, or when the
+        program was started for a command that `mount()` has added.
         Ctrl-C raises `KeyboardInterrupt`, as anywhere else, and leaves the question open.
         """
-        if self.state == "undecided" and _has_terminal() and (events := self.waiting()):
-            print(describe(self._config.app, events), file=sys.stderr)
-            print(
-                "Send these, and such reports from now on? [y]es, [n]o, or Enter to decide later: ",
-                end="",
-                file=sys.stderr,
-                flush=True,
-            )
-            answer = _read_line()
-            if answer in ("y", "yes"):
-                self.grant()
-            elif answer in ("n", "no"):
-                self.deny()
+        if not _runs_a_mounted_command():
+            self._ask()
         return self.state
 
-    def _store(self, *, granted: bool) -> None:
+    def _ask(self) -> None:
+        if self.state != "undecided" or not _has_terminal():
+            return
+        shown = Consent(self._config, list(self._senders))  # a server that joins meanwhile is not named
+        events = shown.waiting()
+        if not events:
+            return
+        from .prompt import choose
+        from .question import Question
+
+        choice = choose(Question(self._config, [sender.sink for sender in shown._senders], events))
+        if choice == "once":
+            shown.grant_once(events)
+        elif choice == "always":
+            self.grant()
+        elif choice == "never":
+            self.deny()
+
+    def _require_a_choice(self) -> None:
         if self._config.remote != "ask":
             raise InvalidOptions(f'{self._config.source}: the user can answer only with remote = "ask"')
+
+    def _store(self, *, granted: bool) -> None:
+        self._require_a_choice()
         store_answer(self._config.directory, self._config.app, granted=granted)
 
     def _discard(self) -> None:
@@ -85,14 +109,14 @@ class Consent:
         discard_others(self._config, [sender.directory for sender in self._senders])
 
 
-def describe(app: str, events: list[SafeEvent]) -> str:
-    """Every value of every event. `pformat` escapes whatever a terminal would act on."""
-    from pprint import pformat
+def _runs_a_mounted_command() -> bool:
+    """Judged by the arguments, which may not be parsed yet. A wrong yes only puts the question off.
 
-    filled = ({k: v for k, v in event.to_dict().items() if v not in (None, {}, [])} for event in events)
-    reports = "\n\n".join(pformat(event, width=100, sort_dicts=False) for event in filled)
-    count = "1 error report" if len(events) == 1 else f"{len(events)} error reports"
-    return f"{reports}\n\n{app} has {count} for its maintainers. Above is all that would be sent."
+    A mounted name is the first word, or has a command after it. As the last of several, it is an operand.
+    """
+    words = sys.argv[1:]
+    first = [word for word in words if not word.startswith("-")][:1]
+    return not mounted_commands.isdisjoint(first + words[:-1])
 
 
 def _has_terminal() -> bool:
@@ -102,14 +126,3 @@ def _has_terminal() -> bool:
         return is_attached and (sys.platform == "win32" or os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp())
     except (AttributeError, OSError, ValueError):  # a windowed app has no streams, and others close them
         return False
-
-
-def _read_line() -> str:
-    try:
-        return sys.stdin.readline().strip().lower()
-    except KeyboardInterrupt:
-        print(file=sys.stderr)
-        raise
-    except UnicodeError:
-        print(file=sys.stderr)
-        return ""

@@ -14,6 +14,7 @@ from .._capture import LEVELS, Event, Safe, emit, forget_sightings, router, unha
 from .._config.schema import Config
 from .._local.reports import CloseReport, Failed, SinkStats, attempt, close_report
 from .._remote.directories import DISCARDED, sweep
+from .._remote.sender import Sender
 from .._system import uwsgi
 from .._system.notices import notice
 from .._system.process import (
@@ -93,7 +94,7 @@ class Telemetry:
         deadline = time.monotonic() + timeout
         self._count_lost()
         written = self._pipeline.local.flush(max(timeout, 0))
-        senders = self._pipeline.senders if self.config.consent else []
+        senders = self._senders_with_consent()
         with self._sending():
             for sender in senders:
                 sender.resume()
@@ -154,6 +155,9 @@ class Telemetry:
             on_spawn(_on_current(_before_spawn))
         if self._began_in_uwsgi_master:
             uwsgi.on_worker_start(self._take_over_from_uwsgi_master)
+
+    def _senders_with_consent(self) -> list[Sender]:
+        return [sender for sender in self._pipeline.senders if sender.outbox.has_consent()]
 
     def _resume(self) -> None:
         """Start on what waits in the outboxes."""
@@ -227,7 +231,7 @@ class Telemetry:
         return attempt(("stopping a plugin", stop) for stop in reversed(stops))
 
     def _send_last_round(self, deadline: float) -> None:
-        senders = self._pipeline.senders if self.config.consent else []
+        senders = self._senders_with_consent()
         with self._sending():
             last_rounds = [sender.begin_last_round() for sender in senders]
             for sender, last_round in zip(senders, last_rounds, strict=True):

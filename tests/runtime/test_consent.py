@@ -102,15 +102,16 @@ def test_an_answer_that_cannot_be_stored_holds_for_the_run(app, server):
 
 
 @pytest.mark.parametrize(
-    ("typed", "state"), [("y\n", "granted"), ("No\n", "denied"), ("\n", "undecided"), ("\x04", "undecided")]
+    ("typed", "state"),
+    [("a\n", "granted"), ("what\nNo\n", "denied"), ("\n", "undecided"), ("\x04", "undecided")],
 )
-def test_the_prompt_shows_what_would_be_sent(app, server, typed, state):
+def test_the_prompt_takes_the_answer(app, server, typed, state):
     ours, theirs = pty.openpty()
     source = """
         import fcntl, termios
         fcntl.ioctl(0, termios.TIOCSCTTY, 0)
         consent = configure(CONFIG).consent
-        log.error(f"cannot greet {sys.argv[1]}", plan=Safe("pro\\x1b[2J"))
+        log.error(f"cannot greet {sys.argv[1]}")
         print(consent.ask())
     """
     process = app.start(source, "jane", stdin=theirs, stderr=theirs, start_new_session=True)
@@ -121,8 +122,7 @@ def test_the_prompt_shows_what_would_be_sent(app, server, typed, state):
     os.write(ours, typed.encode())
     assert finish(process).stdout == f"{state}\n"
     os.close(ours)
-    assert b"cannot greet <*>" in shown and b"pro" in shown and app.records[0]["id"].encode() in shown
-    assert b"jane" not in shown and b"\x1b" not in shown
+    assert b"cannot greet <*>" in shown and b"jane" not in shown
     assert len(server.events) == (state == "granted")
 
 

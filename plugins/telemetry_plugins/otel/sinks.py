@@ -34,6 +34,7 @@ class OtlpSink:
     def __init__(self, endpoint: str, headers: Mapping[str, str]) -> None:
         address, mark, query = endpoint.partition("?")
         url = address.rstrip("/").removesuffix("/v1/logs") + "/v1/logs" + mark + query
+        self.url = url
         # One endpoint can serve many tenants, told apart by a header.
         self.destination = repr((url, sorted(headers.items())))
         self._poster = Poster(url, {**headers, "Content-Type": "application/x-protobuf"})
