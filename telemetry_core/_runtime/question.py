@@ -67,7 +67,7 @@ class Question:
     def in_full(self, screen: Screen) -> str:
         lines = screen.wrap(
             f"{self._heading()} Below is all that they hold; <*> stands for what is left out. With each go "
-            f"the time of sending and the sender's name, telemetry-core {__version__}. "
+            f"the time at which it leaves and the name of this library, telemetry-core {__version__}. "
             "As with any connection, the server sees your network address."
         )
         for number, event in enumerate(self._events, 1):
