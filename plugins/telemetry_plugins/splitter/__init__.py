@@ -7,7 +7,7 @@ Read in this order:
     binaries/     the same for errors raised in compiled code
     library       when to turn to those, for an error of a public library
     messages      which template accounts for a message
-    facts         values from closed sets
+    facts/        values from closed sets
     frames        a frame's names and file, and its statement as `code_line` writes it
     dumps         the trusted code that a crash dump names
     judge         the answers that the gate gets

@@ -19,7 +19,7 @@ from typing import Any
 from telemetry_core.config import Config
 from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import RemoteSink
-from telemetry_plugins._support import ImportWatch, ignoring, notice
+from telemetry_plugins._support import ImportWatch, ignoring, long_life, notice
 
 from ..sink import SentrySink
 
@@ -56,6 +56,7 @@ def take_hold(sdk: ModuleType) -> None:
             from .hold import install
 
             install()
+            long_life.expect()  # the SDK names spans and reports errors on the event loops of servers
             return
     _silence(sdk)
     notice(
