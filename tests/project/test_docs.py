@@ -47,6 +47,17 @@ def test_the_readme_shows_what_is_really_kept_and_sent(app, server):
     assert b"jane" not in server.received
 
 
+def test_the_serverless_recipe_delivers_before_the_platform_freezes_it(app, server):
+    recipe = next(code for page in PAGES for code in blocks_in(page, "python") if "def handler(event" in code)
+    platform = "try:\n    handler({'user': 'jane'}, None)\nexcept KeyError:\n    __import__('os')._exit(0)\n"
+    app.write("telemetry.toml", README_CONFIG)
+    app.python(
+        app.write("myapp.py", f"{recipe}\n{platform}raise SystemExit(1)"), env={"MYAPP_DSN": server.dsn}
+    )
+    (event,) = server.events
+    assert event["exception"]["values"][0]["type"] == "KeyError"
+
+
 @pytest.mark.parametrize("text", blocks("toml"))
 def test_the_config_loads(app, text):
     app.write("example.toml", text)
@@ -57,6 +68,16 @@ def test_the_config_loads(app, text):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_to_sections_lead_to_a_heading(page):
+    def anchors(target):
+        headings = re.findall(r"^#+ (.+)$", target.read_text(), re.M)
+        return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+    links = re.findall(r"\]\((?!http)([^)#]*)#([^)]+)\)", page.read_text())
+    assert [link for link in links if link[1] not in anchors(page.parent / (link[0] or page.name))] == []
 
 
 def test_every_field_of_a_safe_event_has_a_row_in_the_privacy_table():
