@@ -113,7 +113,8 @@ def _remote_sinks(config: Config, problems: list[str]) -> dict[str, str]:
     if config.consent and "sentry" in config.enable and "sentry" not in sinks.values():
         problems.append(_lacks(config, "sentry", "DSN", "dsn_env"))
     otel = config.plugins.get("otel", {})
-    if config.consent and "otel" in config.enable and "endpoint" in otel and "otel" not in sinks.values():
+    has_a_url = "endpoint" in otel or "logs_endpoint" in otel
+    if config.consent and "otel" in config.enable and has_a_url and "otel" not in sinks.values():
         problems.append(_lacks(config, "otel", "headers", "headers_env"))
     return sinks
 
@@ -141,13 +142,17 @@ def _masked_options(key: str, value: Any) -> Any:
     """Any text in a plugin's options may be a secret, unless its key says otherwise."""
     if isinstance(value, Mapping):
         return {
-            name: "***" if key == "headers" else _masked_options(name, item) for name, item in value.items()
+            name: "***" if key.endswith("headers") else _masked_options(name, item)
+            for name, item in value.items()
         }
     names_a_variable = key.endswith("_env") and re.fullmatch(r"[A-Z][A-Z0-9_]*", str(value))
     if isinstance(value, int | float) or names_a_variable or key in ("level", "flush_level", "ignore"):
         return value
     with suppress(ValueError):  # a token may stand before a URL's host, or after it
-        if (url := urlsplit(str(value))).scheme in ("http", "https"):
+        url = urlsplit(str(value))
+        # A password with a bare `/`, `?` or `#` passes in part for the host.
+        is_unclear = "@" in url.path + url.fragment or ("@" in url.query and ":" in url.netloc)
+        if url.scheme in ("http", "https") and not is_unclear:
             return f"{url.scheme}://{url.netloc.rpartition('@')[2]}/***"
     return "***"
 
@@ -211,13 +216,18 @@ def _outboxes(config: Config, sinks: dict[str, str], problems: list[str]) -> dic
         found[name] = about = dict[str, Any](pending=len(entries))
         if entries:
             about["oldest"] = utc(entries[0].queued_ns / 10**9)
-        if "last_error" in state:
-            error = _without_secrets(state["last_error"], config.plugins)
-            about["last error"] = f"{utc(state['last_error_at'])} {error}"
-        # Without a config file there is no telling a former destination from today's.
-        if entries and "last_error" in state and (directory in sinks or not has_config()):
+        if "last_error" not in state:
+            continue
+        error = _without_secrets(state["last_error"], config.plugins)
+        about["last error"] = f"{utc(state['last_error_at'])} {error}"
+        # Only a config file that names every destination can tell a former one from today's.
+        if directory not in sinks and has_config() and "sentry_sdk" not in config.enable:
+            continue
+        if entries:
             waiting = "1 event waits" if len(entries) == 1 else f"{len(entries)} events wait"
             problems.append(f"{waiting} for sink '{name}', whose delivery has failed.")
+        if state.get("check") and (entries or directory in sinks):
+            problems.append(f"Sink '{name}' cannot deliver: {error}. Check {state['check']}.")
     return found
 
 

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from .._base import TelemetryError
 from .._privacy.safe_event import SafeEvent
+
+_E = TypeVar("_E", bound=Exception)
+_SETTING = "_setting_to_check"
 
 
 class RemoteSink(Protocol):
@@ -18,6 +21,7 @@ class RemoteSink(Protocol):
     - `prepare()`, called before the first `send`, and never on the sender thread. Slow imports belong there:
       `configure()` should not pay for them, and a fork during an import on the sender thread hangs the child.
       It must not wait for the network;
+    - `setting`, which names where its address and credentials are set, for a notice that they are wrong;
     - `close()`.
     """
 
@@ -57,3 +61,17 @@ class RetryLater(TelemetryError):
     def __init__(self, after: float | None = None) -> None:
         super().__init__(after)
         self.after = after
+
+
+def lasting(error: _E, setting: str = "") -> _E:
+    """Mark a fault that will not pass until someone changes `setting`, which by default is the sink's own.
+
+    The error's class still decides what becomes of the events.
+    """
+    setattr(error, _SETTING, setting)
+    return error
+
+
+def lasting_setting(error: Exception) -> str | None:
+    """The setting that `lasting` has marked the error with, or None if the fault may pass."""
+    return getattr(error, _SETTING, None)

@@ -22,7 +22,7 @@ from .directories import outbox_directory
 from .folding import Storms
 from .outbox import Entry, Outbox, Urgency
 from .policy import MAX_STRIKES, Outcome, Schedule
-from .protocol import Rejected, RemoteSink, RetryLater
+from .protocol import Rejected, RemoteSink, RetryLater, lasting_setting
 from .sending import is_inside_sending, sending
 
 _CLAIM_RETRY = 0.1
@@ -293,12 +293,15 @@ class Delivery:
         self.sending_since: float | None = None
         self._sink = sink
         self._max_batch = max(int(getattr(sink, "max_batch", 1)), 1)
+        self._setting = str(getattr(sink, "setting", "the sink's own options"))
         self._outbox = outbox
         self._report = report
         self.made_progress = False
         """Whether the server accepted anything in the latest round."""
         self._broke_off = False
         """Whether a round with a success ended on an event that had failed before. It must not lead again."""
+        self._to_check: str | None = None
+        """The setting to check, if the latest request met a fault that will not pass by itself."""
 
     def deliver(self, go_on: Callable[[], bool]) -> Outcome:
         result, failures, self.made_progress = Outcome.DONE, 0, False
@@ -327,7 +330,7 @@ class Delivery:
                     break
         if self.made_progress:
             self._broke_off = failed_again
-            self._outbox.remember(hung_at=None)
+            self._outbox.remember(hung_at=None, check=self._to_check)
             self._count_strikes()
         return result
 
@@ -335,7 +338,7 @@ class Delivery:
         loaded = {entry: event for entry in batch if (event := self._outbox.load(entry))}
         if not loaded:  # gone, damaged or still being written
             return Outcome.SOME_FAILED if self._outbox.is_stuck(batch[0]) else Outcome.DONE
-        self.sending_since = time.monotonic()
+        self.sending_since, self._to_check = time.monotonic(), None
         try:
             answer = self._sink.send(list(loaded.values()))
         except Exception as error:
@@ -352,17 +355,25 @@ class Delivery:
             self._outbox.remove(entry)
 
     def _failed(self, batch: list[Entry], error: Exception) -> Outcome:
-        self._outbox.remember(last_error=describe(error), last_error_at=int(time.time()))
         outcome = policy.meaning(error, len(batch))
+        setting = lasting_setting(error)
+        if setting is not None or outcome is Outcome.REFUSED:
+            self._to_check = setting or self._setting
+        now = int(time.time())
+        self._outbox.remember(last_error=describe(error), last_error_at=now, check=self._to_check)
         if outcome is Outcome.DONE and isinstance(error, Rejected):
             return self._rejected(batch, error)
         if outcome is Outcome.PAUSED and isinstance(error, RetryLater):
             self._pause(error)
         elif outcome is Outcome.REFUSED:
-            self._report("was refused by the server, and keeps its events. Check its credentials", error)
+            advice = f"Check its credentials ({self._to_check})"
+            self._report(f"was refused by the server, and keeps its events. {advice}", error)
         elif outcome is not Outcome.BATCH_REJECTED:
-            # Being offline is nobody's fault, and nothing to print. A sink's own bug is.
-            self._report("could not deliver, and will try again", error, quietly=not isinstance(error, _BUGS))
+            if self._to_check:
+                self._report(f"cannot deliver, and keeps its events. Check {self._to_check}", error)
+            else:  # Being offline is nobody's fault, and nothing to print. A sink's own bug is.
+                is_a_bug = isinstance(error, _BUGS)
+                self._report("could not deliver, and will try again", error, quietly=not is_a_bug)
             for entry in batch:
                 blamed = entry.blamed or outcome is Outcome.SOME_FAILED
                 self._outbox.update(entry, tries=entry.tries + 1, blamed=int(blamed))
@@ -371,8 +382,11 @@ class Delivery:
     def _rejected(self, batch: list[Entry], error: Rejected) -> Outcome:
         # A server that rejects part of a batch does not say which part.
         rejected = len(batch) if error.count is None else error.count
+        why = "dropped events that the server rejected"
+        if self._to_check:
+            why += f". Check {self._to_check}"
         for entry in batch[:rejected]:
-            self._outbox.drop(entry, "dropped events that the server rejected", error)
+            self._outbox.drop(entry, why, error)
         if self._outbox.is_stuck(batch[0]):
             return Outcome.SOME_FAILED
         if batch[rejected:]:

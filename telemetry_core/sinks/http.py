@@ -4,34 +4,33 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
-from .._remote.http.reply import Reply, ServerFailed
+from .._remote.http.options import ConnectionOptions
+from .._remote.http.reply import Reply, ServerFailed, check_headers
 
 if TYPE_CHECKING:
     from .._remote.http.client import Client
 
-__all__ = ["Poster", "Reply", "ServerFailed"]
+__all__ = ["ConnectionOptions", "Poster", "Reply", "ServerFailed"]
 
 
 class Poster:
     """Posts bytes to one URL. Raises `ConnectionError` if the server cannot be reached.
 
+    A `user:password@` in the URL is sent as Basic authorization, unless `headers` has its own.
     Making one is cheap, and does not import `ssl`. Call `prepare()` from the sink's own `prepare()`.
     """
 
-    def __init__(self, url: str, headers: Mapping[str, str]) -> None:
-        self._url = target = urlsplit(url)
-        if target.scheme not in ("http", "https") or not re.fullmatch(r"[\w.:%~-]+", target.hostname or ""):
-            raise ValueError("the URL must start with http:// or https:// and name a host")
-        if target.port == 0:  # reading it raises ValueError for any other bad port
-            raise ValueError("the URL's port must not be 0")
-        if not all(text.isascii() and text.isprintable() for pair in headers.items() for text in pair):
-            raise ValueError("a header holds a line break or a character outside ASCII")
-        if not all(re.fullmatch(r"[^:\s]+", name) for name in headers):
-            raise ValueError("a header's name is empty, or holds a colon or a space")
+    def __init__(
+        self, url: str, headers: Mapping[str, str], options: ConnectionOptions | None = None
+    ) -> None:
+        self._url = _parsed(url)
+        check_headers(headers)
         self._headers = dict(headers)
+        self._options = (options or ConnectionOptions()).relative_to("")
         self._client: Client | None = None
 
     def prepare(self) -> None:
@@ -39,9 +38,22 @@ class Poster:
         if self._client is None:
             from .._remote.http.client import Client
 
-            self._client = Client(self._url, self._headers)
+            self._client = Client(self._url, self._headers, self._options)
 
     def post(self, body: bytes) -> Reply:
         self.prepare()
         assert self._client is not None
         return self._client.post(body)
+
+
+def _parsed(url: str) -> SplitResult:
+    """The parser's own errors are not passed on, because they quote the URL, which may hold a password."""
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        has_a_host = re.fullmatch(r"[\w.:%~-]+", parts.hostname or "")
+        if parts.scheme in ("http", "https") and has_a_host and parts.port != 0 and "@" not in parts.fragment:
+            return parts
+    raise ValueError(
+        "the URL must start with http:// or https:// and name a host, with a valid port if any. "
+        "Special characters in a password must be percent-encoded"
+    )

@@ -1,16 +1,16 @@
 """Send safe events as OpenTelemetry log records, and put the current trace's ids on every event."""
 
+import os
 import re
 from collections.abc import Mapping
 from urllib.parse import unquote
-
-from msgspec import Struct
 
 from telemetry_core import log
 from telemetry_core.config import Config
 from telemetry_core.errors import AssemblyFailed
 from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import RemoteSink
+from telemetry_core.sinks.http import ConnectionOptions
 
 try:
     from opentelemetry.trace import get_current_span
@@ -25,8 +25,11 @@ except ImportError as error:
 _HEADER_NAME = re.compile(r"[\w!#$%&*+.^`|~-]+", re.ASCII)
 
 
-class Options(Struct, frozen=True):
+class Options(ConnectionOptions, frozen=True):
     endpoint: str | None = None
+    """A collector's base URL, to which `/v1/logs` is added."""
+    logs_endpoint: str | None = None
+    """The URL for logs, used as it is."""
     headers: Mapping[str, str] = {}
     headers_env: str | None = None
     """A variable that holds `name=value,name=value`. No OTEL_* variable is read unasked."""
@@ -34,21 +37,35 @@ class Options(Struct, frozen=True):
     trace_ids_only: bool = False
 
     def __post_init__(self) -> None:
-        if (self.endpoint is not None) + self.app_provider + self.trace_ids_only != 1:
-            raise ValueError("give one of 'endpoint', 'app_provider = true' and 'trace_ids_only = true'")
+        urls = (self.endpoint is not None) + (self.logs_endpoint is not None)
+        if urls + self.app_provider + self.trace_ids_only != 1:
+            raise ValueError(
+                "give one of 'endpoint', 'logs_endpoint', 'app_provider = true' and 'trace_ids_only = true'"
+            )
 
 
 @hookimpl
 def telemetry_remote_sinks(config: Config) -> list[RemoteSink]:
     options = config.options("otel", Options)
-    if options.endpoint is None:
+    if options.endpoint is not None:
+        url, key = _logs_url(options.endpoint), "endpoint"
+    elif options.logs_endpoint is not None:
+        url, key = options.logs_endpoint, "logs_endpoint"
+    else:
         return [ProviderSink()] if options.app_provider else []
     headers = _headers_from(options.headers_env, config) if options.headers_env else {}
+    setting = f"'{key}' and '{'headers_env' if options.headers_env else 'headers'}' in [plugins.otel]"
+    connection = options.relative_to(os.path.dirname(config.source))
     try:
-        sink = OtlpSink(options.endpoint, {**options.headers, **(headers or {})})
+        sink = OtlpSink(url, {**options.headers, **(headers or {})}, connection, setting)
     except ValueError as error:
         raise config.invalid("plugins.otel", f"is wrong: {error}") from None
     return [] if headers is None else [sink]  # without its headers, an event might reach another tenant
+
+
+def _logs_url(endpoint: str) -> str:
+    address, mark, query = endpoint.partition("?")
+    return address.rstrip("/").removesuffix("/v1/logs") + "/v1/logs" + mark + query
 
 
 def _headers_from(variable: str, config: Config) -> dict[str, str] | None:

@@ -17,15 +17,32 @@ _SEVERITIES = {
     "critical": SeverityNumber.FATAL,
 }
 _CONVENTIONAL = {"http_status": "http.response.status_code"}
+# What OpenTelemetry itself defines under `app.`. A back end would read a field of such a name in that sense.
+_TAKEN = frozenset(
+    {
+        "build_id",
+        "crash.id",
+        "installation.id",
+        "jank.frame_count",
+        "jank.period",
+        "jank.threshold",
+        "screen.coordinate.x",
+        "screen.coordinate.y",
+        "screen.id",
+        "screen.name",
+        "widget.id",
+        "widget.name",
+    }
+)
 
 
 def log_record(event: SafeEvent) -> LogRecord:
     exception = event.exception
     facts = exception.all_facts() if exception else {}
     attributes: dict[str, Any] = {
-        **{f"app.{key}": value for key, value in event.fields.items()},
+        **{_apps_own(key): value for key, value in event.fields.items()},
         **{_CONVENTIONAL.get(key, f"telemetry_core.{key}"): value for key, value in facts.items()},
-        **{f"app.{key}": value for key, value in event.tags.items()},
+        **{_apps_own(key): value for key, value in event.tags.items()},
         "user.id": event.user,
         "log.record.uid": event.id,
         "session.id": event.session_id,
@@ -75,6 +92,11 @@ def resource_attributes(event: SafeEvent) -> dict[str, str]:
         "os.type": {"macOS": "darwin"}.get(event.os, event.os.lower()),
     }
     return {key: value for key, value in attributes.items() if value}
+
+
+def _apps_own(key: str) -> str:
+    """The attribute for a field or a tag."""
+    return f"telemetry_core.app.{key}" if key in _TAKEN else f"app.{key}"
 
 
 def _context(event: SafeEvent) -> Context:

@@ -18,12 +18,14 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from telemetry_core import __version__
 from telemetry_core.sinks import Rejected, RetryLater, SafeEvent
-from telemetry_core.sinks.http import Poster, Reply
+from telemetry_core.sinks.http import ConnectionOptions, Poster, Reply
+from telemetry_plugins._support import lasting
 
 from .records import log_record, resource_attributes
 
 # What OTLP lets a client retry; a batch that is too large, which is halved; and a proxy's call for a login.
 _MAY_COME_AGAIN = (429, 502, 503, 504, 413, 407)
+_WRONG_KEY_OR_ADDRESS = (401, 403, 404, 405)
 _SCOPE = InstrumentationScope("telemetry_core", __version__)
 
 
@@ -31,12 +33,13 @@ class OtlpSink:
     name = "otel"
     max_batch = 100
 
-    def __init__(self, endpoint: str, headers: Mapping[str, str]) -> None:
-        address, mark, query = endpoint.partition("?")
-        url = address.rstrip("/").removesuffix("/v1/logs") + "/v1/logs" + mark + query
+    def __init__(
+        self, url: str, headers: Mapping[str, str], options: ConnectionOptions, setting: str
+    ) -> None:
+        self.setting = setting
         # One endpoint can serve many tenants, told apart by a header.
         self.destination = repr((url, sorted(headers.items())))
-        self._poster = Poster(url, {**headers, "Content-Type": "application/x-protobuf"})
+        self._poster = Poster(url, {**headers, "Content-Type": "application/x-protobuf"}, options)
         self.prepare = self._poster.prepare
 
     def send(self, events: Sequence[SafeEvent]) -> None:
@@ -44,23 +47,29 @@ class OtlpSink:
         records = [ReadableLogRecord(log_record(e), Resource(resource_attributes(e)), _SCOPE) for e in events]
         reply = self._poster.post(encode_logs(records).SerializeToString())
         if reply.status >= 400 and reply.status not in _MAY_COME_AGAIN:
-            raise Rejected(
-                f"the collector answered {reply.status}, after which OTLP allows no retry", len(events)
-            )
+            said = f"the collector answered {reply.status}, after which OTLP allows no retry"
+            if reply.status in _WRONG_KEY_OR_ADDRESS:
+                raise lasting(Rejected(said, len(events)))
+            raise Rejected(said, len(events))
         reply.raise_unless_accepted(default_pause=None)
-        reply.raise_if_web_page()
-        if rejected := _rejected(reply):
+        rejected = _response(reply).partial_success.rejected_log_records
+        if rejected > 0:
             raise Rejected(f"the collector rejected {rejected} of {len(events)} records", rejected)
 
 
-def _rejected(reply: Reply) -> int:
-    response = ExportLogsServiceResponse()
+def _response(reply: Reply) -> ExportLogsServiceResponse:
+    """Raises for a web page. Protobuf can start like one, with a line break and `<`, so it is tried first."""
+    response, kind = ExportLogsServiceResponse(), reply.headers.get("Content-Type", "").lower()
     with suppress(DecodeError, ParseError, UnicodeDecodeError):
-        if "json" in reply.headers.get("Content-Type", ""):
+        if "json" in kind:
             Parse(reply.body, response, ignore_unknown_fields=True)
         else:
             response.ParseFromString(reply.body)
-    return max(response.partial_success.rejected_log_records, 0)
+        if response.partial_success.ListFields():
+            return response
+    if "protobuf" not in kind:
+        reply.raise_if_web_page()
+    return ExportLogsServiceResponse()
 
 
 class ProviderSink:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
-
-from msgspec import Struct
 
 from telemetry_core import log
 from telemetry_core.config import Config
 from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import RemoteSink
+from telemetry_core.sinks.http import ConnectionOptions
 
 if TYPE_CHECKING:
     from .sdk.transport import SafeTransport, before_send
@@ -30,7 +30,7 @@ def __getattr__(name: str) -> Any:
     return getattr(transport, name)
 
 
-class Options(Struct, frozen=True):
+class Options(ConnectionOptions, frozen=True):
     dsn: str | None = None
     dsn_env: str | None = None
     """The variable that holds the DSN. A bare SENTRY_DSN may be a customer's, so it is never read unasked."""
@@ -55,8 +55,9 @@ def telemetry_remote_sinks(config: Config) -> list[RemoteSink]:
     if not dsn:
         log.warning("the sentry plugin has no DSN, so nothing is sent", dsn_env=variable)
         return []
+    setting = f"the DSN in the variable {variable}" if variable else "'dsn' in [plugins.sentry]"
     try:
-        return [SentrySink(dsn)]
+        return [SentrySink(dsn, options.relative_to(os.path.dirname(config.source)), setting)]
     except ValueError:
         problem = "does not give a DSN of the form https://KEY@HOST/PROJECT"
         if not variable:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from urllib.parse import urlsplit
 
 from telemetry_core.sinks import RetryLater, SafeEvent
-from telemetry_core.sinks.http import Poster
+from telemetry_core.sinks.http import ConnectionOptions, Poster
 
 from .payload import SDK, sent_at, sentry_event
 
@@ -21,11 +21,13 @@ _OUR_CATEGORIES = frozenset({"", "error", "default"})  # an empty list of catego
 class SentrySink:
     name = "sentry"
 
-    def __init__(self, dsn: str) -> None:
+    def __init__(self, dsn: str, options: ConnectionOptions | None = None, setting: str = "the DSN") -> None:
         """Raises `ValueError` for what is not a DSN."""
         self.destination = dsn.rstrip("/") if urlsplit(dsn).path.endswith("/") else dsn
         url, auth = _url_and_auth(self.destination)
-        self._poster = Poster(url, {"Content-Type": "application/x-sentry-envelope", "X-Sentry-Auth": auth})
+        self.setting = setting
+        headers = {"Content-Type": "application/x-sentry-envelope", "X-Sentry-Auth": auth}
+        self._poster = Poster(url, headers, options)
         self.prepare = self._poster.prepare
 
     def send(self, events: Sequence[SafeEvent]) -> RetryLater | None:

@@ -10,56 +10,74 @@ from __future__ import annotations
 import email.utils  # noqa: F401  (for a date in Retry-After)
 import encodings.idna  # noqa: F401  (for looking up a host)
 import io
-import os
 import re
-import sys
-from binascii import b2a_base64
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-from urllib.parse import SplitResult, quote, unquote, urlsplit
+from typing import TYPE_CHECKING
+from urllib.parse import SplitResult, quote
 
+from ..protocol import lasting, lasting_setting
+from .options import CLIENT_CERTIFICATE, ConnectionOptions
+from .proxies import Proxy, basic_login, proxy_for
 from .reply import Headers, Reply, ServerFailed
 from .streams import Reader, Stream, StreamFailed, Tcp
 
 if TYPE_CHECKING:
-    from ssl import SSLContext
+    from .tls import Certificates
 
 _MAX_REPLY = 65_536
 _MAX_HEADERS = 100
 _PORTS = {"http": 80, "https": 443}
-_SOCKS_SCHEMES = ("socks4", "socks4a", "socks5", "socks5h")
-_SOCKS_TIMEOUT = 5.0
+_NGINX_WANTS_A_CERTIFICATE = re.compile(rb"<title>400 (No required|The) SSL certificate")
 
 
 class Client:
-    def __init__(self, url: SplitResult, headers: Mapping[str, str]) -> None:
-        self._url = url
-        self._proxy = _proxy_for(url)
-        self._dial = None
-        if self._proxy and self._proxy.scheme in _SOCKS_SCHEMES:  # beneath HTTP, which need not know of it
-            self._dial, self._proxy = _socks_dialler(self._proxy), None
+    def __init__(self, url: SplitResult, headers: Mapping[str, str], options: ConnectionOptions) -> None:
+        self._url, self._options = url, options
         self._idle: list[tuple[Tcp, Stream]] = []
-        self._context: SSLContext | None = None
+        self._proxy: Proxy | None = None
+        self._dial: Callable[[str, int], int] | None = None
+        self._unusable_proxy: tuple[str, str] | None = None
+        """What is wrong with it, and the setting to check."""
+        try:
+            self._proxy = proxy_for(url, options)
+            if self._proxy and self._proxy.scheme not in _PORTS:  # beneath HTTP, which need not know of it
+                self._dial, self._proxy = self._proxy.socks_dialler(), None
+        except ConnectionError as error:
+            self._unusable_proxy = str(error), lasting_setting(error) or ""
+        self._certificates: Certificates | None = None
         if "https" in (url.scheme, self._proxy and self._proxy.scheme):
             from . import tls
 
             self._tls = tls
             # Here, because on the sender thread the host could close the files while they are being read.
             with suppress(OSError):  # post() tries again, and reports it
-                self._tls_context()
+                self._certificates = tls.Certificates(options)
 
         host = _authority(url).removesuffix(f":{_PORTS[url.scheme]}")
         self._headers = {"Host": host, "Accept-Encoding": "identity", "User-Agent": "telemetry-core"}
+        self._headers |= basic_login("Authorization", url.netloc.rpartition("@")[0])
         self._headers |= headers
         path = (url.path or "/") + (f"?{url.query}" if url.query else "")
         self._target = quote(path, safe="%/?:@!$&'()*+,;=")
         if self._proxy and url.scheme == "http":
             self._target = f"http://{host}{self._target}"
-            self._headers |= _credentials(self._proxy)
+            self._headers |= self._proxy.headers
 
     def post(self, body: bytes) -> Reply:
+        if self._unusable_proxy:
+            problem, setting = self._unusable_proxy
+            raise lasting(ConnectionError(problem), setting)
+        try:
+            reply = self._exchange(body)
+            self._raise_if_stopped_on_the_way(reply)
+        except ConnectionError as error:
+            if lasting_setting(error) is not None:
+                self._certificates = None  # they may have been renewed by the next try
+            raise
+        return reply
+
+    def _exchange(self, body: bytes) -> Reply:
         tcp, stream = self._reuse() or self._connect()
         keep = False
         try:
@@ -71,8 +89,8 @@ class Client:
             reply = Reply(response.status, response.headers, response.read_body())
             keep = response.leaves_it_open
             return reply
-        except StreamFailed as error:
-            raise ConnectionError(str(error)) from error
+        except StreamFailed:
+            raise
         except (OSError, ValueError) as error:
             raise ServerFailed(f"the server gave no proper answer: {error!r}") from error
         finally:
@@ -81,44 +99,63 @@ class Client:
             else:
                 tcp.close()
 
+    def _raise_if_stopped_on_the_way(self, reply: Reply) -> None:
+        """These answers are not the receiver's, and must not pass for its judgement of the events."""
+        if reply.status == 407 and self._proxy:
+            raise self._proxy.fault("the proxy answered 407")
+        if reply.status == 400 and _NGINX_WANTS_A_CERTIFICATE.search(reply.body):
+            raise lasting(ConnectionError("the server wants a valid client certificate"), CLIENT_CERTIFICATE)
+
     def _reuse(self) -> tuple[Tcp, Stream] | None:
         with suppress(IndexError):
             tcp, stream = self._idle.pop()
             if tcp.is_reusable():
+                tcp.begin_exchange()
                 return tcp, stream
             tcp.close()
         return None
 
     def _connect(self) -> tuple[Tcp, Stream]:
-        first, tcp = self._proxy or self._url, None
+        url, proxy, tcp = self._url, self._proxy, None
+        host, port = url.hostname or "", url.port or _PORTS[url.scheme]
         try:
-            if first.scheme not in _PORTS:
-                raise ValueError("a proxy must speak http, https or SOCKS")
-            address = first.hostname or "", first.port or _PORTS[first.scheme]
-            tcp = Tcp.adopt(self._dial(*address)) if self._dial else Tcp.open(*address)
-            stream = self._secured(tcp, first)
-            if self._proxy and self._url.scheme == "https":
-                target = _authority(self._url)
-                stream.write(_head("CONNECT", target, {"Host": target} | _credentials(self._proxy)))
-                status = _Response(stream).status
-                if status != 200:
-                    raise ValueError(f"the proxy answered {status}")
-                stream = self._secured(stream, self._url)
+            if proxy:
+                tcp = Tcp.open(proxy.host, proxy.port)
+            elif self._dial:
+                tcp = Tcp.adopt(self._dial(host, port))
+            else:
+                tcp = Tcp.open(host, port)
+            stream: Stream = tcp
+            if proxy and proxy.scheme == "https":
+                stream = self._secured(stream, proxy.host, proxy.setting)
+            if url.scheme == "https":
+                if proxy:
+                    _open_tunnel(stream, proxy, _authority(url))
+                stream = self._secured(stream, host)
         except (OSError, ValueError) as error:
             if tcp is not None:
                 tcp.close()
-            raise ConnectionError(f"could not connect to {first.hostname}: {error}") from error
+            if lasting_setting(error) is not None:
+                raise
+            # Not by name: in a URL whose password is not escaped, part of the login passes for the host.
+            raise ConnectionError(
+                f"could not connect to the {'proxy' if proxy else 'server'}: {error}"
+            ) from error
         return tcp, stream
 
-    def _secured(self, stream: Stream, url: SplitResult) -> Stream:
-        if url.scheme != "https":
-            return stream
-        return self._tls.Tls(stream, self._tls_context(), url.hostname or "")
+    def _secured(self, stream: Stream, host: str, host_setting: str = "") -> Stream:
+        certificates = self._certificates or self._tls.Certificates(self._options)
+        self._certificates = certificates
+        return self._tls.Tls(stream, certificates, host, host_setting)
 
-    def _tls_context(self) -> SSLContext:
-        if self._context is None:
-            self._context = self._tls.verifying_context()
-        return self._context
+
+def _open_tunnel(stream: Stream, proxy: Proxy, target: str) -> None:
+    stream.write(_head("CONNECT", target, {"Host": target} | proxy.headers))
+    status = _Response(stream).status
+    if status in (401, 403, 405, 407):
+        raise proxy.fault(f"the proxy answered {status}")
+    if not 200 <= status < 300:
+        raise ValueError(f"the proxy answered {status}")
 
 
 class _Response:
@@ -185,29 +222,6 @@ class _Response:
         return data
 
 
-def _proxy_for(url: SplitResult) -> SplitResult | None:
-    variables = {name.lower() for name in os.environ}
-    if sys.platform != "win32" and variables.isdisjoint((f"{url.scheme}_proxy", "all_proxy")):
-        return None
-    import urllib.request  # slow, and it loads `ssl`
-
-    settings: Any = urllib.request
-    proxies, bypass = settings.getproxies, settings.proxy_bypass
-    # Asking macOS for its settings can crash a forked child, whether the child asks or its parent did.
-    if sys.platform == "darwin":
-        proxies, bypass = settings.getproxies_environment, settings.proxy_bypass_environment
-    proxy = (found := proxies()).get(url.scheme) or found.get("all")
-    if not proxy or bypass(url.netloc.rpartition("@")[2]):
-        return None
-    return urlsplit(proxy if "://" in proxy else f"http://{proxy}")
-
-
-def _credentials(proxy: SplitResult) -> dict[str, str]:
-    secret = unquote(proxy.netloc.rpartition("@")[0])
-    encoded = b2a_base64(secret.encode(), newline=False).decode()
-    return {"proxy-authorization": f"Basic {encoded}"} if secret else {}
-
-
 def _authority(url: SplitResult) -> str:
     host = (url.hostname or "").encode("idna").decode()
     return (f"[{host}]" if ":" in host else host) + f":{url.port or _PORTS[url.scheme]}"
@@ -217,28 +231,3 @@ def _head(method: str, target: str, headers: Mapping[str, str]) -> bytes:
     # Names are not case-sensitive, and of two that are alike the later counts.
     lines = {name.lower(): f"{name}: {value}\r\n" for name, value in headers.items()}
     return f"{method} {target} HTTP/1.1\r\n{''.join(lines.values())}\r\n".encode()
-
-
-def _socks_dialler(proxy: SplitResult) -> Callable[[str, int], int]:
-    """A function that gives a connected descriptor. Without PySocks it fails, rather than avoid the proxy."""
-    try:
-        socks = import_module("socks")
-    except ImportError:
-        socks = None
-
-    def dial(host: str, port: int) -> int:
-        if socks is None:
-            raise ConnectionError("a SOCKS proxy needs the package PySocks")
-        connection = socks.create_connection(
-            (host, port),
-            _SOCKS_TIMEOUT,
-            proxy_type=socks.SOCKS5 if "5" in proxy.scheme else socks.SOCKS4,
-            proxy_addr=proxy.hostname,
-            proxy_port=proxy.port or 1080,
-            proxy_rdns=proxy.scheme[-1] in "ah",
-            proxy_username=proxy.username and unquote(proxy.username),
-            proxy_password=proxy.password and unquote(proxy.password),
-        )
-        return int(connection.detach())
-
-    return dial

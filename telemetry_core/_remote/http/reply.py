@@ -1,14 +1,16 @@
 """A server's answer, and what its status means for the events that were sent."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ..._base import TelemetryError
 from ..._base.backoff import retry_after
-from ..protocol import Rejected, RetryLater
+from ..protocol import Rejected, RetryLater, lasting
 
 # These speak of the endpoint or of the moment, not of the events, which therefore stay queued.
 _NOT_THE_EVENTS_FAULT = frozenset({404, 405, 407, 408, 421, 425})
+_WRONG_ADDRESS = frozenset({301, 308, 404, 405})
 
 
 class ServerFailed(TelemetryError):
@@ -39,6 +41,14 @@ class Headers(Mapping[str, str]):
         return len(self._names)
 
 
+def check_headers(headers: Mapping[str, str]) -> None:
+    """Raise `ValueError` for headers that a request cannot carry. It quotes none of them."""
+    if not all(text.isascii() and text.isprintable() for pair in headers.items() for text in pair):
+        raise ValueError("a header holds a line break or a character outside ASCII")
+    if not all(re.fullmatch(r"[^:\s]+", name) for name in headers):
+        raise ValueError("a header's name is empty, or holds a colon or a space")
+
+
 class Reply(NamedTuple):
     """What `Poster.post` returns. `body` is cut at 64 KB."""
 
@@ -58,7 +68,11 @@ class Reply(NamedTuple):
             raise RetryLater(default_pause if after is None else after)
         if 400 <= self.status < 500 and self.status not in _NOT_THE_EVENTS_FAULT:
             raise Rejected(said)
-        raise ServerFailed(said + (", a redirect, which is never followed" if self.status < 400 else ""))
+        if self.status < 400:
+            said += ", a redirect, which is never followed"
+        if self.status in _WRONG_ADDRESS:
+            raise lasting(ServerFailed(said))
+        raise ServerFailed(said)
 
     def raise_if_web_page(self) -> None:
         """For a server that never answers with one. It is then a hotel's login page, perhaps."""

@@ -48,7 +48,7 @@ class Tcp(_socket.socket):
 
     @classmethod
     def open(cls, host: str, port: int) -> Tcp:
-        failure = OSError(f"{host} has no address")
+        failure = OSError("the host has no address")
         for family, kind, protocol, _, address in _socket.getaddrinfo(host, port, 0, _socket.SOCK_STREAM):
             try:
                 number = renumbered(_socket.socket(family, kind, protocol).detach(), _HIGH_NUMBER)
@@ -61,6 +61,10 @@ class Tcp(_socket.socket):
     def adopt(cls, number: int) -> Tcp:
         """Take over a descriptor that is connected already."""
         return cls(fileno=renumbered(number, _HIGH_NUMBER))._connect(None)
+
+    def begin_exchange(self) -> None:
+        """Give all that follows one time limit, which a server cannot stretch by dripping its answer."""
+        self._deadline = monotonic() + _TIMEOUT
 
     def write(self, data: bytes) -> None:
         left = memoryview(data)
@@ -101,12 +105,12 @@ class Tcp(_socket.socket):
         except OSError:
             self.close()
             raise
+        self.begin_exchange()
         return self
 
     def _when_ready(self, operation: Callable[[Any], _T], argument: object, *, writing: bool) -> _T:
-        deadline = monotonic() + _TIMEOUT
         while True:
-            self._wait_until(deadline, writing=writing)
+            self._wait_until(self._deadline, writing=writing)
             with suppress(BlockingIOError):
                 return operation(argument)
 

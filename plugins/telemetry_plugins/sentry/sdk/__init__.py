@@ -3,6 +3,7 @@
 hold        takes hold of every client, and notes which statements name things
 events      turns the SDK's errors, messages and scope into our events
 transport   what each client gets in place of its own
+connection  reads a client's proxy and certificates, for our sink
 items       rebuilds spans, check-ins and sessions from an allow-list
 
 Nothing here imports the SDK before the app does.
@@ -22,6 +23,7 @@ from telemetry_core.sinks import RemoteSink
 from telemetry_plugins._support import ImportWatch, ignoring, notice
 
 from ..sink import SentrySink
+from .connection import connection_of
 
 _KNOWN_VERSIONS = ("2", "3")
 
@@ -30,6 +32,9 @@ class ClientSink(SentrySink):
     """Sends to the DSN of one of the SDK's clients, and takes only that client's events."""
 
     is_a_clients = True
+
+    def __init__(self, dsn: str, options: Any) -> None:
+        super().__init__(dsn, connection_of(options), "the DSN of sentry_sdk.init()")
 
 
 @hookimpl
@@ -41,9 +46,10 @@ def telemetry_start() -> Callable[[], None]:
 def telemetry_remote_sinks(config: Config) -> list[RemoteSink]:
     """For a client that was made before `configure()`, so that what waits for its server is sent."""
     with ignoring(AttributeError, KeyError, ValueError):
-        dsn = sys.modules["sentry_sdk"].get_client().options["dsn"]
+        options = sys.modules["sentry_sdk"].get_client().options
+        dsn = options["dsn"]
         if dsn and "sentry" not in config.enable:
-            return [ClientSink(str(dsn))]
+            return [ClientSink(str(dsn), options)]
     return []
 
 

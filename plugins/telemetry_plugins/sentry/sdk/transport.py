@@ -50,7 +50,9 @@ class SafeTransport(Transport):
             return telemetry._pipeline.destination_of("sentry")
         with ignoring(ValueError):
             if dsn := self._options["dsn"]:
-                return telemetry._pipeline.add_client_sink(str(dsn), ClientSink)
+                return telemetry._pipeline.add_client_sink(
+                    str(dsn), lambda dsn: ClientSink(dsn, self._options)
+                )
         return None
 
     def capture_envelope(self, envelope: Envelope) -> None:
