@@ -152,7 +152,7 @@ def _masked_options(key: str, value: Any) -> Any:
         url = urlsplit(str(value))
         # A password with a bare `/`, `?` or `#` passes in part for the host.
         is_unclear = "@" in url.path + url.fragment or ("@" in url.query and ":" in url.netloc)
-        if url.scheme in ("http", "https") and not is_unclear:
+        if url.scheme in ("http", "https") and not is_unclear and url.port != 0:  # a bad port raises
             return f"{url.scheme}://{url.netloc.rpartition('@')[2]}/***"
     return "***"
 
@@ -209,6 +209,8 @@ def _send_test(config: Config, has_sinks: bool, problems: list[str]) -> dict[str
 
 def _outboxes(config: Config, sinks: dict[str, str], problems: list[str]) -> dict[str, Any]:
     found = {}
+    takes_a_clients_dsn = "sentry_sdk" in config.enable and "sentry" not in config.enable
+    knows_every_destination = has_config() and not takes_a_clients_dsn
     for directory in dict.fromkeys([*sinks, *outboxes(config.directory)]):
         outbox = Outbox(config, directory, lambda *report: None)
         entries, state = outbox.entries(), outbox.state()
@@ -220,8 +222,7 @@ def _outboxes(config: Config, sinks: dict[str, str], problems: list[str]) -> dic
             continue
         error = _without_secrets(state["last_error"], config.plugins)
         about["last error"] = f"{utc(state['last_error_at'])} {error}"
-        # Only a config file that names every destination can tell a former one from today's.
-        if directory not in sinks and has_config() and "sentry_sdk" not in config.enable:
+        if directory not in sinks and knows_every_destination:  # so this is a former one
             continue
         if entries:
             waiting = "1 event waits" if len(entries) == 1 else f"{len(entries)} events wait"

@@ -100,7 +100,7 @@ class Tls:
 
     def _failure(self, error: ssl.SSLError) -> StreamFailed:
         if isinstance(error, ssl.SSLCertVerificationError):
-            failure = StreamFailed(f"the server's certificate is not trusted: {error.verify_message}")
+            failure = StreamFailed(f"the server's certificate is not trusted: {error}")
             if error.verify_code in _NAME_MISMATCHES:
                 return lasting(failure, self._host_setting)
             return lasting(failure, self._trust_setting)
