@@ -11,12 +11,11 @@ from types import GeneratorType, TracebackType
 from typing import Any
 
 from . import log
-from ._base import peek
+from ._base import ignoring, is_abort, peek
 from ._capture import LEVELS, NOWHERE, Event, Request, Safe, earlier_sighting, note_sighting, sighting_of
 from ._capture.duplicates import left_out
 from ._capture.emit import trail
 from ._system.process import long_life
-from .errors import is_abort, raise_if_from_signal_handler
 
 __all__ = ["EVENT_ID", "AsgiMiddleware", "WsgiMiddleware"]
 
@@ -48,7 +47,7 @@ class _Handling(log.unit_of_work):
         self._pattern: str | Safe | None = None
         self._around: _Handling | None = None
         self._recorded_inside: BaseException | None = None
-        self._send_error: OSError | None = None
+        self.send_error: OSError | None = None
         self._status = 0
         self._answered: tuple[Exception, str | None] | None = None
         """The exception that was recorded for a 5xx, and its event's id."""
@@ -70,7 +69,7 @@ class _Handling(log.unit_of_work):
             if error is not None:
                 self.finish()
         finally:
-            self._recorded_inside = self._send_error = self._servers_error = None  # exceptions hold frames
+            self._recorded_inside = self.send_error = self._servers_error = None  # exceptions hold frames
             if self._around is None:
                 self._carrier.pop(_HANDLING, None)
             else:
@@ -96,15 +95,10 @@ class _Handling(log.unit_of_work):
             log.emit("error", Safe(f"responded with status {self._status}"), None, {}, None)
         self._status, self._answered = 0, None
 
-    def send_failed(self, error: OSError) -> None:
-        self._send_error = error
-
     def find_route(self) -> str | Safe | None:
         """Asked for late, because the app's router finds it after us."""
-        try:
+        with ignoring(Exception):
             self._pattern = self._route(self._carrier) or self._pattern
-        except Exception as error:
-            raise_if_from_signal_handler(error)
         return self._pattern
 
     def _is_explained(self) -> bool:
@@ -132,7 +126,7 @@ class _Handling(log.unit_of_work):
         if isinstance(error, BaseExceptionGroup):
             return all(self._is_disconnect(member) or is_abort(member) for member in error.exceptions)
         names = {(cls.__module__, cls.__name__) for cls in type(error).__mro__}
-        return error is self._send_error or not names.isdisjoint(_DISCONNECTS)
+        return error is self.send_error or not names.isdisjoint(_DISCONNECTS)
 
     def _annotate(self, event: Event) -> None:
         event.request = Request(self._method, self.find_route(), self._path)
@@ -246,7 +240,7 @@ class AsgiMiddleware:
             try:
                 await send(message)
             except OSError as error:  # how a server says that the client has gone, since ASGI 2.4
-                handling.send_failed(error)
+                handling.send_error = error
                 raise
 
         with handling:

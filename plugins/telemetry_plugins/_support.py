@@ -1,6 +1,6 @@
 """What the built-in plugins need of the core beyond its public names. No other plugin may rely on these."""
 
-from telemetry_core._base import ignoring, raise_if_from_signal_handler
+from telemetry_core._base import TRACEBACK, ignoring, raise_if_from_signal_handler
 from telemetry_core._base.attributes import stored
 from telemetry_core._base.secrets import holds_a_secret, is_secret_name
 from telemetry_core._capture import NOWHERE, call_site, note_sighting, sighting_of, snapshot_fields

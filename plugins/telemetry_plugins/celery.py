@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
 from contextvars import ContextVar
 from functools import partial
-from types import FrameType
+from traceback import walk_stack
 from typing import Any
 
 from celery import signals  # type: ignore[import-untyped]
@@ -128,12 +128,12 @@ def _record_outside_its_run(run: _Run, error: BaseException, kwargs: object) -> 
 def _delivery_on_the_stack() -> Any:
     """The worker's `Request` that is being failed. No signal or log record carries it."""
     request_class = peek(sys.modules.get("celery.worker.request"), "Request")
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and request_class is not None:
+    if request_class is None:
+        return None
+    for frame, _ in walk_stack(sys._getframe()):
         is_celerys = frame.f_globals.get("__name__") == "celery.worker.request"
         if is_celerys and isinstance(found := frame.f_locals.get("self"), request_class):
             return found
-        frame = frame.f_back
     return None
 
 

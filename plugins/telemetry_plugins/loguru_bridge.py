@@ -21,6 +21,7 @@ from telemetry_core.errors import raise_if_from_signal_handler
 from telemetry_core.event import LEVELS, Event
 from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import is_sending
+from telemetry_plugins._support import ignoring
 
 _PARAMETERS = ["self", "level", "from_decorator", "options", "message", "args", "kwargs"]
 _USUAL_CATCH_MESSAGE = "An error has been caught in function"
@@ -76,10 +77,8 @@ def _wrap(log: Callable[..., None]) -> Callable[..., None]:
             raise_if_from_signal_handler(error)
             forward_call(rank, call[0], error, via="loguru", is_wanted=_source.wants)
         finally:
-            try:
+            with ignoring(Exception):
                 _observe(tap, depth, is_catch=sys._getframe(1).f_code.co_name in ("__exit__", "__aexit__"))
-            except Exception as error:
-                raise_if_from_signal_handler(error)
         return None
 
     return _tapped_log

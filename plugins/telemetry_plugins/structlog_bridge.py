@@ -17,10 +17,11 @@ from structlog.processors import EventRenamer
 
 from telemetry_core.bridge import Delivery, Source, forward_call, unpack_event_dict
 from telemetry_core.config import Config
-from telemetry_core.errors import message_of, raise_if_from_signal_handler
+from telemetry_core.errors import message_of
 from telemetry_core.event import LEVELS
 from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import is_sending
+from telemetry_plugins._support import ignoring
 
 _RANKS = LEVELS | {"warn": 30, "err": 40, "exception": 40, "failure": 40, "fatal": 50}
 _OTHER_METHODS = LEVELS["info"]
@@ -67,13 +68,11 @@ def _wrap(process: Callable[..., Any]) -> Callable[..., Any]:
             return process(self, method_name, event, event_kw)
         tap = _Tap(self)
         args, kwargs = process(tap, method_name, event, event_kw)
-        try:
+        with ignoring(Exception):
             _latest_id.set(None)
             if not args and tap.message_key in kwargs:  # there is no renderer
                 tap.look(None, method_name, kwargs)
             _observe(tap, rank, event)
-        except Exception as error:
-            raise_if_from_signal_handler(error)
         return args, kwargs
 
     return _process_event

@@ -87,9 +87,8 @@ def _value_after(text: str, start: int, end: int, is_program_text: bool) -> tupl
         at, link = at + len(scheme), "="
     head = text[at : at + _NEARBY]
     word = head[: _end_of_word(head, 0)]
-    if _is_no_secret(name, word, link) or text.startswith(
-        (f"{MASK}&", f"{MASK}#"), at
-    ):  # the latter in a URL
+    is_masked_in_a_url = text.startswith((f"{MASK}&", f"{MASK}#"), at)
+    if is_masked_in_a_url or _is_no_secret(name, word, link):
         return None
     if link == ":" and not is_header and _opens_a_sentence(head):
         return None

@@ -66,7 +66,10 @@ def emit(
         if exc is not None or current_scope.get() is not None:
             _add_context(event)
         if rank >= _WARNING:
-            event.trail = _in_order(*event.trail, *trail.get()) if event.trail else trail.get()
+            if event.trail:  # a collector has brought breadcrumbs of its own
+                event.trail = sorted((*event.trail, *trail.get()), key=lambda earlier: earlier.timestamp)
+            else:
+                event.trail = trail.get()
             if (of_the_unit := _annotate.get()) is not None:
                 of_the_unit(event)
         if rank < _ERROR:
@@ -80,10 +83,6 @@ def emit(
         router.lost += 1
         return None
     return event.id
-
-
-def _in_order(*events: Event) -> list[Event]:
-    return sorted(events, key=lambda event: event.timestamp)
 
 
 def _add_context(event: Event) -> None:

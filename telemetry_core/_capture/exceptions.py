@@ -159,9 +159,7 @@ class _Snapshot(Copier):
     def _with_its_texts(self, error: BaseException, site: Site) -> ExceptionInfo:
         args, longest = ARGS(error), self.longest
         text = exception_text(error, args)
-        raw_args = []
-        for arg in args[:_MAX_ARGS]:
-            raw_args.append(ends_of(arg, longest) if type(arg) is str else None)
+        raw_args = [ends_of(arg, longest) if type(arg) is str else None for arg in args[:_MAX_ARGS]]
         info = ExceptionInfo(site, self.text(text), ends_of(text, longest), tuple(raw_args), error)
         notes = peek(error, "__notes__")
         if notes is not None and type(notes) in (list, tuple):

@@ -238,9 +238,9 @@ class Copier:
                 break
             self._items -= 1
             if type(key) is not str or key not in _ordinary_keys:
-                key = str.__str__(
-                    self.text(key if issubclass(type(key), str) else message_text((key,))[1:-2])
-                )
+                if not issubclass(type(key), str):
+                    key = message_text((key,))[1:-2]  # its repr(), cut out of that of a tuple
+                key = str.__str__(self.text(key))
                 if _is_secret(key.removeprefix("b'"), item):
                     item = _MASKED
             if key in copied:  # 1 and "1", say

@@ -61,7 +61,7 @@ class Fingerprinter:
         return place, self._keyed(functions, hidden[-1].function, hidden[-1].line, hidden[-1].offset)
 
     def _keyed(self, *parts: object) -> str:
-        return blake2b(ascii(parts).encode(), key=self._secret(), digest_size=16).hexdigest()
+        return digest(*parts, key=self._secret())
 
     def _hidden(self, stack: Stack) -> Stack:
         """The untrusted frames that tell bugs apart. Foreign code does so only where the app's cannot."""
@@ -78,16 +78,16 @@ class Fingerprinter:
         functions = sorted({_function(safe) for _, safe in of_the_app})  # in a recursion, data sets the order
         innermost, safe = of_the_app[-1]
         if innermost.is_line_only:  # with the caller, as no message tells apart the calls of a `fail(text)`
-            return list(functions), _function(safe), [line_key(frame) for frame, _ in of_the_app[-2:]]
-        return list(functions), _function(safe), statement_key(innermost, message or "")
+            return functions, _function(safe), [line_key(frame) for frame, _ in of_the_app[-2:]]
+        return functions, _function(safe), statement_key(innermost, message or "")
 
     def _trusted(self, stack: Stack) -> Iterator[tuple[Frame, SafeFrame]]:
         for frame in stack:
             yield from ((frame, safe) for safe in self._splitter.frames((frame,)) if safe != OTHER_FRAME)
 
 
-def digest(*parts: object) -> str:
-    return blake2b(ascii(parts).encode(), digest_size=16).hexdigest()
+def digest(*parts: object, key: bytes = b"") -> str:
+    return blake2b(ascii(parts).encode(), key=key, digest_size=16).hexdigest()
 
 
 def _function(frame: SafeFrame) -> tuple[str, str]:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from types import FrameType, SimpleNamespace
 from typing import Any, cast
 
-from .._base import raise_if_from_signal_handler
+from .._base import ignoring
 from .._capture import LEVELS
 from .._code.steps import awaited_call
 
@@ -63,11 +63,9 @@ def unpack_event_dict(event_dict: Mapping[str, Any]) -> tuple[object, BaseExcept
     fields = dict(event_dict)
     message, exc = fields.pop("event", ""), _exception(fields.pop("exc_info", None))
     if isinstance(message, str) and (args := fields.get("positional_args")):
-        try:
+        with ignoring(Exception):  # they do not fit, or a processor has filled them in already
             message %= args[0] if len(args) == 1 and isinstance(args[0], Mapping) else args
             del fields["positional_args"]
-        except Exception as error:  # they do not fit, or a processor has filled them in already
-            raise_if_from_signal_handler(error)
     # The event has these of its own.
     if type(fields.get("level")) is str and fields["level"] in LEVELS:
         del fields["level"]

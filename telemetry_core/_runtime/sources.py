@@ -6,7 +6,7 @@ it passes the call on, the next library sees that on the stack, and records noth
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -67,14 +67,14 @@ class Source:
         self._original = self._wrapper = None
 
     def start(self, config: Config, options: Options | None = None) -> Callable[[], None]:
-        """`watch`, as the config asks. By default, the options are the table that has the package's name."""
-        options = options or config.options(self.package, Source.Options)
-        return self.watch(max(options.level, config.level, key=LEVELS.__getitem__), options.ignore)
+        """Start to want calls. Returns the function that stops, for `telemetry_start`.
 
-    def watch(self, level: str, ignore: Iterable[str] = ()) -> Callable[[], None]:
-        """Start to want calls from `level` up. Returns the function that stops, for `telemetry_start`."""
+        By default, the options are the table that has the package's name.
+        """
+        options = options or config.options(self.package, Source.Options)
+        rank = max(LEVELS[options.level], LEVELS[config.level])
         self._put_wrapper_in()
-        self._watch = watch = _Watch(self, LEVELS[level], tuple(f"{name}." for name in ignore))
+        self._watch = watch = _Watch(self, rank, tuple(f"{name}." for name in options.ignore))
         _watches.append(watch)
 
         def stop() -> None:

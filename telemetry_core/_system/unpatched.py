@@ -51,9 +51,9 @@ def leave_no_trace() -> None:
     """Before one of our threads ends, remove what other libraries have set up for it."""
     # A sink that used a patched socket got an event loop for this thread, which holds descriptors.
     # The host may be half-way through importing these modules, hence `peek`.
-    if (find := peek(sys.modules.get("gevent._hub_local"), "get_hub_if_exists")) and (
-        hub := find()
-    ) is not None:
+    find_hub = peek(sys.modules.get("gevent._hub_local"), "get_hub_if_exists")
+    hub = find_hub() if find_hub else None
+    if hub is not None:
         hub.destroy()
     if hub := peek(sys.modules.get("eventlet.hubs"), "_threadlocal.hub"):
         hub.abort(wait=True)

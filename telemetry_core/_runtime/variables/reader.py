@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextvars import ContextVar
 from inspect import CO_OPTIMIZED, CO_VARARGS, CO_VARKEYWORDS
 from itertools import islice
+from traceback import walk_stack, walk_tb
 from types import CodeType, FrameType
 from typing import NamedTuple
 
@@ -106,10 +107,8 @@ def _stored(outermost: ExceptionInfo) -> list[ExceptionInfo]:
 
 def _live_frames(info: ExceptionInfo) -> list[FrameType]:
     """One for each of `info.frames`. None at all if another thread has raised the exception again since."""
-    live, entry = [], None if info.live is None else TRACEBACK(info.live)
-    while entry is not None:
-        live.append(entry.tb_frame)
-        entry = entry.tb_next
+    traceback = None if info.live is None else TRACEBACK(info.live)
+    live = [frame for frame, _ in walk_tb(traceback)]
     middle = len(info.frames) // 2
     del live[middle : middle + info.frames_cut]
     return live if [id(f.f_code) for f in live] == [id(f.code) for f in info.frames] else []
@@ -220,10 +219,7 @@ def _may_be_running_in_parallel(frame: FrameType) -> bool:
         return False
     if any(part is frame.f_code for part in gc.get_referents(frame)):  # only a finished frame owns its code
         return False
-    caller = sys._getframe().f_back
-    while caller is not None and caller is not frame:
-        caller = caller.f_back
-    return caller is None
+    return all(caller is not frame for caller, _ in walk_stack(sys._getframe(1)))
 
 
 # The variables that Django's `@sensitive_variables` declares secret, in a function and its callees
@@ -241,10 +237,8 @@ def sensitive_names(frames: list[FrameType]) -> list[frozenset[str]]:
         return [frozenset()] * len(frames)
     coroutines = attribute(django, "coroutine_functions_to_sensitive_variables")
     names: frozenset[str] = frozenset()
-    caller = frames[0].f_back
-    while caller is not None:
+    for caller, _ in walk_stack(frames[0]):
         names |= _declared_by(caller, coroutines)
-        caller = caller.f_back
     found = []
     for frame in frames:
         names |= _declared_by(frame, coroutines)

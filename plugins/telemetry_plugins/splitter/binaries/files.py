@@ -11,7 +11,6 @@ import re
 import struct
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
 from functools import lru_cache
 from typing import Any, BinaryIO
 
@@ -115,6 +114,8 @@ _MAX_NAMES = 1 << 16
 _READ_ONLY = (b".rodata", b".rdata", b"__cstring", b"__const")
 _ELF, _MACH_O, _UNIVERSAL = b"\x7fELF\x02\x01", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"
 _SEGMENT, _NEEDED = 0x19, 1
+_UNREADABLE = (OSError, ValueError, OverflowError, struct.error)
+"""A file that is missing or damaged has nothing more to say."""
 
 Section = tuple[bytes, int, int]
 """A name, a place in the file, and a size."""
@@ -122,7 +123,7 @@ Section = tuple[bytes, int, int]
 
 def read_only_data(path: str) -> Iterator[tuple[bytes, int, int]]:
     """Pieces that overlap by their margins, each with the start and the end of the part that is its own."""
-    with _tolerantly(), open(path, "rb") as file:
+    with tolerating(*_UNREADABLE), open(path, "rb") as file:
         left = _MAX_BYTES
         for name, start, size in _sections(file):
             size = min(size, left) if name in _READ_ONLY else 0
@@ -136,7 +137,7 @@ def read_only_data(path: str) -> Iterator[tuple[bytes, int, int]]:
 
 def needed_by(path: str) -> list[str]:
     """The names of the shared libraries that an ELF file is linked to."""
-    with _tolerantly(), open(path, "rb") as file:
+    with tolerating(*_UNREADABLE), open(path, "rb") as file:
         found = {name: (start, size) for name, start, size in _sections(file)}
         if b".dynamic" in found and b".dynstr" in found:
             (table, size), (names, _) = found[b".dynamic"], found[b".dynstr"]
@@ -147,16 +148,11 @@ def needed_by(path: str) -> list[str]:
 
 def compilers_of(path: str) -> bytes:
     """What an ELF file says about the tools that made it."""
-    with _tolerantly(), open(path, "rb") as file:
+    with tolerating(*_UNREADABLE), open(path, "rb") as file:
         for name, start, size in _sections(file):
             if name == b".comment":
                 return _read(file, start, min(size, MARGIN))
     return b""
-
-
-def _tolerantly() -> AbstractContextManager[None]:
-    """A file that is missing or damaged has nothing more to say."""
-    return tolerating(OSError, ValueError, OverflowError, struct.error)
 
 
 def _sections(file: BinaryIO) -> Iterator[Section]:

@@ -75,10 +75,9 @@ class Facts:
             yield from self._found(wrapped, depth - 1)
 
     def _readers_of(self, cls: type) -> tuple[list[Reader], str | None]:
-        readers: list[Reader] = (
-            [] if self.declared.computes(cls, services.HTTP_ATTRIBUTES) else [services.http]
-        )
-        readers += [reader for base, reader in _READERS.items() if derives(cls, base)]
+        readers = [reader for base, reader in _READERS.items() if derives(cls, base)]
+        if not self.declared.computes(cls, services.HTTP_ATTRIBUTES):
+            readers.insert(0, services.http)
         if not self.declared.library_fills(cls):
             readers = [reader for reader in readers if reader not in _READ_ATTRIBUTES]
         return readers, next((link for base, link in _WRAPPERS.items() if derives(cls, base)), None)

@@ -6,6 +6,7 @@ import errno
 import os
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from telemetry_plugins._support import stored
 
@@ -54,32 +55,29 @@ _NETWORK = ("ECONNREFUSED", "ECONNRESET", "EHOSTUNREACH", "ENETUNREACH", "ENOENT
 def psycopg(error: BaseException, declared: Declared) -> Found:
     report = loaded("psycopg.Error").diag.fget(error)  # the driver's property, even if a subclass has its own
     code = text(stored(error, "sqlstate"))
-    cls = (loaded("psycopg.errors._sqlcodes") or {}).get(code)
-    return _postgres(
-        error, declared, code, _sqlstate_name(cls, "psycopg"), lambda field: getattr(report, field)
-    )
+    name = _sqlstate_name(code, "psycopg.errors._sqlcodes")
+    return _postgres(error, declared, code, name, partial(getattr, report))
 
 
 def psycopg2(error: BaseException, declared: Declared) -> Found:
     report, code = stored(error, "diag"), text(stored(error, "pgcode"))
-    cls = (loaded("psycopg2._psycopg.sqlstate_errors") or {}).get(code)
-    return _postgres(
-        error, declared, code, _sqlstate_name(cls, "psycopg2"), lambda field: stored(report, field)
-    )
+    name = _sqlstate_name(code, "psycopg2._psycopg.sqlstate_errors")
+    return _postgres(error, declared, code, name, partial(stored, report))
 
 
 def asyncpg(error: BaseException, declared: Declared) -> Found:
     code = text(stored(error, "sqlstate"))
-    cls = (loaded("asyncpg.exceptions._base.PostgresMessageMeta._message_map") or {}).get(code)
-    if name := _sqlstate_name(cls, "asyncpg"):  # UniqueViolationError, but PostgresSyntaxError
+    name = _sqlstate_name(code, "asyncpg.exceptions._base.PostgresMessageMeta._message_map")
+    if name:  # UniqueViolationError, but PostgresSyntaxError
         name = name.removeprefix("postgres_") if name.startswith("postgres_") else name.removesuffix("_error")
     own = {"message_primary": "message", "message_detail": "detail"}
     return _postgres(error, declared, code, name, lambda field: stored(error, own.get(field, field)))
 
 
-def _sqlstate_name(cls: type | None, driver: str) -> str | None:
-    """An app's subclass can enter a code of its own into the driver's table."""
-    if cls is None or cls.__module__.partition(".")[0] != driver:
+def _sqlstate_name(code: str, table: str) -> str | None:
+    """From the driver's class for the code. An app's subclass can enter itself there, and does not count."""
+    cls = (loaded(table) or {}).get(code)
+    if cls is None or cls.__module__.partition(".")[0] != table.partition(".")[0]:
         return None
     return re.sub(_WORD_START, "_", cls.__name__).strip("_").lower()
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator
-from types import TracebackType
+from traceback import walk_tb
 from typing import Any, TypeGuard
 
 from telemetry_core.event import Frame, module_name
-from telemetry_plugins._support import stored
+from telemetry_plugins._support import TRACEBACK, stored
 
 from ..trust import namespace_of
 
@@ -60,26 +60,19 @@ def derives(cls: type, path: str) -> bool:
     return wanted is not None and id(wanted) in map(id, cls.__mro__)
 
 
-def _traceback(error: BaseException) -> Iterator[TracebackType]:
-    """Its entries, the outermost first."""
-    entry = vars(BaseException)["__traceback__"].__get__(error)
-    while entry is not None:
-        yield entry
-        entry = entry.tb_next
-
-
 def failing_frame(error: BaseException) -> Frame | None:
     """Where it was raised, if it was."""
-    traceback = list(_traceback(error))
-    if not traceback:
+    entry = TRACEBACK(error)
+    if entry is None:
         return None
-    frame = traceback[-1].tb_frame
-    return Frame(frame.f_code, traceback[-1].tb_lasti, module_name(frame.f_globals))
+    while entry.tb_next is not None:
+        entry = entry.tb_next
+    return Frame(entry.tb_frame.f_code, entry.tb_lasti, module_name(entry.tb_frame.f_globals))
 
 
 def variables(error: BaseException, packages: tuple[str, ...], *names: str) -> list[Any]:
     """What the frames of these packages hold under those names, the innermost first."""
-    frames = [entry.tb_frame for entry in _traceback(error)]
+    frames = [frame for frame, _ in walk_tb(TRACEBACK(error))]
     return [
         frame.f_locals[name]
         for frame in reversed(frames)

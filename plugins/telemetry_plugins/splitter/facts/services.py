@@ -177,9 +177,7 @@ def redis(error: BaseException, declared: Declared) -> Found:
         # Older clients keep no prefix. They cut off those that they know, and leave the others in the text.
         prefix = "ERR" if reply.startswith(_REDIS_OPENINGS) else reply.partition(" ")[0]
     if prefix == "ERR":
-        yield (
-            "redis_error",
-            next((f"ERR {known}" for known in _REDIS_OPENINGS if reply.startswith(known)), "ERR"),
-        )
+        openings = (f"ERR {known}" for known in _REDIS_OPENINGS if reply.startswith(known))
+        yield "redis_error", next(openings, "ERR")
     elif prefix in REDIS_MEANINGS:
         yield "redis_error", prefix

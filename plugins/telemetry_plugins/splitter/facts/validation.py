@@ -109,9 +109,8 @@ def pydantic(error: Any, declared: Declared) -> Found:
 
 def fastapi(error: BaseException, declared: Declared) -> Found:
     """FastAPI keeps the details, but not the model."""
-    return summary(
-        (Problem(_pydantic_code(entries(each)), ()) for each in items(stored(error, "_errors"))), None
-    )
+    details = map(entries, items(stored(error, "_errors")))
+    return summary((Problem(_pydantic_code(detail), ()) for detail in details), None)
 
 
 def _pydantic_code(detail: dict[str, Any]) -> str:
@@ -272,17 +271,14 @@ _MARSHMALLOW_OPENINGS = {
 
 def marshmallow(error: BaseException, declared: Declared) -> Found:
     schema = receiver(error, "marshmallow.schema.Schema")
-    problems = nested(
-        stored(error, "messages"), schema, partial(_marshmallow_step, declared), _marshmallow_code
-    )
+    step = partial(_marshmallow_step, declared)
+    problems = nested(stored(error, "messages"), schema, step, _marshmallow_code)
     return summary(problems, None if schema is None else declared.name(type(schema)))
 
 
 def _marshmallow_code(message: object) -> str:
-    return next(
-        (code for code, openings in _MARSHMALLOW_OPENINGS.items() if text(message).startswith(openings)),
-        OTHER,
-    )
+    codes = (code for code, openings in _MARSHMALLOW_OPENINGS.items() if text(message).startswith(openings))
+    return next(codes, OTHER)
 
 
 def _marshmallow_step(declared: Declared, field: Any, key: object) -> tuple[Path, Any]:
@@ -329,10 +325,8 @@ _MAX_SCHEMAS = 2000
 
 
 def jsonschema(error: BaseException, declared: Declared) -> Found:
-    keyword, words = (
-        member(stored(error, "validator"), _KEYWORDS) or OTHER,
-        _written_properties(error, declared),
-    )
+    keyword = member(stored(error, "validator"), _KEYWORDS) or OTHER
+    words = _written_properties(error, declared)
     path = tuple(_properties(_schema_path(error)))
     paths = [path]
     if keyword == "required":

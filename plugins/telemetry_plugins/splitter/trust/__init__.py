@@ -7,26 +7,10 @@ identity        the proof that a frame's code is that file's
 source          the same proof for its text, and `compiled` for the names in compiled code
 """
 
+# ruff: noqa: F401
+# mypy: implicit-reexport
 from .compiled import compiled_names, is_programs_frame
 from .files import EXTENSIONS, extension_modules, loaded_from, namespace_of, tolerating
 from .identity import HEAP_TYPE, Module, Place, Trust
 from .origins import Origin, is_as_installed, is_stdlib_file
 from .source import Source
-
-__all__ = [
-    "EXTENSIONS",
-    "HEAP_TYPE",
-    "Module",
-    "Origin",
-    "Place",
-    "Source",
-    "Trust",
-    "compiled_names",
-    "extension_modules",
-    "is_as_installed",
-    "is_programs_frame",
-    "is_stdlib_file",
-    "loaded_from",
-    "namespace_of",
-    "tolerating",
-]

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from telemetry_core.config import Config
 from telemetry_core.event import Frame
-from telemetry_plugins._support import code_of, exists, is_untouched, original_of
+from telemetry_plugins._support import code_of, exists, is_untouched, nested_in, original_of
 
 from .compiled import holds_name, is_embedded
 from .files import extension_modules, loaded_from, namespace_of, tolerating
@@ -41,13 +41,8 @@ class Module:
         self._package = spec.parent or ""
         self._trust = trust
         self.by_qualname: dict[str, list[CodeType]] = {}
-        self._index(code)
-
-    def _index(self, code: CodeType) -> None:
-        self.by_qualname.setdefault(code.co_qualname, []).append(code)
-        for constant in code.co_consts:
-            if type(constant) is CodeType:
-                self._index(constant)
+        for inner in nested_in(code):
+            self.by_qualname.setdefault(inner.co_qualname, []).append(inner)
 
     def codes(self) -> Iterator[CodeType]:
         """Its own body, and that of each function and class in it."""

@@ -226,9 +226,9 @@ def _belongs_to(spec: ModuleSpec, package: str) -> bool:
 def _directory(package: ModuleSpec) -> str:
     if not package.submodule_search_locations:
         return ""
-    return (
-        os.path.dirname(package.origin) if package.origin else next(iter(package.submodule_search_locations))
-    )
+    if package.origin:
+        return os.path.dirname(package.origin)
+    return next(iter(package.submodule_search_locations))
 
 
 def _stem(spec: ModuleSpec) -> str:
