@@ -30,7 +30,8 @@ class Redaction:
     def __init__(self) -> None:
         # Noted now, because runpy can later put somebody else's script in its place.
         # While a spawned worker imports the script, only `__mp_main__` names it.
-        main = vars(sys.modules.get("__mp_main__" if in_starting_worker() else "__main__", Redaction))
+        module = sys.modules.get("__mp_main__" if in_starting_worker() else "__main__")
+        main = getattr(module, "__dict__", {})
         self._main = {name: main.get(name) for name in ("__spec__", "__file__", "__loader__")}
         self._safe_facts: Callable[[BaseException], dict[str, Safe] | None] | None = None
 
@@ -54,6 +55,6 @@ class Redaction:
 
     @hookimpl
     def telemetry_facts(self, exception: BaseException) -> dict[str, Safe] | None:
-        if type(exception) in _HOLD_ONLY_ARGUMENTS and not exception.__dict__:
+        if type(exception) in _HOLD_ONLY_ARGUMENTS and not exception.__dict__:  # so it has no facts
             return None
         return self._safe_facts(exception) if self._safe_facts else None

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 
 from .._base import TRACEBACK, ignoring
 from .._system.unpatched import threads
-from .duplicates import ExceptionTable, route_of
+from .duplicates import ExceptionTable, reporter_of
 from .sites import Site, call_site
 from .values import snapshot_fields
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 CALLERS = 3
 """How many frames of a call are kept, so that a literal can be followed through a logging helper."""
-_MAX_ROUTES = 8
+_MAX_REPORTERS = 8
 
 
 class Fields:
@@ -64,14 +64,14 @@ class Scope:
 class _Escape:
     """How an exception left a block."""
 
-    __slots__ = ("fields", "logged_at", "scope", "step", "thread")
+    __slots__ = ("fields", "logged_by", "scope", "step", "thread")
 
     def __init__(self, scope: Scope, traceback: TracebackType) -> None:
         self.scope = scope
         self.fields = scope.fields
         self.step = _step(traceback)
         self.thread = threads.get_ident()
-        self.logged_at: tuple[object, ...] = ()
+        self.logged_by: tuple[object, ...] = ()
 
 
 current_scope: ContextVar[Scope | None] = ContextVar("telemetry_scope", default=None)
@@ -118,11 +118,11 @@ def fields_around(event: Event) -> Fields | None:
         error = info.live
         if error is None or (escape := _escape_of(error)) is None:
             continue
-        route = route_of(event)
-        if route in escape.logged_at:  # the same object has been raised anew
+        reporter = reporter_of(event)
+        if reporter in escape.logged_by:  # the same object has been raised anew
             _escapes.set(error, None)
             continue
-        escape.logged_at = (*escape.logged_at[-_MAX_ROUTES:], route)
+        escape.logged_by = (*escape.logged_by[-_MAX_REPORTERS:], reporter)
         fields = escape.fields
         if scope is not None and escape.thread == threads.get_ident() and not escape.scope.lies_within(scope):
             fields = scope.fields.over(fields)
@@ -135,7 +135,7 @@ def _note_escape(error: BaseException, scope: Scope, traceback: TracebackType) -
     earlier, escape = _escape_of(error), _Escape(scope, traceback)
     if earlier is not None and earlier.scope.lies_within(scope):
         return
-    if earlier is not None and earlier.thread != escape.thread and not earlier.logged_at:  # from a pool
+    if earlier is not None and earlier.thread != escape.thread and not earlier.logged_by:  # from a pool
         escape.fields = earlier.fields.over(scope.fields)
     _escapes.set(error, escape)
 

@@ -82,12 +82,12 @@ def _clears_weak_references(cls: type) -> bool:
 class Sighting:
     """How an exception has been reported so far."""
 
-    __slots__ = ("first_id", "routes", "was_handled")
+    __slots__ = ("first_id", "reporters", "was_handled")
 
-    def __init__(self, event: Event, route: object) -> None:
+    def __init__(self, event: Event, reporter: object) -> None:
         self.first_id = event.id
         self.was_handled = event.handled
-        self.routes: tuple[object, ...] = (route,)
+        self.reporters: tuple[object, ...] = (reporter,)
 
 
 _sightings = ExceptionTable()
@@ -102,22 +102,28 @@ def sighting_of(error: BaseException | None) -> Sighting | None:
 
 
 def earlier_sighting(event: Event) -> Sighting | None:
-    """The same statement again is another occurrence, as with one exception that is raised many times."""
+    """How another statement has reported the event's exception, if one has.
+
+    The same statement again is another occurrence, as with one exception that is raised many times.
+    """
     note = sighting_of(event.error)
-    return None if note is None or route_of(event) in note.routes else note
+    return None if note is None or reporter_of(event) in note.reporters else note
 
 
 def note_sighting(error: BaseException, event: Event, is_sent: bool) -> bool:
-    """Sets the event's `same_as` on a repeat. False if it is not even worth logging."""
-    note, route = sighting_of(error), route_of(event)
-    if note and route not in note.routes:
+    """Note that `event` reports `error`. If another statement has done so, set the event's `same_as`.
+
+    Returns False if the event is not even worth logging: a server's logger repeats an unhandled error.
+    """
+    note, reporter = sighting_of(error), reporter_of(event)
+    if note and reporter not in note.reporters:
         if not note.was_handled and not event.handled and event.logger is not None:
             return False
         event.same_as = note.first_id
         note.was_handled &= event.handled
-        note.routes += (route,)
+        note.reporters += (reporter,)
     elif is_sent:
-        _sightings.set(error, Sighting(event, route))
+        _sightings.set(error, Sighting(event, reporter))
     return True
 
 
@@ -126,6 +132,6 @@ def forget_sightings() -> None:
     _sightings.clear()
 
 
-def route_of(event: Event) -> object:
+def reporter_of(event: Event) -> object:
     """What tells one way of reporting an exception from another: the statement, or else the message."""
     return (event.site.frames[-1], event.logger) if event.site.frames else event.message

@@ -24,7 +24,8 @@ _TRAIL_LENGTH = 20
 
 trail: ContextVar[tuple[Event, ...]] = ContextVar("telemetry_trail", default=())
 """The latest events below `error`. It is never changed in place, so a task cannot add to its parent's."""
-_annotate: ContextVar[Callable[[Event], None] | None] = ContextVar("telemetry_annotate", default=None)
+_units_annotate: ContextVar[Callable[[Event], None] | None] = ContextVar("telemetry_annotate", default=None)
+"""The `annotate` of the `unit_of_work` that is open."""
 collectors: list[Callable[[Event], None]] = []
 """Each adds to every error what another library knows of the moment."""
 
@@ -61,8 +62,9 @@ def emit(
             event.attested = tuple((key, event.site) for key in attested)
         if annotate is not None:
             annotate(event)
-        for collect in collectors if rank >= _ERROR else ():
-            collect(event)
+        if rank >= _ERROR:
+            for collect in collectors:
+                collect(event)
         if exc is not None or current_scope.get() is not None:
             _add_context(event)
         if rank >= _WARNING:
@@ -70,12 +72,13 @@ def emit(
                 event.trail = sorted((*event.trail, *trail.get()), key=lambda earlier: earlier.timestamp)
             else:
                 event.trail = trail.get()
-            if (of_the_unit := _annotate.get()) is not None:
-                of_the_unit(event)
+            annotate_for_the_unit = _units_annotate.get()
+            if annotate_for_the_unit is not None:
+                annotate_for_the_unit(event)
         if rank < _ERROR:
             trail.set((*trail.get()[1 - _TRAIL_LENGTH :], event))
         router.deliver(event)
-    except (RecursionError, MemoryError):  # even reporting has to wait
+    except (RecursionError, MemoryError):  # no room is left even to look at the fault
         router.lost += 1
         return None
     except Exception as fault:
@@ -108,14 +111,14 @@ class unit_of_work:
         self._scope = current_scope.get()
 
     def __enter__(self) -> None:
-        self._outer = trail.get(), current_scope.get(), _annotate.get()
+        self._outer = trail.get(), current_scope.get(), _units_annotate.get()
         trail.set(self._trail)
         current_scope.set(self._scope)
-        _annotate.set(self._annotate_events)
+        _units_annotate.set(self._annotate_events)
 
     def __exit__(self, cls: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         self._trail, self._scope = trail.get(), current_scope.get()
-        outer_trail, fields, annotate = self._outer
+        outer_trail, outer_scope, outer_annotate = self._outer
         trail.set(outer_trail)
-        current_scope.set(fields)
-        _annotate.set(annotate)
+        current_scope.set(outer_scope)
+        _units_annotate.set(outer_annotate)

@@ -57,8 +57,9 @@ class Event:
     trail: Sequence[Event] = ()
     """The events that came before this one in its context. Emptied once it is dispatched."""
     breadcrumb: Any = None
-    """Its safe form as a breadcrumb, as the gate `breadcrumb_by` has made it."""
+    """Its safe form as a breadcrumb, kept for the next error."""
     breadcrumb_by: object = None
+    """The gate that made `breadcrumb`. Any other gate makes its own."""
     is_for_sending: bool | None = None
     """Outranks `remote_level`, for a source that has a say of its own."""
     destination: str | None = None

@@ -124,7 +124,7 @@ def snapshot_exceptions(error: BaseException) -> list[ExceptionInfo]:
 
 
 class _Snapshot(Copier):
-    """One budget for a whole chain or group."""
+    """Copies an exception and all that it links to, within one budget."""
 
     _frames_left = MAX_FRAMES_IN_ALL
 
@@ -132,9 +132,9 @@ class _Snapshot(Copier):
         self.taken: list[ExceptionInfo] = []
 
     def take(self, error: BaseException, ancestors: tuple[int, ...]) -> ExceptionInfo:
-        cls, left = type(error), self._frames_left
-        site = raise_site(cls, TRACEBACK(error), MAX_FRAMES if left > MAX_FRAMES else max(left, _FEW_FRAMES))
-        self._frames_left = left - len(site.frames)
+        cls, limit = type(error), min(max(self._frames_left, _FEW_FRAMES), MAX_FRAMES)
+        site = raise_site(cls, TRACEBACK(error), limit)
+        self._frames_left -= len(site.frames)
         info = self._with_its_texts(error, site)
         self.taken.append(info)
         if issubclass(cls, TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS):
@@ -145,7 +145,7 @@ class _Snapshot(Copier):
         if cause is not None:
             info.cause = self._link(cause, ancestors)
             info.links_cut += info.cause is None
-        elif context is not None and HIDES_CONTEXT(error) and not is_exit(self.taken[0].site.cls):
+        elif context is not None and HIDES_CONTEXT(error) and not _is_exit(self.taken[0].site.cls):
             info.suppressed = self._link(context, ancestors)
         elif context is not None:
             info.context = self._link(context, ancestors)
@@ -177,8 +177,11 @@ class _Snapshot(Copier):
             return None
 
 
-def is_exit(cls: type) -> bool:
-    """An exit says little by itself, and `from None` on the way to it only spares the user a traceback."""
+def _is_exit(cls: type) -> bool:
+    """Whether it ends the program, as `SystemExit` does. Then even a hidden context is kept.
+
+    An exit says little by itself, and `from None` on the way to it only spares the user a traceback.
+    """
     return any(_NAME(base) in _EXITS for base in _BASES(cls))
 
 

@@ -20,7 +20,7 @@ LIVE_EXCEPTIONS = 100
 
 
 class Backlog:
-    """When full, it gives up the oldest event of the lowest level."""
+    """Events that wait for a pipeline. When full, it gives up the oldest event of the lowest level."""
 
     def __init__(self) -> None:
         self._by_rank: dict[int, list[tuple[int, Event]]] = {rank: [] for rank in LEVELS.values()}
@@ -76,6 +76,8 @@ _REPLAY_PATIENCE = 5.0
 
 
 class Router:
+    """Every event goes to `deliver`: the pipeline's `dispatch` once one is attached, and else `hold`."""
+
     def __init__(self) -> None:
         self.deliver: Callable[[Event], None] = self.hold
         self.threshold = 0
@@ -88,7 +90,7 @@ class Router:
         """Also runs in a forked child, where what is queued still belongs to the parent."""
         self.backlog = Backlog()
         self.gate = threads.RLock()
-        """Held while pipelines change. Other threads wait at it, which keeps their events in order."""
+        """A lock, held while pipelines change. Other threads wait at it, so their events stay in order."""
         self.lost = 0
         """Events that reached no pipeline, because the backlog was full or the log call failed."""
         self._watching_worker = False

@@ -74,6 +74,7 @@ def call_site(caller: FrameType | None, depth: int) -> Site:
     """The innermost `depth` frames of the stack that ends in `caller`."""
     if caller is None:
         return NOWHERE
+    # `f_lasti` is 0 in Nuitka's frames, so the slower `_offset` is asked only then.
     key: tuple[int, ...] = id(caller.f_code), caller.f_lasti or _offset(caller)
     frame: FrameType | None = caller
     while len(key) < 2 * depth and frame and (frame := frame.f_back):
@@ -96,12 +97,14 @@ def raise_site(cls: type, traceback: TracebackType | None, limit: int) -> Site:
     """The frames of a traceback. Past `limit`, those in the middle are left out."""
     ids, entry = [id(cls)], traceback
     while entry is not None:
-        # An address inside the code object or, for compiled code, the line above all addresses.
+        # One number for each frame: the code's address plus the offset. Compiled code has no offset, so its
+        # line goes into the bits above the address.
         offset = entry.tb_lasti
         ids.append(id(entry.tb_frame.f_code) + (offset if offset >= 0 else (entry.tb_lineno or 0) << 64))
         entry = entry.tb_next
     key = tuple(ids)
-    if len(key) > limit + 1 or (site := _sites.get(key)) is None:
+    site = _sites.get(key)
+    if site is None or len(site.frames) > limit:
         places = []
         while traceback is not None:
             places.append((traceback.tb_frame, _offset(traceback.tb_frame, traceback)))

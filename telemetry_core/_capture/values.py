@@ -61,7 +61,7 @@ def snapshot_fields(fields: dict[str, Any], copier: Copier | None = None) -> tup
     A value under a secret's name is masked here, before any sink or the gate sees it, even if it is `Safe`.
     """
     if len(fields) > MAX_FIELDS or not _ordinary_keys.issuperset(fields):
-        _check_keys(fields)
+        _clean_keys_and_mask_secrets(fields)
     attested: tuple[str, ...] = ()
     for key, value in fields.items():
         if _is_plain(value):
@@ -73,7 +73,7 @@ def snapshot_fields(fields: dict[str, Any], copier: Copier | None = None) -> tup
     return attested
 
 
-def _check_keys(fields: dict[str, Any]) -> None:
+def _clean_keys_and_mask_secrets(fields: dict[str, Any]) -> None:
     kept = {}
     for key, value in islice(fields.items(), MAX_FIELDS):
         kept[clean(key, SHORT)] = _MASKED if _is_secret(key, value) else value
@@ -122,8 +122,9 @@ def exception_text(error: BaseException, args: tuple[Any, ...]) -> str:
     """`str(error)`. Where that would only show the arguments, they are shown as a message is."""
     show = type(error).__str__
     if show is KeyError.__str__ and len(args) == 1:
-        is_text = type(args[0]) is str or is_tstring(args[0])
-        return repr(clean(message_text(args[0]))) if is_text else message_text(args)[1:-1].removesuffix(",")
+        if type(args[0]) is str or is_tstring(args[0]):
+            return repr(clean(message_text(args[0])))
+        return message_text(args)[1:-1].removesuffix(",")  # the key's repr(), cut out of that of the tuple
     if args and (show is BaseException.__str__ or (is_tstring(args[0]) and type(show) is _BUILT_IN)):
         return message_text(args[0] if len(args) == 1 else args)
     return render(message_of, error)

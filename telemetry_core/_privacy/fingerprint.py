@@ -31,13 +31,15 @@ class Fingerprinter:
         outermost, *linked = (self._failure(exception, stack) for exception, stack in chain)
         # As a set, so that five timeouts in a group, or in a row, are the same bug as three.
         parts = outermost, sorted(set(linked))
-        if any(frame.in_app for frame in self._splitter.frames(chain[0][1])):
+        if self._has_an_app_frame(chain[0][1]):
             return digest(parts)
         return digest(parts, unit, self._place(call[-1:], None))
 
     def of_message(self, message: str | None, stack: Stack, *unit: str | None) -> str:
-        is_apps = any(frame.in_app for frame in self._splitter.frames(stack))
-        return digest(message, self._place(stack, message), () if is_apps else unit)
+        return digest(message, self._place(stack, message), () if self._has_an_app_frame(stack) else unit)
+
+    def _has_an_app_frame(self, stack: Stack) -> bool:
+        return any(frame.in_app for frame in self._splitter.frames(stack))
 
     def _failure(self, exception: SafeException, stack: Stack) -> str:
         if exception.type == "RecursionError":  # where the stack runs out is chance; the cycle is the bug
@@ -67,8 +69,7 @@ class Fingerprinter:
         """The untrusted frames that tell bugs apart. Foreign code does so only where the app's cannot."""
         if withheld := tuple(filter(self._is_withheld, stack)):
             return withheld
-        is_apps = any(frame.in_app for frame in self._splitter.frames(stack))
-        return () if is_apps or any(self._trusted(stack[-1:])) else stack[-1:]
+        return () if self._has_an_app_frame(stack) or any(self._trusted(stack[-1:])) else stack[-1:]
 
     def _trusted_place(self, stack: Stack, message: str | None) -> object:
         """The app's functions and its failing statement. Failing that, the innermost library function."""

@@ -1,12 +1,12 @@
 """The one place where a safe event is built. Every part is copied in by name; nothing is scrubbed out.
 
-An event is a site plus data. `_compile` sees only sites and `ProgramText`, which the data has at most
-selected, and its result serves every repeat. `build` adds the id, the time and the attested values.
-
+An event is a site plus data. `build` first asks the splitter which texts the data selects. `_build_shared`
+sees only those and the sites, so its result serves every repeat. `build` then adds the id, the time and the
+attested values.
 `ProgramText` comes from the splitter, or from this file for what the author has attested with `Safe` or
 listed in `safe_fields`. The masks are applied last, to all of it.
 
-The shape of a variable is made from data. It leaves only if it fits `_SHAPE`, and never reaches `_compile`.
+The shape of a variable is made from data. It leaves only if it fits `_SHAPE`, and is never shared.
 """
 
 from __future__ import annotations
@@ -92,16 +92,19 @@ class Gate:
         self._installation = cache(partial(installation_id, config.directory))
         self._listed = {name: ProgramText(name) for name in config.safe_fields}
         # A plugin's mask may change its mind, so with one, nothing is remembered.
-        self._compiled = self._compile if mask else lru_cache(maxsize=512)(self._compile)
+        self._shared = self._build_shared if mask else lru_cache(maxsize=512)(self._build_shared)
 
     def build(self, event: Event) -> SafeEvent:
         splitter, stack, info = self._splitter, event.site.frames, event.exception
         chosen = self._choose(info, event, [MAX_EXCEPTIONS]) if info else None
         if chosen and info and event.raw_message is info.raw_message:
-            message = chosen.message
+            message = chosen.message  # the exception was given as the message
         else:
             message = self._message(event)
-        shared = self._compiled(
+        request = None
+        if event.request:
+            request = event.request.method, self._route(event.request, (info or event).site.frames)
+        shared = self._shared(
             event.site,
             event.reported_site,
             event.level,
@@ -110,9 +113,7 @@ class Gate:
             bool(event.handled),
             self._name(event.boundary, splitter.boundary, stack) if event.boundary else None,
             self._name(event.logger, splitter.logger, stack) if event.logger else None,
-            (event.request.method, self._route(event.request, (info or event).site.frames))
-            if event.request
-            else None,
+            request,
             (self._task(event.task), event.task.retries) if event.task else (None, None),
         )
         own: dict[str, Any] = {"id": event.id, "timestamp": event.timestamp}
@@ -129,9 +130,8 @@ class Gate:
         if event.grouping:
             own["fingerprint"] = self._grouped(event.grouping, shared.fingerprint)
         if event.deployment:
-            own |= {
-                key: clean(event.deployment[key], MAX_VALUE) for key in _DEPLOYMENT if key in event.deployment
-            }
+            for key in event.deployment.keys() & _DEPLOYMENT:
+                own[key] = clean(event.deployment[key], MAX_VALUE)
         return replace(shared, **own)
 
     def amend(self, event: SafeEvent, tags: Mapping[str, str], fingerprint: str) -> SafeEvent:
@@ -157,10 +157,11 @@ class Gate:
         return self._installation() if event.has_consent and self._config.installation_id else None
 
     def _choose(self, info: ExceptionInfo, event: Event, room: list[int]) -> Chosen:
+        """Ask about an exception and its links. `room[0]` counts down how many more of them may leave."""
         room[0] -= 1
-        members = (
-            _each_kind_first(info.members) if info.members and len(info.walk()) > room[0] else info.members
-        )
+        members = info.members
+        if members and len(info.walk()) > room[0]:
+            members = _each_kind_first(members)
         return Chosen(
             info.site,
             self._splitter.exception_message(info, event),
@@ -216,15 +217,15 @@ class Gate:
         return min(written, key=lambda text: (text.count(HOLE), text), default=None)
 
     def _grouped(self, grouping: Grouping, own: str) -> str:
-        """The app's fingerprint, if each part is attested or a literal. Or its digest could be guessed."""
+        """The app's fingerprint if each part is attested or a literal, since a digest could betray data."""
         parts = [part.value if type(part) is Safe else part for part in grouping.parts]
         unattested = tuple(None if type(part) is Safe else str(part) for part in grouping.parts)
         is_written = getattr(self._splitter, "is_written", lambda *asked: False)
         if any(unattested) and not any(is_written(unattested, site.frames) for site in grouping.sites):
             return own
-        if not parts or all(map(_is_a_variable, parts)):
+        if not parts or all(map(_means_the_default, parts)):
             return own
-        return digest([own if _is_a_variable(part) else str(part) for part in parts])
+        return digest([own if _means_the_default(part) else str(part) for part in parts])
 
     def _fields(self, event: Event) -> Iterator[tuple[ProgramText, Any]]:
         """The values that are attested, under the keys that are program text."""
@@ -251,7 +252,7 @@ class Gate:
         event.breadcrumb, event.breadcrumb_by = crumb, self
         return crumb
 
-    def _compile(
+    def _build_shared(
         self,
         site: Site,
         reported: Site | None,
@@ -370,8 +371,8 @@ class Gate:
         return clean(mask_tokens(self._mask(plain) if self._mask else plain), limit)
 
 
-def _is_a_variable(part: object) -> bool:
-    """As Sentry's `{{ default }}` is, which stands for the usual grouping."""
+def _means_the_default(part: object) -> bool:
+    """Whether a part of a fingerprint stands for the usual grouping, as Sentry's `{{ default }}` does."""
     return str(part).startswith("{{")
 
 
@@ -400,5 +401,6 @@ def _attested_scalars(facts: Any, keys: tuple[str, ...]) -> Iterator[tuple[Progr
 
 def is_trace(ids: object) -> bool:
     """Whether these are a trace id and a span id. They come from outside, so they could be anything."""
-    lengths = isinstance(ids, tuple | list) and [type(i) is str and _HEX.fullmatch(i) and len(i) for i in ids]
-    return lengths == [32, 16]
+    if not isinstance(ids, tuple | list) or not all(type(i) is str and _HEX.fullmatch(i) for i in ids):
+        return False
+    return list(map(len, ids)) == [32, 16]

@@ -48,9 +48,11 @@ class Splitter(Protocol):
     def class_name(self, cls: type) -> ProgramText:
         """The dotted name of `cls`, or of its nearest base whose name may leave."""
 
-    def exception_message(self, exception: ExceptionInfo, event: Event) -> ProgramText | None: ...
+    def exception_message(self, exception: ExceptionInfo, event: Event) -> ProgramText | None:
+        """The template of an exception's message, such as `no account for <*>`. None withholds it."""
 
-    def call_message(self, event: Event) -> ProgramText | None: ...
+    def call_message(self, event: Event) -> ProgramText | None:
+        """The same for the log call's own message."""
 
     def field_keys(self, stack: Stack) -> Mapping[str, ProgramText]:
         """The keys that a log call, or a `log.context()`, spells out."""

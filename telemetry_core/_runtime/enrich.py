@@ -35,6 +35,7 @@ class Enricher:
             self._variables = VariableReader(variables_of, self.mask, shapes)
 
     def enrich(self, event: Event, on_its_thread: bool) -> None:
+        """Add trace ids, variables and facts, and mask. Only an event `on_its_thread` is still current."""
         if on_its_thread and self._traces:
             self._add_trace(event)
         if event.exception is not None:
@@ -73,7 +74,9 @@ class Enricher:
     def _add_facts(self, infos: Sequence[ExceptionInfo]) -> None:
         copier = Copier()  # one budget serves the facts of the whole chain
         for info in infos:
-            for hook in self._facts if info.live is not None else ():
+            if info.live is None:
+                continue
+            for hook in self._facts:
                 try:
                     if found := hook.call(info.live):
                         _note_facts(info, found, copier)

@@ -148,7 +148,7 @@ PROGRAM = """
             total(cell, [])
         except LookupError as error:
             log.error(error)
-    print(sum(gate._compiled.cache_info().misses for gate in gc.get_objects() if type(gate) is Gate))
+    print(sum(gate._shared.cache_info().misses for gate in gc.get_objects() if type(gate) is Gate))
 """
 
 

@@ -24,6 +24,8 @@ from .trust import Module, Trust, loaded_from, namespace_of
 
 
 class Judge:
+    """A `Splitter`. That protocol says what each method, and each function set here, has to answer."""
+
     def __init__(self, config: Config, main: Mapping[str, object], *, source: bool = True) -> None:
         self._packages = config.packages
         self._warn: Callable[[str], None] | None = config.warn

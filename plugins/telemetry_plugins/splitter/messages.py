@@ -1,4 +1,8 @@
-"""Choose the template that accounts for a message, or nothing."""
+"""Choose the template that accounts for a message, or nothing.
+
+The candidates come from the site's code alone, and are read once. The message only selects among them: first
+a template for the whole of it, then one for an argument or a part, and last a library's own constants.
+"""
 
 from __future__ import annotations
 
@@ -42,13 +46,14 @@ _RESOLVER_TEXTS = (
 )
 
 
-class _Place:
-    """What is known about a site. Most repeats have its usual template, and need one quick test."""
+class _Candidates:
+    """The templates that one site may give. Most repeats have its usual one, and need one quick test."""
 
-    def __init__(self, wording: Wording, from_c: Formats | None = None, *, is_plain: bool = False) -> None:
+    def __init__(self, wording: Wording, c_formats: Formats | None = None, *, is_plain: bool = False) -> None:
         self.wording = wording
         self.wraps = wording.wraps
-        self.from_c = from_c
+        self.c_formats = c_formats
+        """The interpreter's formats, if C code raises there."""
         self.library: Library | None = None
         self.usual: tuple[Callable[[str], object], ProgramText] | None = None
         """A test for a message, and the text that leaves if it passes."""
@@ -75,37 +80,37 @@ class Messages:
         return found and as_call(found)
 
     def of_call(self, event: Event) -> ProgramText | None:
-        place = self._logged(event.site, event.logger is not None)
-        wording, message = place.wording, event.raw_message
-        usual = place.usual_text(message)
+        candidates = self._logged(event.site, event.logger is not None)
+        wording, message = candidates.wording, event.raw_message
+        usual = candidates.usual_text(message)
         if usual is not None:
             return usual
-        wrapped = self._repeated(event.exception, message, event) if place.wraps else None
+        wrapped = self._repeated(event.exception, message, event) if candidates.wraps else None
         text = _choose(wording, message, wrapped)
         return _program_text(self._completed(text, wording, message, event.exception, event))
 
     def of_exception(self, exception: ExceptionInfo, event: Event) -> ProgramText | None:
         info, site, message = exception, exception.site, exception.raw_message
-        if info.attested is not None and _counts(site.cls, *info.attested[1:]):
+        if info.attested is not None and _attestation_holds(site.cls, *info.attested[1:]):
             return ProgramText(info.attested[0])
         if not message or not bytecode.UNDERSTOOD:
             return _program_text(titled(None, info))
-        place = self._raised(site) if site.frames else _Place(self._unraised(info, event))
-        usual = None if info.safe_facts else place.usual_text(message)
+        candidates = self._raised(site) if site.frames else _Candidates(self._unraised(info, event))
+        usual = None if info.safe_facts else candidates.usual_text(message)
         if usual is not None:
             return usual
-        wording, from_c = place.wording, place.from_c
+        wording, c_formats = candidates.wording, candidates.c_formats
         linked = info.cause or info.context or info.suppressed
-        wrapped = self._repeated(linked, message, event) if place.wraps else None
-        text = _as_a_whole(info, message, wording, from_c, wrapped)
-        text = text or self._from_arguments(info, wording, from_c)
-        if from_c and from_c.usual and not wording.whole and site.cls.__str__ is BaseException.__str__:
-            fits, rendered = from_c.usual
-            place.usual = fits, ProgramText(rendered)
+        wrapped = self._repeated(linked, message, event) if candidates.wraps else None
+        text = _as_a_whole(info, message, wording, c_formats, wrapped)
+        text = text or self._from_arguments(info, wording, c_formats)
+        if c_formats and c_formats.usual and not wording.whole and site.cls.__str__ is BaseException.__str__:
+            fits, rendered = c_formats.usual
+            candidates.usual = fits, ProgramText(rendered)
         text = self._completed(text, wording, message, linked, event)
-        if place.library is not None:
+        if candidates.library is not None:
             repeated = self._repeated(linked, message, event) if text is None else None
-            text = repeated or place.library.completed(text, info)
+            text = repeated or candidates.library.completed(text, info)
         return _program_text(titled(text, info))
 
     def _completed(
@@ -131,11 +136,11 @@ class Messages:
         is_repeated = text in message or repr(text)[1:-1] in message
         return self.of_exception(linked, event) if is_repeated else None
 
-    def _from_arguments(self, info: ExceptionInfo, wording: Wording, from_c: Formats | None) -> str | None:
+    def _from_arguments(self, info: ExceptionInfo, wording: Wording, c_formats: Formats | None) -> str | None:
         """Some classes show their arguments quoted or decorated, in ways that depend on the data."""
         first = info.args[0] if info.args else None
         if first and issubclass(info.site.cls, SyntaxError | BaseExceptionGroup):
-            return _as_a_whole(info, first, wording, from_c)
+            return _as_a_whole(info, first, wording, c_formats)
         if first and issubclass(info.site.cls, KeyError) and len(info.args) == 1:
             keys = self._keys(info.frames[-_FRAMES:])
             text = next((key for key in keys if key == first), None) or _choose(wording, first)
@@ -147,7 +152,7 @@ class Messages:
         return None
 
     def _unraised(self, info: ExceptionInfo, event: Event) -> Wording:
-        """It may have been made in the log call, or along with the exception that links to it."""
+        """For an exception without frames: made in the log call, or along with the one that links to it."""
         assert event.exception is not None
         if info is event.exception:
             call = self.call_at(event.site.frames)
@@ -162,24 +167,24 @@ class Messages:
     def _statement(self, stack: Stack) -> Expression | None:
         return statement([self._trust.place(frame) for frame in stack]) if bytecode.UNDERSTOOD else None
 
-    def _read_raise(self, site: Site) -> _Place:
+    def _read_raise(self, site: Site) -> _Candidates:
         failing = self._statement(site.frames[-_FRAMES:])
         wording = raised_by(failing, site.cls, self._trust)
         operands = self._operands(site.frames[-1])
         if failing is None and is_public_cython(site.frames[-1], self._trust):
             wording, operands = raised_in_cython(site.frames[-1], wording), frozenset()
         if operands is None or issubclass(site.cls, _CARRY_DATA):
-            place = _Place(wording, is_plain=not issubclass(site.cls, OSError))
+            candidates = _Candidates(wording, is_plain=not issubclass(site.cls, OSError))
         else:
-            place = _Place(wording, Formats(site.cls, operands, self._names))
+            candidates = _Candidates(wording, Formats(site.cls, operands, self._names))
         if not issubclass(site.cls, _CARRY_DATA):
-            place.library = library_behind(site, failing, wording, self._trust)
-        return place
+            candidates.library = library_behind(site, failing, wording, self._trust)
+        return candidates
 
-    def _read_log_call(self, site: Site, formats_itself: bool) -> _Place:
+    def _read_log_call(self, site: Site, formats_itself: bool) -> _Candidates:
         call = self.call_at(site.frames[-_FRAMES:])
         wording = logged_by(call, formats_itself=formats_itself) if call else Wording()
-        return _Place(wording, is_plain=True)
+        return _Candidates(wording, is_plain=True)
 
     def _read_keys(self, stack: Stack) -> list[str]:
         statements = filter(None, (self._statement((frame,)) for frame in stack))
@@ -197,7 +202,7 @@ class Messages:
         return frozenset([arg] if kind != "const" and isinstance(arg, str) else [])
 
 
-def _counts(cls: type, is_separate: bool, made_at: tuple[CodeType, int] | None) -> bool:
+def _attestation_holds(cls: type, is_separate: bool, made_at: tuple[CodeType, int] | None) -> bool:
     """Attestation does not spread to `type(error)(...)`, nor to a subclass that gives no text of its own."""
     if made_at is None or not bytecode.UNDERSTOOD:  # it came from another process, perhaps
         return is_separate and cls is AttestedError
@@ -212,20 +217,20 @@ def _program_text(text: str | None) -> ProgramText | None:
 
 
 def _as_a_whole(
-    info: ExceptionInfo, message: str, wording: Wording, from_c: Formats | None, wrapped: str | None = None
+    info: ExceptionInfo, message: str, wording: Wording, c_formats: Formats | None, wrapped: str | None = None
 ) -> str | None:
     if message.startswith("[Errno ") and _tells_of_the_system(info, wording):
         return _system_error(info, message, wording)
-    if from_c is not None and (system := _rust_system_error(message)):
+    if c_formats is not None and (system := _rust_system_error(message)):
         return system
-    if from_c is None:
+    if c_formats is None:
         return _choose(wording, message, wrapped)
     for template in wording.whole:
         if (spans := template.match(message)) is not None:  # C code made a Python class's instance
             if template.literals[0] or not spans:
                 return template.render()
-            return (from_c.choose(message[: spans[0][1]]) or HOLE) + template.render().removeprefix(HOLE)
-    return from_c.choose(message)
+            return (c_formats.choose(message[: spans[0][1]]) or HOLE) + template.render().removeprefix(HOLE)
+    return c_formats.choose(message)
 
 
 def _choose(wording: Wording, message: str, wrapped: str | None = None) -> str | None:
@@ -262,11 +267,8 @@ def _system_error(info: ExceptionInfo, message: str, wording: Wording) -> str | 
         is_a_fact = any(each.facts.get("errno") == errno.errorcode[number] for each in info.walk())
         if not is_a_fact:
             number = None  # the app's `OSError(age, "is too young")`
-    return next(
-        text
-        for template, text in _system_templates(number, standard, wording.whole)
-        if template.fits(message)
-    )
+    templates = _system_templates(number, standard, wording.whole)
+    return next(text for template, text in templates if template.fits(message))
 
 
 @lru_cache(maxsize=256)
