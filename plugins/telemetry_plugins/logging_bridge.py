@@ -60,18 +60,18 @@ def _install() -> None:
     call_handlers, apply_filters = logging.Logger.callHandlers, logging.Handler.filter
 
     def callHandlers(self: logging.Logger, record: logging.LogRecord) -> None:
-        is_wanted = False
+        is_new = False
         try:
-            is_wanted = _source.wants(record.levelno, record.name) and not _is_requeued(record)
+            is_new = not _is_requeued(record)
             if _id_attribute is not None:
-                _label(record, _id_attribute, is_wanted)
+                _label(record, _id_attribute, is_new)
         except Exception as error:
             raise_if_from_signal_handler(error)
         try:
             call_handlers(self, record)
-        finally:  # by now the handlers' filters have masked the record
+        finally:  # by now the handlers' filters have masked the record, and may have changed its level
             try:
-                if is_wanted and not _tells_of_our_traffic(record) and _relayed_from(record) is None:
+                if is_new and _is_wanted(record) and _relayed_from(record) is None:
                     forward_record(record, _replacements.get(record) if _replacements else None)
             except Exception as error:
                 raise_if_from_signal_handler(error)
@@ -97,9 +97,11 @@ def _is_requeued(record: logging.LogRecord) -> bool:
     return is_formatted_elsewhere and known.get("process") == os.getpid()
 
 
-def _tells_of_our_traffic(record: logging.LogRecord) -> bool:
-    """Whether it is a routine message of a remote sink's HTTP client."""
-    return record.levelno < logging.ERROR and is_sending()
+def _is_wanted(record: logging.LogRecord) -> bool:
+    """By its level and logger. The routine messages of a remote sink's HTTP client are not."""
+    if not _source.wants(record.levelno, record.name):
+        return False
+    return record.levelno >= logging.ERROR or not is_sending()
 
 
 def _relayed_from(record: logging.LogRecord) -> Delivery | None:
@@ -107,13 +109,13 @@ def _relayed_from(record: logging.LogRecord) -> Delivery | None:
     return _source.relayed_from(record.levelno, lambda: _text_of(record), exc)
 
 
-def _label(record: logging.LogRecord, attribute: str, is_wanted: bool) -> None:
+def _label(record: logging.LogRecord, attribute: str, is_new: bool) -> None:
     """Before the handlers run, and so before there is an event."""
     label: str | None = NO_EVENT
     try:
         if (original := _relayed_from(record)) is not None:
             label = original.event_id or NO_EVENT
-        elif is_wanted and not _tells_of_our_traffic(record):
+        elif is_new and _is_wanted(record):
             label = None
     finally:
         label_record(record, attribute, label)
