@@ -31,13 +31,15 @@ class Fingerprinter:
         outermost, *linked = (self._failure(exception, stack) for exception, stack in chain)
         # As a set, so that five timeouts in a group, or in a row, are the same bug as three.
         parts = outermost, sorted(set(linked))
-        if any(frame.in_app for frame in self._splitter.frames(chain[0][1])):
+        if self._has_an_app_frame(chain[0][1]):
             return digest(parts)
         return digest(parts, unit, self._place(call[-1:], None))
 
     def of_message(self, message: str | None, stack: Stack, *unit: str | None) -> str:
-        is_apps = any(frame.in_app for frame in self._splitter.frames(stack))
-        return digest(message, self._place(stack, message), () if is_apps else unit)
+        return digest(message, self._place(stack, message), () if self._has_an_app_frame(stack) else unit)
+
+    def _has_an_app_frame(self, stack: Stack) -> bool:
+        return any(frame.in_app for frame in self._splitter.frames(stack))
 
     def _failure(self, exception: SafeException, stack: Stack) -> str:
         if exception.type == "RecursionError":  # where the stack runs out is chance; the cycle is the bug
@@ -61,14 +63,13 @@ class Fingerprinter:
         return place, self._keyed(functions, hidden[-1].function, hidden[-1].line, hidden[-1].offset)
 
     def _keyed(self, *parts: object) -> str:
-        return blake2b(ascii(parts).encode(), key=self._secret(), digest_size=16).hexdigest()
+        return digest(*parts, key=self._secret())
 
     def _hidden(self, stack: Stack) -> Stack:
         """The untrusted frames that tell bugs apart. Foreign code does so only where the app's cannot."""
         if withheld := tuple(filter(self._is_withheld, stack)):
             return withheld
-        is_apps = any(frame.in_app for frame in self._splitter.frames(stack))
-        return () if is_apps or any(self._trusted(stack[-1:])) else stack[-1:]
+        return () if self._has_an_app_frame(stack) or any(self._trusted(stack[-1:])) else stack[-1:]
 
     def _trusted_place(self, stack: Stack, message: str | None) -> object:
         """The app's functions and its failing statement. Failing that, the innermost library function."""
@@ -78,16 +79,16 @@ class Fingerprinter:
         functions = sorted({_function(safe) for _, safe in of_the_app})  # in a recursion, data sets the order
         innermost, safe = of_the_app[-1]
         if innermost.is_line_only:  # with the caller, as no message tells apart the calls of a `fail(text)`
-            return list(functions), _function(safe), [line_key(frame) for frame, _ in of_the_app[-2:]]
-        return list(functions), _function(safe), statement_key(innermost, message or "")
+            return functions, _function(safe), [line_key(frame) for frame, _ in of_the_app[-2:]]
+        return functions, _function(safe), statement_key(innermost, message or "")
 
     def _trusted(self, stack: Stack) -> Iterator[tuple[Frame, SafeFrame]]:
         for frame in stack:
             yield from ((frame, safe) for safe in self._splitter.frames((frame,)) if safe != OTHER_FRAME)
 
 
-def digest(*parts: object) -> str:
-    return blake2b(ascii(parts).encode(), digest_size=16).hexdigest()
+def digest(*parts: object, key: bytes = b"") -> str:
+    return blake2b(ascii(parts).encode(), key=key, digest_size=16).hexdigest()
 
 
 def _function(frame: SafeFrame) -> tuple[str, str]:
