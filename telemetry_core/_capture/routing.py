@@ -89,21 +89,21 @@ class Router:
     def _start_afresh(self) -> None:
         """Also runs in a forked child, where what is queued still belongs to the parent."""
         self.backlog = Backlog()
-        self.gate = threads.RLock()
+        self.lock = threads.RLock()
         """A lock, held while pipelines change. Other threads wait at it, so their events stay in order."""
         self.lost = 0
         """Events that reached no pipeline, because the backlog was full or the log call failed."""
         self._watching_worker = False
 
     def hold(self, event: Event) -> None:
-        gate = self.gate
+        lock = self.lock
         try:
-            gate.acquire(timeout=_REPLAY_PATIENCE)  # a log call must not hang on a stuck replay
+            lock.acquire(timeout=_REPLAY_PATIENCE)  # a log call must not hang on a stuck replay
             attached = self.deliver != self.hold
             if not attached:
                 self.backlog.add(event)
         finally:
-            release(gate)
+            release(lock)
         if attached:
             self.deliver(event)
         elif self._exited:
@@ -116,7 +116,7 @@ class Router:
         self, deliver: Callable[[Event], None], replay: Callable[[Event], None], threshold: int
     ) -> None:
         """Empty the backlog into `replay`, and route to `deliver` from then on."""
-        with self.gate:
+        with self.lock:
             self.threshold = threshold
             self._replay(replay)
             self.deliver = deliver

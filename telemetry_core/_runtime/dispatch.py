@@ -83,7 +83,7 @@ class Pipeline:
                 event.drop_exceptions()
                 event.trail = ()
                 return
-            self._prepare(event, is_remote, on_its_thread, gate)
+            self._enrich_and_gate(event, is_remote, on_its_thread, gate)
         if event.trail:
             event.trail = ()  # or each event would keep all earlier ones alive
         self.local.write(event)
@@ -148,7 +148,7 @@ class Pipeline:
         names = self.config.ignore_errors
         return bool(names and event.exception and _is_one_of(event.exception, names))
 
-    def _prepare(self, event: Event, is_remote: bool, on_its_thread: bool, gate: Gate | None) -> None:
+    def _enrich_and_gate(self, event: Event, is_remote: bool, on_its_thread: bool, gate: Gate | None) -> None:
         """Run the hooks, and give the event its safe form if it `is_remote`."""
         nesting = _nesting.get()
         token = _nesting.set(nesting + 1)

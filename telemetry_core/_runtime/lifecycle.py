@@ -121,7 +121,7 @@ class Telemetry:
             failures = self._stop_sources()
             self._send_last_round(deadline)
             failures += self._close_remote(())
-            with router.gate:
+            with router.lock:
                 self._count_lost()
                 self._detach()
                 failures += self._close_local(_hold_for_the_next_pipeline, (), deadline)
@@ -304,7 +304,7 @@ def start(config: Config, plugins: Iterable[object], *, is_the_app: bool = False
         if config.consent:
             old._send_last_round(time.monotonic() + 2)
         failures += old._close_remote(keep)
-    with router.gate:
+    with router.lock:
         if old is not None:
             old._detach()
             failures += old._close_local(_hold_for_the_next_pipeline, keep, time.monotonic() + 2)
