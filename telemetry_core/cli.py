@@ -1,4 +1,4 @@
-"""The `telemetry` command, and its reading commands under an app's own name."""
+"""The `telemetry` command, and some of its commands under an app's own name."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 
 __all__ = ["main", "mount"]
 
-_HELP = "Read this app's error log, and choose whether reports are sent."
+_HELP = "Read or erase this app's error log, and choose whether reports are sent."
 
 
 def main() -> None:
@@ -18,7 +18,7 @@ def main() -> None:
 
 
 def mount(parent: Any, name: str = "telemetry") -> None:
-    """Add `NAME show`, `issues`, `report`, `doctor` and `consent` to an app's command line.
+    """Add `NAME show`, `export`, `search`, `erase`, `issues`, `report`, `doctor` and `consent` to an app.
 
     `parent` is a `click.Group`, a `typer.Typer`, or what argparse's `add_subparsers()` returned.
     The commands use the config that is in force when they run, so call `configure()` before parsing:

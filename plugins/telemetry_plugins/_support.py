@@ -17,6 +17,7 @@ from telemetry_core._local.records import (
     Encoder,
     LogName,
     day_of,
+    is_written_as,
     journals_directory,
     lasting_lines,
     log_names,

@@ -14,6 +14,7 @@ OF_THE_APP = "telemetry_core.mounted"
 
 _MODULE_OF = {
     "init": "init", "run": "run", "demo": "demo", "show": "records", "issues": "issues", "tail": "records",
+    "export": "records", "search": "people", "erase": "people",
     "report": "report", "doctor": "doctor", "flush": "delivery", "consent": "delivery",
 }  # fmt: skip
 
@@ -47,7 +48,7 @@ class _Commands(click.Group):
 class OwnCommands(_Commands):
     """Those that an app mounts. They take its running config, and have no options for finding one."""
 
-    names = ("show", "issues", "report", "doctor", "consent")
+    names = ("show", "export", "search", "erase", "issues", "report", "doctor", "consent")
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         ctx.meta[OF_THE_APP] = True

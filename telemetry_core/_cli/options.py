@@ -14,6 +14,7 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
+from .._base import printable
 from .._capture import LEVELS
 from .._config.loading import default_directories, load_config
 from .._config.program import Program
@@ -44,16 +45,45 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 
 def locating(command: Callable[..., Any]) -> Callable[..., Any]:
     """Adds --config, --app and --dir, and passes the command the `config` that they amount to."""
-    return _with_places(command, "Its directory, or log files.", only_reads=False)
+
+    def located(config_file: str | None, app: str | None, given: list[Path]) -> dict[str, Any]:
+        if len(given) > 1 or STDIN in given:
+            raise click.UsageError("this command works on one directory")
+        return {"config": _config(config_file, app, *given)}
+
+    return _with_places(command, "Its directory, or log files.", located)
 
 
 def locating_logs(command: Callable[..., Any]) -> Callable[..., Any]:
     """The same for a command that only reads. It gets `logs`, a list of places."""
+
+    def located(config_file: str | None, app: str | None, given: list[Path]) -> dict[str, Any]:
+        config = _config(config_file, app, *given[:1])
+        return {"logs": given or _places_in_use(config)}
+
     about_dir = "Its directory, a parent of several, log files, or - for standard input. May be repeated."
-    return _with_places(command, about_dir, only_reads=True)
+    return _with_places(command, about_dir, located)
 
 
-def _with_places(command: Callable[..., Any], about_dir: str, *, only_reads: bool) -> Callable[..., Any]:
+def locating_all(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The same for a command that looks beyond the logs. It gets `places`, whether they have logs or not."""
+
+    def located(config_file: str | None, app: str | None, given: list[Path]) -> dict[str, Any]:
+        config = _config(config_file, app, *given[:1])
+        defaults = default_directories(config.app)
+        existing = list(filter(os.path.isdir, defaults)) if config.directory in defaults else []
+        if not (given or existing or has_config()):  # a slip in the name must not pass for "nothing is held"
+            raise click.ClickException(printable(f"there is no directory {config.directory}"))
+        return {"places": given or existing or [config.directory]}
+
+    return _with_places(
+        command, "Its directory, a parent of several, or log files. May be repeated.", located
+    )
+
+
+def _with_places(
+    command: Callable[..., Any], about_dir: str, locate: Callable[..., dict[str, Any]]
+) -> Callable[..., Any]:
     place = click.Path(exists=True, allow_dash=True, path_type=Path)
 
     @config_option
@@ -66,12 +96,7 @@ def _with_places(command: Callable[..., Any], about_dir: str, *, only_reads: boo
         directory: tuple[Path, ...] = (),
         **others: Any,
     ) -> Any:
-        if not only_reads and (len(directory) > 1 or STDIN in directory):
-            raise click.UsageError("this command works on one directory")
-        config = _config(config_file, app, *directory[:1])
-        if only_reads:
-            return command(logs=list(dict.fromkeys(directory)) or _places_in_use(config), **others)
-        return command(config=config, **others)
+        return command(**locate(config_file, app, list(dict.fromkeys(directory))), **others)
 
     return located
 
@@ -150,20 +175,23 @@ def require_config(config: Config) -> None:
         raise click.UsageError("the config names no app, so give --app")
 
 
-def _moment(context: click.Context, parameter: click.Parameter, text: str | None) -> float:
+def moment(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
     if text is None:
-        return 0.0
+        return None
     if ago := _AGO.fullmatch(text.strip().lower()):
         return max(time.time() - float(ago[1]) * _SECONDS[ago[2]], 0.0)
     try:
-        moment = datetime.fromisoformat(text.strip())
+        given = datetime.fromisoformat(text.strip())
     except ValueError:
         raise click.BadParameter("use a span such as 30m, 12h or 7d, or a date such as 2026-12-31") from None
-    return max(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), 0.0)
+    return max(given.replace(tzinfo=given.tzinfo or UTC).timestamp(), 0.0)
 
 
 since_option = click.option(
-    "--since", callback=_moment, metavar="WHEN", help="A span such as 12h or 7d, or a UTC date and time."
+    "--since",
+    callback=lambda *given: moment(*given) or 0.0,
+    metavar="WHEN",
+    help="A span such as 12h or 7d, or a UTC date and time.",
 )
 level_option = click.option(
     "--level",

@@ -1,42 +1,51 @@
-"""`telemetry show` and `telemetry tail`: print records of the log."""
+"""`telemetry show`, `export` and `tail`: print or hand over records of the log."""
 
 import asyncio
+import gzip
+import os
 import re
-from collections import deque
 from functools import partial
 from pathlib import Path
 
 import click
 from rich.text import Text
 
-from .._local.reader import Record
+from .._base import printable
+from .._local.reader import Record, is_packed, lines_before
+from .._system.encoding import to_json
+from .._system.files import open_private
 from ..store import LogReader
 from .options import STDIN, json_option, locating_logs
-from .terminal import console, open_logs, piped_records, print_json, reading, report_skipped
+from .terminal import (
+    console,
+    escape_what_cannot_be_printed,
+    open_logs,
+    piped_records,
+    print_json,
+    reading,
+    report_skipped,
+)
 from .views import kept_view, line_view, one_line, sent_view, side_by_side
 
 _WIDE = 120
 _MAX_CANDIDATES = 10
 
+_before_option = click.option(
+    "-n", "--before", type=click.IntRange(0), default=10, show_default=True, help="Earlier lines to include."
+)
+
 
 @click.command(short_help="Show an event in full, beside its safe form.")
 @click.argument("event_id", metavar="ID")
 @locating_logs
-@click.option(
-    "-n", "--before", type=click.IntRange(0), default=10, show_default=True, help="Earlier lines to show."
-)
+@_before_option
 @json_option
 def show(event_id: str, logs: list[Path], before: int, as_json: bool) -> None:
     """Show an event in full, beside its safe form, after the lines that its process logged before it.
 
     A unique prefix of the id will do.
     """
-    prefix = event_id.strip().lower().replace("-", "")
-    if not re.fullmatch(r"[0-9a-f]{1,32}", prefix):
-        raise click.BadParameter("an id is up to 32 hex digits", param_hint="ID")
-    with reading(logs, passes=2) as reader:
-        record = _find(reader, prefix, logs)
-        earlier = _lines_before(reader, record, before)
+    record, earlier = _look_up(event_id, logs, before)
     if as_json:
         print_json({"record": record, "before": earlier})
         return
@@ -68,6 +77,16 @@ def _safe_form(record: Record) -> Text:
     return Text("None: it is below remote_level, or was kept back.")
 
 
+def _look_up(event_id: str, logs: list[Path], before: int) -> tuple[Record, list[Record]]:
+    """An event's record, and the lines before it."""
+    prefix = event_id.strip().lower().replace("-", "")
+    if not re.fullmatch(r"[0-9a-f]{1,32}", prefix):
+        raise click.BadParameter("an id is up to 32 hex digits", param_hint="ID")
+    with reading(logs, passes=2) as reader:
+        record = _find(reader, prefix, logs)
+        return record, lines_before(reader, record, before) if before else []
+
+
 def _find(reader: LogReader, prefix: str, logs: list[Path]) -> Record:
     found: dict[str, Record] = {}
     for record in reader.records(containing=f'"{prefix}'):
@@ -84,15 +103,45 @@ def _find(reader: LogReader, prefix: str, logs: list[Path]) -> Record:
     return found.popitem()[1]
 
 
-def _lines_before(reader: LogReader, record: Record, count: int) -> list[Record]:
-    earlier: deque[Record] = deque(maxlen=count)
-    process = record.get("session_id"), record.get("pid")
-    for line in reader.records(containing=str(process[0] or "")) if count else ():
-        if line["id"] == record["id"]:
-            break
-        if (line.get("session_id"), line.get("pid")) == process:
-            earlier.append(line)
-    return list(earlier)
+@click.command(short_help="Write one event to a file, to pass on.")
+@click.argument("event_id", metavar="ID")
+@locating_logs
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The file to write.",
+)
+@_before_option
+def export(event_id: str, logs: list[Path], output: Path, before: int) -> None:
+    """Write an event's record, and the lines that its process logged before it, to a file.
+
+    `show ID --dir FILE` reads it. A unique prefix of the id will do.
+    """
+    record, earlier = _look_up(event_id, logs, before)
+    if output.exists() and any(map(output.samefile, LogReader(logs).files())):
+        raise click.BadParameter("that file is one of the logs", param_hint="-o")
+    records = [*earlier, record]
+    data = b"".join(to_json(line) + b"\n" for line in records)
+    try:
+        with open(open_private(str(output), os.O_WRONLY | os.O_CREAT | os.O_TRUNC), "wb") as file:
+            if output.is_file():  # it may have been there, and readable by all
+                output.chmod(0o600)
+            file.write(gzip.compress(data) if is_packed(output) else data)
+    except OSError as error:
+        raise click.ClickException(printable(f"cannot write {output}: {error.strerror}")) from error
+    lines = "line" if len(earlier) == 1 else "lines"
+    click.echo(
+        printable(f"Wrote {output}. It holds event {record['id']} and {len(earlier)} earlier {lines}:")
+    )
+    escape_what_cannot_be_printed()
+    for line in records:
+        print(f"  {line_view(line).plain}")
+    click.echo(
+        "They are in full, with any private data in their messages, fields, variables and file paths.\n"
+        "Read the file before you pass it on."
+    )
 
 
 @click.command()

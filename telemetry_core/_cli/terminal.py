@@ -4,7 +4,7 @@ import io
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,9 +20,13 @@ from ..store import LogReader
 from .options import STDIN
 
 
-def console() -> Console:
+def escape_what_cannot_be_printed() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def console() -> Console:
+    escape_what_cannot_be_printed()
     return Console(highlight=False, markup=False, emoji=False)
 
 
@@ -32,7 +36,7 @@ def print_json(data: object, indent: int | None = 2) -> None:
 
 
 def open_logs(logs: list[Path]) -> LogReader:
-    sources = [_saved_input() if source == STDIN else source for source in logs]
+    sources = [saved_input() if source == STDIN else source for source in logs]
     for source in sources:
         if not LogReader(source).files():
             raise click.ClickException(printable(f"there are no logs in {source}"))
@@ -41,14 +45,22 @@ def open_logs(logs: list[Path]) -> LogReader:
 
 @contextmanager
 def reading(logs: list[Path], passes: int = 1) -> Iterator[LogReader]:
-    reader, errors = open_logs(logs), Console(stderr=True)
-    with Progress(
-        console=errors, transient=True, disable=not errors.is_terminal, redirect_stdout=False
-    ) as bar:
-        task = bar.add_task("Reading", total=passes * sum(file.stat().st_size for file in reader.files()))
-        reader.progress = lambda size: bar.advance(task, size)
+    reader = open_logs(logs)
+    with progress_bar("Reading", passes * sum(file.stat().st_size for file in reader.files())) as advance:
+        reader.progress = advance
         yield reader
     report_skipped(reader.torn)
+
+
+@contextmanager
+def progress_bar(title: str, total: int) -> Iterator[Callable[[int], object]]:
+    """Gives the function that advances it. If both go to the terminal, what is printed appears above it."""
+    errors = Console(stderr=True, soft_wrap=True)
+    with Progress(
+        console=errors, transient=True, disable=not errors.is_terminal, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
+        task = bar.add_task(title, total=total)
+        yield lambda size: bar.advance(task, size)
 
 
 def report_skipped(count: int) -> None:
@@ -61,12 +73,12 @@ def piped_records() -> Iterator[Record]:
     parser = Parser(Path("standard input"))
     while chunk := os.read(sys.stdin.fileno(), 1 << 18):
         yield from parser.feed(chunk)
-    yield from parser.finish()
+    yield from parser.records_in(parser.last_lines())
     if parser.torn:
         print(f"Skipped {parser.torn} torn or damaged lines of standard input.", file=sys.stderr)
 
 
-def _saved_input() -> Path:
+def saved_input() -> Path:
     """A private file that lasts as long as the command, which may need to read it twice."""
     directory = click.get_current_context().with_resource(TemporaryDirectory())
     path = Path(directory, "standard input")

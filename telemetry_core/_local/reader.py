@@ -22,9 +22,9 @@ import aiofiles
 import aiofiles.os
 
 from .._base import TelemetryError
-from .._system.encoding import from_json
+from .._system.encoding import from_json, to_json
 from .._system.files import names_in
-from .records import FORMAT_VERSION, LogName, is_lasting, journals_directory, logs_directory
+from .records import FORMAT_VERSION, LogName, is_erased, is_lasting, journals_directory, logs_directory
 
 __all__ = ["LogReader", "UnreadableLog"]
 
@@ -74,7 +74,8 @@ class LogReader:
             may_grow = place not in places  # so `follow()` must know what it holds, in case it is thinned
             found = places.setdefault(place, [])
             if len(found) < count or may_grow:
-                found[:0] = deque((r for batch in self._read(path) for r in batch), maxlen=count - len(found))
+                records = (r for parser, block in self._read(path) for r in parser.records_in(block))
+                found[:0] = deque(records, maxlen=count - len(found))
             else:
                 self._skip(path)
         return list(deque(merge(*places.values(), key=itemgetter("timestamp")), maxlen=count))
@@ -93,25 +94,30 @@ class LogReader:
         while True:
             for path in await aiofiles.os.wrap(self.files)():
                 with suppress(FileNotFoundError):  # retention has just deleted it
-                    if not _is_packed(path):
+                    if not is_packed(path):
                         async for record in self._read_on(path):
                             yield record
             await asyncio.sleep(interval)
 
     def _batches(self, containing: str, first_day: str) -> Iterator[list[Record]]:
+        for parser, block in self._blocks(containing, first_day):
+            yield parser.records_in(block)
+
+    def _blocks(self, containing: str = "", first_day: str = "") -> Iterator[tuple[Parser, bytes]]:
         self._parsers = {}
         for path in self.files():
             if (name := _log_name(path.name)) is None or name.day >= first_day:
                 yield from self._read(path, containing)
 
-    def _read(self, path: Path, containing: str = "") -> Iterator[list[Record]]:
+    def _read(self, path: Path, containing: str = "") -> Iterator[tuple[Parser, bytes]]:
+        """Whole lines, some at a time, with the parser for them."""
         parser, position = Parser(path, containing.encode()), 0
         try:
             with open(path, "rb") as raw:
                 self._parsers[path] = os.fstat(raw.fileno()).st_ino, parser
-                stream = gzip.GzipFile(fileobj=raw) if _is_packed(path) else raw
+                stream = gzip.GzipFile(fileobj=raw) if is_packed(path) else raw
                 while chunk := stream.read1(_CHUNK):
-                    yield parser.feed(chunk)
+                    yield parser, parser.whole_lines(chunk)
                     if self.progress is not None:
                         self.progress(raw.tell() - position)
                         position = raw.tell()
@@ -120,10 +126,10 @@ class LogReader:
                 yield from self._read(copy, containing)
             return
         except (OSError, EOFError, zlib.error) as error:
-            if not (parser.offset and _is_packed(path)):
+            if not (parser.offset and is_packed(path)):
                 raise UnreadableLog(f"cannot read {path}: {error}") from error
             parser.torn += 1  # the rest of an archive that is damaged or cut short
-        yield parser.finish()
+        yield parser, parser.last_lines()
 
     def _skip(self, path: Path) -> None:
         with suppress(FileNotFoundError):
@@ -153,13 +159,44 @@ class LogReader:
         return original[1].lasting if original else 0
 
 
+def lines_before(reader: LogReader, record: Record, count: int) -> list[Record]:
+    """The last records that a record's process logged before it. Only the end of each block is parsed."""
+    process = record.get("session_id"), record.get("pid")
+    session, its_id = str(process[0] or "").encode(), record["id"].encode()
+    pid = re.compile(rb'"pid": *%d\b' % process[1] if type(process[1]) is int else b"")
+    earlier: deque[Record] = deque(maxlen=count)
+    for parser, block in reader._blocks():
+        if session not in block or not pid.search(block):
+            continue
+        found: list[Record] = []
+        is_last, may_be_last = False, its_id in block
+        for line in reversed(block.split(b"\n")):
+            if len(found) >= count and not may_be_last:
+                break
+            other = parser.parse(line) if session in line and pid.search(line) else None
+            if other and other["id"] == record["id"]:
+                found, is_last = [], True
+            elif other and (other.get("session_id"), other.get("pid")) == process:
+                found.append(other)
+        earlier.extend(reversed(found))
+        if is_last:
+            break
+    return list(earlier)
+
+
+def recover_journals(directory: Path) -> None:
+    """Move to an app's log what its killed processes left in their journals."""
+    recover = resolve_name("telemetry_plugins.jsonl.journal:recover")
+    recover(journals_directory(directory), logs_directory(directory))
+
+
 def _files_of(source: Path, levels: int = _PARENT_LEVELS) -> list[Path]:
     if source.is_file():
         return [source]
     if source.is_fifo() or source.is_char_device():
         raise UnreadableLog(f"{source} is a pipe or a device; save the log to a file")
     logs = logs_directory(source)
-    resolve_name("telemetry_plugins.jsonl.journal:recover")(journals_directory(source), logs)
+    recover_journals(source)
     directory = Path(logs) if os.path.isdir(logs) else source
     entries = names_in(str(directory))
     names = {name for name in entries if name.lower().endswith((".jsonl", ".jsonl.gz"))}
@@ -184,7 +221,7 @@ def _is_thinned(file_name: str) -> bool:
     return name is not None and name.is_thinned
 
 
-def _is_packed(path: Path) -> bool:
+def is_packed(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
 
 
@@ -203,6 +240,7 @@ _OTHER_FORMATS = (
 )
 _START = re.compile(rb'\{"v": ?\d')
 _ARRAY = re.compile(rb'\s*\[\s*\{\s*"')
+_SHOWN = re.compile(rb'\s*\{\s*"(?:record|before)": ?[{[]')
 _PRETTY = re.compile(rb'\s*\{\r?\n(?:[ \t][^\n]*\n)*?[ \t]+"v": ')
 
 
@@ -225,36 +263,66 @@ class Parser:
         self._path = path
         self._containing = containing
         self._unfinished = bytearray()
+        self._is_shown = False
+        """Whether it is the output of `show --json`, which is one document."""
         self._is_mixed = ".jsonl" not in path.name.lower()
         """Captured output, where other programs' lines are to be expected, and ours may have a prefix."""
 
     def feed(self, chunk: bytes) -> list[Record]:
         """The records of the lines that `chunk` completes."""
-        if not self.offset and (cause := _other_format(chunk)):
-            raise UnreadableLog(f"{self._path} {cause}")
-        self.offset += len(chunk)
-        first, *lines = chunk.split(b"\n")
-        if len(self._unfinished) < MAX_LINE:  # past that, the line will count as torn
-            self._unfinished += first
-        if not lines:
-            return []
-        whole, self._unfinished = bytes(self._unfinished), bytearray(lines.pop())
-        wanted = self._containing
-        return [record for line in (whole, *lines) if wanted in line and (record := self._parse(line))]
+        return self.records_in(self.whole_lines(chunk))
 
-    def finish(self) -> list[Record]:
+    def whole_lines(self, chunk: bytes) -> bytes:
+        """The lines that `chunk` completes."""
+        if not self.offset:
+            self._is_shown = bool(_SHOWN.match(chunk.removeprefix(BOM_UTF8)))
+            if not self._is_shown and (cause := other_format(chunk)):
+                raise UnreadableLog(f"{self._path} {cause}")
+        self.offset += len(chunk)
+        end = 0 if self._is_shown else chunk.rfind(b"\n") + 1
+        if not end:
+            if len(self._unfinished) < MAX_LINE:  # past that, the line will count as torn
+                self._unfinished += chunk
+            return b""
+        start = 0 if len(self._unfinished) < MAX_LINE else chunk.index(b"\n")
+        lines = b"".join((self._unfinished, memoryview(chunk)[start:end]))
+        self._unfinished = bytearray(chunk[end:])
+        return lines
+
+    def last_lines(self) -> bytes:
         """A last line may lack its newline. One that is not whole is kept: its writer may not be done."""
         last = bytes(self._unfinished)
-        if self._containing in last and (record := self._parse(last)):
+        if self._is_shown:
+            return self._shown_lines(last)
+        trial = Parser(self._path)
+        if self._containing in last and trial.parse(last):
             self._unfinished.clear()
-            return [record]
-        return []
+            return last
+        self.torn += trial.torn
+        return b""
 
-    def _parse(self, line: bytes) -> Record | None:
+    def _shown_lines(self, document: bytes) -> bytes:
+        try:
+            shown = from_json(document.removeprefix(BOM_UTF8))
+            return b"\n".join(map(to_json, [*shown.get("before", ()), shown["record"]]))
+        except (ValueError, TypeError, KeyError):
+            raise UnreadableLog(f"{self._path} is not the whole output of one `show --json`") from None
+
+    def records_in(self, lines: bytes) -> list[Record]:
+        wanted = self._containing
+        if wanted not in lines:
+            return []
+        return [
+            record for line in lines.split(b"\n") if line and wanted in line and (record := self.parse(line))
+        ]
+
+    def parse(self, line: bytes) -> Record | None:
         if self._is_mixed:
             if (start := _START.search(line)) is None:
                 return None
             line = line[start.start() :]
+        if line.endswith((b" ", b":0}")) and is_erased(line):
+            return None
         try:
             record: Record = from_json(line.removeprefix(BOM_UTF8))
             version = record["v"]
@@ -281,7 +349,7 @@ class Parser:
         return None
 
 
-def _other_format(start: bytes) -> str | None:
+def other_format(start: bytes) -> str | None:
     text = start.removeprefix(BOM_UTF8)
     if _ARRAY.match(text) and b'"session_id"' in text:
         return "has been saved as a JSON array; `jq -c '.[]'` makes it one event a line again"

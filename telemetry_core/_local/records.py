@@ -50,6 +50,46 @@ def _is_lasting_line(line: bytes) -> bool:
         return False
 
 
+_HEAD = re.compile(re.escape(LINE_START) + rb'(?:[0-9a-f]{32}","timestamp":"[^"]{27}","level":")?')
+_ERASED = b'debug","message":"erased","session_id":"","cwd":"","version":null,"pid":0}'
+"""What follows the id and the time in the stub of an erased line."""
+MARK = b"\x18"
+"""Stands behind the head of a line while it is being erased. JSON allows this byte nowhere."""
+
+
+def head_of(line: bytes) -> bytes:
+    """What an erasure leaves: the id and the time, or less of a line that is torn or laid out otherwise."""
+    head = _HEAD.match(line)
+    return head[0] if head else b""
+
+
+def erased_form(line: bytes) -> bytes:
+    """What takes the place of a line, without its newline. It is just as long."""
+    head = head_of(line)
+    if len(head) == _LEVEL_OFFSET and len(head) + len(_ERASED) <= len(line):
+        return (head + _ERASED).ljust(len(line))
+    return head.ljust(len(line))
+
+
+def is_erased(line: bytes) -> bool:
+    """Whether a line is a stub, or has nothing that an erasure would take."""
+    if line.startswith(_ERASED, _LEVEL_OFFSET):
+        return True
+    return not line.endswith(b"}") and not line.removeprefix(head_of(line)).strip()
+
+
+def is_half_erased(line: bytes) -> bool:
+    return MARK in line and line.startswith(MARK, len(head_of(line)))
+
+
+def is_written_as(line: bytes, found: bytes) -> bool:
+    """Whether what was found in the log is that line, or has taken its place. Neither has a newline."""
+    if found == line:
+        return True
+    is_in_its_place = len(found) == len(line) and found.startswith(head_of(line))
+    return is_in_its_place and (is_erased(found) or is_half_erased(found))
+
+
 class _Exception(Struct, omit_defaults=True, gc=False):
     type: str
     message: str

@@ -21,6 +21,7 @@ from telemetry_plugins._support import (
     OwnFile,
     day_of,
     ignoring,
+    is_written_as,
     names_in,
     raise_if_from_signal_handler,
     remove,
@@ -137,7 +138,7 @@ def _found_at(lines: list[bytes], path: str, offset: int) -> int:
         return 0
     # A line that lacks only its newline is whole: the next writer adds that.
     pairs = zip(lines, found.split(b"\n"), strict=False)
-    return len(list(takewhile(lambda pair: pair[0][:-1] == pair[1], pairs)))
+    return len(list(takewhile(lambda pair: is_written_as(pair[0][:-1], pair[1]), pairs)))
 
 
 def recover(journals: str, logs: str) -> None:
