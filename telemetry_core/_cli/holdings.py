@@ -153,7 +153,7 @@ class Holdings:
             if place.is_file():
                 yield place
                 continue
-            for directory, below, names in os.walk(place, self._note_fault, followlinks=True):
+            for directory, below, names in os.walk(place, onerror=self._note_fault, followlinks=True):
                 below[:] = sorted(
                     name
                     for name in below

@@ -158,6 +158,21 @@ def test_what_cannot_be_erased_is_named(app):
     assert ".journal: its process" in said and notes.read_text() == "call Jane\n"
 
 
+@pytest.mark.skipif(os.geteuid() == 0, reason="root reads everything")
+def test_a_directory_that_cannot_be_read_is_named(app):
+    app.run(TWO_PEOPLE)
+    (app.directory / "native").mkdir(0)
+    assert "native: Permission denied" in cli(app, "search", "jane", status=1).stderr
+
+
+def test_a_link_to_another_directory_is_followed_only_for_our_own(app):
+    app.run(TWO_PEOPLE)
+    moved = (app.directory / "logs").rename(app.root / "moved")
+    (app.directory / "logs").symlink_to(moved)
+    (app.directory / "up").symlink_to(app.root)  # the program's source holds the name too
+    assert "Found 2 log lines in" in cli(app, "search", "jane").stderr
+
+
 def test_an_erased_line_in_a_killed_writers_journal_doubles_no_other(app):
     app.run(
         """

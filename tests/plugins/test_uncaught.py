@@ -168,6 +168,7 @@ def test_the_recipe_reports_failures_by_their_cause_and_not_wrong_usage(sending,
     for port in ("jane", "john", "0"):
         done = sending.python(script, "--port", port, status=1)
         assert ("bad port" in done.stderr, "Traceback" in done.stderr) == (True, False)
+        assert f"Error id: {server.events[-1]['event_id']}" in done.stderr
     jane, john, zero = (event["fingerprint"] for event in server.events)
     assert jane == john != zero
     assert b"invalid literal for int()" in server.received
