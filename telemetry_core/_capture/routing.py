@@ -90,7 +90,7 @@ class Router:
         """Also runs in a forked child, where what is queued still belongs to the parent."""
         self.backlog = Backlog()
         self.lock = threads.RLock()
-        """A lock, held while pipelines change. Other threads wait at it, so their events stay in order."""
+        """Held while pipelines change. Other threads wait at it, so their events stay in order."""
         self.lost = 0
         """Events that reached no pipeline, because the backlog was full or the log call failed."""
         self._watching_worker = False
