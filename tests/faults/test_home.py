@@ -6,8 +6,8 @@ import pytest
 
 HOMELESS = """
     import pwd
-    from telemetry_core._config import directory
-    directory._SYSTEM_TEMPORARY_FOLDERS = ()
+    from telemetry_core._config import loading
+    loading._SYSTEM_TEMPORARY_FOLDERS = ()
     pwd.getpwuid = {}.__getitem__
     configure(CONFIG)
     configure(CONFIG)

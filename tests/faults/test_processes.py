@@ -199,7 +199,7 @@ def test_a_suspended_writer_that_holds_the_file_lock_does_not_stop_the_others(ap
     assert len(app.records) == 501
 
 
-@pytest.mark.parametrize("inside", ["json", "event", "installation_id", "_find_imported"])
+@pytest.mark.parametrize("inside", ["_build_shared", "_review", "installation_id", "_find_imported"])
 def test_a_child_logs_errors_though_another_thread_was_amid_one_at_the_fork(app, server, inside):
     app.send_to(server.dsn, installation_id=True, packages=["__main__"])
     source = """
