@@ -1,5 +1,6 @@
 """Whether a line holds a text, and that the quick test never says no wrongly."""
 
+import html
 import json
 import random
 from urllib.parse import quote, quote_plus
@@ -20,8 +21,14 @@ NAMES = [
     ('Jane "JJ" O\'Brien', 'jane "jj" o\'brien'),
     ("C:\\Users\\Zoë", "c:\\users\\zoë"),
     ("a/b 50%41", "A/B 50%41"),
+    ("Émile & Co\r\n1 Main St\tParis", "émile & co\r\n1 main st\tparis"),
 ]
 SPELLINGS = [str, repr, ascii, json.dumps, quote, quote_plus, lambda text: repr(text.encode())]
+SPELLINGS += [
+    lambda text: repr(b"\x8a\x01" + text.encode() + b"\xff"),
+    lambda text: quote_plus(quote_plus(text)),
+    lambda text: html.escape(text).encode("ascii", "xmlcharrefreplace").decode(),
+]
 
 
 def is_found(text, line):
@@ -30,7 +37,8 @@ def is_found(text, line):
 
 
 def line_of(ensure_ascii=False, **record):
-    return json.dumps({"v": 1, "id": "ab12345f" * 4} | record, ensure_ascii=ensure_ascii).encode()
+    head = {"v": 1, "id": "ab12345f" * 4, "timestamp": "", "session_id": ""}
+    return json.dumps(head | record, ensure_ascii=ensure_ascii).encode()
 
 
 @pytest.mark.parametrize(("stored", "asked"), NAMES)
@@ -55,9 +63,15 @@ def test_the_data_matches_and_the_format_does_not():
     assert not any(is_found(text, line) for text in ("12345", "4711", "555", "frames", "mess", "inf", "nme"))
 
 
+def test_tags_and_another_programs_objects_are_data_throughout():
+    data = {"id": "user-jane", "omar": 987654}
+    for line in line_of(safe={"tags": data}), json.dumps(data).encode():
+        assert all(is_found(text, line) for text in ("jane", "omar", "987654"))
+
+
 def test_the_quick_test_passes_whatever_a_value_holds():
     rng = random.Random(1)
-    parts = [*"aAnux0 é/\\\"'%+\n\t\x1bİß😀", "%41", "\\u00e9", "\\xc3\\xa9"]
+    parts = [*"aAnux0 é/\\\"'%+\n\t\x1bİß😀", "%41", "%25", "&amp;", "\\u00e9", "\\xc3\\xa9"]
     for _ in range(5000):
         value = "".join(rng.choices(parts, k=8))
         text = value[rng.randrange(4) : rng.randrange(4, 9)]
