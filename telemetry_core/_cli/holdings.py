@@ -41,7 +41,7 @@ from .._system.encoding import to_json
 from .._system.files import patiently, try_lock
 
 _OUR_DIRECTORIES = ("logs", "journals", "native", "outbox")
-_ONLY_NUMBERS = ("installation.v1", "secret.v1", "ledger.v1", "urgent.v1")
+_ONLY_NUMBERS = ("installation.v1", "secret.v1", "ledger.v1", "urgent.v1", "shown.v1")
 _LOG_NAME = re.compile(r"\d{4}-\d\d-\d\d(\.\d+)?(\.errors)?\.jsonl")
 _OUR_LINE = re.compile(rb'^(?:\xef\xbb\xbf)?\{"v": ?1, ?"id": ?"[0-9a-f]{32}", ?"timestamp"', re.MULTILINE)
 _REPORT_NAME = re.compile(r"(?:\d+-)?([0-9a-f]{32})[-\d]*\.v1\.(?:json|tally)")
@@ -81,11 +81,11 @@ class Subject:
             return
         offset = 0
         for line in block.split(b"\n"):
-            if is_half_erased(line) or self._covers(line):
+            if is_half_erased(line) or self.covers(line):
                 yield offset, line
             offset += len(line) + 1
 
-    def _covers(self, line: bytes) -> bool:
+    def covers(self, line: bytes) -> bool:
         if self.wanted and not self.wanted.may_be_in(line):
             return False
         if is_erased(line) or line.startswith(self._note_start):
@@ -212,6 +212,8 @@ class Holdings:
                 self.progress(raw.tell() - position)
                 position = raw.tell()
                 for _, line in self._subject.lines_in(block):
+                    if kind is not Kind.LOG and not self._subject.covers(line):  # it only looks half erased
+                        continue
                     yield Hit(kind, path, line)
                     if kind in (Kind.REPORT, Kind.CRASH):
                         return

@@ -38,12 +38,13 @@ def search(text: str, places: list[Path], as_json: bool) -> None:
 
     With --json, one object a line. Exits with 1 if nothing is found, or a file cannot be read.
     """
-    holdings = Holdings([saved_input() if place == STDIN else place for place in places], Subject(text))
+    subject = Subject(text)
+    holdings = Holdings([saved_input() if place == STDIN else place for place in places], subject)
     counts: Counter[Kind] = Counter()
     escape_what_cannot_be_printed()
     with progress_bar("Searching", holdings.size()) as holdings.progress:
         for hit in holdings.find():
-            if is_half_erased(hit.line):
+            if is_half_erased(hit.line) and not subject.covers(hit.line):
                 continue
             counts[hit.kind] += 1
             record = Parser(Path()).parse(hit.line)

@@ -158,6 +158,14 @@ def test_what_cannot_be_erased_is_named(app):
     assert ".journal: its process" in said and notes.read_text() == "call Jane\n"
 
 
+def test_a_file_that_holds_nothing_of_the_person_is_not_named(app, server):
+    app.send_to(server.dsn, remote="ask")
+    jane, _ = app.run(TWO_PEOPLE).stdout.split()
+    app.cli("consent", "show", "--config", app.write_config())  # which notes the ids
+    app.write("state/cache.bin", "\x18binary\n")
+    assert "Found nothing" in cli(app, "erase", jane[4:20], "--yes").stdout
+
+
 @pytest.mark.skipif(os.geteuid() == 0, reason="root reads everything")
 def test_a_directory_that_cannot_be_read_is_named(app):
     app.run(TWO_PEOPLE)
@@ -242,6 +250,8 @@ def test_a_line_whose_erasure_was_cut_short_is_finished_though_the_text_is_gone(
     arguments = "erase", "jane", "--yes", "--dir", app.directory
     app.run(KILLED_IN_A_WRITE, *arguments, env={"BYTES": str(written)}, status=-9)
     assert messages(app) == ["kept", NOTE] and b"private" in stored(app)
+    assert "Found 1 log line" in cli(app, "search", "private").stderr
+    cli(app, "search", "omar", status=1)
     app.cli(*arguments)
     assert app.messages == ["erased", "kept", NOTE, NOTE] and b"private" not in stored(app)
 
