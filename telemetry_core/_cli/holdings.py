@@ -132,7 +132,8 @@ class Holdings:
                 count += self._erase_in(path, kind)
         if self._subject.wanted is None and self._subject.before is None:
             for place in self._places:
-                forget_installation(place)
+                for directory, _, _ in os.walk(place):
+                    forget_installation(Path(directory))
         return count
 
     def note_erasure(self, files: set[Path], fields: dict[str, object]) -> None:

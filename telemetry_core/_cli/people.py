@@ -88,8 +88,8 @@ def erase(text: str | None, places: list[Path], everything: bool, before: float 
             if hit.kind is not Kind.OTHER:
                 files.add(hit.path)
     click.echo(_summary(counts, places))
-    if counts:
-        if files and not yes:
+    if counts or everything:  # the installation's id outlasts the records
+        if (files or everything) and not yes:
             click.confirm("Erase for good?", abort=True)
         holdings.unreached.clear()
         # First, so that a kill cannot leave an erasure without its note.

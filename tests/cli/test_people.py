@@ -147,6 +147,16 @@ def test_erase_by_age_and_everything(app, server):
     assert not (app.directory / "installation.v1").exists()
 
 
+@pytest.mark.parametrize("place", ["apps", "apps/one"])
+def test_erasing_everything_takes_the_installations_id_though_no_record_is_left(app, place):
+    file = app.write("apps/one/installation.v1", "0" * 32)
+    with open(os.devnull) as no_answer:
+        app.cli("erase", "--all", "--dir", place, stdin=no_answer, status=1)
+    assert file.exists()
+    app.cli("erase", "--all", "--yes", "--dir", place)
+    assert not file.exists()
+
+
 def test_what_cannot_be_erased_is_named(app):
     app.config["plugins"] = {"jsonl": {"flush_interval": 600}}
     process = app.start('configure(CONFIG); log.info("hi jane"); print(flush=True); input()')
