@@ -139,8 +139,8 @@ def export(event_id: str, logs: list[Path], output: Path, before: int) -> None:
     for line in records:
         print(f"  {line_view(line).plain}")
     click.echo(
-        "They are in full, with any private data in their messages, fields, variables and file paths.\n"
-        "Read the file before you pass it on."
+        "They are in full, with any private data in their messages, fields, variables, file paths,\n"
+        "URLs and servers' answers. Read the file before you pass it on."
     )
 
 

@@ -42,6 +42,7 @@ def test_an_export_is_read_like_the_log(app, name):
     file = app.write(name, "readable by all")
     said = cli(app, "export", jane[:8], "-o", name).stdout
     assert jane in said and "1 earlier line" in said and "opening" in said and "private data" in said
+    assert "URLs and servers' answers" in said  # which the listed lines leave out
     assert file.stat().st_mode & 0o777 == 0o600
     assert list(LogReader(file)) == app.records[:2]
     assert app.cli("show", jane, "--dir", name).stdout == cli(app, "show", jane).stdout
