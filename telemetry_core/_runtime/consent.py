@@ -69,8 +69,8 @@ class Consent:
     def ask(self) -> State:
         """Sum up what waits in the terminal, and ask whether to send it. Returns the state after that.
 
-        It does nothing without a terminal, with nothing waiting, once the user has answered, or when the
-        program was started for a command that `mount()` has added.
+        It does nothing without a terminal, with nothing waiting, once the user has answered, when they have
+        typed ahead, or when the program was started for a command that `mount()` has added.
         Ctrl-C raises `KeyboardInterrupt`, as anywhere else, and leaves the question open.
         """
         if not _runs_a_mounted_command():
@@ -84,9 +84,11 @@ class Consent:
         events = shown.waiting()
         if not events:
             return
-        from .prompt import choose
+        from .prompt import choose, has_typed_ahead
         from .question import Question
 
+        if has_typed_ahead():
+            return
         choice = choose(Question(self._config, [sender.sink for sender in shown._senders], events))
         if choice == "once":
             shown.grant_once(events)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import select
 import shlex
 import shutil
 import subprocess
@@ -34,6 +35,17 @@ def choose(question: Question) -> Choice:
                 return choice
         if typed in ("v", "view"):
             _page(question.in_full(screen), screen.encoding)
+
+
+def has_typed_ahead() -> bool:
+    """Such a line is no answer. It is for the app's next question, or for the shell, and must stay there."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        return bool(msvcrt.kbhit())
+    with suppress(OSError, ValueError):
+        return bool(select.select([sys.stdin], [], [], 0)[0])
+    return False
 
 
 def screen_of(stream: TextIO) -> Screen:

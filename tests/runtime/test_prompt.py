@@ -190,6 +190,14 @@ def test_text_stays_text_in_the_prompt_and_in_the_full_view(app, pager):
     assert (screen + full).replace("\n", "").isprintable()
 
 
+@pytest.mark.parametrize("typed", ["y", "a", "n"])
+def test_what_was_typed_before_the_question_is_no_answer(app, server, typed):
+    fail(app, "it broke")
+    terminal = Terminal(app, f"import select\nselect.select([0], [], [])\n{ASK}\nprint(input())")
+    assert terminal.end(f"{typed}\n") == f"undecided\n{typed}\n"
+    assert not server.requests and len(app.outbox) == 1
+
+
 def test_ctrl_c_in_the_pager_stops_the_program(app, server):
     fail(app, "it broke")
     terminal = Terminal(app, ASK, env={"PAGER": "cat - /dev/tty"})
