@@ -6,13 +6,13 @@ import click
 
 from .._config.schema import Config
 from .._privacy.safe_event import SafeEvent
+from .._remote.directories import count_others
 from .._runtime.lifecycle import Telemetry, start
 from .._runtime.prompt import screen_of
 from .._runtime.question import Question, count_of
 from .options import locating, plugin_objects, require_config
 
 _NO_CHOICE = 'There is no choice to make, because the config does not say remote = "ask".'
-_NOTHING_WAITS = "No error report is waiting for an answer."
 _PATIENCE = 5.0
 _MEANINGS = {
     "undecided": "Error reports wait on this machine until you grant or deny.",
@@ -55,7 +55,7 @@ def consent(action: str | None, config: Config) -> None:
 def _show(telemetry: Telemetry) -> None:
     events = telemetry.consent.waiting()
     if not events:
-        click.echo(_NOTHING_WAITS)
+        _say_that_none_waits(telemetry)
         return
     for sender in telemetry._pipeline.senders:
         sender.outbox.note_shown([event.id for event in events])
@@ -67,7 +67,7 @@ def _send_once(telemetry: Telemetry) -> None:
     outboxes = [sender.outbox for sender in telemetry._pipeline.senders]
     waiting = telemetry.consent.waiting()
     if not waiting:
-        click.echo(_NOTHING_WAITS)
+        _say_that_none_waits(telemetry)
         return
     shown = {event_id for outbox in outboxes for event_id in outbox.shown()}
     events = [event for event in waiting if event.id in shown] or waiting
@@ -81,6 +81,17 @@ def _send_once(telemetry: Telemetry) -> None:
         click.echo("Not all were accepted.")
     if len(events) < len(waiting):
         click.echo(f"Not sent: {count_of(len(waiting) - len(events), 'report')} that came after `show`.")
+
+
+def _say_that_none_waits(telemetry: Telemetry) -> None:
+    others = count_others(telemetry.config, [sender.directory for sender in telemetry._pipeline.senders])
+    if not others:
+        click.echo("No error report is waiting for an answer.")
+        return
+    click.echo(
+        f"This command can neither show nor send {count_of(others, 'report')} waiting for a server that it "
+        "does not know: a former one, or one that the app names only when it runs."
+    )
 
 
 def _question(telemetry: Telemetry, events: list[SafeEvent]) -> Question:

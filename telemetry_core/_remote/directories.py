@@ -32,6 +32,12 @@ def discard_others(config: Config, in_use: list[str]) -> None:
         _remove_tree(directory)
 
 
+def count_others(config: Config, in_use: list[str]) -> int:
+    """How many events wait for destinations that this process does not know."""
+    others = {*_paths_in(_app_directory(config))} - {*in_use}
+    return sum(len(Outbox(config, directory, lambda *report: None).entries()) for directory in others)
+
+
 def sweep(config: Config, in_use: list[str], report: Callable[..., None]) -> int:
     """Without consent, delete all that waits. With it, expire what waits for former destinations.
 

@@ -121,6 +121,8 @@ def test_the_server_of_a_sentry_sdk_client_is_named(app, server):
     app.config |= {"enable": ["sentry_sdk"], "plugins": {}}
     start = f"import sentry_sdk\ntelemetry = configure(CONFIG)\nsentry_sdk.init({server.dsn!r})\n"
     app.run(start + "sentry_sdk.capture_message('it broke')")
+    for action in "show", "once":  # the command has no client, and must not say that nothing waits
+        assert "1 report waiting" in app.cli("consent", action, "--config", app.write_config()).stdout
     terminal = Terminal(app, start + "telemetry.consent.ask()")
     screen = terminal.read()
     assert f"for {server.url}." in screen and "key" not in screen and not server.requests
