@@ -32,6 +32,7 @@ _ESCAPES = re.compile(f"{_ESCAPE}(?:{_ESCAPE})*")
 _QUOTED = re.compile(r"""\\([\\"'/nrt])""")
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 _ENTITY = re.compile(r"&#?\w{1,32};")
+_PERCENT_CODE = re.compile("%[0-9a-fA-F]{2}")
 _STRAY_BYTES = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
 _MAX_NESTED_URLS = 3
 
@@ -92,7 +93,7 @@ class Wanted:
         for _ in range(_MAX_NESTED_URLS):  # as in `?next=`
             if " " in self._text and "+" in readings[-1]:  # as in a URL's query
                 readings.append(readings[-1].replace("+", " "))
-            if "%" in readings[-1]:
+            if "%" in readings[-1] and _PERCENT_CODE.search(readings[-1]):
                 readings.append(unquote(readings[-1]))
         if len(readings) == 1:
             return _folded(text)
