@@ -42,6 +42,7 @@ def test_an_export_is_read_like_the_log(app, name):
     file = app.write(name, "readable by all")
     said = cli(app, "export", jane[:8], "-o", name).stdout
     assert jane in said and "1 earlier line" in said and "opening" in said and "private data" in said
+    assert "URLs and servers' answers" in said  # which the listed lines leave out
     assert file.stat().st_mode & 0o777 == 0o600
     assert list(LogReader(file)) == app.records[:2]
     assert app.cli("show", jane, "--dir", name).stdout == cli(app, "show", jane).stdout
@@ -147,6 +148,16 @@ def test_erase_by_age_and_everything(app, server):
     assert not (app.directory / "installation.v1").exists()
 
 
+@pytest.mark.parametrize("place", ["apps", "apps/one"])
+def test_erasing_everything_takes_the_installations_id_though_no_record_is_left(app, place):
+    file = app.write("apps/one/installation.v1", "0" * 32)
+    with open(os.devnull) as no_answer:
+        app.cli("erase", "--all", "--dir", place, stdin=no_answer, status=1)
+    assert file.exists()
+    app.cli("erase", "--all", "--yes", "--dir", place)
+    assert not file.exists()
+
+
 def test_what_cannot_be_erased_is_named(app):
     app.config["plugins"] = {"jsonl": {"flush_interval": 600}}
     process = app.start('configure(CONFIG); log.info("hi jane"); print(flush=True); input()')
@@ -156,6 +167,14 @@ def test_what_cannot_be_erased_is_named(app):
     said = cli(app, "erase", "jane", "--yes", status=1).stderr
     assert "notes.txt: it is not a file of the log" in said and "old.zip: it is an archive" in said
     assert ".journal: its process" in said and notes.read_text() == "call Jane\n"
+
+
+def test_a_file_that_holds_nothing_of_the_person_is_not_named(app, server):
+    app.send_to(server.dsn, remote="ask")
+    jane, _ = app.run(TWO_PEOPLE).stdout.split()
+    app.cli("consent", "show", "--config", app.write_config())  # which notes the ids
+    app.write("state/cache.bin", "\x18binary\n")
+    assert "Found nothing" in cli(app, "erase", jane[4:20], "--yes").stdout
 
 
 @pytest.mark.skipif(os.geteuid() == 0, reason="root reads everything")
@@ -242,6 +261,8 @@ def test_a_line_whose_erasure_was_cut_short_is_finished_though_the_text_is_gone(
     arguments = "erase", "jane", "--yes", "--dir", app.directory
     app.run(KILLED_IN_A_WRITE, *arguments, env={"BYTES": str(written)}, status=-9)
     assert messages(app) == ["kept", NOTE] and b"private" in stored(app)
+    assert "Found 1 log line" in cli(app, "search", "private").stderr
+    cli(app, "search", "omar", status=1)
     app.cli(*arguments)
     assert app.messages == ["erased", "kept", NOTE, NOTE] and b"private" not in stored(app)
 

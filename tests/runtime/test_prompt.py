@@ -121,6 +121,8 @@ def test_the_server_of_a_sentry_sdk_client_is_named(app, server):
     app.config |= {"enable": ["sentry_sdk"], "plugins": {}}
     start = f"import sentry_sdk\ntelemetry = configure(CONFIG)\nsentry_sdk.init({server.dsn!r})\n"
     app.run(start + "sentry_sdk.capture_message('it broke')")
+    for action in "show", "once":  # the command has no client, and must not say that nothing waits
+        assert "1 report waiting" in app.cli("consent", action, "--config", app.write_config()).stdout
     terminal = Terminal(app, start + "telemetry.consent.ask()")
     screen = terminal.read()
     assert f"for {server.url}." in screen and "key" not in screen and not server.requests
@@ -188,6 +190,14 @@ def test_text_stays_text_in_the_prompt_and_in_the_full_view(app, pager):
     assert r"wipe\x1b[2J" in screen and len(re.findall(r"(?m)^ *\d+ x ", screen)) == 1
     assert r"plan = pro\x1b]0;\u202e" in full and app.records[0]["id"] in full
     assert (screen + full).replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize("typed", ["y", "a", "n"])
+def test_what_was_typed_before_the_question_is_no_answer(app, server, typed):
+    fail(app, "it broke")
+    terminal = Terminal(app, f"import select\nselect.select([0], [], [])\n{ASK}\nprint(input())")
+    assert terminal.end(f"{typed}\n") == f"undecided\n{typed}\n"
+    assert not server.requests and len(app.outbox) == 1
 
 
 def test_ctrl_c_in_the_pager_stops_the_program(app, server):
