@@ -1,7 +1,7 @@
 """What an HTTP client's error says about the exchange.
 
-Covers httpx, httpx2, requests, aiohttp, urllib, anthropic and openai. None of them is imported,
-and no stream is read: the application may still want the body.
+Covers httpx, httpx2, requests, aiohttp, urllib, anthropic, openai and google-genai. None of them is
+imported, and no stream is read: the application may still want the body.
 """
 
 from __future__ import annotations
@@ -27,21 +27,22 @@ class _Paths(NamedTuple):
     """Where a library keeps each fact, as dotted attribute paths to try in turn."""
 
     url: tuple[str, ...]
-    status: str
+    status: tuple[str, ...]
     body: tuple[str, ...] = ()
 
 
 # `_content` is set once a body has been read; the public `.text` would read a stream or raise.
-_CLIENT = _Paths(("response.url", "request.url"), "response.status_code", ("response._content",))
-_LLM_SDK = _Paths(("request.url",), "status_code", ("response._content", "body"))
+_CLIENT = _Paths(("response.url", "request.url"), ("response.status_code",), ("response._content",))
+_LLM_SDK = _Paths(("request.url",), ("status_code",), ("response._content", "body"))
 _LIBRARIES = {
     "httpx": _CLIENT,
     "httpx2": _CLIENT,
     "requests": _CLIENT,
     "anthropic": _LLM_SDK,
     "openai": _LLM_SDK,
-    "aiohttp": _Paths(("request_info.real_url",), "status"),
-    "urllib": _Paths(("url",), "code"),
+    "google.genai": _Paths(("response.url", "request.url"), ("status_code", "code"), ("details", "body")),
+    "aiohttp": _Paths(("request_info.real_url",), ("status",)),
+    "urllib": _Paths(("url",), ("code",)),
 }
 
 
@@ -52,8 +53,11 @@ def http_library(error: BaseException) -> str | None:
 
 @lru_cache(maxsize=512)
 def _library_of(error_class: type) -> str | None:
-    packages = (str(cls.__module__).partition(".")[0] for cls in error_class.__mro__)
-    return next((package for package in packages if package in _LIBRARIES), None)
+    for cls in error_class.__mro__:
+        for library in _LIBRARIES:
+            if f"{cls.__module__}.".startswith(f"{library}."):
+                return library
+    return None
 
 
 def http_failure(error: BaseException) -> HttpFailure | None:
@@ -63,7 +67,7 @@ def http_failure(error: BaseException) -> HttpFailure | None:
         return None
     paths = _LIBRARIES[library]
     url = _first(error, paths.url, object)
-    status = peek(error, paths.status)
+    status = _first(error, paths.status, int)
     body = _first(error, paths.body, bytes | str | Mapping | list)
     failure = HttpFailure(
         url=None if url is None else message_of(url),

@@ -3,26 +3,29 @@
 The hard case is a request that got no answer, since the server may have acted on it. It counts as transient
 only if it was never sent, or if sending it again cannot repeat a side effect.
 
-No client library is imported. Errors are told by the names of their classes, and what an error does not say
-is read from the client's frames in its traceback.
+`_requests.py` knows which requests those are.
 """
 
 import re
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from contextvars import ContextVar
 from types import MappingProxyType
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from .._base import PlatformRequestFailed, is_abort, message_of, peek
-from .._base.backoff import from_milliseconds, retry_after
+from .._base.backoff import from_milliseconds, retry_after, seconds
 from .._base.http_errors import error_body, http_failure, http_library, response_headers
+from . import _requests as requests
 from ._codes import CODES, DEFAULT_WAITS, Action, code_of, most_telling, section, table_name
 from ._envelope import HEADER, ApiError, ContractUnavailable
 
 _MAX_TEXT = 4_000
 _AWS_ERROR = "botocore.exceptions.ClientError"
 _OVERFLOW = re.compile(r"max_tokens.{0,80}?(\d{1,9}) ?\+ ?(\d{1,9}) ?> ?(\d{1,9})", re.DOTALL)
-_TOO_LONG = re.compile(r"(prompt|input) is too long|maximum context length", re.IGNORECASE)
+_TOO_LONG = re.compile(
+    r"(prompt|input) is too long|maximum context length|input token count.{0,30} exceeds", re.IGNORECASE
+)
 _SPEND_LIMIT = re.compile(r"reached your specified .{0,40}usage limit", re.IGNORECASE)
 _BY_STATUS = {
     None: Action.NONE,
@@ -35,23 +38,12 @@ _BY_STATUS = {
     529: Action.OVERLOADED,
 }
 _TRANSIENT = (Action.WAIT, Action.BACK_OFF, Action.OVERLOADED)
-_NEVER_WORKS = frozenset({
-    "ClientConnectorCertificateError", "FileNotFoundError", "LocalProtocolError", "SSLCertVerificationError",
-    "UnsupportedProtocol",
-})  # fmt: skip
-_NOT_SENT = frozenset({
-    "ClientConnectorError", "ConnectError", "ConnectionRefusedError", "ConnectionTimeoutError",
-    "ConnectTimeout", "ConnectTimeoutError", "gaierror", "NewConnectionError", "PoolTimeout",
-})  # fmt: skip
-_MAYBE_SENT = frozenset({
-    "APIConnectionError", "ChunkedEncodingError", "ClientConnectionError", "ClientPayloadError",
-    "ConnectionError", "IncompleteRead", "NetworkError", "ProtocolError", "ReadTimeout", "ReadTimeoutError",
-    "TimeoutError", "TimeoutException", "ProxyError", "ConnectionClosedError", "ResponseStreamingError",
-})  # fmt: skip
-_CLIENT_MODULES = ("aiohttp.client", "httpx._client", "httpx2._client", "requests.sessions", "urllib.request")
-_IDEMPOTENT_METHODS = ("DELETE", "GET", "HEAD", "OPTIONS", "PUT", "TRACE")
-_RANDOM_UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
+_REFUSALS = (400, 401, 402, 403, 404, 413, 422, 429, 529)
+_IMAGE_TOO_LARGE = re.compile(r"image.{0,60}(exceed|too[ _](large|big))", re.IGNORECASE)
+_GOOGLE_WAIT = "google.rpc.RetryInfo"
 _STREAM_HELPER = "openai.lib.streaming.responses."
+_stream_can_act = ContextVar("telemetry_stream_can_act", default=False)
+"""Whether the provider runs tools for the response being streamed. Its `error` event would not tell."""
 
 
 class Failure(NamedTuple):
@@ -85,7 +77,8 @@ class Failure(NamedTuple):
     def is_rate_limit(self) -> bool:
         """Also under another status than 429, as from AWS or in the middle of a stream."""
         known = CODES.get(self.known_code or "")
-        return self.is_transient and 429 in (self.status, known and known.status)
+        is_throttled = self.action is Action.WAIT and self.status in range(400, 500)
+        return is_throttled or (self.is_transient and 429 in (self.status, known and known.status))
 
 
 def classify(error: BaseException, now: float | None = None) -> Failure:
@@ -98,36 +91,90 @@ def classify(error: BaseException, now: float | None = None) -> Failure:
     """
     if is_abort(error):
         return Failure(Action.ABORT)
+    if isinstance(error, BaseExceptionGroup):
+        return _from_group([classify(member, now) for member in error.exceptions])
     if isinstance(error, PlatformRequestFailed) and error.__cause__:
         return classify(error.__cause__, now)
+    error = _hidden_stream_failure(error) or error
     if isinstance(error, PlatformRequestFailed) and error.outcome_unknown:
-        return Failure(Action.CHECK_OUTCOME)
+        return Failure(Action.CHECK_OUTCOME, may_repeat=error.status == 200)  # 200 is a stream that failed
     if any(f"{cls.__module__}.{cls.__name__}" == _AWS_ERROR for cls in type(error).__mro__):
         return _from_aws(error, now)
-    error = _hidden_stream_failure(error) or error
-    ours = isinstance(error, ApiError | PlatformRequestFailed)
-    status = peek(error if ours else http_failure(error), "status") or None
-    if status is None and (fate := _network_failure(error)) is not None:
-        is_safe = fate == "not sent" or _is_repeatable(error)
-        action = Action.BACK_OFF if is_safe else Action.CHECK_OUTCOME
-        timed_out = any("Timeout" in name for name in _class_names(error, *_wrapped(error)))
-        return Failure(action, timed_out=timed_out, may_repeat=True)
+    status = _status_of(error)
+    if status is None and requests.network_failure(error) is not None:
+        return _from_network(error)
+    failure = _from_reply(error, status, now)
+    is_invited = response_headers(error).get("x-should-retry") == "true"
+    may_have_begun = failure.is_transient and not is_invited and not was_refused(error)
+    if may_have_begun and requests.acts_before_it_fails(error):
+        return failure._replace(action=Action.CHECK_OUTCOME, may_repeat=True)
+    return failure
 
+
+def was_refused(error: BaseException) -> bool:
+    """Whether the request surely had no effect: it was never sent, or turned away before any work began."""
+    if isinstance(error, PlatformRequestFailed) and error.__cause__:
+        return was_refused(error.__cause__)
+    if requests.retrying_client(error) or peek(error, "outcome_unknown"):
+        return False  # the client's last try tells nothing of its earlier ones
+    status = _status_of(error)
+    if status is None:
+        return requests.network_failure(error) == "not sent"
+    known = CODES.get(table_name(code_of(error)) or "")
+    is_overloaded = status == 503 and known is not None and known.action is Action.OVERLOADED
+    return status in _REFUSALS or is_overloaded
+
+
+def is_image_too_large(failure: Failure) -> bool:
+    if failure.status in (400, 413) and _IMAGE_TOO_LARGE.search(failure.text):
+        return True
+    return _IMAGE_TOO_LARGE.match(failure.code or "") is not None
+
+
+def _status_of(error: BaseException) -> int | None:
+    is_ours = isinstance(error, ApiError | PlatformRequestFailed)
+    return peek(error if is_ours else http_failure(error), "status") or None
+
+
+def _from_group(members: list[Failure]) -> Failure:
+    """A group is transient if all its members are, and then waits as long as the longest of them asks."""
+    lasting = [member for member in members if not member.is_transient]
+    keys = {member.key for member in members if member.key is not None}
+    if len({member.action for member in lasting}) > 1 or len(keys) > 1:
+        return Failure(Action.NONE)
+    waits = [member.retry_after for member in members if member.retry_after is not None]
+    if lasting:
+        worst = min(lasting, key=lambda member: member.may_repeat)
+    else:  # a rate limit may be outlasted without end, so it speaks only for a group of its like
+        worst = min(members, key=lambda member: (member.action is not Action.BACK_OFF, member.is_rate_limit))
+    return worst._replace(retry_after=max(waits, default=None), key=next(iter(keys), None))
+
+
+def _from_network(error: BaseException) -> Failure:
+    failure = Failure(Action.CHECK_OUTCOME, timed_out=requests.has_timed_out(error))
+    if requests.forbids_retry(error):
+        return failure
+    if was_refused(error) or requests.is_repeatable(error):
+        failure = failure._replace(action=Action.BACK_OFF)
+    return failure._replace(may_repeat=True)
+
+
+def _from_reply(error: BaseException, status: int | None, now: float | None) -> Failure:
     body, headers = error_body(error), response_headers(error)
     envelope = error if isinstance(error, ApiError) else ApiError.from_object(body, status)
     if envelope:
         return _from_envelope(envelope, retry_after(headers, now))
-    if HEADER in headers and (status or 0) >= 500 and not _is_repeatable(error):
+    if HEADER in headers and (status or 0) >= 500 and not requests.is_repeatable(error):
         return Failure(Action.CHECK_OUTCOME, status, may_repeat=True)  # an envelope that we cannot read
     code = code_of(error)
-    is_api_error = ours or http_library(error) is not None
+    is_api_error = isinstance(error, PlatformRequestFailed) or http_library(error) is not None
     if not is_api_error and table_name(code) is None:
         return Failure(Action.NONE)
     detail = next((d for d in (body.get("detail"), peek(error, "detail")) if isinstance(d, Mapping)), {})
     text = f"{message_of(error)[:_MAX_TEXT]} {message_of(body.get('message', ''))[:_MAX_TEXT]}"
-    failure = Failure(Action.NONE, status, code, _stated_wait(headers, detail, code, now), detail, text)
+    failure = Failure(Action.NONE, status, code, _stated_wait(headers, body, detail, code, now), detail, text)
     # The LLM APIs answer 409 when a lock has timed out. Elsewhere it is a conflict that a repeat cannot mend.
-    is_lock_timeout = status == 409 and _is_from_llm_sdk(error)
+    is_lock_timeout = status == 409 and requests.is_from_llm_sdk(error)
     return _with_action(failure, headers.get("x-should-retry", "true" if is_lock_timeout else None))
 
 
@@ -147,6 +194,8 @@ def _with_action(failure: Failure, should_retry: str | None) -> Failure:
         action = Action.OVERLOADED
     elif status == 400 and _TOO_LONG.search(failure.text):
         action = Action.COMPACT
+    elif status == 400 and "API key not valid" in failure.text:
+        action = Action.LOG_IN
     elif status == 400 and "credit balance" in failure.text:
         action = Action.TOP_UP
     elif status == 400 and _SPEND_LIMIT.search(failure.text):
@@ -161,9 +210,17 @@ def _with_action(failure: Failure, should_retry: str | None) -> Failure:
 
 
 def _stated_wait(
-    headers: Mapping[str, str], detail: Mapping[str, Any], code: str | None, now: float | None
+    headers: Mapping[str, str],
+    body: Mapping[str, Any],
+    detail: Mapping[str, Any],
+    code: str | None,
+    now: float | None,
 ) -> float | None:
-    stated = retry_after(headers, now), from_milliseconds(detail.get("retryAfterMs"))
+    stated = [retry_after(headers, now), from_milliseconds(headers.get("x-amz-retry-after"))]
+    stated.append(from_milliseconds(detail.get("retryAfterMs")))
+    for each in requests.objects_in(body.get("details")):
+        if str(each.get("@type")).endswith(_GOOGLE_WAIT):
+            stated.append(seconds(str(each.get("retryDelay")).removesuffix("s")))
     return next((wait for wait in stated if wait is not None), DEFAULT_WAITS.get(code or ""))
 
 
@@ -186,79 +243,6 @@ def _from_envelope(error: ApiError, header_wait: float | None) -> Failure:
     return failure
 
 
-def _network_failure(error: BaseException) -> Literal["not sent", "maybe sent"] | None:
-    """Whether a request that got no answer reached the server. None if this is no such failure."""
-    own = _class_names(error)
-    is_url_error = "URLError" in own and isinstance(peek(error, "reason"), OSError)
-    if own.isdisjoint(_NOT_SENT | _MAYBE_SENT) and not is_url_error:
-        return None
-    names = _class_names(error, *_wrapped(error))
-    if names & _NEVER_WORKS:
-        return None
-    if _first_request(error).redirected:  # the first request has been answered
-        return "maybe sent"
-    # urllib wraps what goes wrong before the request is complete. A bare ConnectionError is the app's own.
-    return "not sent" if names & _NOT_SENT or is_url_error or type(error) is ConnectionError else "maybe sent"
-
-
-def _is_from_llm_sdk(error: BaseException) -> bool:
-    return http_library(error) in ("anthropic", "openai")
-
-
-def _is_repeatable(error: BaseException) -> bool:
-    """Whether the failed request can be sent again without repeating a side effect."""
-    if _is_from_llm_sdk(error):
-        return True
-    if (token := _client_token(error)) is not None:
-        return token == "the caller's"
-    method, headers, _ = _first_request(error)
-    has_key = any(str(name).lower() == "idempotency-key" for name in headers or ())
-    return has_key or method in _IDEMPOTENT_METHODS
-
-
-class _Request(NamedTuple):
-    method: Any
-    headers: Any
-    redirected: bool
-
-
-def _first_request(error: BaseException) -> _Request:
-    """An error tells of the last hop at best, but the client's frames hold what the program asked for."""
-    first: Any = None
-    redirected = False
-    for frame, _ in traceback.walk_tb(error.__traceback__):
-        module, function = str(frame.f_globals.get("__name__")), frame.f_code.co_name
-        if module in _CLIENT_MODULES:
-            variables = frame.f_locals
-            history = variables.get("history")
-            redirected |= bool(history) or function in ("resolve_redirects", "http_error_302")
-            if (module, function) == ("aiohttp.client", "_request"):
-                current = _Request(variables.get("method"), variables.get("headers"), False)
-                first = history[0].request_info if history else current
-            elif function in ("send", "open") and first is None:
-                first = variables.get("request") or variables.get("req")
-        elif (module, function) == ("aiohttp.client_reqrep", "read") and first is None:  # the body broke off
-            response = frame.f_locals.get("self")
-            first = peek((peek(response, "history") or [response])[0], "request_info")
-    first = first or peek(error, "request")
-    method = first.get_method() if hasattr(first, "get_method") else peek(first, "method")
-    return _Request(method, peek(first, "headers"), redirected)
-
-
-def _class_names(*errors: BaseException) -> set[str]:
-    return {cls.__name__ for error in errors for cls in type(error).__mro__}
-
-
-def _wrapped(error: BaseException, depth: int = 5) -> Iterator[BaseException]:
-    """The errors inside this one. Not its `__context__`, which may be an earlier request's failure."""
-    keywords = peek(error, "kwargs")  # botocore's
-    by_keyword = keywords.get("error") if isinstance(keywords, dict) else None
-    for inner in (error.__cause__, peek(error, "reason"), by_keyword, *(peek(error, "args") or ())[:2]):
-        if isinstance(inner, BaseException) and depth:
-            yield inner
-            yield from _wrapped(inner, depth - 1)
-
-
 def _from_aws(error: BaseException, now: float | None) -> Failure:
     """Classify botocore's `ClientError`, which holds the service's answer."""
     response = peek(error, "response")
@@ -268,29 +252,19 @@ def _from_aws(error: BaseException, now: float | None) -> Failure:
         status = None
     # In an event stream, the same codes start with a small letter.
     code = code[0].upper() + code[1:] if type(code) is str and code else None
-    headers = {str(name): str(value) for name, value in section(metadata, "HTTPHeaders").items()}
+    headers = {str(name).lower(): str(value) for name, value in section(metadata, "HTTPHeaders").items()}
     text = message_of(error)[:_MAX_TEXT]
-    failure = _with_action(Failure(Action.NONE, status, code, retry_after(headers, now), text=text), None)
+    wait = _stated_wait(headers, {}, {}, code, now)
+    failure = _with_action(Failure(Action.NONE, status, code, wait, text=text), None)
+    mark = requests.modeled_retry(error, code)
+    if mark is not None and mark.get("throttling"):
+        return failure._replace(action=Action.WAIT)
+    if mark is not None and not failure.is_transient:
+        failure = failure._replace(action=Action.BACK_OFF)
     may_have_worked = failure.action is Action.BACK_OFF and (failure.status or 0) >= 500
-    if may_have_worked and _client_token(error) == "new each time":
+    if may_have_worked and requests.client_token(error) == "new each time":
         return failure._replace(action=Action.CHECK_OUTCOME, may_repeat=True)
     return failure
-
-
-def _client_token(error: BaseException) -> Literal["the caller's", "new each time"] | None:
-    """Whose idempotency token the failed operation carried, if it takes one.
-
-    botocore writes a random UUID into the caller's own arguments, so only its form tells it from theirs.
-    """
-    for frame, _ in traceback.walk_tb(error.__traceback__):
-        if (frame.f_globals.get("__name__"), frame.f_code.co_name) == ("botocore.client", "_make_api_call"):
-            arguments = section(frame.f_locals, "api_params")
-            names = peek(frame.f_locals.get("operation_model"), "idempotent_members") or ()
-            tokens = [arguments.get(name) for name in names]
-            if any(not isinstance(token, str) or _RANDOM_UUID.fullmatch(token) for token in tokens):
-                return "new each time"
-            return "the caller's" if tokens else None
-    return None
 
 
 def raise_if_failed(event: object) -> None:
@@ -303,8 +277,22 @@ def raise_if_failed(event: object) -> None:
 
     It takes an SDK's objects and plain dicts. The error has the stream's status, 200, and the server's code.
     """
-    if (error := _reported_by(event)) is not None:
+    error = _reported_by(event, can_act=_stream_can_act.get())
+    if _field(event, "type") == "response.created":
+        _stream_can_act.set(_has_acting_tools(event))
+    elif error is not None or _field(event, "type") in ("response.completed", "response.incomplete"):
+        _stream_can_act.set(False)
+    if error is not None:
         raise error
+
+
+def _has_acting_tools(event: object) -> bool:
+    """Whether the provider runs tools that do more than search, for this response or this event's."""
+    tools = _field(_field(event, "response") or event, "tools")
+    if not isinstance(tools, list):
+        return False
+    plain = [tool.model_dump(warnings=False) if hasattr(tool, "model_dump") else tool for tool in tools]
+    return requests.can_act(requests.provider_tools({"tools": plain}))
 
 
 def _hidden_stream_failure(error: BaseException) -> PlatformRequestFailed | None:
@@ -317,7 +305,7 @@ def _hidden_stream_failure(error: BaseException) -> PlatformRequestFailed | None
     return _reported_by(frame.f_locals.get("event"))
 
 
-def _reported_by(event: object) -> PlatformRequestFailed | None:
+def _reported_by(event: object, *, can_act: bool = False) -> PlatformRequestFailed | None:
     kind = _field(event, "type")
     if kind == "error":
         problem = _field(event, "error") or event
@@ -330,7 +318,10 @@ def _reported_by(event: object) -> PlatformRequestFailed | None:
     stated = _field(problem, "code"), _field(problem, "type")
     code = most_telling([code for code in stated if isinstance(code, str) and code != "error"])
     message = problem if isinstance(problem, str) else _field(problem, "message")
-    return PlatformRequestFailed(str(message or "the response failed"), 200, code)
+    error = PlatformRequestFailed(str(message or "the response failed"), 200, code)
+    if can_act or _has_acting_tools(event):
+        error.outcome_unknown = classify(error).is_transient
+    return error
 
 
 def _field(value: object, name: str) -> object:

@@ -13,7 +13,7 @@ from typing import Any
 
 from .._base import ShellError, is_abort, message_of, to_exception
 from . import messages
-from ._classification import Failure, classify
+from ._classification import Failure, classify, is_image_too_large
 from ._codes import Action
 from .messages import Message, Wording
 
@@ -38,7 +38,6 @@ _BY_ACTION = {
     Action.START_ANEW: messages.SESSION_ARCHIVED,
     Action.FIX: messages.REQUEST_REFUSED,
 }
-_IMAGE_TOO_LARGE = re.compile(r"image.{0,60}(exceed|too (large|big))", re.IGNORECASE)
 _PLAIN_URL = re.compile(r"https://[!-~]{1,300}")
 _JSON_TYPES = {
     "NoneType": "null", "none": "null", "bool": "boolean", "int": "integer", "float": "number",
@@ -77,7 +76,7 @@ def problem_of(failure: Failure, wording: Wording | None = None) -> str:
 def _message(failure: Failure) -> Message:
     if failure.status in (401, 403) and "revoked" in failure.text:
         return messages.TOKEN_REVOKED
-    if failure.status in (400, 413) and _IMAGE_TOO_LARGE.search(failure.text):
+    if is_image_too_large(failure):
         return messages.IMAGE_TOO_LARGE
     if failure.action is Action.BACK_OFF and failure.timed_out:
         return messages.TIMEOUT

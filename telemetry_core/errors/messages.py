@@ -108,6 +108,7 @@ NO_RESPONSE = Message("NO_RESPONSE", "No response requested.")
 SUMMARY = Message("SUMMARY", "Earlier messages were replaced by this summary:\n\n{summary}")
 MESSAGES_REMOVED = Message("MESSAGES_REMOVED", "Earlier messages were removed to save space.")
 CALLS_REMOVED = Message("CALLS_REMOVED", "The last tool calls among them, which you have made already:")
+IMAGE_LEFT_OUT = Message("IMAGE_LEFT_OUT", "An image was left out here, because it is too large to send.")
 CALL_CUT_OFF = Message("CALL_CUT_OFF", "The reply ended before this call was complete, so it was not run.")
 CALL_SKIPPED = Message("CALL_SKIPPED", "An earlier call in this reply failed, so this one was not run.")
 CALL_NOT_SAVED = Message(

@@ -23,6 +23,7 @@ from . import _disk as disk
 from ._checkpoints import Checkpoints
 from ._events import Compacted
 from ._history import History, Turn
+from ._images import refusal_notes
 from ._repairs import make_valid
 from ._request import request_form
 from ._shapes import Entry
@@ -58,11 +59,17 @@ class Conversation(History):
         entries: Iterable[Entry] = (),
     ) -> None:
         super().__init__(file, list(entries), store.wording if store else None)
-        recover = store.recover if store else recover_entries
-        self.checkpoints = Checkpoints(self, file, recover, enabled=bool(store and store.checkpoints_enabled))
         self._store = store
         self._closing = asyncio.Lock()
         self._cleanups: list[tuple[str, Callable[[], object]]] = []
+
+    @property
+    def checkpoints(self) -> Checkpoints:
+        """Saved copies of this conversation."""
+        # Not kept: the cycle would make a dropped conversation hold its lock until the next collection.
+        store = self._store
+        recover = store.recover if store else recover_entries
+        return Checkpoints(self, self._file, recover, enabled=bool(store and store.checkpoints_enabled))
 
     def turn(
         self,
@@ -162,7 +169,9 @@ class Conversation(History):
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *exc_info: object) -> None:
+    async def __aexit__(self, cls: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None:
+            self.request_failed(error)
         await self.close()
 
     async def _compact(self, summarize: Summarize | None, keep: float, checkpoint: bool) -> Compacted | None:
@@ -188,7 +197,7 @@ class Conversation(History):
             text = "\n".join([MESSAGES_REMOVED.text(False, self.wording), *heading, *calls])
             return disk.storable(entry | {"content": text, "removed_calls": calls})
         older = make_valid(plan.older, self.wording, Counter())
-        said = await invoke(summarize, request_form(older))
+        said = await invoke(summarize, request_form(older + refusal_notes(self._entries + self._notes)))
         if not isinstance(said, str) or not said.strip():
             raise InvalidOptions("summarize must return the summary as text")
         return disk.storable(entry | {"content": SUMMARY.filled(self.wording, summary=said)})
@@ -198,9 +207,7 @@ class Conversation(History):
         if self._file is None:
             return []
         try:
-            if self._unsaved:
-                self._file.acquire()
-                await self._save([])
+            await self._save([])
         except Exception as error:
             log.error("entries are still unsaved", exc=error, entries=Safe(len(self._unsaved)))
             return [("save", error)]

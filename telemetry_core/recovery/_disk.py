@@ -1,5 +1,6 @@
 """Files of the conversation store: private, versioned and never left half-replaced."""
 
+import gc
 import hashlib
 import json
 import os
@@ -8,12 +9,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import aiofiles
 import aiofiles.os
 
 from .._base.http_errors import json_object
-from .._system.files import open_private, patiently, try_lock, unlock
+from .._system.files import OwnFile, open_private, patiently, try_lock, unlock
 from ..errors import AssemblyFailed, InvalidOptions
 from ._shapes import Entry, as_plain, why_damaged, why_unknown
 from .errors import SessionLocked, SessionStoreCorrupted
@@ -24,6 +26,8 @@ FILE_NAME = "conversation.jsonl"
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,127}")
 _fsync = aiofiles.os.wrap(os.fsync)
 _patiently = aiofiles.os.wrap(patiently)
+_holders: "WeakValueDictionary[Path, ConversationFile]" = WeakValueDictionary()
+"""Who in this process has each conversation's lock."""
 
 
 def is_id(text: object) -> bool:
@@ -97,26 +101,40 @@ async def replace(path: Path, data: bytes) -> None:
 
 
 class ConversationFile:
-    """One conversation's file. Making this takes the lock that makes it the only writer."""
+    """One conversation's file, and the lock that makes this its only writer until released or dropped."""
 
     def __init__(self, directory: Path, conversation_id: str) -> None:
+        self._lock: OwnFile | None = None
         self.id = conversation_id
         self.path = directory / conversation_id / FILE_NAME
         self.size = 0
-        self._lock = -1
-        self.acquire()
+        self._acquire()
 
-    def acquire(self) -> None:
-        if self._lock >= 0:
-            return
+    def __del__(self) -> None:
+        if self._lock is not None:
+            self._lock.close()
+
+    def _acquire(self) -> None:
+        if self.path in _holders and _holders.get(self.path) is not self:
+            gc.collect()  # it may have been dropped, and live on only in a cycle such as a traceback's
         try:
-            lock = open_private(str(self.path.with_name("lock")), os.O_RDWR | os.O_CREAT)
+            lock = OwnFile(str(self.path.with_name("lock")), os.O_RDWR | os.O_CREAT, close_on_fork=True)
         except OSError as error:
             raise AssemblyFailed(f"cannot write to {self.path.parents[1]}: {error.strerror}") from error
-        if not try_lock(lock):
-            os.close(lock)
+        if not try_lock(lock.fileno()):
+            lock.close()
             raise SessionLocked(f"conversation '{self.id}' is open elsewhere; close it there first")
         self._lock = lock
+        _holders[self.path] = self
+
+    def _keep_lock(self) -> None:
+        """Take the lock again if it is gone, as after `close()` or in a forked child."""
+        if self._lock is not None and self._lock.is_ours():
+            return
+        self._acquire()
+        with self.released_on_failure():
+            if self.path.stat().st_size != self.size:
+                raise OSError("something else has changed the file")
 
     async def append(self, entries: Iterable[Entry]) -> None:
         """Adds nothing if the write fails, or if the file is not as long as we left it."""
@@ -147,10 +165,11 @@ class ConversationFile:
         return path
 
     def release(self) -> None:
-        lock, self._lock = self._lock, -1
-        if lock >= 0:
-            unlock(lock)
-            os.close(lock)
+        lock, self._lock = self._lock, None
+        if lock is not None and lock.is_ours():
+            _holders.pop(self.path, None)
+            unlock(lock.fileno())
+            lock.close()
 
     @contextmanager
     def released_on_failure(self) -> Iterator[None]:
@@ -163,6 +182,7 @@ class ConversationFile:
     @contextmanager
     def _saving(self) -> Iterator[None]:
         try:
+            self._keep_lock()
             yield
         except OSError as error:
             raise SessionStoreCorrupted(f"cannot save {self.path}: {error}") from error

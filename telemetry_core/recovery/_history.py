@@ -14,6 +14,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, Self, TypeVar
+from weakref import WeakMethod
 
 import attrs
 
@@ -23,9 +24,10 @@ from ..errors import AbortError, Action, AssemblyFailed, InvalidOptions, classif
 from ..errors.messages import SAVE_FAILED, Message, Wording
 from ..retry import Switched, Waiting
 from ..retry._drivers import attempt_number
-from ..retry._steps import on_switch
+from ..retry._steps import on_failure, on_switch
 from . import _disk as disk
 from ._events import ProviderSwitched, TurnAborted, TurnError, TurnEvent, TurnStarted
+from ._images import note_refusal
 from ._repairs import Approvals, log_repairs, make_valid
 from ._request import request_form
 from ._shapes import Entry, id_of, speaker
@@ -55,6 +57,10 @@ class History:
         self._logged_repairs: Counter[str]
         self._take(entries)
         self._approvals = Approvals(entries)
+        self._request: list[Entry] = []
+        """The last one that was built, until it is answered."""
+        self._notes: list[Entry] = []
+        """Our notes of refused images, which join the entries with the next save."""
         self._turns_ended = 0
         self._last_change: asyncio.Task[Any] | None = None
         self._idle = asyncio.Event()
@@ -72,11 +78,20 @@ class History:
         """The form to send. It is valid even if a turn was aborted with tool calls unanswered."""
         repairs: Counter[str] = Counter()
         last_reply = next((id_of(e) for e in reversed(self._entries) if speaker(e) == "assistant"), None)
-        unsent = self._approvals.unsent(self._entries, (self._turns_ended, last_reply, attempt_number()))
+        unsent = self._approvals.unsent(self._entries, (self._turns_ended, last_reply), attempt_number())
         valid = make_valid(self._entries, self.wording, repairs, live=True, unsent_approvals=unsent)
         log_repairs(repairs - self._logged_repairs)
         self._logged_repairs = repairs
-        return request_form(valid)
+        self._request = request_form(valid + self._notes)
+        on_failure.set(WeakMethod(self.request_failed))
+        return self._request.copy()
+
+    def request_failed(self, error: BaseException, next_attempt: int | None = None) -> None:
+        """Learn what the failure of the last request means for the next one."""
+        self._approvals.request_failed(error, next_attempt)
+        note = note_refusal(self._request, error, self._entries + self._notes, self.wording)
+        if note is not None:
+            self._notes.append(disk.storable(note))
 
     async def append(self, entry: Any) -> Entry:
         """Save an entry, or an SDK's message or item. It has reached the operating system when this returns.
@@ -106,6 +121,8 @@ class History:
                     turn.survive("save", SAVE_FAILED, error)
             self._entries += new
             self._entry_ids |= ids
+            if any(speaker(entry) == "assistant" for entry in new):
+                self._request = []
 
         await self.change(save)
         return new
@@ -171,6 +188,9 @@ class History:
 
     async def _save(self, new: list[Entry]) -> None:
         """What earlier saves left unsaved goes first."""
+        notes, self._notes = self._notes, []
+        self._entries += notes
+        self._unsaved += notes
         if self._file is not None and (self._unsaved or new):
             await self._file.append(self._unsaved + new)
         self._unsaved, self._told_of_failed_save = [], None
@@ -247,6 +267,7 @@ class Turn:
     def notice(self, trouble: Any) -> None:
         """Report a failure that the turn survives: an exception, or what a `RetryPolicy` notifies."""
         if isinstance(trouble, BaseException):
+            self.conversation.request_failed(trouble)
             self._report(trouble, recoverable=True)
         elif isinstance(trouble, Waiting | Switched):  # the retry engine has logged it
             text = trouble.text(self.conversation.wording)
@@ -285,6 +306,8 @@ class Turn:
         task, self._task = self._task, None
         on_switch.set(self._outer_listener)  # a reset would fail if a generator is closed by another task
         _enclosing.set(self._outer_turns)
+        if error is not None:
+            self.conversation.request_failed(error)
         self.conversation.end_turn(self.result)
         only_we_cancelled = self._cancelled and task is not None and task.uncancel() == 0
         if is_abort(error) or (error is None and self._reason is not None):

@@ -12,6 +12,8 @@ from copy import copy
 from .. import log
 from .._capture import Safe
 from ..errors import messages as texts
+from ..errors._classification import was_refused
+from ..errors._requests import sent_body
 from ._results import result_entry
 from ._shapes import (
     OUR_KEYS,
@@ -22,6 +24,7 @@ from ._shapes import (
     blocks,
     id_of,
     is_async,
+    is_blank,
     is_hosted,
     is_output_message,
     is_prompt,
@@ -55,6 +58,7 @@ def make_valid(
     entries = _drop_repeated_entries(entries, repairs)
     entries = _make_calls_distinct(entries, repairs)
     entries = _drop_empty_messages(entries, repairs)
+    entries = _drop_blank_text_in_results(entries, texts.NO_OUTPUT.text(False, wording), repairs)
     entries = _pair_calls_with_results(entries, interrupted, repairs, live=live)
     entries = _withdraw_spent_approvals(entries, unsent_approvals, interrupted, repairs)
     entries = _drop_dangling_reasoning(entries, repairs)
@@ -79,6 +83,41 @@ def _drop_empty_messages(entries: list[Entry], repairs: Counter[str]) -> list[En
 
     kept = list(filter(is_needed, entries))
     repairs += Counter(empty_message=len(entries) - len(kept))
+    return kept
+
+
+def _drop_blank_text_in_results(entries: list[Entry], no_output: str, repairs: Counter[str]) -> list[Entry]:
+    """The APIs refuse a blank text block at any depth, and an error result that says nothing."""
+    repaired = []
+    for entry in entries:
+        results = [result for _, result in tool_results(entry)] if speaker(entry) else []
+        results += [block for block in model_blocks(entry) if block.get("type") == "mcp_tool_result"]
+        changes: dict[int, Entry | None] = {}
+        for result in results:
+            key = "output" if item_kind(result) else "content"
+            content = result.get(key)
+            rest = _without_blank_text(content)
+            if result.get("is_error") and key == "content" and not str(rest or "").strip():
+                rest = no_output
+            if rest != content:
+                repairs["blank_text"] += 1
+                changes[id(result)] = result | {key: rest or ""}
+        repaired.append(with_parts(entry, changes) or entry)
+    return repaired
+
+
+def _without_blank_text(content: object) -> object:
+    """A block that held nothing else, such as a search result, goes too."""
+    if not isinstance(content, list):
+        return content
+    kept = []
+    for block in content:
+        if isinstance(block, dict) and isinstance(block.get("content"), list) and block["content"]:
+            block = block | {"content": _without_blank_text(block["content"])}
+            if block["content"]:
+                kept.append(block)
+        elif not isinstance(block, dict) or not is_blank(block):
+            kept.append(block)
     return kept
 
 
@@ -335,18 +374,31 @@ class Approvals:
     def __init__(self, inherited: list[Entry]) -> None:
         """What a conversation starts with may have been sent by the one that it came from."""
         spent = map(id_of, filter(_is_approval, inherited))
-        self._first_asked: dict[str | None, object] = dict.fromkeys(spent)
-        """By entry id, the occasion on which a request with it was first built. None once it is spent."""
+        self._first_asked: dict[str | None, tuple[object, int] | None] = dict.fromkeys(spent)
+        """By entry id, the occasion and attempt of the request that had it. None once it is spent."""
+        self._in_last_request: list[Entry] = []
 
-    def unsent(self, entries: list[Entry], occasion: object) -> set[str | None]:
-        """The entry ids of those that have been in no request of another occasion."""
-        found = set()
-        for entry_id in map(id_of, filter(_is_approval, entries)):
-            if self._first_asked.setdefault(entry_id, occasion) == occasion:
-                found.add(entry_id)
+    def unsent(self, entries: list[Entry], occasion: object, attempt: int) -> set[str | None]:
+        """The entry ids of those that have been in no request of another occasion or attempt."""
+        self._in_last_request = []
+        for approval in filter(_is_approval, entries):
+            if self._first_asked.setdefault(id_of(approval), (occasion, attempt)) == (occasion, attempt):
+                self._in_last_request.append(approval)
             else:
+                self._first_asked[id_of(approval)] = None
+        return set(map(id_of, self._in_last_request))
+
+    def request_failed(self, error: BaseException, next_attempt: int | None) -> None:
+        """A refusal passes the approvals on to the next attempt or request. Any other failure spends them."""
+        for approval in self._in_last_request:
+            entry_id, body = id_of(approval), sent_body(error)
+            is_of_another_request = body is not None and b"mcp_approval_response" not in body
+            if is_of_another_request or not was_refused(error):
                 self._first_asked[entry_id] = None
-        return found
+            elif asked := self._first_asked.get(entry_id):
+                del self._first_asked[entry_id]
+                if next_attempt is not None:
+                    self._first_asked[entry_id] = asked[0], next_attempt
 
 
 def _withdraw_spent_approvals(

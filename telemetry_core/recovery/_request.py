@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ._images import without_refused_images
 from ._shapes import (
     OUR_KEYS,
     THINKING,
@@ -30,7 +31,7 @@ _REQUIRED_EVEN_IF_NULL = ("result", "code", "outputs")
 _TOOL_AND_THINKING = ("tool_use", "tool_result", *THINKING)
 
 
-def request_form(entries: Iterable[Entry]) -> list[Entry]:
+def request_form(entries: list[Entry]) -> list[Entry]:
     sent = list(_to_send(entries))
     if any(map(_is_in_block_shape, sent)):
         sent = _with_system_after_user(sent)
@@ -48,7 +49,7 @@ def request_form(entries: Iterable[Entry]) -> list[Entry]:
             message["content"] = _with_results_first(message, toolsets)
         while len(blocks(message)) > 1 and blocks(message)[-1].get("type") in THINKING:  # it may not trail
             blocks(message).pop()
-    return messages
+    return without_refused_images(messages, entries)
 
 
 def _to_send(entries: Iterable[Entry]) -> Iterator[Entry]:

@@ -19,7 +19,7 @@ _NATIVE = {
     "item": ("input_image", "input_file", "input_audio"),
 }
 _IMAGE_TYPES = ("image/gif", "image/jpeg", "image/png", "image/webp")
-_BLANK_SCREEN = {  # one transparent pixel
+BLANK_SCREEN = {  # one transparent pixel
     "image_url": "data:image/png;base64,"
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAAC0lEQVR4nGNgAAIAAAUAAXpeqz8AAAAASUVORK5CYII="
 }
@@ -159,7 +159,7 @@ def _item_fields(call: ToolCall, content: Content, is_error: bool) -> Entry:
     fields: Entry
     match kind:
         case "computer_call_output":
-            shot = next((block for block in others[::-1] if block["type"] == "input_image"), _BLANK_SCREEN)
+            shot = next((block for block in others[::-1] if block["type"] == "input_image"), BLANK_SCREEN)
             source = {key: shot[key] for key in ("image_url", "file_id") if key in shot}
             fields = {"output": {"type": "computer_screenshot", **source}}
             if not is_error and (checks := call.source.get("pending_safety_checks")):

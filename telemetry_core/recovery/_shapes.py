@@ -298,7 +298,7 @@ def is_usable(entry: Entry) -> bool:
 
 
 def is_blank(block: Entry) -> bool:
-    return block.get("type") == "text" and not str(block.get("text") or "").strip()
+    return block.get("type") in ("text", "input_text") and not str(block.get("text") or "").strip()
 
 
 def with_parts(entry: Entry, changes: dict[int, Entry | None]) -> Entry | None:

@@ -6,10 +6,14 @@ from collections.abc import Callable, Collection, Iterable
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
+from weakref import WeakMethod
 
 import attrs
 
+from ..errors import classify
 from ..errors import messages as texts
+from ..retry._steps import on_failure
+from ._images import is_refused_for_size, note_refusal
 from ._repairs import log_repairs, make_valid, running_calls
 from ._request import request_form
 from ._shapes import (
@@ -61,10 +65,18 @@ class Recovery:
     """The ids of the calls whose last result says `running`. The model waits for you to finish them."""
     salvage: Salvage | None = attrs.field(default=None, eq=False)
     """Set if `resume(id, salvage=True)` skipped something."""
+    _wording: texts.Wording | None = attrs.field(default=None, eq=False, repr=False)
 
     def for_request(self) -> list[Entry]:
         """The form to send: without our sentinel, our flags and the entries that are not for the model."""
+        on_failure.set(WeakMethod(self._request_failed))
         return request_form(self.messages)
+
+    def _request_failed(self, error: Exception, next_attempt: int | None) -> None:
+        if is_refused_for_size(classify(error)):
+            note = note_refusal(request_form(self.messages), error, self.messages, self._wording)
+            if note is not None:
+                self.messages.append(note)
 
 
 def recover(
@@ -121,6 +133,7 @@ def recover_entries(
         any(attachment.get("type") == "skill_listing" for attachment in attachments),
         [Repair(*pair) for pair in counts.items()],
         running_calls(entries),
+        wording=wording,
     )
 
 

@@ -10,14 +10,17 @@ from collections.abc import Callable, Generator
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
+from weakref import WeakMethod
 
 import attrs
 
 from .. import log
 from .._base.backoff import fraction
 from .._capture import Safe
-from ..errors import Action, Failure, FallbackTriggered, classify, messages
+from .._system.notices import notice
+from ..errors import Action, Failure, FallbackTriggered, PlatformRequestFailed, classify, messages
 from ..errors._formatting import problem_of
+from ..errors._requests import retrying_client
 from ..errors.messages import Wording
 from ._policy import (
     MAX_NEW_TOKENS,
@@ -35,6 +38,12 @@ from ._policy import (
 T = TypeVar("T")
 HEARTBEAT = 30.0
 _FETCH_POLL = 0.02
+_SWITCH_OFF = {
+    "LLM SDK": "max_retries=0",
+    "botocore": 'Config(retries={"total_max_attempts": 1})',
+    "google-genai": "no retry_options",
+    "requests": "an adapter without max_retries",
+}
 Outcome = tuple[Any, Exception | None]
 
 
@@ -138,6 +147,11 @@ on_switch: ContextVar[Callable[[Switched, int, list[str]], None] | None] = Conte
 )
 """Tells a running turn of each fallback: the notice, the old target's attempts, and why they failed."""
 
+on_failure: ContextVar[WeakMethod[Callable[[Exception, int | None], None]] | None] = ContextVar(
+    "on_failure", default=None
+)
+"""Tells the conversation that last built a request of each failure, and of the next attempt's number."""
+
 
 @attrs.frozen
 class Attempt:
@@ -183,6 +197,7 @@ def steps(policy: RetryPolicy, function: Callable[[], Any]) -> Generator[Step, A
         if error is None:
             return value, None
 
+        _warn_of_client_retries(error)
         failure = with_token_renewal(policy, classify(error, clock.get().now()))
         if failure.action is Action.NEW_TOKEN and policy.tokens and token is not None:
             policy.tokens.invalidate(token)
@@ -195,7 +210,10 @@ def steps(policy: RetryPolicy, function: Callable[[], Any]) -> Generator[Step, A
                 return _give_up(_with_context(error, trouble), failure, progress)
             retry = decide(policy, progress, selected, clock.get().chance())
             reason = selected.known_code or selected.action.value
-        if retry is None or (policy.tokens and policy.tokens.failed):
+        if policy.tokens and policy.tokens.failed:
+            retry = None
+        _tell_the_conversation(error, retry)
+        if retry is None:
             return _give_up(error, failure, progress)
         reasons = [*reasons[-9:], reason]
         if retry.progress.target != progress.target:
@@ -208,6 +226,27 @@ def steps(policy: RetryPolicy, function: Callable[[], Any]) -> Generator[Step, A
             if trouble is not None:
                 return _give_up(_with_context(error, trouble), failure, progress)
         progress = retry.progress
+
+
+def _tell_the_conversation(error: Exception, retry: Retry | None) -> None:
+    reference = on_failure.get()
+    listener = reference() if reference else None
+    if listener is not None:
+        listener(error, retry.progress.number if retry else None)
+
+
+def _warn_of_client_retries(error: BaseException) -> None:
+    if isinstance(error, BaseExceptionGroup):
+        for member in error.exceptions:
+            _warn_of_client_retries(member)
+    elif isinstance(error, PlatformRequestFailed) and error.__cause__:
+        _warn_of_client_retries(error.__cause__)
+    elif client := retrying_client(error):
+        notice(
+            ("client retries", client),
+            f"the {client} client retries by itself inside @retrying(), which multiplies the attempts and "
+            f"can repeat a side effect. Give it {_SWITCH_OFF[client]}.",
+        )
 
 
 def _token(tokens: TokenSource, renewals: int) -> Generator[Step, Any, tuple[Any, Any, int]]:

@@ -25,11 +25,14 @@ def aws(server, monkeypatch, tmp_path):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
         monkeypatch.setenv(name, str(tmp_path / "none"))
-    session, once = botocore.session.get_session(), botocore.config.Config(retries={"total_max_attempts": 1})
+    session = botocore.session.get_session()
     session.set_credentials("x", "x")
-    return lambda service, url=server.url: session.create_client(
-        service, "us-east-1", endpoint_url=url, config=once
-    )
+
+    def client(service, url=server.url, attempts=1):
+        config = botocore.config.Config(retries={"total_max_attempts": attempts})
+        return session.create_client(service, "us-east-1", endpoint_url=url, config=config)
+
+    return client
 
 
 def outcome(request, **options):
@@ -133,3 +136,19 @@ def test_an_operation_with_a_client_token_is_repeated_only_under_the_same_one(
     assert len(outcome(send, idempotent=True)[0]) == 2
     server.answer = refusal(503, "RequestLimitExceeded")
     assert len(outcome(send)[0]) == 2
+
+
+def test_an_error_that_the_model_marks_as_retryable_is_retried_after_the_stated_wait(server, aws):
+    server.answer = refusal(400, "ReplicatedWriteConflictException", **{"x-amz-retry-after": "2500"})
+    dynamodb = aws("dynamodb")
+    assert outcome(lambda: dynamodb.put_item(TableName="table", Item={}))[0] == [2.5, 2.5]
+    assert outcome(dynamodb.list_tables)[0] == []  # its model has no such error
+
+
+@pytest.mark.parametrize("answer", [refusal(500, "InternalServerError"), DISCONNECT])
+def test_its_own_retries_are_told_of(server, aws, answer, monkeypatch, capsys):
+    monkeypatch.setattr("telemetry_core._system.notices._reported", set())
+    server.answer = answer
+    for attempts in (1, 2):
+        outcome(aws("dynamodb", attempts=attempts).list_tables)
+        assert capsys.readouterr().err.count("total_max_attempts") == attempts - 1
