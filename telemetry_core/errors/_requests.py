@@ -190,8 +190,9 @@ def _requested_tools(error: BaseException) -> list[str]:
     return provider_tools(json_object(body))
 
 
-def objects_in(value: object) -> list[Mapping[str, Any]]:
-    return [item for item in value if isinstance(item, Mapping)] if isinstance(value, list) else []
+def objects_in(value: object) -> list[dict[str, Any]]:
+    """The JSON objects in `value`, if it is a list."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def _google_request(error: BaseException) -> object:

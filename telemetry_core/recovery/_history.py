@@ -13,8 +13,9 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, Self, TypeVar
-from weakref import WeakMethod
+from weakref import WeakMethod, ref
 
 import attrs
 
@@ -38,7 +39,8 @@ T = TypeVar("T")
 _REASONS = ("aborted_by_user", "aborted_by_caller", "max_turns", "budget_exceeded", "client_gone")
 _UPKEEP = ("compaction", "save")
 _MISUSE = (InvalidOptions, AssemblyFailed, SessionError)
-_enclosing: ContextVar[tuple[Turn, ...]] = ContextVar("turns", default=())
+_enclosing: ContextVar[tuple[ref[Turn], ...]] = ContextVar("turns", default=())
+"""A context outlives its turn, as in a pooled connection, and must not keep a dropped conversation's lock."""
 
 
 class History:
@@ -234,7 +236,7 @@ class Turn:
     @property
     def encloses_caller(self) -> bool:
         """Whether the caller runs in the turn's block, or in a task that was started there."""
-        return self in _enclosing.get()
+        return ref(self) in _enclosing.get()
 
     def step(self) -> None:
         """Call this before each request to the model. It ends the turn at `max_turns` or past the budget."""
@@ -297,8 +299,9 @@ class Turn:
         self.conversation.begin_turn(self)
         self._task, self._thread = asyncio.current_task(), threading.get_ident()
         self._outer_listener, self._outer_turns = on_switch.get(), _enclosing.get()
-        on_switch.set(self._switched)
-        _enclosing.set((*self._outer_turns, self))
+        weak_turn: ref[Turn] = ref(self)
+        on_switch.set(partial(Turn._switched, weak_turn))
+        _enclosing.set((*self._outer_turns, weak_turn))
         self.emit(TurnStarted())
         return self
 
@@ -321,9 +324,11 @@ class Turn:
         self._report(error, recoverable=False)
         return True
 
-    def _switched(self, move: Switched, attempts: int, failures: list[str]) -> None:
-        if self._task is not None:  # a task that the turn started may outlive it
-            self.emit(ProviderSwitched(move.source, move.target, move.reason, attempts, tuple(failures)))
+    @staticmethod
+    def _switched(weak_turn: ref[Turn], move: Switched, attempts: int, failures: list[str]) -> None:
+        turn = weak_turn()
+        if turn is not None and turn._task is not None:  # a task that the turn started may outlive it
+            turn.emit(ProviderSwitched(move.source, move.target, move.reason, attempts, tuple(failures)))
 
     def _handed_to_loop(self, method: Callable[[Any], None], argument: object) -> bool:
         """From another thread, such as a sync tool's, have the turn's loop make the call."""

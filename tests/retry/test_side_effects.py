@@ -8,6 +8,7 @@ import anthropic
 import httpx
 import openai
 import pytest
+import requests
 
 from support.clients import ASK, CLIENTS, call, llm
 from support.server import DISCONNECT, Reply, free_port
@@ -32,7 +33,7 @@ def respond(**request):
 
 
 def message(**request):
-    return lambda client: client.beta.messages.create(max_tokens=1, **ASK, **request)
+    return lambda client, **more: client.beta.messages.create(max_tokens=1, **ASK, **request, **more)
 
 
 def stream(*events, **headers):
@@ -172,3 +173,24 @@ def test_a_group_is_retried_if_all_its_members_are_transient(server, clock, stat
 def test_a_group_with_an_unknown_outcome_is_not_transient():
     members = [ConnectionRefusedError(), ExceptionGroup("inner", [ConnectionResetError()])]
     assert classify(ExceptionGroup("outer", members)).action is Action.CHECK_OUTCOME
+
+
+def test_the_retries_of_a_requests_adapter_are_told_of(server, monkeypatch, capsys):
+    monkeypatch.setattr("telemetry_core._system.notices._reported", set())
+    server.answer = Reply(503)
+    for total in (0, 1):
+        own = requests.adapters.Retry(total, status_forcelist=[503], raise_on_status=False)
+        with requests.Session() as session, pytest.raises(requests.HTTPError):
+            session.mount("http://", requests.adapters.HTTPAdapter(max_retries=own))
+            retrying()(lambda: session.get(server.url).raise_for_status())()
+        assert capsys.readouterr().err.count("max_retries") == total
+
+
+@pytest.mark.parametrize("name", ["anthropic mcp", "anthropic own"])
+def test_an_overload_in_mid_stream_is_no_refusal(server, name):
+    def read(client):
+        send = (ACTING | HARMLESS)[name]
+        list(send(client, stream=True))
+
+    overloaded = stream({"type": "error", "error": {"type": "overloaded_error", "message": "no"}})
+    assert requests_made(server, overloaded, read, anthropic.Anthropic) == (1 if name in ACTING else 3)
