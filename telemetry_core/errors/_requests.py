@@ -102,8 +102,7 @@ def retrying_client(error: BaseException) -> str | None:
         return "botocore"
     if peek(error, "response.raw.retries.history"):
         return "requests"
-    loops = [frame.f_locals.get("retry_state") for frame in _frames(error, "tenacity")]
-    if loops and _google_request(error) and (peek(loops[-1], "attempt_number") or 1) > 1:
+    if _google_has_retried(error):
         return "google-genai"
     return None
 
@@ -199,6 +198,17 @@ def _google_request(error: BaseException) -> object:
     """google-genai lets the errors of its HTTP client through as they are."""
     requests = (frame.f_locals.get("http_request") for frame in _frames(error, _GOOGLE_CLIENT))
     return next(filter(None, requests), None)
+
+
+def _google_has_retried(error: BaseException) -> bool:
+    """Its newer APIs, such as interactions, keep no count, but use all their retries on such a status."""
+    if _google_request(error):
+        loops = [frame.f_locals.get("retry_state") for frame in _frames(error, "tenacity")]
+        return bool(loops) and (peek(loops[-1], "attempt_number") or 1) > 1
+    if peek(error, "status_code") not in (408, 409, 429, *range(500, 600)):
+        return False
+    frames = [frame for each in (error, *_wrapped(error)) for frame in _frames(each, "google.genai._gaos.")]
+    return any(peek(frame.f_locals.get("retries"), "max_retries") for frame in frames)
 
 
 def _aws_call(error: BaseException) -> Mapping[str, Any]:

@@ -41,7 +41,7 @@ _FETCH_POLL = 0.02
 _SWITCH_OFF = {
     "LLM SDK": "max_retries=0",
     "botocore": 'Config(retries={"total_max_attempts": 1})',
-    "google-genai": "no retry_options",
+    "google-genai": 'retry_options={"attempts": 1}',
     "requests": "an adapter without max_retries",
 }
 Outcome = tuple[Any, Exception | None]

@@ -66,12 +66,19 @@ def test_a_disconnect_is_retried_unless_the_provider_runs_tools(server, tool, re
     assert len(server.requests) == requests
 
 
-def test_its_own_retries_are_told_of(server, monkeypatch, capsys):
+@pytest.mark.parametrize(
+    "send",
+    [
+        lambda client: client.models.generate_content(model="m", contents="hi"),
+        lambda client: client.interactions.create(model="m", input="hi"),
+    ],
+)
+def test_its_own_retries_are_told_of(server, monkeypatch, capsys, send):
     monkeypatch.setattr("telemetry_core._system.notices._reported", set())
     server.answer = refusal(503)
     for attempts in (1, 2):
         client = gemini(
             server, retry_options={"attempts": attempts, "initial_delay": 0.001, "max_delay": 0.001}
         )
-        outcome(lambda client=client: client.models.generate_content(model="m", contents="hi"))
+        outcome(lambda client=client: send(client))
         assert capsys.readouterr().err.count("retry_options") == attempts - 1
