@@ -13,7 +13,9 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, Self, TypeVar
+from weakref import WeakMethod, ref
 
 import attrs
 
@@ -23,9 +25,10 @@ from ..errors import AbortError, Action, AssemblyFailed, InvalidOptions, classif
 from ..errors.messages import SAVE_FAILED, Message, Wording
 from ..retry import Switched, Waiting
 from ..retry._drivers import attempt_number
-from ..retry._steps import on_switch
+from ..retry._steps import on_failure, on_switch
 from . import _disk as disk
 from ._events import ProviderSwitched, TurnAborted, TurnError, TurnEvent, TurnStarted
+from ._images import note_refusal
 from ._repairs import Approvals, log_repairs, make_valid
 from ._request import request_form
 from ._shapes import Entry, id_of, speaker
@@ -36,7 +39,8 @@ T = TypeVar("T")
 _REASONS = ("aborted_by_user", "aborted_by_caller", "max_turns", "budget_exceeded", "client_gone")
 _UPKEEP = ("compaction", "save")
 _MISUSE = (InvalidOptions, AssemblyFailed, SessionError)
-_enclosing: ContextVar[tuple[Turn, ...]] = ContextVar("turns", default=())
+_enclosing: ContextVar[tuple[ref[Turn], ...]] = ContextVar("turns", default=())
+"""A context outlives its turn, as in a pooled connection, and must not keep a dropped conversation's lock."""
 
 
 class History:
@@ -55,6 +59,10 @@ class History:
         self._logged_repairs: Counter[str]
         self._take(entries)
         self._approvals = Approvals(entries)
+        self._request: list[Entry] = []
+        """The last one that was built, until it is answered."""
+        self._notes: list[Entry] = []
+        """Our notes of refused images, which join the entries with the next save."""
         self._turns_ended = 0
         self._last_change: asyncio.Task[Any] | None = None
         self._idle = asyncio.Event()
@@ -72,11 +80,20 @@ class History:
         """The form to send. It is valid even if a turn was aborted with tool calls unanswered."""
         repairs: Counter[str] = Counter()
         last_reply = next((id_of(e) for e in reversed(self._entries) if speaker(e) == "assistant"), None)
-        unsent = self._approvals.unsent(self._entries, (self._turns_ended, last_reply, attempt_number()))
+        unsent = self._approvals.unsent(self._entries, (self._turns_ended, last_reply), attempt_number())
         valid = make_valid(self._entries, self.wording, repairs, live=True, unsent_approvals=unsent)
         log_repairs(repairs - self._logged_repairs)
         self._logged_repairs = repairs
-        return request_form(valid)
+        self._request = request_form(valid + self._notes)
+        on_failure.set(WeakMethod(self.request_failed))
+        return self._request.copy()
+
+    def request_failed(self, error: BaseException, next_attempt: int | None = None) -> None:
+        """Learn what the failure of the last request means for the next one."""
+        self._approvals.request_failed(error, next_attempt)
+        note = note_refusal(self._request, error, self._entries + self._notes, self.wording)
+        if note is not None:
+            self._notes.append(disk.storable(note))
 
     async def append(self, entry: Any) -> Entry:
         """Save an entry, or an SDK's message or item. It has reached the operating system when this returns.
@@ -106,6 +123,8 @@ class History:
                     turn.survive("save", SAVE_FAILED, error)
             self._entries += new
             self._entry_ids |= ids
+            if any(speaker(entry) == "assistant" for entry in new):
+                self._request = []
 
         await self.change(save)
         return new
@@ -171,6 +190,9 @@ class History:
 
     async def _save(self, new: list[Entry]) -> None:
         """What earlier saves left unsaved goes first."""
+        notes, self._notes = self._notes, []
+        self._entries += notes
+        self._unsaved += notes
         if self._file is not None and (self._unsaved or new):
             await self._file.append(self._unsaved + new)
         self._unsaved, self._told_of_failed_save = [], None
@@ -214,7 +236,7 @@ class Turn:
     @property
     def encloses_caller(self) -> bool:
         """Whether the caller runs in the turn's block, or in a task that was started there."""
-        return self in _enclosing.get()
+        return ref(self) in _enclosing.get()
 
     def step(self) -> None:
         """Call this before each request to the model. It ends the turn at `max_turns` or past the budget."""
@@ -247,6 +269,7 @@ class Turn:
     def notice(self, trouble: Any) -> None:
         """Report a failure that the turn survives: an exception, or what a `RetryPolicy` notifies."""
         if isinstance(trouble, BaseException):
+            self.conversation.request_failed(trouble)
             self._report(trouble, recoverable=True)
         elif isinstance(trouble, Waiting | Switched):  # the retry engine has logged it
             text = trouble.text(self.conversation.wording)
@@ -276,8 +299,9 @@ class Turn:
         self.conversation.begin_turn(self)
         self._task, self._thread = asyncio.current_task(), threading.get_ident()
         self._outer_listener, self._outer_turns = on_switch.get(), _enclosing.get()
-        on_switch.set(self._switched)
-        _enclosing.set((*self._outer_turns, self))
+        weak_turn: ref[Turn] = ref(self)
+        on_switch.set(partial(Turn._switched, weak_turn))
+        _enclosing.set((*self._outer_turns, weak_turn))
         self.emit(TurnStarted())
         return self
 
@@ -285,6 +309,8 @@ class Turn:
         task, self._task = self._task, None
         on_switch.set(self._outer_listener)  # a reset would fail if a generator is closed by another task
         _enclosing.set(self._outer_turns)
+        if error is not None:
+            self.conversation.request_failed(error)
         self.conversation.end_turn(self.result)
         only_we_cancelled = self._cancelled and task is not None and task.uncancel() == 0
         if is_abort(error) or (error is None and self._reason is not None):
@@ -298,9 +324,11 @@ class Turn:
         self._report(error, recoverable=False)
         return True
 
-    def _switched(self, move: Switched, attempts: int, failures: list[str]) -> None:
-        if self._task is not None:  # a task that the turn started may outlive it
-            self.emit(ProviderSwitched(move.source, move.target, move.reason, attempts, tuple(failures)))
+    @staticmethod
+    def _switched(weak_turn: ref[Turn], move: Switched, attempts: int, failures: list[str]) -> None:
+        turn = weak_turn()
+        if turn is not None and turn._task is not None:  # a task that the turn started may outlive it
+            turn.emit(ProviderSwitched(move.source, move.target, move.reason, attempts, tuple(failures)))
 
     def _handed_to_loop(self, method: Callable[[Any], None], argument: object) -> bool:
         """From another thread, such as a sync tool's, have the turn's loop make the call."""
