@@ -15,6 +15,7 @@ OF_THE_APP = "telemetry_core.mounted"
 _MODULE_OF = {
     "init": "init", "run": "run", "demo": "demo", "show": "records", "issues": "issues", "tail": "records",
     "report": "report", "doctor": "doctor", "flush": "delivery", "consent": "delivery",
+    "audit": "audit",
 }  # fmt: skip
 
 

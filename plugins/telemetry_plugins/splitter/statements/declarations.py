@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from types import CodeType
 
 from ..template import HOLE, Template
 from ..trust import Module, Trust
@@ -71,24 +72,34 @@ def _segments(route: str) -> Segments:
 
 
 def _routes_declared_in(module: Module, segments: Segments) -> Iterator[Segments]:
-    for code in module.codes():
-        # `register` is too common a name to count anywhere but beside a router, as of Django REST framework.
-        has_router = any(name.lower().endswith("router") for name in code.co_names)
-        if (_DECLARE_A_ROUTE | _VERBS).isdisjoint(code.co_names) and not has_router:
-            continue
+    for code in filter(_may_declare_a_route, module.codes()):
         texts = [constant for constant in code.co_consts if type(constant) is str]
         if any(segment in text for text in texts for segment in segments):  # decoding is what costs time
             for call in Scope(module, code).calls():
-                if not _declares_a_route(call, has_router):
-                    continue
-                keywords = keywords_of(call)
-                for value in (*call.arguments[: call.name != "Blueprint"], *map(keywords.get, _KEYWORDS)):
-                    yield from (_segments(_plain(text.render())) for text in Reader().messages(value or ()))
+                yield from routes_declared_by(call)
 
 
-def _declares_a_route(call: Call, has_router: bool) -> bool:
+def routes_declared_by(call: Call) -> Iterator[Segments]:
+    """The route or the prefix that a call spells out, if it declares one."""
+    code = call.site.scope.code
+    if _declares_a_route(call, code) and _may_declare_a_route(code):
+        keywords = keywords_of(call)
+        for value in (*call.arguments[: call.name != "Blueprint"], *map(keywords.get, _KEYWORDS)):
+            yield from (_segments(_plain(text.render())) for text in Reader().messages(value or ()))
+
+
+def _may_declare_a_route(code: CodeType) -> bool:
+    return not (_DECLARE_A_ROUTE | _VERBS).isdisjoint(code.co_names) or _has_a_router(code)
+
+
+def _has_a_router(code: CodeType) -> bool:
+    """`register` is too common a name to count anywhere but beside a router, as of Django REST framework."""
+    return any(name.lower().endswith("router") for name in code.co_names)
+
+
+def _declares_a_route(call: Call, code: CodeType) -> bool:
     """`get` must decorate a function: a client's `get` takes a concrete path."""
-    if call.name in ("path", "mount") or (call.name == "register" and has_router):
+    if call.name in ("path", "mount") or (call.name == "register" and _has_a_router(code)):
         return len(call.arguments) + len(call.keywords) > 1  # it has a handler
     if call.name not in _VERBS:
         return call.name in _DECLARE_A_ROUTE
@@ -106,13 +117,13 @@ def spelled_task(name: str | None, function: str, trust: Trust) -> str | None:
     for cut in range(len(parts) - 1, 0, -1):
         module, qualname = trust.module(".".join(parts[:cut])), ".".join(parts[cut:])
         if module is not None and qualname in module.by_qualname:
-            if name and name != function and name in _tasks_declared_in(module):
+            if name and name != function and name in tasks_declared_in(module):
                 return name
             return f"{module.name}.{qualname}"
     return None
 
 
-def _tasks_declared_in(module: Module) -> Iterator[str]:
+def tasks_declared_in(module: Module) -> Iterator[str]:
     for code in module.codes():
         if _DECLARE_A_TASK.isdisjoint((*code.co_names, *code.co_varnames)):
             continue
@@ -124,9 +135,14 @@ def _tasks_declared_in(module: Module) -> Iterator[str]:
 
 def has_the_list(scope: Scope, parts: tuple[str | None, ...]) -> bool:
     """Whether this code spells out a list or a tuple with these literals. None stands for any item."""
-    for display in (*scope.find("sequence"), *scope.find("const")):
-        items = leading_items((display,))
+    for items in lists_in(scope):
         pairs = zip(items, parts, strict=False)
-        if len(items) == len(parts) and all(part is None or literal(item) == part for item, part in pairs):
+        if len(items) == len(parts) and all(part is None or item == part for item, part in pairs):
             return True
     return False
+
+
+def lists_in(scope: Scope) -> Iterator[tuple[str | None, ...]]:
+    """The lists and tuples that this code spells out, with None for each item that is no literal."""
+    for display in (*scope.find("sequence"), *scope.find("const")):
+        yield tuple(map(literal, leading_items((display,))))

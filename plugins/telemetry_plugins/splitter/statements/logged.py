@@ -135,7 +135,7 @@ def logger_names(call: Call) -> list[Template]:
     """The name that the logger of this call was made with, or else those of the module and its packages."""
     module = call.site.scope.module
     if module.is_public:  # whose loggers may be passed around
-        made = [name for each in calls_in(module, "getLogger") for name in _logger_made_by(each)]
+        made = [name for each in calls_in(module, "getLogger") for name in logger_made_by(each)]
         return made + _enclosing(module)
     return _name_of_logger(call.receiver, _MAX_HOPS) or _enclosing(module)
 
@@ -156,10 +156,10 @@ def _name_of_logger(logger: Value, hops: int) -> list[Template]:
         return _name_of_logger(call.arguments[0], hops - 1)
     if call.name == "bind":
         return _name_of_logger(call.receiver, hops - 1)
-    return _logger_made_by(call)
+    return logger_made_by(call)
 
 
-def _logger_made_by(call: Call) -> list[Template]:
+def logger_made_by(call: Call) -> list[Template]:
     if not call.name.lower().endswith("logger") or not call.arguments:
         return []
     if name_of(call.arguments[0]) == "__name__":

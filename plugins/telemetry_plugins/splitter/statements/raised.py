@@ -171,6 +171,11 @@ def _arguments(call: Call) -> list[Value]:
     return [value for value in given if literal(value) or any(e.op.kind != "const" for e in value)]
 
 
+def texts_given_to(call: Call) -> list[Template]:
+    """All that a class or a function could take as its message."""
+    return _texts(_arguments(call), Reader())
+
+
 def _texts(values: list[Value], reader: Reader) -> list[Template]:
     return [template for value in values for template in reader.messages(value) if template.is_text]
 

@@ -1,0 +1,202 @@
+"""The app's modules as its files hold them, and which statements may call a function."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from inspect import getargs
+from pathlib import Path
+from typing import NamedTuple
+
+from telemetry_core.config import Config
+from telemetry_plugins._support import UNNAMED, quiet_compiler
+
+from ..statements.bytecode import UNDERSTOOD
+from ..statements.definitions import definitions_of
+from ..statements.expressions import RECEIVERS, Call, Scope, Value, as_call, literal, name_of
+from ..trust import Module, Origin, Trust
+from ..trust.distributions import INSTALLED
+from ..trust.origins import spec_of
+
+FROM_THE_CALLER = "\0what the caller gives for "
+
+
+class Finding(NamedTuple):
+    kind: str
+    place: str
+    text: str
+
+
+class Uncalled(Scope):
+    """A function whose caller is not known. A marker stands for each argument, to show where it ends up."""
+
+    def argument(self, name: str) -> Value:
+        return self.at(0).constant(FROM_THE_CALLER + name)
+
+    def further_arguments(self, name: str) -> list[Value]:
+        return [self.argument(name)] if name == getargs(self.code).varargs else []
+
+    def further_keywords(self, name: str) -> Call | None:
+        if name != getargs(self.code).varkw:
+            return None
+        return Call(self.at(0), (), [], dict.fromkeys(("msg", "message"), self.argument(name)))
+
+
+class App(Trust):
+    """Trusts the app's files as they are, since they are what will be shipped, and no other code."""
+
+    def __init__(self, config: Config, paths: Sequence[Path]) -> None:
+        if not UNDERSTOOD:
+            raise config.invalid("packages", "can be audited only on CPython 3.11 to 3.15")
+        super().__init__(config, {})
+        self.modules: dict[str, Module] = {}
+        self.unread: list[Finding] = []
+        self._sources: dict[str, bytes] = {}
+        for name, file in sorted(_files(config, paths).items()):
+            self._read(name, file)
+        self.scopes = [Uncalled(module, code) for module in self.modules.values() for code in module.codes()]
+        self.calls: dict[Scope, list[Call]] = {scope: list(scope.calls()) for scope in self.scopes}
+        self.bases: dict[tuple[Module, str], list[Value]] = {}
+        self._calls_by_name: defaultdict[str, list[Call]] = defaultdict(list)
+        self._targets: dict[str, list[tuple[Call, tuple[Module, str] | None]]] = {}
+        self._aliases: defaultdict[str, set[str]] = defaultdict(set)
+        for scope in self.scopes:
+            self._index(scope)
+
+    def _load(self, name: str) -> Module | None:
+        return self.modules.get(name)
+
+    def _origin_of(self, name: str) -> Origin | None:
+        return Origin.APP if name in self.modules else None
+
+    def class_body(self, cls: type) -> tuple[Module, str] | None:
+        module = self.modules.get(cls.__module__)
+        return module and (module, cls.__qualname__)
+
+    def tree(self, module: Module) -> ast.Module:
+        with quiet_compiler():
+            return ast.parse(self._sources[module.name], UNNAMED)
+
+    def _read(self, name: str, file: Path) -> None:
+        try:
+            self._sources[name] = file.read_bytes()
+            with quiet_compiler():
+                code = compile(self._sources[name], UNNAMED, "exec", dont_inherit=True, optimize=0)
+        except (OSError, SyntaxError, ValueError, RecursionError) as error:
+            self.unread.append(Finding("unread", name, type(error).__name__))
+            return
+        spec = ModuleSpec(name, None, origin=str(file), is_package=file.stem == "__init__")
+        self.modules[name] = Module(spec, code, Origin.APP, self, None)
+
+    def _index(self, scope: Scope) -> None:
+        for store in scope.find("store"):
+            self._note_alias(store.op.arg, store.operand(0))
+        for store in scope.find("set attribute"):
+            self._note_alias(store.op.arg, store.operand(1))
+        for call in self.calls[scope]:
+            is_own_class = call.name in ("__init__", "cls")
+            self._calls_by_name[_class_of(scope) if is_own_class else call.name].append(call)
+            if (qualname := _class_made_by(call)) is not None:
+                # A decorator, such as `dataclass`, can add methods as an unknown base does.
+                decorators: list[Value] = [() for user in call.site.users() if as_call(user)]
+                self.bases[scope.module, qualname] = call.arguments[2:] + decorators
+                for base in call.arguments[2:]:
+                    self._note_alias(qualname.rpartition(".")[2], base)
+
+    def _note_alias(self, alias: str, value: Value) -> None:
+        for each in value:
+            name = each.op.arg if each.op.kind == "import from" else name_of((each,))
+            self._aliases[name.rpartition(".")[2]].add(alias)
+
+    def names_for(self, *names: str) -> set[str]:
+        """These names, with those of their aliases and subclasses. `Name()` stands for its instances."""
+        found = set(names)
+        for _ in range(4):  # further off, a common name would lead to all others
+            found.update(*(self._aliases.get(name, ()) for name in found.copy()))
+        return found
+
+    def calls_of(self, *names: str) -> list[Call]:
+        return [call for name in self.names_for(*names) for call in self._calls_by_name.get(name, ())]
+
+    def callers(self, scope: Scope) -> list[Call]:
+        """The calls that may run a function. As on a real stack, only those count that use its name."""
+        function = scope.code.co_name
+        if function in ("__init__", "__new__"):
+            return self.calls_of(_class_of(scope))
+        if function == "__call__":
+            return self.calls_of(*(f"{name}()" for name in self.names_for(_class_of(scope))))
+        if function not in self._targets:
+            self._targets[function] = [(call, _target(call)) for call in self._calls_by_name[function]]
+        own = scope.module, scope.code.co_qualname
+        return [call for call, target in self._targets[function] if target in (None, own)]
+
+
+def _target(call: Call) -> tuple[Module, str] | None:
+    """The function that a call runs, if that is plain. A method may be overridden."""
+    return None if name_of(call.receiver) in RECEIVERS else definition_of(call)
+
+
+def definition_of(call: Call) -> tuple[Module, str] | None:
+    """Where the app defines what a call names."""
+    places = definitions_of(call.callee[0]) if len(call.callee) == 1 else []
+    return next((place for place in places if place[1] in place[0].by_qualname), None)
+
+
+def _class_of(method: Scope) -> str:
+    return method.classes[0][1].rpartition(".")[2]
+
+
+def _class_made_by(call: Call) -> str | None:
+    """A class statement is a call with the body, the name and the bases."""
+    body, name, *_ = (*call.arguments, (), ())
+    if call.name or literal(name) is None or len(body) != 1:
+        return None
+    while len(body) == 1 and body[0].op.kind == "function":
+        body = body[0].operand(0)
+    return getattr(body[0].op.arg, "co_qualname", None) if body else None
+
+
+def _files(config: Config, paths: Sequence[Path]) -> dict[str, Path]:
+    scripts = {f"__main__.{path.stem}": path for path in paths if path.is_file()}
+    if "__main__" in config.packages and not scripts:
+        raise config.invalid("packages", 'lists "__main__", so give the path of the script')
+    roots = [str(path) for path in paths if path.is_dir()]
+    files = scripts.copy()
+    for package in {*config.packages, *config.trusted_packages} - {"__main__"}:
+        places = _places_of(package, roots)
+        if package in config.packages and "django" in config.enable:  # which adds the project's other apps
+            homes = [place.parent for place in places if place.parent.name not in INSTALLED]
+            for marker in (marker for home in homes for marker in home.glob("*/__init__.py")):
+                files.update(_modules_in(marker.parent, marker.parent.name))
+        found = dict(module for place in places for module in _modules_in(place, package))
+        if not found:
+            key = "packages" if package in config.packages else "trusted_packages"
+            raise config.invalid(
+                key, f"lists {package}, whose source is not found. Give its parent directory"
+            )
+        files.update(found)
+    return files
+
+
+def _places_of(package: str, roots: list[str]) -> list[Path]:
+    """A package's directories, or a module's file."""
+    top, *below = package.replace("-", "_").split(".")
+    specs = [spec for spec in (PathFinder.find_spec(top, roots), spec_of(top)) if spec]
+    # A directory without `__init__.py` is the package only if there is no better one, as for an import.
+    spec = min(specs, key=lambda spec: spec.origin is None, default=None)
+    if spec is None:
+        return []
+    return [Path(place, *below) for place in spec.submodule_search_locations or [spec.origin or top]]
+
+
+def _modules_in(place: Path, package: str) -> Iterator[tuple[str, Path]]:
+    if not place.is_dir() and place.with_suffix(".py").is_file():
+        yield package, place.with_suffix(".py")
+    for entry in place.iterdir() if place.is_dir() else ():
+        name = entry.name.removesuffix(".py")
+        if entry.name == "__init__.py":
+            yield package, entry
+        elif "." not in name and not (entry.is_symlink() and place.resolve().is_relative_to(entry.resolve())):
+            yield from _modules_in(entry, f"{package}.{name}")
