@@ -96,3 +96,27 @@ def test_code_that_is_not_found_is_an_error(app, audit, package, complaint):
 def test_a_script_is_read(app, audit):
     app.write("shop.toml", 'packages = ["__main__"]')
     assert 'message __main__.go: "no way"' in audit(app.write("go.py", 'raise OSError("no way")')).stdout
+
+
+WITH_THE_SDK = """
+    import sentry_sdk
+    telemetry = configure(CONFIG)
+    sentry_sdk.init(dsn=sys.argv[1])
+    def note(text):
+        sentry_sdk.capture_message(text, level="error")
+    def work(who):
+        sentry_sdk.get_current_scope().set_transaction_name(f"checkout of {who}")
+        sentry_sdk.add_breadcrumb(message=f"weighed {who}")
+        note(f"odd total for {who}")
+    work("jane")
+    assert telemetry.flush(30)
+"""
+
+
+def test_what_is_sent_through_sentry_sdk_is_listed(app, server):
+    app.send_to(server.dsn, packages=["__main__"], enable=["sentry_sdk"])
+    app.run(WITH_THE_SDK, server.dsn)
+    listed = app.cli("audit", "--config", app.write_config(), "main.py").stdout
+    for text in ("checkout of <*>", "weighed <*>", "odd total for <*>"):
+        assert text.encode() in server.received
+        assert f'"{text}"' in listed

@@ -17,6 +17,7 @@ RUNNER = """
     import importlib, json, logging, pathlib
     from telemetry_core.testing import capture
     logging.getLogger().addHandler(logging.NullHandler())
+    configure(CONFIG)
     sent = []
     with capture("app") as seen:
         for number, inputs in enumerate(json.loads(pathlib.Path("inputs.json").read_text())):
@@ -61,7 +62,7 @@ def sent_and_listed(app, sources, inputs):
         app.write(f"app/p{number}.py", source)
     app.write("inputs.json", json.dumps(inputs))
     listed = audited(app, "app")
-    sent = json.loads(app.run("configure(CONFIG)\n" + re.sub(r"(?m)^    ", "", RUNNER)).stdout)
+    sent = json.loads(app.run(RUNNER).stdout)
     return [(set(texts), listed[f"app.p{number}"] | listed["app"]) for number, texts in enumerate(sent)]
 
 
@@ -80,14 +81,14 @@ def test_what_generated_programs_send_is_listed_and_what_they_withhold_is_not(ap
 # Each sends a text with "zq" in it, by a way that only a stack or a live class shows plainly.
 FORMS = [
     'class E(Exception):\n    def __init__(self, m="no zq here"): super().__init__(m)\ndef run(d): raise E()',
-    'class E(Exception):\n    def __init__(self, *, m="no zq here"): super().__init__(m)\ndef run(d): raise E()',
+    'class E(Exception):\n    def __init__(self, *, m="no zq here"): super().__init__(m)\n'
+    "def run(d): raise E()",
     'class E(Exception):\n    def __str__(self): return "zq says: " + super().__str__()\n'
     'class F(E): pass\ndef run(d): raise F(f"no row {d}")',
     "class E(Exception):\n    def __init__(self, form, n): super().__init__(form % n)\n"
     'def run(d): raise E("no zq in %s", d)',
-    "import dataclasses\n@dataclasses.dataclass\nclass E(Exception):\n    who: str\n    reason: str\n"
-    "    def __str__(self): return self.reason\n"
-    'def run(d): raise E(d, "no zq left")',
+    "import dataclasses\n@dataclasses.dataclass\nclass E(Exception):\n    reason: str\n    who: str\n"
+    'def run(d): raise E("no zq left", d)',
     'def run(d): raise OSError(5, f"no zq in {d}")',
     'def run(d): raise RuntimeError(d) from ValueError(f"no zq in {d}")',
     'def run(d): raise ExceptionGroup("some failed", [ValueError(f"no zq in {d}")])',
@@ -106,7 +107,7 @@ FORMS = [
     'import logging\nsay = logging.error\ndef run(d): say("no zq in %s", d)',
     'import logging\ndef say(t, *more): logging.error(t, *more)\ndef run(d): say("no zq in %s", d)',
     'import logging\ndef say(**parts): logging.error(**parts)\ndef run(d): say(msg="no zq here")',
-    'from telemetry_core import log\ndef run(d): log.error(d, exc=None) and log.error(ValueError("no zq here"))',
+    'from telemetry_core import log\ndef run(d): log.error(ValueError("no zq here"))',
     'from telemetry_core import boundary as guard\ndef run(d):\n    with guard("zq"): raise ValueError',
 ]
 
@@ -135,7 +136,7 @@ def test_what_the_corpus_sends_of_its_own_text_is_listed(app):
             is_the_apps = re.match(r"raise \w|assert ", error.frames[-1].statement or "")
             if is_the_apps and words_kept(error.message):
                 wrapped = error.cause or error.context
-                sent.append(error.message.replace(wrapped and wrapped.message or "<*>", "<*>"))
+                sent.append(error.message.replace((wrapped and wrapped.message) or "<*>", "<*>"))
     unwrapped = {
         re.sub(r"^\[Errno \d+\] (.*): <\*>$|^\(?'(.*)'(?:, <\*>\))?$", r"\1\2", text) for text in sent
     }

@@ -73,7 +73,7 @@ class App(Trust):
 
     def class_body(self, cls: type) -> tuple[Module, str] | None:
         module = self.modules.get(cls.__module__)
-        return module and (module, cls.__qualname__)
+        return (module, cls.__qualname__) if module else None
 
     def tree(self, module: Module) -> ast.Module:
         with quiet_compiler():

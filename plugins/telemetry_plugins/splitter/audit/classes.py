@@ -83,7 +83,7 @@ class Classes:
 
 
 def _first_line(function: ast.FunctionDef) -> int:
-    return (function.decorator_list or [function])[0].lineno
+    return min([function.lineno, *(decorator.lineno for decorator in function.decorator_list)])
 
 
 def _constant(node: ast.expr | None) -> object:

@@ -106,7 +106,7 @@ class Texts:
         for source in sources(exception, as_message=False):
             call = as_call(source.expression)
             yield from _parameter(source.expression)
-            if call is None:
+            if call is None or (not is_certain and call.receiver and call.name.islower()):  # a method
                 continue
             cls = self._classes.named_by(call.callee)
             wording = made_by(exception, cls, self._app)
@@ -153,7 +153,9 @@ class Texts:
             text = template.render()
             if "%" not in text or percent_template(text).render() not in filled:
                 yield "message", text
-        is_a_log_call = call.name in LOGGING_METHODS and len(call.arguments) > (call.name == "log")
+        is_a_log_call = call.name in LOGGING_METHODS and len(call.arguments) > (
+            call.name == "log"
+        )  # not math's
         if is_a_log_call or wording.names or call.name == "capture_exception" or wording.whole:
             of_the_exception = list(self._made(exception_given_to(call)))
             yield from of_the_exception
