@@ -16,6 +16,7 @@ _MODULE_OF = {
     "init": "init", "run": "run", "demo": "demo", "show": "records", "issues": "issues", "tail": "records",
     "export": "records", "search": "people", "erase": "people",
     "report": "report", "doctor": "doctor", "flush": "delivery", "consent": "delivery",
+    "audit": "audit",
 }  # fmt: skip
 
 
