@@ -11,10 +11,21 @@ import io
 import pickle
 import re
 import sys
-from collections.abc import Callable
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+from functools import partial
 from importlib import import_module
 from multiprocessing.reduction import ForkingPickler
-from types import FunctionType, MethodType, ModuleType, NoneType, SimpleNamespace
+from types import (
+    BuiltinMethodType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    NoneType,
+    SimpleNamespace,
+)
 from typing import Any
 
 from msgspec.structs import replace
@@ -28,7 +39,9 @@ from ..hooks import hookimpl
 from .plugins import BUILT_IN, Plugins
 
 _GUARDING_HOOKS = ("telemetry_mask", "telemetry_before_send")
-_PLAIN_DATA = (bytes, dict, float, frozenset, int, list, NoneType, re.Pattern, set, str, tuple)
+_PLAIN_DATA = (bytes, deque, dict, float, frozenset, int, list, NoneType, re.Pattern, set, str, tuple)
+_WRAPPERS = (BuiltinMethodType, MethodType, classmethod, partial, property, staticmethod)
+_IMPLICIT_CALLS = ("__bool__", "__call__", "__contains__", "__getitem__", "__iter__", "__wrapped__")
 _MAX_SHARED = 1_000
 
 
@@ -50,7 +63,7 @@ class Inheritance:
         if self._whole is not None:
             try:
                 config, objects, shared = pickle.loads(self._whole)
-                if shared and shared != _shared_data(Plugins(config, objects)):
+                if shared != _shared_data(Plugins(config, objects)):
                     raise LookupError("a mask or a veto reads a variable that differs from the parent's")
                 self._start(config, objects)
                 return
@@ -91,30 +104,76 @@ class _Pickler(ForkingPickler):
         return NotImplemented
 
 
-def _shared_data(plugins: Plugins) -> list[tuple[str, object]]:
+def _shared_data(plugins: Plugins) -> list[object]:
     """The plain data that masks and vetoes read outside their own objects, as far as names lead to it."""
     hooks = [each.call for name in _GUARDING_HOOKS for each in plugins.implementations(name)]
-    owners: list[Any] = [type(hook.__self__) for hook in hooks if isinstance(hook, MethodType)]
-    functions = [getattr(hook, "__func__", hook) for hook in hooks]
-    found: list[tuple[str, object]] = []
-    for function in functions:
-        if not isinstance(function, FunctionType) or len(found) > _MAX_SHARED:
-            continue
-        names = sorted({name for code in nested_in(function.__code__) for name in code.co_names})
-        namespaces = [function.__globals__, *map(vars, owners)]
-        for namespace in namespaces:
-            for name in filter(namespace.__contains__, names):
-                value = peek(namespace[name], "fget") or peek(namespace[name], "__func__") or namespace[name]
-                if isinstance(value, _PLAIN_DATA):
-                    found.append((name, value))
-                elif _is_a_library(value) or any(value is seen for seen in (*functions, *owners)):
-                    continue
-                elif isinstance(value, FunctionType):
-                    functions.append(value)
-                elif hasattr(value, "__dict__"):
-                    owners += [value] if isinstance(value, ModuleType | type) else [value, type(value)]
-                    namespaces += map(vars, owners[len(namespaces) - 1 :])
+    reach = _Reach(plugins.objects)
+    reach.follow(hooks)
+    return reach.data
+
+
+class _Reach:
+    """Any name in a function that has been reached may be an attribute of any object that has been."""
+
+    def __init__(self, handed_on: Iterable[object]) -> None:
+        self.data: list[object] = []
+        self._handed_on = {id(each) for each in handed_on if not isinstance(each, ModuleType | type)}
+        self._names = set(_IMPLICIT_CALLS)
+        self._seen: dict[int, object] = {}
+        self._unread: list[tuple[object, dict[str, object]]] = []
+
+    def follow(self, values: list[Any]) -> None:
+        while values and len(self._seen) < _MAX_SHARED:
+            values = [inner for value in values for inner in self._visit(value)]
+            for owner, attributes in self._unread:
+                named = [attributes.pop(name) for name in sorted(self._names & attributes.keys())]
+                values += _code_among(named) if id(owner) in self._handed_on else named
+
+    def _visit(self, value: Any) -> list[object]:
+        """Note `value`, and return what it leads to whatever the names are."""
+        if isinstance(value, threading.Event):
+            value = value.is_set()
+        if isinstance(value, _PLAIN_DATA):
+            self.data.append(value)
+            return _code_among([value])
+        if id(value) in self._seen:
+            return []
+        self._seen[id(value)] = value
+        if isinstance(value, _WRAPPERS):
+            parts = [getattr(value, name, None) for name in ("__self__", "__func__", "fget", "func")]
+            if isinstance(value, partial):
+                parts += [*value.args, *value.keywords.values()]
+            return [part for part in parts if part is not None]
+        if _is_a_library(value):
+            return []
+        if isinstance(value, FunctionType):
+            names = {name for code in nested_in(value.__code__) for name in code.co_names}
+            self._names |= names
+            read = [value.__globals__[name] for name in sorted(names & value.__globals__.keys())]
+            enclosed = [peek(cell, "cell_contents") for cell in value.__closure__ or ()]
+            return [*read, *enclosed, *(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
+        self._unread.append((value, _attributes_of(value)))
+        return list(value.__bases__) if isinstance(value, type) else [type(value)]
+
+
+def _code_among(values: list[Any]) -> list[object]:
+    """What is not plain data, also one level down, as in a list of rules."""
+    found = []
+    for value in values:
+        items = value.values() if isinstance(value, dict) else [value]
+        if isinstance(value, list | tuple):
+            items = value
+        found += [item for item in items if not isinstance(item, _PLAIN_DATA)]
     return found
+
+
+def _attributes_of(value: object) -> dict[str, object]:
+    attributes = dict(peek(value, "__dict__") or {})
+    for cls in type(value).__mro__:
+        if "__slots__" in vars(cls):
+            slots = [name for name, slot in vars(cls).items() if isinstance(slot, MemberDescriptorType)]
+            attributes |= {name: peek(value, name) for name in slots}
+    return attributes
 
 
 def _is_a_library(value: object) -> bool:

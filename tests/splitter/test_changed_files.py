@@ -221,6 +221,66 @@ def test_a_worker_begins_with_a_parent_that_never_configured(shop, server):
     assert b"customer" not in server.received
 
 
+MASKING_WORKER = """
+import collections, dataclasses, functools, multiprocessing
+NAMES = set()
+class Listed:
+    names = set()
+class Registry:
+    def __contains__(self, text):
+        return text in NAMES
+@dataclasses.dataclass(slots=True)
+class Settings:
+    names: set
+def enclosing(names):
+    return names, lambda text: text in names
+cached = functools.cache(lambda text: text in NAMES)
+registry, settings, recent, strict = Registry(), Settings(set()), collections.deque(), threading.Event()
+enclosed, is_enclosed = enclosing(set())
+def is_named(text, names=NAMES):
+    return text in names
+RULES = [is_named]
+class Mask(Listed):
+    def __init__(self):
+        self.own = Registry()
+    @hookimpl
+    def telemetry_mask(self, text):
+        return "<name>" if {} else text
+def work(tenant):
+    log.error("failed", tenant=Safe(tenant))
+def run_worker(tenant):
+    worker = multiprocessing.get_context("spawn").Process(target=work, args=[tenant])
+    worker.start()
+    worker.join()
+if __name__ == "__main__":
+    configure(CONFIG, plugins=[Mask()])
+    run_worker("plain")
+    {}
+    run_worker("vexley")
+"""
+
+
+@pytest.mark.parametrize(
+    ("condition", "change"),
+    [
+        ("text in self.names", "Listed.names.add('vexley')"),
+        ("text in self.own", "NAMES.add('vexley')"),
+        ("text in registry", "NAMES.add('vexley')"),
+        ("cached(text)", "NAMES.add('vexley')"),
+        ("any(rule(text) for rule in RULES)", "NAMES.add('vexley')"),
+        ("is_enclosed(text)", "enclosed.add('vexley')"),
+        ("text in settings.names", "settings.names.add('vexley')"),
+        ("text in recent", "recent.append('vexley')"),
+        ("strict.is_set()", "strict.set()"),
+    ],
+)
+def test_a_masks_data_is_compared_however_the_mask_reaches_it(shop, server, condition, change):
+    done = shop.run(MASKING_WORKER.format(condition, change))
+    assert b"plain" in server.received
+    assert b"vexley" not in server.received
+    assert done.stderr.count("keeps its errors locally") == 1
+
+
 WORKER = """
     import multiprocessing
     NAMES = {"nobody"}
