@@ -17,6 +17,7 @@ _QUOTES = ('"""', "'''", '"', "'", '\\"', "\\'")
 _OPENING, _CLOSING = "([{<", ")]}>"
 _SCHEMES = ("basic ", "bearer ", "digest ", "negotiate ", "token ")
 _HEADERS = ("authorization", "cookie")
+_CHOSEN_BY_PEOPLE = ("pass", "pw", "secret")
 _KINDS_OF_KEY = (b"access ", b"api ", b"private ", b"secret ")
 _ABSENT = frozenset({"", "false", "none", "null", "true"})
 _COMPLAINTS = frozenset({
@@ -90,7 +91,8 @@ def _value_after(text: str, start: int, end: int, is_program_text: bool) -> tupl
     is_masked_in_a_url = text.startswith((f"{MASK}&", f"{MASK}#"), at)
     if is_masked_in_a_url or _is_no_secret(name, word, link):
         return None
-    if link == ":" and not is_header and _opens_a_sentence(head):
+    may_be_words = any(map(name.lower().__contains__, _CHOSEN_BY_PEOPLE))
+    if link == ":" and not is_header and not may_be_words and _opens_a_sentence(head):
         return None
     if is_program_text and (word.startswith("<") or (link != "=" and _is_prose_or_code(word))):
         return None
@@ -119,7 +121,7 @@ def _link_after(text: str, start: int, end: int) -> tuple[str, int]:
             return "=", value
         return "space" if at > after else "quote", value
     if text.startswith(":", at):
-        is_address = before.endswith("/") or (before.endswith("@") and value == at + 1)  # or a path
+        is_address = _follows_a_path(text, start) or (before.endswith("@") and value == at + 1)
         return "" if is_address else ":", value
     if quote and text.startswith(",", at):
         opens_a_pair = before.removesuffix(quote).removesuffix("b").endswith("(")
@@ -130,6 +132,12 @@ def _link_after(text: str, start: int, end: int) -> tuple[str, int]:
         if name.lower().endswith(("password", "passwd")):
             return "quote", at
     return "", at
+
+
+def _follows_a_path(text: str, start: int) -> bool:
+    """As in `/etc/passwd` and `http://auth`, but not in `user/password`."""
+    lead = text[max(start - _NEARBY, 0) : start].rpartition(" ")[2]
+    return lead.endswith("/") and (lead.count("/") > 1 or not lead[-2:-1].isalnum())
 
 
 def _is_no_secret(name: str, word: str, link: str) -> bool:

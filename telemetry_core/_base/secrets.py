@@ -40,8 +40,6 @@ _DESCRIPTIONS = frozenset({
 })  # fmt: skip
 """A name with such an ending, as `token_type`, tells of a secret without holding it."""
 
-_COUNTED = frozenset({"keys", "num", "rate", "tokens"})
-
 STEMS = (
     "auth", "bearer", "cookie", "cred", "csrf", "cvc", "cvv", "jwt", "key", "otp", "pass", "pin", "pw",
     "salt", "secret", "session", "signature", "token",
@@ -71,10 +69,15 @@ def holds_a_secret(name: str, value: object) -> bool:
     if not is_secret_name(name) or is_absent(value):
         return False
     words = words_of(name)
-    is_count = (type(value) is int or type(value) is float) and not _COUNTED.isdisjoint(words)
+    is_count = (type(value) is int or type(value) is float) and _names_a_count(words)
     if type(value) is dict and "tokens" in words:  # of a model's usage
         is_count = all(item is None or type(item) is int for item in value.values())
     return not is_count and words[-1] not in _DESCRIPTIONS
+
+
+def _names_a_count(words: list[str]) -> bool:
+    """`num_secrets` and `pass_rate` do. `pin_num` is the PIN itself."""
+    return "keys" in words or "tokens" in words or words[0] == "num" or words[-1] == "rate"
 
 
 def is_absent(value: object) -> bool:

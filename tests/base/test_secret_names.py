@@ -166,3 +166,23 @@ def test_a_safe_field_that_cannot_leave_is_told_of(app):
     app.config["safe_fields"] = ["plan", "api_key"]
     (notice,) = app.run("configure(CONFIG)").stderr.splitlines()
     assert "'api_key' is in safe_fields" in notice
+
+
+def test_a_secret_is_not_taken_for_a_count(app, server):
+    app.send_to(server.dsn, packages=["__main__"])
+    app.run("""
+        configure(CONFIG)
+        log.error("failed", pin_num=Safe(918273645), rate_api_secret=Safe(918273645), num_secrets=Safe(3))
+    """)
+    assert b"num_secrets" in server.received
+    assert b"918273645" not in server.received + b"".join(app.lines)
+
+
+@pytest.mark.parametrize(
+    "text", ["bad password: vexley for user bob", "passphrase: vexley rides again", "user/password: vexley9X"]
+)
+def test_a_password_is_not_taken_for_a_sentence_or_a_path(app, server, text):
+    app.send_to(server.dsn, packages=["__main__"])
+    app.run("configure(CONFIG)\nlog.error(Safe(sys.argv[1]), note=Safe(sys.argv[1]))", text)
+    assert text.partition(":")[0].encode() in server.received
+    assert b"vexley" not in server.received + b"".join(app.lines)
