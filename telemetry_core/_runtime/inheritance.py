@@ -160,7 +160,7 @@ def _code_among(values: list[Any]) -> list[object]:
     """What is not plain data, also one level down, as in a list of rules."""
     found = []
     for value in values:
-        items = value.values() if isinstance(value, dict) else [value]
+        items: Iterable[object] = value.values() if isinstance(value, dict) else [value]
         if isinstance(value, list | tuple):
             items = value
         found += [item for item in items if not isinstance(item, _PLAIN_DATA)]
