@@ -155,6 +155,7 @@ def test_a_statement_whose_callee_calls_a_logger_is_no_log_call(app, server, cal
         "from telemetry_core.log import warning as say\nsay('written here')",
         "def f(bad):\n say = log.error if bad else log.warning\n say('written here')\nf(1)",
         "getattr(log, 'warning')('written here')",
+        "import logging\nout = logging.getLogger('a')\ngetattr(out, 'ERROR'.lower())('written here')",
         "def f():\n say = log.error\n return lambda: say('written here')\nf()()",
         "BY_KIND = {'bad': log.error}\ndef f(kind): BY_KIND[kind]('written here')\nf('bad')",
         "from functools import partial\nsay = partial(log.warning, a=1)\ndef f(): say('written here')\nf()",
@@ -170,6 +171,9 @@ def test_a_logger_under_another_name_is_one(app, server, source):
     [
         "Failed(os.name, account=f'021000021-{os.name}')",
         "Stored('021000021-77', os.name)",
+        "HandsOn('021000021-77', os.name)",
+        "Bounced('021000021@bank', os.name)",
+        "Locked('my account, 021000021', os.name)",
         "subprocess.CalledProcessError(1, 'mysql -p 021000021')",
         "subprocess.TimeoutExpired('mysql -p 021000021', 5)",
         "configparser.NoOptionError('account 021000021', os.name)",
@@ -182,6 +186,13 @@ import argparse, configparser, subprocess, urllib.error
 class Stored(Exception):
     def __init__(self, account, reason):
         self.account = account
+class HandsOn(Stored):
+    def __init__(self, account, reason):
+        super().__init__(account, reason)
+class Bounced(Exception):
+    def __init__(self, message_id, reason): pass
+class Locked(Exception):
+    def __init__(self, password_hint, reason): pass
 class Failed(Exception):
     def __init__(self, reason, account):
         super().__init__(reason)
@@ -193,6 +204,19 @@ with boundary("job"):
     received = sent_by(app, server, source)
     assert b"written here" in received
     assert b"021000021" not in received
+
+
+def test_a_base_class_that_is_passed_over_does_not_name_the_arguments(app, server):
+    source = """
+class Stored(Exception):
+    def __init__(self, account): pass
+class Failed(Stored):
+    def __init__(self):
+        Exception.__init__(self, "written here")
+with boundary("job"):
+    raise Failed()
+"""
+    assert b"written here" in sent_by(app, server, source)
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,8 @@ def _names_a_logger(callee: Expression, hops: int) -> bool:
         owner, method = call.arguments[:2]
         if literal(method) is not None:
             return literal(method) in _LOG_CALLS
-        return _LOGGER.search(name_of(owner)) is not None or "level" in name_of(method).lower()
+        is_named_so = _LOGGER.search(name_of(owner)) is not None or "level" in name_of(method).lower()
+        return is_named_so or bool(_name_of_logger(owner, hops))
     if _LOGGER.search(name_of((callee,))) or (callee.op.kind in _NAMED and callee.op.arg in _LOG_CALLS):
         return True
     aliases = [value for value in _may_stand_for(callee) if value and value != (callee,)]

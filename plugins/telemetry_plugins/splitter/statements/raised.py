@@ -162,7 +162,11 @@ def _taken_as_a_message(call: Call, parameters: tuple[str, ...]) -> list[Value]:
     """A library's class may show a statement or a command too. Its parameters' names tell which is which."""
     named = [*zip(parameters, call.arguments, strict=False), *keywords_of(call).items()]
     unnamed = [value for value in call.arguments[len(parameters) :] if value in _arguments(call)]
-    return [*(value for name, value in named if _MESSAGE.search(name)), *unnamed[:1]]
+    return [*(value for name, value in named if _names_a_message(name)), *unnamed[:1]]
+
+
+def _names_a_message(name: str) -> bool:
+    return _MESSAGE.search(name) is not None and not name.endswith("_id") and not is_secret_name(name)
 
 
 def _arguments(call: Call) -> list[Value]:
@@ -207,12 +211,15 @@ class Instance:
 
         That is a public library's, or else one of the app's that only stores them.
         """
-        methods = self._methods("__init__")
-        for function in methods:
+        called = {"super"}
+        for function in self._methods("__init__"):
             module, code = self._trust.module(module_name(function.__globals__)), function.__code__
-            only_stores = function is methods[0] and _HANDS_ON.isdisjoint(code.co_names) and not self.shown_by
+            is_reached = not called.isdisjoint(("super", *code.co_qualname.split(".")[-2:-1]))
+            only_stores = is_reached and _HANDS_ON.isdisjoint(code.co_names) and not self.shown_by
             if only_stores or (module is not None and module.is_public):
                 return code.co_varnames[1 : code.co_argcount]
+            if is_reached:
+                called = set(code.co_names) if "__init__" in code.co_names else set()
         return None
 
     def _initialise(self) -> list[Call]:
