@@ -66,6 +66,8 @@ class Event:
     deployment: Mapping[str, str] | None = None
     """The release and the environment that the author has given to that client."""
     grouping: Grouping | None = None
+    scrubbed_text: str | None = None
+    """What the app's `before_send` has left of the messages, if it changed them. No other words leave."""
     is_a_breadcrumb = False
     """Whether it was never logged, and is there only to be a breadcrumb."""
     is_a_query = False

@@ -100,7 +100,7 @@ class Gate:
         if chosen and info and event.raw_message is info.raw_message:
             message = chosen.message
         else:
-            message = self._message(event)
+            message = _unless_scrubbed(self._message(event), event)
         shared = self._compiled(
             event.site,
             event.reported_site,
@@ -163,7 +163,7 @@ class Gate:
         )
         return Chosen(
             info.site,
-            self._splitter.exception_message(info, event),
+            _unless_scrubbed(self._splitter.exception_message(info, event), event),
             tuple(_attested_scalars(info.facts, info.safe_facts)) if info.safe_facts else (),
             self._choose(info.cause, event, room) if info.cause and room[0] else None,
             self._choose(info.context, event, room) if info.context and room[0] else None,
@@ -368,6 +368,13 @@ class Gate:
             raise TypeError(f"only ProgramText may leave, not {type(text).__name__}")
         plain = clean(str(text), 4 * limit)  # the masks see more than will leave, so no cut hides a token
         return clean(mask_tokens(self._mask(plain) if self._mask else plain), limit)
+
+
+def _unless_scrubbed(text: Text, event: Event) -> Text:
+    left = event.scrubbed_text
+    if text is None or left is None or all(words.strip() in left for words in _HOLE.split(text)):
+        return text
+    return None
 
 
 def _is_a_variable(part: object) -> bool:

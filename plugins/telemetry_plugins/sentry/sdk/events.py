@@ -71,6 +71,7 @@ class Capture:
         self.raw = event
         """With the app's own objects in it. The SDK turns those into text for a `before_send`."""
         self.before_the_hook: dict[str, Any] | None = None
+        self.text_before_the_hook: str | None = None
         self.event_id: str | None = None
         """The id under which the failure is reported, once it has reached the transport."""
 
@@ -107,6 +108,7 @@ def serialize(original: Callable[..., Any], event: Any, **options: Any) -> Any:
     if not any(hooks):
         return event
     copy = original(event, **options)
+    this.text_before_the_hook = _messages(copy)
     this.before_the_hook = deepcopy(
         {key: copy.get(key) for key in (*_SECTIONS, "breadcrumbs", "fingerprint")}
     )
@@ -136,6 +138,8 @@ def _emit(this: Capture, event: dict[str, Any], *, is_wanted: bool) -> str | Non
         ours.rank, ours.is_for_sending = LEVELS[ours.level], is_wanted
         ours.handled = ours.handled and mechanism.get("handled") is not False
         _add(ours, event, this.client)
+        if this.text_before_the_hook not in (None, _messages(event)):
+            ours.scrubbed_text = _messages(event)
         if not is_wanted and this.error is not None:
             note_sighting(this.error, ours, is_sent=True)
         made.append(ours)
@@ -155,6 +159,13 @@ def _emit(this: Capture, event: dict[str, Any], *, is_wanted: bool) -> str | Non
     if not made:
         return None
     return made[0].same_as or (earlier.first_id if earlier and not made[0].safe_form else made[0].id)
+
+
+def _messages(event: dict[str, Any]) -> str:
+    logged = _section(event, "logentry")
+    texts = [event.get("message"), logged.get("formatted"), logged.get("message")]
+    texts += [exception.get("value") for exception in _values(event.get("exception"))]
+    return "\n".join(text for text in texts if isinstance(text, str))
 
 
 def add_the_scope(ours: Event) -> None:

@@ -1,32 +1,32 @@
-"""`SafeTransport` under the real SDK, with Flask and tracing on. Each test reads the bytes received."""
+"""What sentry-sdk sends besides errors: spans, check-ins and sessions. Each test reads the bytes received."""
 
 import json
 import textwrap
 import threading
-from collections import Counter
+from functools import partial
 
 import pytest
 
+import support.sdk
 from support import wait_for
 from support.app import finish
 from support.bugsink import bugsink
+from support.sdk import SECRET, items, normalized, reported, spans, titles, totals, transactions
 from support.server import Reply
 
-SECRET = "zq81walrus"
 TRACE = "ab" * 16
-TOTALS = "SafeTransport did not send these items"
 
 START = """
 import flask, sentry_sdk
+from sentry_sdk.crons import capture_checkin, monitor
 from sentry_sdk.envelope import Envelope, Item, PayloadRef
 from sentry_sdk.integrations.flask import FlaskIntegration
-from telemetry_plugins.sentry import SafeTransport, before_send
-name, IS_2 = sys.argv[1], sentry_sdk.VERSION[0] == "2"
+name, IS_2 = os.environ["NAME"], sentry_sdk.VERSION[0] == "2"
 
 def init(**options):
-    usual = dict(before_send=before_send, transport=SafeTransport, traces_sample_rate=1, release="shop@7",
-                 server_name=name, auto_enabling_integrations=False, integrations=[FlaskIntegration()])
-    sentry_sdk.init(sys.argv[2], **usual | options)
+    usual = dict(traces_sample_rate=1, release="shop@7", server_name=name,
+                 auto_enabling_integrations=False, integrations=[FlaskIntegration("url")])
+    sentry_sdk.init(os.environ["DSN"], **usual | options)
     sentry_sdk.set_user({"id": name})
     sentry_sdk.set_tag("customer", name)
 
@@ -54,44 +54,12 @@ def hand_over(kind, payload, **headers):
 """
 
 
-def run(app, server, source, **options):
-    done = app.run(START + textwrap.dedent(source), SECRET, server.dsn, **options)
-    assert SECRET.encode() not in server.received
-    assert str(app.root).encode() not in server.received
-    return done
+run = partial(support.sdk.run, start=START)
 
 
-def items(server, kind):
-    found = []
-    for request in server.requests:
-        _, *lines = map(json.loads, request.body.splitlines())
-        found += [
-            body for header, body in zip(lines[::2], lines[1::2], strict=True) if header["type"] == kind
-        ]
-    return found
-
-
-def spans(server):
-    """The spans of both formats, each with an `op`."""
-    found = [span | {"op": span["name"]} for batch in items(server, "span") for span in batch["items"]]
-    for event in items(server, "transaction"):
-        found += [event | event["contexts"]["trace"], *event["spans"]]
-    return found
-
-
-def reported(server):
-    """What client reports count, apart from the duplicates that sentry-sdk 2 drops by itself."""
-    counts = Counter()
-    for report in items(server, "client_report"):
-        for entry in report["discarded_events"]:
-            if entry["reason"] != "event_processor":
-                counts[entry["category"]] += entry["quantity"]
-    return counts
-
-
-def totals(app):
-    (record,) = (record for record in app.records if record["message"] == TOTALS)
-    return record["fields"]["dropped"]
+@pytest.fixture(autouse=True)
+def _the_one_line(app):
+    app.config["enable"] = ["sentry_sdk"]
 
 
 def test_a_trace_keeps_its_shape_and_nothing_else(app, server, sdk):
@@ -112,6 +80,7 @@ def test_a_trace_keeps_its_shape_and_nothing_else(app, server, sdk):
     assert "error" in inner["status"]
     (error,) = items(server, "event")
     assert error["exception"]["values"][0]["value"] == "no patient <*>"
+    assert [error["transaction"]] == transactions(server) == ["/patients/<who>"]
     assert {part["trace_id"] for part in (root, query, inner, error["contexts"]["trace"])} == {TRACE}
     headers = [json.loads(request.body.splitlines()[0]) for request in server.requests]
     trace = next(header["trace"] for header in headers if "trace" in header)
@@ -154,25 +123,47 @@ def test_what_the_author_gives_leaves_even_if_the_sdk_would_have_guessed_it(app,
     run(app, server, source)
     given, overwritten = items(server, "event")
     assert (given["release"], given["environment"]) == ("f" * 40, "canary")
-    assert overwritten["environment"] == "production"
+    assert (overwritten["release"], overwritten["environment"]) == ("f" * 40, "canary")
 
 
-def test_without_the_transport_the_same_program_leaks(app, server, sdk):
-    app.run(START + "configure(CONFIG); init(transport=None); visit()", SECRET, server.dsn)
+def test_without_the_plugin_the_same_program_leaks(app, server, sdk):
+    app.run(START + "init(); visit()", env={"NAME": SECRET, "DSN": server.dsn})
     assert SECRET in json.dumps(spans(server))
 
 
-def test_all_that_is_sent_is_valid_and_gives_the_server_no_reason_to_locate_it(app, server, sdk):
-    from sentry_relay.processing import StoreNormalizer
-
+def test_nothing_gives_the_server_a_reason_to_locate_the_sender(app, server, sdk):
     run(app, server, "configure(CONFIG); init(); visit()")
     assert spans(server)
     for event in items(server, "event") + items(server, "transaction"):
-        result = StoreNormalizer(project_id=1, client_ip="203.0.113.5").normalize_event(event)
-        assert (result.get("errors"), result.get("_meta")) == (None, None)
-        assert result["user"] == {"ip_address": "0.0.0.0", "sentry_user": "ip:0.0.0.0"}
+        assert normalized(event)["user"] == {"ip_address": "0.0.0.0", "sentry_user": "ip:0.0.0.0"}
     for batch in items(server, "span"):
         assert all(span["attributes"]["user.geo.region"]["value"] == "withheld" for span in batch["items"])
+
+
+def test_a_transactions_name_leaves_as_far_as_it_is_program_text(app, server, sdk):
+    source = """
+        configure(CONFIG); init()
+        start = sentry_sdk.start_transaction if IS_2 else sentry_sdk.start_span
+        with start(name="nightly import"):
+            sentry_sdk.capture_message("first")
+        with start(name=f"import for {name}"):
+            sentry_sdk.capture_message("second")
+        for source in "custom", "url", "route", "task", "component":
+            with start(name=name):
+                sentry_sdk.get_current_scope().set_transaction_name(name, source)
+                sentry_sdk.capture_message("third")
+
+        @sentry_sdk.trace
+        def settle():
+            pass
+
+        with start(name="settling"):
+            settle()
+    """
+    run(app, server, source)
+    names = ["nightly import", "import for <*>"]
+    assert transactions(server) == [*names, "default", "default", "<*>", "default", "default", "settling"]
+    assert [event.get("transaction") for event in items(server, "event")] == [*names, None, None, "<*>", None, None]
 
 
 @pytest.fixture(scope="module")
@@ -182,7 +173,7 @@ def sentry(tmp_path_factory):
 
 
 def test_a_strict_server_stores_the_error(app, sentry, sdk):
-    app.run(START + "configure(CONFIG); init(shutdown_timeout=60); visit()", SECRET, sentry.dsn)
+    app.run(START + "t = configure(CONFIG); init(); visit(); t.flush(60)", env={"NAME": SECRET, "DSN": sentry.dsn})
     _, event = sentry.stored()[app.records[0]["id"]]
     assert event["user"] == {"ip_address": "0.0.0.0"}
     assert SECRET not in json.dumps(event)
@@ -193,16 +184,16 @@ def test_other_items_are_dropped_and_counted_once(app, server, sdk):
         import sentry_sdk.crons, sentry_sdk.logger
         configure(CONFIG)
         init(**{"enable_logs": True} if IS_2 else {})
-        web.logger.disabled = True
         for _ in range(3):
             sentry_sdk.logger.error(name)
             sentry_sdk.crons.capture_checkin(monitor_slug=name, status="ok")
             hand_over(name, {"text": name})
             sentry_sdk.flush(30)
-        visit()
+        sentry_sdk.get_isolation_scope().add_attachment(bytes=name.encode(), filename=name)
+        sentry_sdk.capture_exception(KeyError(name))
     """
     run(app, server, source)
-    assert totals(app) == reported(server) == {"log_item": 3, "monitor": 3, "default": 3, "session": 1}
+    assert totals(app) == reported(server) == {"log_item": 3, "monitor": 3, "default": 3, "attachment": 1}
     assert len(items(server, "event")) == 1
 
 
@@ -223,39 +214,88 @@ def test_data_in_place_of_an_id_a_time_or_a_reason_does_not_leave(app, server, s
     assert (totals(app), reported(server)) == ({"span": 6}, {"span": 6, "default": 2})
 
 
-@pytest.mark.parametrize("hook", ["None", "lambda event, hint: before_send(event, hint) | {'logger': name}"])
-def test_an_error_that_before_send_did_not_return_is_dropped(app, server, sdk, hook):
-    run(app, server, f"configure(CONFIG); init(before_send={hook}); visit(); visit()")
-    assert spans(server)
-    assert items(server, "event") == []
-    assert totals(app)["error"] == reported(server)["error"] == 2
-    assert sum("before_send did not return" in message for message in app.messages) == 1
+def test_an_error_that_no_client_has_captured_is_dropped(app, server, sdk):
+    run(app, server, "configure(CONFIG); init(); hand_over('event', {'message': name}); visit()")
+    assert titles(server) == ["LookupError: no patient <*>"]
+    assert totals(app)["error"] == 1
 
 
-def test_a_wrapper_can_remove_from_an_error_but_not_add_to_it(app, server, sdk):
+def test_check_ins_keep_their_schedule_and_need_a_slug_that_is_program_text_or_attested(app, server, sdk):
     source = """
-        def wrapper(event, hint):
-            event = before_send(event, hint)
-            event["user"] = {"id": name}
-            event["logger"] = event["event_id"] = event["tags"]["who"] = event["sdk"]["name"] = name
-            event["fingerprint"].append(name)
-            del event["exception"]["values"][0]["value"]
-            hint["attachments"].append(sentry_sdk.attachments.Attachment(name.encode(), name))
-            return event
-        configure(CONFIG); init(before_send=wrapper); visit(); visit()
+        configure(CONFIG); init()
+        plan = {"schedule": {"type": "crontab", "value": "0 3 * * mon"}, "timezone": "UTC", "max_runtime": 5}
+
+        @monitor(monitor_slug="billing", monitor_config=plan | {"owner": name})
+        def bill():
+            raise KeyError(name)
+
+        with boundary("job"):
+            bill()
+        with monitor(monitor_slug=Safe(os.name)):
+            pass
+        with monitor(monitor_slug="sync-" + name):
+            pass
+        capture_checkin("odd", status=name)
+        capture_checkin("odd", status="ok", check_in_id=name)
+        capture_checkin("odd", status="ok", monitor_config={"schedule": {"type": "crontab", "value": name}})
+        capture_checkin("bare", status="ok", duration=name, monitor_config=plan | {"timezone": name})
+    """
+    done = run(app, server, source)
+    started, failed, *_ = sent = items(server, "check_in")
+    assert [(each["monitor_slug"], each["status"]) for each in sent] == [
+        ("billing", "in_progress"),
+        ("billing", "error"),
+        ("posix", "in_progress"),
+        ("posix", "ok"),
+        ("bare", "ok"),
+    ]
+    assert (started["check_in_id"], started["release"]) == (failed["check_in_id"], "shop@7")
+    schedule = {"type": "crontab", "value": "0 3 * * mon"}
+    assert started["monitor_config"] == {"schedule": schedule, "timezone": "UTC", "max_runtime": 5}
+    assert totals(app) == {"monitor": 5}
+    assert done.stderr.count("slug is not a literal") == 1
+
+
+def test_sessions_count_errors_and_crashes_without_the_user(app, server, sdk):
+    source = """
+        configure(CONFIG); init()
+        visit()
+        sentry_sdk.start_session()
+        sentry_sdk.set_user({"id": name, "ip_address": "203.0.113.9"})
+        sentry_sdk.capture_exception(KeyError(name))
+        sentry_sdk.end_session()
+        sentry_sdk.start_session()
+        raise KeyError(name)
+    """
+    run(app, server, source, status=1)
+    handled, crashed = items(server, "session")
+    assert (handled["status"], handled["errors"]) == ("exited", 1)
+    assert crashed["status"] in ("crashed", "unhandled")
+    (requests,) = items(server, "sessions")
+    (minute,) = requests["aggregates"]
+    assert sum(minute.get(key, 0) for key in ("crashed", "unhandled")) == 1
+    assert requests["attrs"] == handled["attrs"] == {"release": "shop@7", "environment": "production"}
+    assert b"203.0.113.9" not in server.received
+
+
+def test_a_limit_on_check_ins_holds_back_neither_errors_nor_sessions(app, server, sdk):
+    server.answer = Reply(headers={"X-Sentry-Rate-Limits": "600:monitor:key"})
+    source = """
+        configure(CONFIG); init()
+        for _ in range(2):
+            capture_checkin("nightly", status="ok")
+            sentry_sdk.flush(30)
+        sentry_sdk.start_session()
+        sentry_sdk.capture_exception(KeyError(name))
     """
     run(app, server, source)
-    event, _ = items(server, "event")
-    assert (event["event_id"], event["user"]) == (app.records[0]["id"], {"ip_address": "0.0.0.0"})
-    assert event["fingerprint"] == [app.records[0]["fingerprint"]]
-    assert event["exception"]["values"][0]["type"] == "LookupError"
-    assert b"no patient" not in server.received
+    assert [len(items(server, kind)) for kind in ("check_in", "event", "session")] == [1, 1, 1]
 
 
 @pytest.mark.parametrize(
     "start",
     [
-        "pass",
+        "import telemetry_plugins.sentry; telemetry_plugins.sentry.SafeTransport",
         "configure(CONFIG).close()",
         "configure(CONFIG | {'remote': False})",
         "configure(CONFIG); os.environ['DO_NOT_TRACK'] = '1'",
@@ -264,7 +304,7 @@ def test_a_wrapper_can_remove_from_an_error_but_not_add_to_it(app, server, sdk):
 def test_nothing_from_a_time_without_consent_leaves(app, server, sdk, start):
     source = f"""
         {start}
-        init(); visit(); sentry_sdk.flush(30)
+        init(); visit(); capture_checkin('nightly', status='ok'); sentry_sdk.flush(30)
         os.environ.pop("DO_NOT_TRACK", None)
         configure(CONFIG)
         sentry_sdk.capture_exception(KeyError(name))
@@ -274,32 +314,28 @@ def test_nothing_from_a_time_without_consent_leaves(app, server, sdk, start):
     assert request.event["exception"]["values"][0]["type"] == "KeyError"
 
 
-def test_what_is_queued_when_consent_ends_stays(app, server, sdk):
+@pytest.mark.parametrize(
+    "meanwhile",
+    ["os.environ['DO_NOT_TRACK'] = '1'", "now = time.monotonic; time.monotonic = lambda: now() + 60"],
+    ids=["consent ends", "it grows old"],
+)
+def test_a_check_in_that_is_queued_may_have_to_stay(app, server, sdk, meanwhile):
     arrived, answer = threading.Event(), threading.Event()
     server.script = [lambda request: (arrived.set(), answer.wait(60), Reply())[-1]]
-    source = """
+    source = f"""
         configure(CONFIG); init()
-        sentry_sdk.capture_exception(KeyError(name))
-        sentry_sdk.capture_exception(ValueError(name))
+        capture_checkin("first", status="ok")
+        capture_checkin("second", status="ok")
         input()
-        os.environ["DO_NOT_TRACK"] = "1"
+        {meanwhile}
         print(flush=True)
         sentry_sdk.flush(60)
     """
-    process = app.start(START + textwrap.dedent(source), SECRET, server.dsn)
+    process = app.start(START + textwrap.dedent(source), env={"NAME": SECRET, "DSN": server.dsn})
     wait_for(arrived.is_set, 60)
     print(file=process.stdin, flush=True)
     process.stdout.readline()
     answer.set()
     finish(process)
-    assert [event["exception"]["values"][0]["type"] for event in server.events] == ["KeyError"]
-    assert totals(app) == {"error": 1}
-
-
-def test_the_sdk_is_imported_only_for_the_transport(app):
-    app.run("""
-        from telemetry_plugins.sentry import before_send
-        assert "sentry_sdk" not in sys.modules
-        from telemetry_plugins.sentry import SafeTransport
-        assert "sentry_sdk" in sys.modules
-    """)
+    assert [check_in["monitor_slug"] for check_in in items(server, "check_in")] == ["first"]
+    assert totals(app) == {"monitor": 1}
