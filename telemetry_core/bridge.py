@@ -46,6 +46,7 @@ _LAST_RESORTS = frozenset(
         "asyncio",
         "celery",
         "django",
+        "dramatiq",
         "flask",
         "gunicorn",
         "hypercorn",
@@ -61,6 +62,8 @@ class _Note:
     """What we know about one record of `logging`. It is not kept on the record, which is the host's."""
 
     is_forwarded = False
+    masked: logging.LogRecord | None = None
+    """Set while the record is offered, in case a plugin forwards it meanwhile."""
     event: Event | None = None
     id_attribute = ""
     """The attribute that `label_record` has set."""
@@ -141,8 +144,14 @@ def forward_record(
     note = _note_about(record)
     if note.is_forwarded:
         return note.event
-    if left_out and any(matches(record) for matches in tuple(left_out)):
-        return None
+    note.masked = masked = masked or note.masked
+    try:
+        if left_out and any(matches(record) for matches in tuple(left_out)):
+            return None
+    finally:
+        note.masked = None
+    if note.is_forwarded:  # by one of those tests
+        return note.event
     note.is_forwarded = True
     record = masked or record
     caller, exc = direct_caller_of("logging"), _exception_of(record)

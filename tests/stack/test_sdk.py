@@ -48,6 +48,18 @@ def test_it_holds_every_client_whatever_its_age_and_its_transport(app, server, o
     assert (done.stdout, other.requests) == ("", [])
 
 
+def test_a_client_that_came_first_keeps_its_release_but_not_what_it_has_guessed(app, server):
+    source = """
+        os.environ["SENTRY_ENVIRONMENT"] = name
+        init()
+        configure(CONFIG)
+        sentry_sdk.capture_message("first")
+    """
+    run(app, server, source)
+    (event,) = items(server, "event")
+    assert (event["release"], event["environment"], breadcrumbs(event)) == ("shop@7", "production", [])
+
+
 def test_the_sdk_is_not_imported_before_the_app_does_and_is_spared_needless_work(app, server):
     source = """
         def look(event, hint):
@@ -161,7 +173,7 @@ def test_what_both_notice_is_one_event_with_the_sdks_id(app, server, order):
     assert [events[kind]["event_id"] for kind in ("OSError", "ValueError")] == ids
     assert events["KeyError"]["exception"]["values"][0]["mechanism"]["handled"] is False
     assert {event["tags"].get("plan") for event in events.values()} == {"pro"}
-    firsts = [record["id"] for record in app.records if "same_as" not in record]
+    firsts = [record["id"] for record in app.records if "safe" in record and "same_as" not in record]
     assert sorted(firsts) == sorted(event["event_id"] for event in events.values())
 
 
@@ -178,11 +190,32 @@ def test_the_apps_filters_and_sampling_apply_also_to_what_we_notice(app, server)
         for error in KeyError(name), OSError(name), ValueError(name):
             sentry_sdk.capture_exception(error)
         logging.error("noise from %s", name)
+        sentry_sdk.integrations.logging.ignore_logger("chatty")
+        logging.getLogger("chatty").error("chatter from %s", name)
         raise KeyError(name)
     """
     run(app, server, LOGGING, source, status=1)
     assert titles(server) == ["ValueError"]
-    assert f"noise from {SECRET}" in app.messages
+    assert {f"noise from {SECRET}", f"chatter from {SECRET}"} <= set(app.messages)
+
+
+def test_the_apps_filters_apply_to_a_failure_that_is_logged_before_the_sdk_captures_it(app, server):
+    source = """
+        from sentry_sdk.integrations.logging import LoggingIntegration
+        configure(CONFIG)
+        init(ignore_errors=[KeyError], integrations=[LoggingIntegration(event_level=None)],
+             before_send=lambda event, hint: None if hint["exc_info"][0] is OSError else event)
+        for kind in KeyError, OSError, ValueError:
+            try:
+                raise kind(name)
+            except kind:
+                logging.exception("no job for %s", name)
+                sentry_sdk.capture_exception()
+    """
+    run(app, server, source)
+    assert titles(server) == ["ValueError"]
+    assert items(server, "event")[0]["logentry"] == {"formatted": "no job for <*>"}
+    assert app.messages.count(f"no job for {SECRET}") == 3
 
 
 def test_a_storm_is_folded(app, server):

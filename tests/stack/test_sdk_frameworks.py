@@ -10,7 +10,7 @@ UNUSED = "anthropic asyncpg botocore celery django fastapi gevent grpc loguru op
 sys.modules.update(dict.fromkeys(UNUSED.split()))
 configure(CONFIG)
 import asyncio, sentry_sdk
-name, DSN = os.environ["NAME"], os.environ["DSN"]
+name, DSN, IS_2 = os.environ["NAME"], os.environ["DSN"], sentry_sdk.VERSION[0] == "2"
 sentry_sdk.init(DSN, release="shop@7", traces_sample_rate=1)
 """
 
@@ -22,15 +22,16 @@ def _the_one_line(app):
     app.config["enable"] = ["sentry_sdk"]
 
 
-def the_failure(app, server, source, **options):
+def the_failure(app, server, source, is_named=True):
     """The one event that has arrived. The log has its private text, under the same id."""
-    run(app, server, source, **{"start": START} | options)
+    run(app, server, source, start=START)
     events = items(server, "event")
     assert len(events) == 1, [title(event) for event in events]
     (record,) = (record for record in app.records if record["id"] == events[0]["event_id"])
     assert SECRET in str(record["exception"])
-    assert events[0]["exception"]["values"][-1]["mechanism"]["handled"] is False
-    assert events[0]["transaction"] in transactions(server)
+    if is_named:
+        assert events[0]["exception"]["values"][-1]["mechanism"]["handled"] is False
+        assert events[0]["transaction"] in transactions(server)
     return events[0]
 
 
@@ -78,6 +79,37 @@ def test_aiohttp(app, server):
     assert event["transaction"] in ("__main__.member", "/members/{who}")
 
 
+def test_each_way_to_declare_a_route_in_aiohttp(app, server):
+    source = """
+        from aiohttp import web
+        from aiohttp.test_utils import TestClient, TestServer
+        from sentry_sdk.integrations.aiohttp import AioHttpIntegration
+
+        by_route = AioHttpIntegration(*["method_and_path_pattern"] * IS_2)
+        sentry_sdk.init(DSN, auto_enabling_integrations=False, integrations=[by_route])
+        table = web.RouteTableDef()
+
+        @table.get("/a/{who}")
+        async def fail(request):
+            raise LookupError(name)
+
+        async def main():
+            site = web.Application()
+            site.add_routes([*table, web.get("/b/{who}", fail)])
+            site.router.add_route("GET", "/c/{who}", fail)
+            site.router.add_get(f"/{name}/" + "{who}", fail)
+            async with TestClient(TestServer(site)) as client:
+                for first in "a", "b", "c", name:
+                    await client.get(f"/{first}/{name}")
+
+        asyncio.run(main())
+    """
+    start = START.partition("sentry_sdk.init")[0]
+    run(app, server, source, start=start)
+    routes = [event["transaction"] for event in items(server, "event")]
+    assert routes == ["/a/{who}", "/b/{who}", "/c/{who}", "/<*>/{who}"]
+
+
 def test_flask_with_sqlalchemy(app, server):
     source = """
         import flask, sqlalchemy as sa
@@ -101,7 +133,7 @@ def test_flask_with_sqlalchemy(app, server):
     """
     event = the_failure(app, server, source)
     assert title(event).startswith("IntegrityError")
-    assert event["transaction"] in ("join", "/members/<who>")
+    assert event["transaction"] in ("__main__.join", "/members/<who>")
     assert breadcrumbs(event)[-5:] == ["CREATE", "SELECT", "SELECT members", "INSERT members", "INSERT members"]
 
 
@@ -154,5 +186,8 @@ def test_datasette_whose_plugin_calls_init_again(app, server):
 
         asyncio.run(main())
     """
-    event = the_failure(app, server, source)
+    event = the_failure(app, server, source, is_named=False)
     assert title(event) == "LookupError: no member <*>"
+    # The SDK knows only the URL here. Without a transaction, a server names the event after its last frame.
+    assert "transaction" not in event
+    assert event["exception"]["values"][-1]["stacktrace"]["frames"][-1]["function"] == "member"

@@ -1,6 +1,7 @@
 """Run a program that is written for sentry-sdk, and read all that it has sent."""
 
 import json
+import re
 import textwrap
 from collections import Counter
 
@@ -45,10 +46,13 @@ def items(server, kind):
 
 
 def title(event):
+    """A message that is nothing but a hole is left out."""
     if "exception" not in event:
         return event["logentry"]["formatted"]
     outermost = event["exception"]["values"][-1]
-    return ": ".join(filter(None, (outermost["type"], outermost.get("value"))))
+    if re.fullmatch(r"<[^<>]*>|", outermost.get("value", "")):
+        return outermost["type"]
+    return f"{outermost['type']}: {outermost['value']}"
 
 
 def titles(server):

@@ -8,6 +8,7 @@ message and the frames are taken from the live exception and the calling stateme
 from __future__ import annotations
 
 import logging
+import re
 import sys
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
@@ -17,6 +18,7 @@ from types import FrameType
 from typing import Any
 
 import sentry_sdk
+from sentry_sdk.integrations.logging import EventHandler
 from sentry_sdk.utils import AnnotatedValue  # type: ignore[attr-defined]
 
 from telemetry_core import Event, Safe, log
@@ -49,6 +51,7 @@ _MAX_SITES = 1_000
 _MAX_BREADCRUMBS = 50
 _PASSED = ("logging", "loguru", "sentry_sdk", "structlog", "telemetry_core", "telemetry_plugins")
 _AT_WORK_ELSEWHERE = ("sentry_sdk.integrations", "sentry_sdk.tracing_utils")
+_METHOD_FIRST = re.compile("[A-Z]+ /")
 _SECTIONS = ("tags", "extra", "contexts", "user")
 _SDKS_OWN_CONTEXTS = ("runtime", "trace")
 
@@ -209,6 +212,8 @@ def unit_of(name: object, source: object, method: object = None, url: object = N
     if name is None or source == "url":
         return None
     if source == "route":
+        if isinstance(name, str) and _METHOD_FIRST.match(name):
+            name = name.partition(" ")[2]
         return Request(method, name, url)
     task = Task(name, name if source in ("component", "task", "view") else None)
     task.named_at = tuple(NAME_SITES.copy())
@@ -289,12 +294,36 @@ def _breadcrumb(crumb: Crumb) -> Event:
 
 
 def is_left_to_the_sdk(record: logging.LogRecord) -> bool:
-    """Whether the SDK makes events of such records. Then its filters decide, and not our `logging` plugin."""
-    if under_way.get() is not None:
+    """Whether the record goes through the SDK. Then its filters decide, and not our `logging` plugin.
+
+    A worker may log a failure just before an integration captures it, and the first report is the one that
+    is sent. So a record with a new exception is handed to the SDK, even if that takes no records by itself.
+    """
+    client = sentry_sdk.get_client()
+    if under_way.get() is not None or not client.is_active():
         return False
-    integration = sentry_sdk.get_client().get_integration("logging")
+    integration = client.get_integration("logging")
     handler = getattr(integration, "_event_handler", None) or getattr(integration, "_handler", None)
-    return handler is not None and record.levelno >= min(handler.level, logging.ERROR)
+    error = record.exc_info[1] if isinstance(record.exc_info, tuple) else None
+    is_new = sighting_of(error) is None
+    if handler is None:
+        if record.levelno >= logging.ERROR and error is not None and is_new:
+            EventHandler().emit(record)
+        return False  # if it has come back to us, it is known as forwarded by now
+    if record.levelno >= handler.level and handler._can_record(record):
+        return True
+    if record.levelno >= logging.ERROR and is_new:
+        _keep_unsent(record, client)
+    return record.levelno >= logging.ERROR
+
+
+def _keep_unsent(record: logging.LogRecord, client: Any) -> None:
+    """For an error that the app has told the SDK to pass over, by its logger or its level."""
+    token = under_way.set(Capture(client, {}, {}))
+    try:
+        forward_record(record, annotate=lambda ours: setattr(ours, "is_for_sending", False))
+    finally:
+        under_way.reset(token)
 
 
 def note_statement(sites: set[Site]) -> None:

@@ -92,6 +92,7 @@ def _make_client(original: Callable[..., None], client: Any, *arguments: Any, **
 def _transport_of(client: Any) -> SafeTransport | None:
     attributes = vars(client)
     if _OURS not in attributes:
+        attributes[_OURS] = SafeTransport(client.options)  # the SDK asks again while it runs git
         given = attributes.get(f"{_OURS}_given") or _not_guessed(client.options)
         attributes[_OURS] = SafeTransport(client.options, given)
         _spare_needless_work(client)
@@ -106,8 +107,10 @@ def _set_transport(client: Any, transport: object) -> None:
 
 def _not_guessed(options: Mapping[str, Any]) -> dict[str, Any]:
     """For a client made before we took hold. The SDK guesses from git and variables, which are the user's."""
+    with sentry_sdk.isolation_scope():  # which takes the breadcrumb of that call of git
+        release = get_default_release()
     guesses = {
-        "release": get_default_release(),
+        "release": release,
         "environment": os.environ.get("SENTRY_ENVIRONMENT") or "production",
     }
     return {key: options.get(key) for key, guess in guesses.items() if options.get(key) != guess}

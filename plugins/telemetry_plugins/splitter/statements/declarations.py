@@ -19,7 +19,9 @@ _DECLARE_A_ROUTE = frozenset(
     }
 )  # fmt: skip
 _VERBS = frozenset({"delete", "get", "head", "options", "patch", "post", "put"})
+_DECLARE_A_ROUTE |= {f"add_{each}" for each in (*_VERBS, "resource", "subapp", "view")}  # of aiohttp
 _KEYWORDS = ("path", "prefix", "route", "rule", "url_prefix")
+_LEADING_ARGUMENTS = {"Blueprint": 0, "add_route": 2, "route": 2}  # aiohttp takes the method first
 _ANCHORS = re.compile(r"^\^|(\$|\\Z)$")
 _REGEX_TOKEN = re.compile(r"\(\?P(?P<name><\w+>)|\\.|\[(?:\\.|[^\]\\])*\]|.", re.DOTALL)
 
@@ -82,7 +84,8 @@ def _routes_declared_in(module: Module, segments: Segments) -> Iterator[Segments
                 if not _declares_a_route(call, has_router):
                     continue
                 keywords = keywords_of(call)
-                for value in (*call.arguments[: call.name != "Blueprint"], *map(keywords.get, _KEYWORDS)):
+                leading = call.arguments[: _LEADING_ARGUMENTS.get(call.name, 1)]
+                for value in (*leading, *map(keywords.get, _KEYWORDS)):
                     yield from (_segments(_plain(text.render())) for text in Reader().messages(value or ()))
 
 
@@ -92,6 +95,8 @@ def _declares_a_route(call: Call, has_router: bool) -> bool:
         return len(call.arguments) + len(call.keywords) > 1  # it has a handler
     if call.name not in _VERBS:
         return call.name in _DECLARE_A_ROUTE
+    if len(call.arguments) > 1 and "web" in call.site.scope.code.co_names:
+        return True  # aiohttp's `web.get(path, handler)`
     callers = filter(None, map(as_call, call.site.users()))
     return any(call.site in caller.callee for caller in callers)
 
