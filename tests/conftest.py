@@ -25,7 +25,8 @@ def server():
 def sdk(request, app):
     if request.param == "2":
         app.env["PYTHONPATH"] = str(overlay("sentry-sdk-2", "sentry-sdk==2.*"))
-    assert app.python("-c", "import sentry_sdk; print(sentry_sdk.VERSION)").stdout[0] == request.param
+    version = app.python("-c", "from importlib.metadata import version; print(version('sentry-sdk'))")
+    assert version.stdout[0] == request.param
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,4 @@
-"""`before_send` and `SafeTransport` take hold of the SDK as the `sentry_sdk` plugin does, which is off here."""
+"""`before_send` and `SafeTransport` take hold of the SDK without the `sentry_sdk` plugin."""
 
 import pytest
 

@@ -190,7 +190,8 @@ def test_the_apps_filters_and_sampling_apply_also_to_what_we_notice(app, server)
         for error in KeyError(name), OSError(name), ValueError(name):
             sentry_sdk.capture_exception(error)
         logging.error("noise from %s", name)
-        sentry_sdk.integrations.logging.ignore_logger("chatty")
+        module = sentry_sdk.integrations.logging
+        (module.ignore_logger if IS_2 else module.ignore_logger_for_events)("chatty")
         logging.getLogger("chatty").error("chatter from %s", name)
         raise KeyError(name)
     """
@@ -268,7 +269,7 @@ def test_the_scope_is_kept_whole_and_its_attested_part_leaves(app, server, hook)
         sentry_sdk.set_extra("note", name + "-extra")
         sentry_sdk.set_user({{"email": name + "-user", "ip_address": "203.0.113.9"}})
         sentry_sdk.set_context("cart", {{"owner": name + "-cart", "size": Safe(3), "currency": "EUR"}})
-        sentry_sdk.add_breadcrumb(message=name + "-crumb", category=name, data={{"who": name, "page": Safe(2)}})
+        sentry_sdk.add_breadcrumb(message=name + "-crumb", category=name, data={{"a": name, "page": Safe(2)}})
         sentry_sdk.get_isolation_scope().add_attachment(bytes=name.encode(), filename=name)
         with sentry_sdk.new_scope() as scope:
             scope.set_tag("step", Safe("pay"))
@@ -305,7 +306,7 @@ def test_breadcrumbs_leave_as_templates_and_requests_as_method_and_status(app, s
     (event,) = items(server, "event")
     assert breadcrumbs(event) == [
         "opened the file of <*>",
-        "<*>",
+        "<name>",
         "read <*>",
         "parsed <*>",
         "PUT 404",
@@ -359,7 +360,8 @@ def test_the_apps_fingerprint_groups_if_it_is_program_text_or_attested(app, serv
                     sentry_sdk.capture_exception(kind())
     """
     run(app, server, source)
-    prints = [event["fingerprint"][0] for event in items(server, "event")]
+    sent = {event["event_id"]: event["fingerprint"][0] for event in items(server, "event")}
+    prints = [sent[record["id"]] for record in app.records]
     first, second = prints[:5], prints[5:]
     assert first[:3] == second[:3]
     assert len(set(first[:4])) == 4

@@ -6,7 +6,7 @@ from support.sdk import SECRET, breadcrumbs, items, run, title, transactions
 
 # The SDK imports every library that it has an integration for. These are hidden only to save that time.
 START = """
-UNUSED = "anthropic asyncpg botocore celery django fastapi gevent grpc loguru openai redis rq starlette"
+UNUSED = "anthropic botocore celery django eventlet fastapi gevent grpc loguru openai redis rq starlette"
 sys.modules.update(dict.fromkeys(UNUSED.split()))
 configure(CONFIG)
 import asyncio, sentry_sdk
@@ -47,7 +47,7 @@ def test_litestar(app, server):
         async def main():
             transport = httpx.ASGITransport(Litestar([member]))
             async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as client:
-                reply = await client.post(f"/members/{name}?q={name}", json={name: name}, headers={"X-A": name})
+                reply = await client.post(f"/members/{name}?q={name}", json={name: name}, headers={"X": name})
                 assert reply.status_code == 500
 
         asyncio.run(main())
@@ -134,7 +134,13 @@ def test_flask_with_sqlalchemy(app, server):
     event = the_failure(app, server, source)
     assert title(event).startswith("IntegrityError")
     assert event["transaction"] in ("__main__.join", "/members/<who>")
-    assert breadcrumbs(event)[-5:] == ["CREATE", "SELECT", "SELECT members", "INSERT members", "INSERT members"]
+    assert breadcrumbs(event)[-5:] == [
+        "CREATE",
+        "SELECT",
+        "SELECT members",
+        "INSERT members",
+        "INSERT members",
+    ]
 
 
 def test_dramatiq(app, server):

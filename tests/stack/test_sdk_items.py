@@ -17,6 +17,7 @@ from support.server import Reply
 TRACE = "ab" * 16
 
 START = """
+sys.modules.update(eventlet=None, gevent=None)  # which sentry-sdk 2 would spend a second to import
 import flask, sentry_sdk
 from sentry_sdk.crons import capture_checkin, monitor
 from sentry_sdk.envelope import Envelope, Item, PayloadRef
@@ -25,7 +26,7 @@ name, IS_2 = os.environ["NAME"], sentry_sdk.VERSION[0] == "2"
 
 def init(**options):
     usual = dict(traces_sample_rate=1, release="shop@7", server_name=name,
-                 auto_enabling_integrations=False, integrations=[FlaskIntegration("url")])
+                 auto_enabling_integrations=False, integrations=[FlaskIntegration(*["url"] * IS_2)])
     sentry_sdk.init(os.environ["DSN"], **usual | options)
     sentry_sdk.set_user({"id": name})
     sentry_sdk.set_tag("customer", name)
@@ -163,7 +164,14 @@ def test_a_transactions_name_leaves_as_far_as_it_is_program_text(app, server, sd
     run(app, server, source)
     names = ["nightly import", "import for <*>"]
     assert transactions(server) == [*names, "default", "default", "<*>", "default", "default", "settling"]
-    assert [event.get("transaction") for event in items(server, "event")] == [*names, None, None, "<*>", None, None]
+    assert [event.get("transaction") for event in items(server, "event")] == [
+        *names,
+        None,
+        None,
+        "<*>",
+        None,
+        None,
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -173,7 +181,9 @@ def sentry(tmp_path_factory):
 
 
 def test_a_strict_server_stores_the_error(app, sentry, sdk):
-    app.run(START + "t = configure(CONFIG); init(); visit(); t.flush(60)", env={"NAME": SECRET, "DSN": sentry.dsn})
+    app.run(
+        START + "t = configure(CONFIG); init(); visit(); t.flush(60)", env={"NAME": SECRET, "DSN": sentry.dsn}
+    )
     _, event = sentry.stored()[app.records[0]["id"]]
     assert event["user"] == {"ip_address": "0.0.0.0"}
     assert SECRET not in json.dumps(event)

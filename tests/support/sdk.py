@@ -9,11 +9,13 @@ SECRET = "zq81walrus"
 TOTALS = "these items of sentry-sdk were not sent"
 
 START = """
+sys.modules.update(eventlet=None, gevent=None)  # which sentry-sdk 2 would spend a second to import
 import logging, sentry_sdk
 name, DSN, IS_2 = os.environ["NAME"], os.environ["DSN"], sentry_sdk.VERSION[0] == "2"
 
 def init(dsn=DSN, **options):
-    sentry_sdk.init(dsn, **dict(release="shop@7", server_name=name, auto_enabling_integrations=False) | options)
+    usual = dict(release="shop@7", server_name=name, auto_enabling_integrations=False)
+    sentry_sdk.init(dsn, **usual | options)
 """
 
 
