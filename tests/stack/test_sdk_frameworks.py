@@ -11,7 +11,7 @@ sys.modules.update(dict.fromkeys(UNUSED.split()))
 configure(CONFIG)
 import asyncio, sentry_sdk
 name, DSN, IS_2 = os.environ["NAME"], os.environ["DSN"], sentry_sdk.VERSION[0] == "2"
-sentry_sdk.init(DSN, release="shop@7", traces_sample_rate=1)
+sentry_sdk.init(DSN, release="shop@7", traces_sample_rate=1, shutdown_timeout=30)
 """
 
 pytestmark = pytest.mark.usefixtures("sdk")
@@ -149,7 +149,8 @@ def test_dramatiq(app, server):
         from dramatiq.brokers.stub import StubBroker
         from sentry_sdk.integrations.dramatiq import DramatiqIntegration
 
-        sentry_sdk.init(DSN, release="shop@7", traces_sample_rate=1, integrations=[DramatiqIntegration()])
+        by_actor = [DramatiqIntegration()]
+        sentry_sdk.init(DSN, traces_sample_rate=1, shutdown_timeout=30, integrations=by_actor)
         broker = StubBroker()
         dramatiq.set_broker(broker)
 

@@ -25,7 +25,7 @@ from sentry_sdk.integrations.flask import FlaskIntegration
 name, IS_2 = os.environ["NAME"], sentry_sdk.VERSION[0] == "2"
 
 def init(**options):
-    usual = dict(traces_sample_rate=1, release="shop@7", server_name=name,
+    usual = dict(traces_sample_rate=1, release="shop@7", server_name=name, shutdown_timeout=30,
                  auto_enabling_integrations=False, integrations=[FlaskIntegration(*["url"] * IS_2)])
     sentry_sdk.init(os.environ["DSN"], **usual | options)
     sentry_sdk.set_user({"id": name})
@@ -221,7 +221,27 @@ def test_data_in_place_of_an_id_a_time_or_a_reason_does_not_leave(app, server, s
     """
     run(app, server, source)
     assert (len(spans(server)), len(items(server, "event"))) == (3, 1)
-    assert (totals(app), reported(server)) == ({"span": 6}, {"span": 6, "default": 2})
+    assert totals(app) == {"span": 6, "internal": 1}
+    assert reported(server) == {"span": 6, "internal": 1, "default": 1}
+
+
+def test_a_flush_waits_for_what_another_thread_is_handing_over(app, server, sdk):
+    source = """
+        configure(CONFIG); init(shutdown_timeout=60)
+        is_read = threading.Event()
+
+        class Slow(dict):
+            def __getitem__(self, key):
+                is_read.set()
+                time.sleep(0.3)
+                return super().__getitem__(key)
+
+        good = {"trace_id": "ab" * 16, "span_id": "cd" * 8, "start_timestamp": 1e9, "end_timestamp": 2e9}
+        threading.Thread(target=hand_over, args=("span", Slow(items=[good])), daemon=True).start()
+        is_read.wait()
+    """
+    run(app, server, source)
+    assert len(spans(server)) == 1
 
 
 def test_an_error_that_no_client_has_captured_is_dropped(app, server, sdk):

@@ -14,7 +14,7 @@ import logging, sentry_sdk
 name, DSN, IS_2 = os.environ["NAME"], os.environ["DSN"], sentry_sdk.VERSION[0] == "2"
 
 def init(dsn=DSN, **options):
-    usual = dict(release="shop@7", server_name=name, auto_enabling_integrations=False)
+    usual = dict(release="shop@7", server_name=name, auto_enabling_integrations=False, shutdown_timeout=30)
     sentry_sdk.init(dsn, **usual | options)
 """
 

@@ -8,12 +8,13 @@ transport does that, with a rate limit for each kind. Everything else is dropped
 from __future__ import annotations
 
 import atexit
+import os
 import time
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from sentry_sdk.envelope import Envelope
+from sentry_sdk.envelope import Envelope, Item
 from sentry_sdk.transport import HttpTransport, Transport
 
 from telemetry_core import Safe, log
@@ -38,6 +39,9 @@ class SafeTransport(Transport):
         self.given = {key: str(value).strip() for key, value in (given or {}).items() if value}
         """The release and the environment, each only if the author passed it to `init()`."""
         self._live: _LiveTransport | None = None
+        self._live_by_dsn: dict[str, _LiveTransport] = {}
+        self._being_rebuilt: set[tuple[int, int]] = set()
+        """The process and the id of each envelope that has left the SDK's queues and not reached ours."""
         if given is not None:
             self.destination()
 
@@ -59,7 +63,17 @@ class SafeTransport(Transport):
             for item in envelope.items
             if item.type != "event" or not events.arrive(item.payload.json or {})
         ]
-        live, telemetry = rest and self._live_transport(), current()
+        if not rest:
+            return
+        mine = os.getpid(), id(envelope)
+        self._being_rebuilt.add(mine)
+        try:
+            self._rebuild_and_queue(rest, envelope.headers.get("trace") or {})
+        finally:
+            self._being_rebuilt.discard(mine)
+
+    def _rebuild_and_queue(self, rest: list[Item], trace_header: Mapping[str, Any]) -> None:
+        live, telemetry = self._live_transport(), current()
         if not live or telemetry is None or live.parsed_dsn is None:
             for item in rest:
                 count_dropped(items.contents(item))
@@ -67,7 +81,7 @@ class SafeTransport(Transport):
         config = telemetry.config
         names = deployment(config.program.sent_name or config.app, config.version, config.environment)
         rebuilt = items.Rebuilt(names | self.given, live.parsed_dsn.public_key, _name_of)
-        rebuilt.take(rest, envelope.headers.get("trace") or {})
+        rebuilt.take(rest, trace_header)
         count_dropped(rebuilt.dropped)
         category: Any
         for category in rebuilt.dropped.elements():  # early versions of the SDK take no quantity
@@ -85,8 +99,10 @@ class SafeTransport(Transport):
 
     def flush(self, timeout: float, callback: Any = None) -> None:
         deadline = time.monotonic() + timeout
+        while time.monotonic() < deadline and os.getpid() in dict(self._being_rebuilt.copy()):
+            time.sleep(0.005)
         if self._live is not None:
-            self._live.flush(timeout, callback)
+            self._live.flush(max(deadline - time.monotonic(), 0), callback)
         if (telemetry := current()) is not None:
             telemetry._send_last_round(deadline)
 
@@ -102,8 +118,9 @@ class SafeTransport(Transport):
         dsn = self.destination() if may_send() else None
         if dsn is None:
             return None
-        if self._live is None or self._live.options["dsn"] != dsn:
-            self._live = _LiveTransport(self._options | {"dsn": dsn})
+        if dsn not in self._live_by_dsn:  # one of several threads wins
+            self._live_by_dsn.setdefault(dsn, _LiveTransport(self._options | {"dsn": dsn}))
+        self._live = self._live_by_dsn[dsn]
         return self._live
 
 
