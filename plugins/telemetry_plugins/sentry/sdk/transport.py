@@ -23,7 +23,8 @@ from telemetry_core.event import Request, Task
 from telemetry_plugins._support import after_fork, current, ignoring, notice, notice_fork
 
 from ..payload import deployment
-from . import ClientSink, events, items
+from . import events, items
+from .sink import ClientSink
 
 _MAX_DELAY = 10.0
 
