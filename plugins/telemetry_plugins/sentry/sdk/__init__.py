@@ -3,8 +3,8 @@
 hold        takes hold of every client, and notes which statements name things
 events      turns the SDK's errors, messages and scope into our events
 transport   what each client gets in place of its own
-connection  reads a client's proxy and certificates, for our sink
 items       rebuilds spans, check-ins and sessions from an allow-list
+sink        sends errors to a client's DSN
 
 Nothing here imports the SDK before the app does.
 """
@@ -22,19 +22,9 @@ from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import RemoteSink
 from telemetry_plugins._support import ImportWatch, ignoring, long_life, notice
 
-from ..sink import SentrySink
-from .connection import connection_of
+from .sink import ClientSink
 
 _KNOWN_VERSIONS = ("2", "3")
-
-
-class ClientSink(SentrySink):
-    """Sends to the DSN of one of the SDK's clients, and takes only that client's events."""
-
-    is_a_clients = True
-
-    def __init__(self, dsn: str, options: Any) -> None:
-        super().__init__(dsn, connection_of(options), "the DSN of sentry_sdk.init()")
 
 
 @hookimpl

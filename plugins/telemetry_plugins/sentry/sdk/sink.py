@@ -1,4 +1,4 @@
-"""How a client of sentry-sdk reaches its server, as options for our own sink."""
+"""Where errors go while the `sentry` plugin is off: to a client's DSN, by its proxy and certificates."""
 
 import os
 from collections.abc import Mapping
@@ -8,9 +8,19 @@ from urllib.parse import urlsplit
 
 from telemetry_core.sinks.http import ConnectionOptions
 
+from ..sink import SentrySink
 
-def connection_of(options: Mapping[str, Any]) -> ConnectionOptions:
-    """`options` are the client's."""
+
+class ClientSink(SentrySink):
+    """Takes only the events of the client whose `options` these are."""
+
+    is_a_clients = True
+
+    def __init__(self, dsn: str, options: Mapping[str, Any]) -> None:
+        super().__init__(dsn, _connection_of(options), "the DSN of sentry_sdk.init()")
+
+
+def _connection_of(options: Mapping[str, Any]) -> ConnectionOptions:
     headers = options.get("proxy_headers") or {}
     return ConnectionOptions(
         proxy=_proxy(options),
