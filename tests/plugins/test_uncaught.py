@@ -160,8 +160,9 @@ def test_tkinter_is_not_imported_for_us_and_close_lets_go_of_it(app):
 
 @pytest.mark.parametrize("library", ["click", "argparse"])
 def test_the_recipe_reports_failures_by_their_cause_and_not_wrong_usage(sending, server, library):
-    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/crashes.md").read_text(), re.M | re.S)
-    script = sending.write("main.py", next(code for code in blocks if f"import {library}" in code))
+    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/shipping.md").read_text(), re.M | re.S)
+    (recipe,) = (code for code in blocks if f"import {library}" in code and "exc=stop" in code)
+    script = sending.write("main.py", recipe)
     sending.write_config()
     sending.python(script, "--help")
     sending.python(script, "--wrong", status=2)
