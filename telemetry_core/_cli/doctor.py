@@ -86,10 +86,16 @@ def _notes(config: Config, *, has_sinks: bool, has_hidden_code: bool) -> Iterato
     """What may be meant, and is often a mistake."""
     if not has_config():
         yield "The app's settings, plugins and consent were not checked. Give --config for that."
+    elif _takes_a_clients_dsn(config):
+        yield "Errors go to the DSN of sentry_sdk.init(), which only the running app knows."
     elif config.may_ever_send and not has_sinks and not {"sentry", "otel"} & {*config.enable}:
         yield 'This config enables no remote sink. To send to Sentry, add "sentry" to `enable`.'
     if has_hidden_code:
         yield 'Some code is reported as <other>, without its messages. See "Untrusted code" above.'
+
+
+def _takes_a_clients_dsn(config: Config) -> bool:
+    return "sentry_sdk" in config.enable and "sentry" not in config.enable
 
 
 def _misplaced_settings(config: Config) -> list[str]:
@@ -209,8 +215,7 @@ def _send_test(config: Config, has_sinks: bool, problems: list[str]) -> dict[str
 
 def _outboxes(config: Config, sinks: dict[str, str], problems: list[str]) -> dict[str, Any]:
     found = {}
-    takes_a_clients_dsn = "sentry_sdk" in config.enable and "sentry" not in config.enable
-    knows_every_destination = has_config() and not takes_a_clients_dsn
+    knows_every_destination = has_config() and not _takes_a_clients_dsn(config)
     for directory in dict.fromkeys([*sinks, *outboxes(config.directory)]):
         outbox = Outbox(config, directory, lambda *report: None)
         entries, state = outbox.entries(), outbox.state()

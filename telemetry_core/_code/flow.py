@@ -42,9 +42,10 @@ _KINDS = {
     "GET_AWAITABLE": "await",
 }
 # The kinds of operation of which a place in the source has only one, so that a second is a copy.
-_ONE_TO_A_PLACE = frozenset(
-    {*_KINDS.values(), "attribute", "binary", "call", "const", "global", "load", "raise", "return", "store"}
-)
+_ONE_TO_A_PLACE = frozenset({
+    *_KINDS.values(),
+    "attribute", "binary", "call", "const", "global", "load", "raise", "return", "store", "super",
+})  # fmt: skip
 
 Edge = tuple[int, int]
 """A neighbouring operation, and the effect on the stack of the way between the two."""

@@ -56,10 +56,11 @@ def test_a_new_exception_at_the_same_address_is_another_one(make):
         return error
 
     with capture("app") as seen:
-        for _ in range(50):
+        # Some allocators hand out all of a page before they reuse any of it.
+        while len(seen.events) - len(addresses) < 20:
+            assert len(addresses) < 20_000
             log.error(made())
             log.critical(made())
-    assert len(addresses) < 100
     assert {event.same_as for event in seen.events} == {None}
 
 

@@ -82,7 +82,7 @@ def test_one_wrapper_has_the_title_of_each_cause(app):
     [
         ("click.Path().total", "off", "'Path' object has no attribute 'total'"),
         ("click.Context.total", "off", "type object 'Context' has no attribute 'total'"),
-        ("json.total", "off", "module 'json' has no attribute 'total'"),
+        ("sys.total", "off", "module 'sys' has no attribute 'total'"),
         ("sys.modules[__name__].total", "off", "module '<*>' has no attribute 'total'"),
         (
             "datetime.date.min * Minor()",
