@@ -24,6 +24,7 @@ from telemetry_core._local.records import (
     logs_directory,
 )
 from telemetry_core._remote.protocol import lasting
+from telemetry_core._remote.sending import sending
 from telemetry_core._runtime.lifecycle import current
 from telemetry_core._runtime.sources import is_watched
 from telemetry_core._runtime.tasks import record_failure, record_retry, running_task

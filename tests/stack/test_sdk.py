@@ -366,3 +366,18 @@ def test_the_apps_fingerprint_groups_if_it_is_program_text_or_attested(app, serv
     assert first[:3] == second[:3]
     assert len(set(first[:4])) == 4
     assert first[3] == first[4] != second[3] == second[4]
+
+
+def test_what_goes_to_another_dsn_than_the_current_clients_carries_no_baggage(app, server):
+    app.send_to(server.dsn, enable=["sentry", "sentry_sdk"])
+    source = """
+        configure(CONFIG)
+        init(DSN.replace("127.0.0.1", "localhost"), release=None, traces_sample_rate=1)
+        with getattr(sentry_sdk, "start_transaction", sentry_sdk.start_span)(name=name):
+            sentry_sdk.crons.capture_checkin(monitor_slug="nightly", status="ok")
+            sentry_sdk.capture_message("first")
+            sentry_sdk.flush()
+    """
+    run(app, server, source, env={"SENTRY_RELEASE": SECRET})
+    assert (titles(server), len(items(server, "check_in"))) == (["first"], 1)
+    assert b"baggage" not in server.received

@@ -17,12 +17,15 @@ from typing import Any
 
 import sentry_sdk
 import sentry_sdk.client
+import sentry_sdk.integrations.stdlib
+import sentry_sdk.tracing_utils
 from sentry_sdk import Client, Scope
 from sentry_sdk.crons import monitor
 from sentry_sdk.utils import get_default_release
 
 from telemetry_core import Safe
 from telemetry_core.bridge import leave_out
+from telemetry_core.sinks import is_sending
 from telemetry_plugins._support import collectors
 
 from . import events
@@ -53,6 +56,8 @@ def install() -> None:
     _wrap(sentry_sdk.client, "serialize", events.serialize)
     _wrap(Scope, "add_breadcrumb", events.add_breadcrumb)
     _wrap(monitor, "__init__", _noting_a_name)
+    for module in (sentry_sdk.integrations.stdlib, sentry_sdk.tracing_utils):
+        _wrap(module, "is_sentry_url", _is_left_alone)
     for name in _TAKE_A_FIELD:
         _wrap(Scope, name, _noting_fields)
     for name in _TAKE_A_NAME:
@@ -123,6 +128,11 @@ def _spare_needless_work(client: Any) -> None:
         client.options["data_collection"].update(_NEEDLESS_DATA, http_bodies=[])
     for name in ("argv", "modules"):
         getattr(client, "integrations", {}).pop(name, None)
+
+
+def _is_left_alone(original: Callable[..., bool], *arguments: Any) -> bool:
+    """The SDK adds `baggage`, with raw names in it, to each request that is not for its current DSN."""
+    return is_sending() or original(*arguments)
 
 
 def _noting_fields(original: Callable[..., Any], *arguments: Any, **options: Any) -> Any:

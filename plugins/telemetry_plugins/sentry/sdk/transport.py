@@ -20,7 +20,7 @@ from sentry_sdk.transport import HttpTransport, Transport
 from telemetry_core import Safe, log
 from telemetry_core.bridge import may_send
 from telemetry_core.event import Request, Task
-from telemetry_plugins._support import after_fork, current, ignoring, notice, notice_fork
+from telemetry_plugins._support import after_fork, current, ignoring, notice, notice_fork, sending
 
 from ..payload import deployment
 from . import events, items
@@ -138,7 +138,8 @@ class _LiveTransport(HttpTransport):
         made_at = getattr(envelope, "made_at", None)
         is_late = made_at is not None and time.monotonic() - made_at > _MAX_DELAY
         if may_send() and not (is_late and any(item.type == "check_in" for item in envelope.items)):
-            super()._send_envelope(envelope)
+            with sending():
+                super()._send_envelope(envelope)
             return
         for item in envelope.items:
             count_dropped(items.contents(item))
