@@ -381,3 +381,21 @@ def test_what_goes_to_another_dsn_than_the_current_clients_carries_no_baggage(ap
     run(app, server, source, env={"SENTRY_RELEASE": SECRET})
     assert (titles(server), len(items(server, "check_in"))) == (["first"], 1)
     assert b"baggage" not in server.received
+
+
+def test_a_commit_that_was_guessed_in_another_directory_stays(app, server):
+    source = """
+        import subprocess
+        subprocess.run(["git", "init", "-q", "theirs"], check=True)
+        os.chdir("theirs")
+        author = ["-c", "user.name=a", "-c", "user.email=a@example.com"]
+        subprocess.run(["git", *author, "commit", "-q", "--allow-empty", "-m", name], check=True)
+        init(release=None)
+        print(sentry_sdk.get_client().options["release"])
+        os.chdir("..")
+        configure(CONFIG)
+        sentry_sdk.capture_message("first")
+    """
+    commit = run(app, server, source).stdout.strip()
+    assert (len(commit), titles(server)) == (40, ["first"])
+    assert commit.encode() not in server.received

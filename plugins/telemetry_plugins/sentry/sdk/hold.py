@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import inspect
 import os
+import re
 from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any
@@ -35,6 +36,7 @@ _OURS = "_telemetry_core"
 """The attribute in which a client keeps our transport. It is None once the client is closed."""
 _TAKE_A_FIELD = ("set_context", "set_extra", "set_tag", "set_tags", "set_user")
 _TAKE_A_NAME = ("set_transaction_name", "start_span", "start_streamed_span", "start_transaction")
+_COMMIT = re.compile("[0-9a-f]{40,64}")
 _NEEDLESS = {
     "attach_stacktrace": False,
     "include_local_variables": False,
@@ -114,6 +116,8 @@ def _not_guessed(options: Mapping[str, Any]) -> dict[str, Any]:
     """For a client made before we took hold. The SDK guesses from git and variables, which are the user's."""
     with sentry_sdk.isolation_scope():  # which takes the breadcrumb of that call of git
         release = get_default_release()
+    if _COMMIT.fullmatch(str(options.get("release"))):  # git may have been asked in another directory
+        release = options["release"]
     guesses = {
         "release": release,
         "environment": os.environ.get("SENTRY_ENVIRONMENT") or "production",
