@@ -399,3 +399,25 @@ def test_a_commit_that_was_guessed_in_another_directory_stays(app, server):
     commit = run(app, server, source).stdout.strip()
     assert (len(commit), titles(server)) == (40, ["first"])
     assert commit.encode() not in server.received
+
+
+@pytest.mark.parametrize("hook", ["None", "put_in_a_table"])
+def test_odd_values_neither_raise_nor_cost_the_event(app, server, hook):
+    source = f"""
+        class Table:  # as of pandas
+            def __bool__(self): raise ValueError("ambiguous")
+            def __eq__(self, other): return self
+
+        def put_in_a_table(event, hint):
+            event["extra"]["rows"] = event["breadcrumbs"]["values"][0]["message"] = Table()
+            return event
+
+        configure(CONFIG); init(before_send={hook})
+        sentry_sdk.add_breadcrumb(message="signed in", scope="read", original=name)
+        sentry_sdk.add_breadcrumb(message=Table())
+        sentry_sdk.set_extra("rows", 3)
+        sentry_sdk.set_context("table", Table())
+        sentry_sdk.capture_event({{"message": "by hand", "logentry": name}})
+    """
+    run(app, server, source)
+    assert titles(server) == ["by hand"]

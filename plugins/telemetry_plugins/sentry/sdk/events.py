@@ -129,7 +129,7 @@ def arrive(event: dict[str, Any]) -> bool:
 
 def _emit(this: Capture, event: dict[str, Any], *, is_wanted: bool) -> str | None:
     exceptions = _values(event.get("exception")) or [{}]
-    mechanism = exceptions[-1].get("mechanism") or {}
+    mechanism = _section(exceptions[-1], "mechanism")
     earlier, made = sighting_of(this.error), []
 
     def annotate(ours: Event) -> None:
@@ -151,7 +151,7 @@ def _emit(this: Capture, event: dict[str, Any], *, is_wanted: bool) -> str | Non
         known = forward_record(this.record, annotate=annotate)
         made += [known] if known else []
     else:
-        logged = event.get("logentry") or {}
+        logged = _section(event, "logentry")
         texts = (
             event.get("message"),
             logged.get("formatted") or logged.get("message"),
@@ -192,7 +192,7 @@ def _add(ours: Event, event: dict[str, Any], client: Any) -> None:
     ours.fields, ours.attested = whole.values, whole.attested
     ours.trail = [_breadcrumb(crumb) for crumb in crumbs[-_MAX_BREADCRUMBS:] if isinstance(crumb, Crumb)]
 
-    trace = _section(event, "contexts").get("trace") or {}
+    trace = _section(_section(event, "contexts"), "trace")
     if long_id(trace.get("trace_id")) and short_id(trace.get("span_id")):
         ours.trace = trace["trace_id"], trace["span_id"]
     request, source = _section(event, "request"), _section(event, "transaction_info").get("source")
@@ -228,7 +228,8 @@ def _fields(event: dict[str, Any]) -> dict[str, Any]:
     telemetry = current()
     listed = telemetry.config.safe_fields if telemetry else ()
     for name, context in {**_section(event, "contexts"), "user": _section(event, "user")}.items():
-        if name not in _SDKS_OWN_CONTEXTS and context:
+        is_empty = context is None or (isinstance(context, dict) and not context)
+        if name not in _SDKS_OWN_CONTEXTS and not is_empty:
             fields[f"contexts.{name}" if name in fields else str(name)] = context
             for key, value in context.items() if isinstance(context, dict) else ():
                 if type(value) is Safe or f"{name}.{key}" in listed:
@@ -245,17 +246,26 @@ def _restored(this: Capture, event: dict[str, Any]) -> dict[str, Any]:
     for name in _SECTIONS:
         given, copied = _section(raw, name), _section(before, name)
         kept = _section(event, name).items()
-        event[name] = {k: given[k] if k in given and copied.get(k) == v else v for k, v in kept}
-    if event.get("fingerprint") == before["fingerprint"]:
+        event[name] = {k: given[k] if k in given and _is_same(copied.get(k), v) else v for k, v in kept}
+    if _is_same(before["fingerprint"], event.get("fingerprint")):
         event["fingerprint"] = raw.get("fingerprint")
     pairs = list(zip(_values(before["breadcrumbs"]), _values(raw.get("breadcrumbs")), strict=False))
     crumbs = _values(event.get("breadcrumbs"))
-    event["breadcrumbs"] = [next((own for copy, own in pairs if copy == crumb), crumb) for crumb in crumbs]
+    event["breadcrumbs"] = [
+        next((own for copy, own in pairs if _is_same(copy, crumb)), crumb) for crumb in crumbs
+    ]
     return event
 
 
+def _is_same(copy: object, value: object) -> bool:
+    """A `before_send` may have put in an object that cannot be compared, such as an array."""
+    with ignoring(Exception):
+        return bool(copy == value)
+    return False
+
+
 def add_breadcrumb(
-    original: Callable[..., None], scope: Any, crumb: Any = None, hint: Any = None, **more: Any
+    original: Callable[..., None], scope: Any, /, crumb: Any = None, hint: Any = None, **more: Any
 ) -> None:
     """Stands around `Scope.add_breadcrumb`."""
     crumbs = scope._breadcrumbs
@@ -275,7 +285,7 @@ def add_breadcrumb(
 
 def _breadcrumb(crumb: Crumb) -> Event:
     data, category = dict(_section(crumb, "data")), crumb.get("category")
-    message = crumb.get("message") or ""
+    message = "" if crumb.get("message") is None else crumb["message"]
     is_the_sdks = crumb.site is NOWHERE
     if is_the_sdks and (category == "httplib" or crumb.get("type") == "http"):
         method = Request(data.get("http.request.method") or data.get("http.method"), None, None).method
