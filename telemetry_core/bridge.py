@@ -63,7 +63,7 @@ class _Note:
 
     is_forwarded = False
     masked: logging.LogRecord | None = None
-    """Set while the record is offered, in case a plugin forwards it meanwhile."""
+    """It is kept, since a plugin that leaves the record out may forward it later."""
     event: Event | None = None
     id_attribute = ""
     """The attribute that `label_record` has set."""
@@ -145,11 +145,8 @@ def forward_record(
     if note.is_forwarded:
         return note.event
     note.masked = masked = masked or note.masked
-    try:
-        if left_out and any(matches(record) for matches in tuple(left_out)):
-            return None
-    finally:
-        note.masked = None
+    if left_out and any(matches(record) for matches in tuple(left_out)):
+        return None
     if note.is_forwarded:  # by one of those tests
         return note.event
     note.is_forwarded = True
