@@ -1,6 +1,7 @@
 """The `sentry_sdk` plugin: its hold on the SDK's clients, and the way of errors, messages and the scope."""
 
 import json
+import sys
 
 import pytest
 
@@ -366,3 +367,75 @@ def test_the_apps_fingerprint_groups_if_it_is_program_text_or_attested(app, serv
     assert first[:3] == second[:3]
     assert len(set(first[:4])) == 4
     assert first[3] == first[4] != second[3] == second[4]
+
+
+def test_what_goes_to_another_dsn_than_the_current_clients_carries_no_baggage(app, server):
+    app.send_to(server.dsn, enable=["sentry", "sentry_sdk"])
+    source = """
+        configure(CONFIG)
+        init(DSN.replace("127.0.0.1", "localhost"), release=None, traces_sample_rate=1)
+        with getattr(sentry_sdk, "start_transaction", sentry_sdk.start_span)(name=name):
+            sentry_sdk.crons.capture_checkin(monitor_slug="nightly", status="ok")
+            sentry_sdk.capture_message("first")
+            sentry_sdk.flush()
+    """
+    run(app, server, source, env={"SENTRY_RELEASE": SECRET})
+    assert (titles(server), len(items(server, "check_in"))) == (["first"], 1)
+    assert b"baggage" not in server.received
+
+
+def test_a_commit_that_was_guessed_in_another_directory_stays(app, server):
+    source = """
+        import subprocess
+        subprocess.run(["git", "init", "-q", "theirs"], check=True)
+        os.chdir("theirs")
+        author = ["-c", "user.name=a", "-c", "user.email=a@example.com"]
+        subprocess.run(["git", *author, "commit", "-q", "--allow-empty", "-m", name], check=True)
+        init(release=None)
+        print(sentry_sdk.get_client().options["release"])
+        os.chdir("..")
+        configure(CONFIG)
+        sentry_sdk.capture_message("first")
+    """
+    commit = run(app, server, source).stdout.strip()
+    assert (len(commit), titles(server)) == (40, ["first"])
+    assert commit.encode() not in server.received
+
+
+@pytest.mark.parametrize("hook", ["None", "put_in_a_table"])
+def test_odd_values_neither_raise_nor_cost_the_event(app, server, hook):
+    source = f"""
+        class Table:  # as of pandas
+            def __bool__(self): raise ValueError("ambiguous")
+            def __eq__(self, other): return self
+
+        def put_in_a_table(event, hint):
+            event["extra"]["rows"] = event["breadcrumbs"]["values"][0]["message"] = Table()
+            return event
+
+        configure(CONFIG); init(before_send={hook})
+        sentry_sdk.add_breadcrumb(message="signed in", scope="read", original=name)
+        sentry_sdk.add_breadcrumb(message=Table())
+        sentry_sdk.set_extra("rows", 3)
+        sentry_sdk.set_context("table", Table())
+        sentry_sdk.capture_event({{"message": "by hand", "logentry": name}})
+    """
+    run(app, server, source)
+    assert titles(server) == ["by hand"]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="filters return records from Python 3.12")
+def test_a_filters_masked_copy_is_read_when_the_sdk_takes_the_record(app, server):
+    app.config["safe_fields"] = ["account"]
+    source = """
+        def mask(record):
+            return logging.makeLogRecord(vars(record) | {"args": ("***",), "account": "***"})
+
+        configure(CONFIG); init(integrations=WITH_LOGGING)
+        handler = logging.StreamHandler()
+        handler.addFilter(mask)
+        logging.getLogger().addHandler(handler)
+        logging.error("password %s", name, extra={"account": name})
+    """
+    run(app, server, LOGGING, source)
+    assert (app.messages, titles(server)) == (["password ***"], ["password <*>"])

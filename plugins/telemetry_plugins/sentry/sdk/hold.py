@@ -11,18 +11,22 @@ from __future__ import annotations
 
 import inspect
 import os
+import re
 from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any
 
 import sentry_sdk
 import sentry_sdk.client
+import sentry_sdk.integrations.stdlib
+import sentry_sdk.tracing_utils
 from sentry_sdk import Client, Scope
 from sentry_sdk.crons import monitor
 from sentry_sdk.utils import get_default_release
 
 from telemetry_core import Safe
 from telemetry_core.bridge import leave_out
+from telemetry_core.sinks import is_sending
 from telemetry_plugins._support import collectors
 
 from . import events
@@ -32,6 +36,7 @@ _OURS = "_telemetry_core"
 """The attribute in which a client keeps our transport. It is None once the client is closed."""
 _TAKE_A_FIELD = ("set_context", "set_extra", "set_tag", "set_tags", "set_user")
 _TAKE_A_NAME = ("set_transaction_name", "start_span", "start_streamed_span", "start_transaction")
+_COMMIT = re.compile("[0-9a-f]{40,64}")
 _NEEDLESS = {
     "attach_stacktrace": False,
     "include_local_variables": False,
@@ -53,6 +58,8 @@ def install() -> None:
     _wrap(sentry_sdk.client, "serialize", events.serialize)
     _wrap(Scope, "add_breadcrumb", events.add_breadcrumb)
     _wrap(monitor, "__init__", _noting_a_name)
+    for module in (sentry_sdk.integrations.stdlib, sentry_sdk.tracing_utils):
+        _wrap(module, "is_sentry_url", _is_left_alone)
     for name in _TAKE_A_FIELD:
         _wrap(Scope, name, _noting_fields)
     for name in _TAKE_A_NAME:
@@ -109,6 +116,8 @@ def _not_guessed(options: Mapping[str, Any]) -> dict[str, Any]:
     """For a client made before we took hold. The SDK guesses from git and variables, which are the user's."""
     with sentry_sdk.isolation_scope():  # which takes the breadcrumb of that call of git
         release = get_default_release()
+    if _COMMIT.fullmatch(str(options.get("release"))):  # git may have been asked in another directory
+        release = options["release"]
     guesses = {
         "release": release,
         "environment": os.environ.get("SENTRY_ENVIRONMENT") or "production",
@@ -123,6 +132,11 @@ def _spare_needless_work(client: Any) -> None:
         client.options["data_collection"].update(_NEEDLESS_DATA, http_bodies=[])
     for name in ("argv", "modules"):
         getattr(client, "integrations", {}).pop(name, None)
+
+
+def _is_left_alone(original: Callable[..., bool], *arguments: Any) -> bool:
+    """The SDK adds `baggage`, with raw names in it, to each request that is not for its current DSN."""
+    return is_sending() or original(*arguments)
 
 
 def _noting_fields(original: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
