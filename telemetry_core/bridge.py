@@ -195,6 +195,11 @@ def _level_name(level: int) -> str:
     return next((name for name in reversed(LEVELS) if level >= LEVELS[name]), "debug")
 
 
+def _note_masked(record: logging.LogRecord, masked: logging.LogRecord) -> None:
+    """Whoever forwards `record` from now on forwards the copy that a filter has made of it."""
+    _note_about(record).masked = masked
+
+
 def _note_about(record: logging.LogRecord) -> _Note:
     """The note goes when the record does. The callback is a built-in, which no signal can interrupt."""
     return _notes.setdefault(ref(record, _notes.pop), _Note())

@@ -46,3 +46,4 @@ from telemetry_core._system.imports import ImportWatch
 from telemetry_core._system.notices import notice
 from telemetry_core._system.process import after_fork, in_starting_worker, in_worker, long_life, notice_fork
 from telemetry_core._system.unpatched import sleep
+from telemetry_core.bridge import _note_masked as note_masked

@@ -14,13 +14,13 @@ from contextlib import suppress
 from threading import get_ident
 from types import FrameType
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from telemetry_core.bridge import Delivery, Source, forward_record, label_record
 from telemetry_core.config import Config
 from telemetry_core.errors import message_of, raise_if_from_signal_handler
 from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import is_sending
+from telemetry_plugins._support import note_masked
 
 
 class Options(Source.Options, frozen=True):
@@ -31,7 +31,6 @@ class Options(Source.Options, frozen=True):
 NO_EVENT = "-"
 _DELIVERING = ("Logger.callHandlers", "QueueListener.handle", "MemoryHandler.flush")
 
-_replacements: WeakKeyDictionary[logging.LogRecord, logging.LogRecord] = WeakKeyDictionary()
 _installed = False
 _id_attribute: str | None = None
 """It outlives the pipeline, because the app's formatter goes on asking for it."""
@@ -72,14 +71,14 @@ def _install() -> None:
         finally:  # by now the handlers' filters have masked the record, and may have changed its level
             try:
                 if is_new and _is_wanted(record) and _relayed_from(record) is None:
-                    forward_record(record, _replacements.get(record) if _replacements else None)
+                    forward_record(record)
             except Exception as error:
                 raise_if_from_signal_handler(error)
 
     def filter(self: logging.Handler, record: logging.LogRecord) -> Any:
         result: object = apply_filters(self, record)
         if result is not record and isinstance(result, logging.LogRecord):
-            _replacements[record] = result
+            note_masked(record, result)
         return result
 
     # Handlers that look for the caller, as loguru's does, skip frames by their file name.

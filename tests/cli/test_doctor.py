@@ -115,3 +115,10 @@ def test_the_advice_for_a_script_and_for_the_installed_app_is_right(app):
     assert advice == {"__main__": "packages", "note_keeper": "packages"}
     assert found["config"]["packages"].startswith("not set")
     assert "<other>" in found["notes"][-1]
+
+
+def test_a_config_that_sends_to_the_dsn_of_sentry_sdk_is_not_said_to_send_nowhere(app):
+    assert "enables no remote sink" in doctor(app)["notes"][0]
+    app.config["enable"] = ["sentry_sdk"]
+    (note,) = doctor(app)["notes"]
+    assert "the DSN of sentry_sdk.init()" in note

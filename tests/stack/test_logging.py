@@ -237,3 +237,28 @@ def test_a_server_that_logs_a_reported_failure_shows_the_id_of_the_report(app, s
 def test_the_id_cannot_take_the_place_of_a_records_own_attribute(app):
     app.config["plugins"] = {"logging": {"id_attribute": "name"}}
     assert "id_attribute" in app.run("configure(CONFIG)", status=1).stderr
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="a filter cannot return a copy")
+@pytest.mark.parametrize("order", ["configure(CONFIG); init()", "init(); configure(CONFIG)"])
+def test_a_filters_masked_copy_is_read_when_sentry_sdk_takes_the_record(app, server, order):
+    app.config |= {"enable": ["sentry_sdk"], "packages": ["__main__"], "safe_fields": ["account"]}
+    source = f"""
+        import logging, sentry_sdk
+        from sentry_sdk.integrations.logging import LoggingIntegration
+
+        def init():
+            sentry_sdk.init("{server.dsn}", integrations=[LoggingIntegration(event_level=logging.ERROR)])
+
+        def mask(record):
+            return logging.makeLogRecord(vars(record) | dict(args=("***",), account="***"))
+
+        {order}
+        handler = logging.StreamHandler()
+        handler.addFilter(mask)
+        logging.getLogger().addHandler(handler)
+        logging.error("password %s", sys.argv[1], extra=dict(account=sys.argv[1]))
+    """
+    app.run(source, "hunter2")
+    assert (app.messages, len(server.events)) == (["password ***"], 1)
+    assert b"password <*>" in server.received and b"hunter2" not in server.received

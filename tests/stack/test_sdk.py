@@ -1,7 +1,6 @@
 """The `sentry_sdk` plugin: its hold on the SDK's clients, and the way of errors, messages and the scope."""
 
 import json
-import sys
 
 import pytest
 
@@ -422,20 +421,3 @@ def test_odd_values_neither_raise_nor_cost_the_event(app, server, hook):
     """
     run(app, server, source)
     assert titles(server) == ["by hand"]
-
-
-@pytest.mark.skipif(sys.version_info < (3, 12), reason="filters return records from Python 3.12")
-def test_a_filters_masked_copy_is_read_when_the_sdk_takes_the_record(app, server):
-    app.config["safe_fields"] = ["account"]
-    source = """
-        def mask(record):
-            return logging.makeLogRecord(vars(record) | {"args": ("***",), "account": "***"})
-
-        configure(CONFIG); init(integrations=WITH_LOGGING)
-        handler = logging.StreamHandler()
-        handler.addFilter(mask)
-        logging.getLogger().addHandler(handler)
-        logging.error("password %s", name, extra={"account": name})
-    """
-    run(app, server, LOGGING, source)
-    assert (app.messages, titles(server)) == (["password ***"], ["password <*>"])
