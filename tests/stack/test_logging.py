@@ -260,5 +260,6 @@ def test_a_filters_masked_copy_is_read_when_sentry_sdk_takes_the_record(app, ser
         logging.error("password %s", sys.argv[1], extra=dict(account=sys.argv[1]))
     """
     app.run(source, "hunter2")
-    assert (app.messages, server.received.count(b'"type":"event"')) == (["password ***"], 1)
+    assert app.messages == ["password ***", "these items of sentry-sdk were not sent"]  # its own log item
+    assert server.received.count(b'"type":"event"') == 1
     assert b"password <*>" in server.received and b"hunter2" not in server.received

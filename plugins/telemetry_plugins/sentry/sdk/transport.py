@@ -112,6 +112,7 @@ class SafeTransport(Transport):
     def kill(self) -> None:
         if self._live is not None:
             self._live.kill()
+        _report_dropped()  # the SDK's exit handler, which flushes, may run after ours
 
     def is_healthy(self) -> bool:
         return self._live is None or self._live.is_healthy()
