@@ -10,6 +10,7 @@ QUICK := $(addprefix tests/,base capture config errors formats local privacy rec
     $(addprefix tests/splitter/test_,facts.py fingerprints.py gate.py names.py rule.py templates.py) \
     $(addprefix tests/project/test_,api.py testing.py) \
     tests/plugins/test_sentry.py
+NOT_QUICK := tests/remote/test_reaching.py tests/recovery/test_agent.py tests/recovery/test_streaming.py
 
 .PHONY: demo quick test test-stack test-frozen test-pythons test-windows lint bench bench-scale bench-privacy
 
@@ -17,7 +18,7 @@ demo: $(VENV)/.runtime
 	$(BIN)/telemetry demo
 
 quick: $(VENV)/.dev
-	$(BIN)/pytest -q -n 2 --dist loadfile $(QUICK)
+	$(BIN)/pytest -q -n 2 --dist loadfile $(QUICK) $(addprefix --ignore=,$(NOT_QUICK))
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n 3 --dist loadfile $(addprefix --ignore=,$(STACK))

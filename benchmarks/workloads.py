@@ -46,21 +46,24 @@ class SentrySdk:
 
 
 class Structlog:
-    def __init__(self):
-        import structlog
-        from structlog import processors
+    """In its fastest set-up that keeps every frame."""
 
-        file = open("peer.log", "a")  # noqa: SIM115
+    def __init__(self):
+        import orjson
+        import structlog
+        from structlog import processors, tracebacks
+
+        file = open("peer.log", "ab")  # noqa: SIM115
         structlog.configure(
             processors=[
                 structlog.contextvars.merge_contextvars,
                 processors.add_log_level,
                 processors.TimeStamper(fmt="iso", utc=True),
-                processors.format_exc_info,
-                processors.JSONRenderer(),
+                processors.ExceptionRenderer(tracebacks.ExceptionDictTransformer(show_locals=False)),
+                processors.JSONRenderer(serializer=orjson.dumps),
             ],
             wrapper_class=structlog.make_filtering_bound_logger(20),
-            logger_factory=structlog.WriteLoggerFactory(file),
+            logger_factory=structlog.BytesLoggerFactory(file),
             cache_logger_on_first_use=True,
         )
         self.log = structlog.get_logger().bind()
