@@ -63,7 +63,7 @@ class _Note:
 
     is_forwarded = False
     masked: logging.LogRecord | None = None
-    """It is kept, since a plugin that leaves the record out may forward it later."""
+    """The copy that a handler's filter has made of it."""
     event: Event | None = None
     id_attribute = ""
     """The attribute that `label_record` has set."""
@@ -133,24 +133,22 @@ def forward_call(
 
 def forward_record(
     record: logging.LogRecord,
-    masked: logging.LogRecord | None = None,
     *,
     annotate: Callable[[Event], None] | None = None,
 ) -> Event | None:
     """Log a record of the `logging` module. However often it is offered, it becomes one event.
 
-    If a filter has made a `masked` copy of the record, that is what is read.
+    If a filter has made a masked copy of the record, that is what is read.
     """
     note = _note_about(record)
     if note.is_forwarded:
         return note.event
-    note.masked = masked = masked or note.masked
     if left_out and any(matches(record) for matches in tuple(left_out)):
         return None
     if note.is_forwarded:  # by one of those tests
         return note.event
     note.is_forwarded = True
-    record = masked or record
+    record = note.masked or record
     caller, exc = direct_caller_of("logging"), _exception_of(record)
     if caller is not None and package_of(caller) == "structlog":
         exc = exception_given_to_structlog(caller) if exc is None else exc
