@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from importlib.machinery import ModuleSpec, PathFinder
 from inspect import getargs
 from pathlib import Path
@@ -54,6 +55,7 @@ class App(Trust):
         self.modules: dict[str, Module] = {}
         self.unread: list[Finding] = []
         self._sources: dict[str, bytes] = {}
+        self.tree = lru_cache(maxsize=8)(self._parse)  # each exception class of a module asks for it
         for name, file in sorted(_files(config, paths).items()):
             self._read(name, file)
         self.scopes = [Uncalled(module, code) for module in self.modules.values() for code in module.codes()]
@@ -75,7 +77,7 @@ class App(Trust):
         module = self.modules.get(cls.__module__)
         return (module, cls.__qualname__) if module else None
 
-    def tree(self, module: Module) -> ast.Module:
+    def _parse(self, module: Module) -> ast.Module:
         with quiet_compiler():
             return ast.parse(self._sources[module.name], UNNAMED)
 
