@@ -41,6 +41,13 @@ config_option = click.option(
     help="The TOML config file.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+output_option = click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The file to write.",
+)
 
 
 def locating(command: Callable[..., Any]) -> Callable[..., Any]:

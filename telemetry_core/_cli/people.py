@@ -11,6 +11,7 @@ import click
 from .._base import printable
 from .._local.reader import Parser
 from .._local.records import is_half_erased
+from .._runtime.question import count_of
 from .holdings import Hit, Holdings, Kind, Subject
 from .options import STDIN, json_option, locating_all, moment
 from .terminal import escape_what_cannot_be_printed, progress_bar, saved_input
@@ -118,7 +119,7 @@ def _as_data(hit: Hit) -> dict[str, str]:
 
 
 def _summary(counts: Counter[Kind], places: list[Path]) -> str:
-    parts = [f"{count} {kind.value}{'s' * (count > 1)}" for kind, count in counts.items()]
+    parts = [count_of(count, kind.value) for kind, count in counts.items()]
     found = ", ".join(parts) or "nothing"
     return printable(f"Found {found} in {', '.join(map(str, places))}.")
 

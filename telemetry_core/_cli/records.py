@@ -15,7 +15,7 @@ from .._local.reader import Record, is_packed, lines_before
 from .._system.encoding import to_json
 from .._system.files import open_private
 from ..store import LogReader
-from .options import STDIN, json_option, locating_logs
+from .options import STDIN, json_option, locating_logs, output_option
 from .terminal import (
     console,
     escape_what_cannot_be_printed,
@@ -106,13 +106,7 @@ def _find(reader: LogReader, prefix: str, logs: list[Path]) -> Record:
 @click.command(short_help="Write one event to a file, to pass on.")
 @click.argument("event_id", metavar="ID")
 @locating_logs
-@click.option(
-    "-o",
-    "--output",
-    required=True,
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="The file to write.",
-)
+@output_option
 @_before_option
 def export(event_id: str, logs: list[Path], output: Path, before: int) -> None:
     """Write an event's record, and the lines that its process logged before it, to a file.

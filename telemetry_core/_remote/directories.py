@@ -28,13 +28,13 @@ def outboxes(directory: os.PathLike[str]) -> list[str]:
 
 def discard_others(config: Config, in_use: list[str]) -> None:
     """Delete what waits for former destinations."""
-    for directory in {*_paths_in(_app_directory(config))} - {*in_use}:
+    for directory in _others(config, in_use):
         _remove_tree(directory)
 
 
 def count_others(config: Config, in_use: list[str]) -> int:
     """How many events wait for destinations that this process does not know."""
-    others = {*_paths_in(_app_directory(config))} - {*in_use}
+    others = _others(config, in_use)
     return sum(len(Outbox(config, directory, lambda *report: None).entries()) for directory in others)
 
 
@@ -57,6 +57,10 @@ def sweep(config: Config, in_use: list[str], report: Callable[..., None]) -> int
             if name.endswith(PARTIAL) and _is_stale(outbox.files.path(name), config):
                 outbox.files.remove(name)
     return discarded
+
+
+def _others(config: Config, in_use: list[str]) -> set[str]:
+    return {*_paths_in(_app_directory(config))} - {*in_use}
 
 
 def _remove_tree(directory: str) -> None:

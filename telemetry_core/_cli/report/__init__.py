@@ -6,20 +6,14 @@ import click
 
 from ..._base import printable
 from ..issues import group_errors
-from ..options import level_option, locating_logs, since_option
+from ..options import level_option, locating_logs, output_option, since_option
 from ..terminal import reading, report_skipped
 from .page import page
 
 
 @click.command(short_help="Write the errors as one HTML page.")
 @locating_logs
-@click.option(
-    "-o",
-    "--output",
-    required=True,
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="The file to write.",
-)
+@output_option
 @click.option("--safe", is_flag=True, help="Use the stored safe forms alone, for a public bug report.")
 @since_option
 @level_option

@@ -29,9 +29,8 @@ class Certificates:
     """Whom we trust and who we are. Making one reads the files, and raises a lasting fault for a bad one."""
 
     def __init__(self, options: ConnectionOptions) -> None:
-        self.context = ssl.SSLContext(
-            ssl.PROTOCOL_TLS_CLIENT
-        )  # checks certificate and name; TLS 1.2 or later
+        # It checks the certificate and the name, and speaks TLS 1.2 or later.
+        self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self.context.hostname_checks_common_name = False
         self.setting = "the option 'ca_certs'"
         """What to check when a server is not trusted."""
