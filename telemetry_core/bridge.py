@@ -16,10 +16,10 @@ from ._base import clean, is_clean, message_of, raise_if_from_signal_handler
 from ._capture import LEVELS, Event, Site, call_site, is_tstring, text_of
 from ._capture.duplicates import left_out, sighting_of
 from ._runtime.callers import (
+    caller_of_structlog,
     direct_caller_of,
     exception_given_to_structlog,
     package_of,
-    past_structlog,
     unpack_event_dict,
 )
 from ._runtime.lifecycle import current
@@ -117,9 +117,9 @@ def forward_call(
         event_id: 32 random hex digits, if the id had to be given out before the event was made.
         is_wanted: Asked with the level and the logger's name, as `Source.wants` is.
     """
-    caller = direct_caller_of(via)
-    if "structlog" in (via, package_of(caller)):
-        caller = past_structlog(caller)
+    caller = caller_of_structlog() if via == "structlog" else direct_caller_of(via)
+    if package_of(caller) == "structlog":  # which is a front for other loggers
+        caller = caller_of_structlog(caller)
     name = message_of(logger or (caller and caller.f_globals.get("__name__")) or via)
     if is_wanted is not None and not is_wanted(level, name):
         return None
@@ -141,20 +141,19 @@ def forward_record(
     If a filter has made a masked copy of the record, that is what is read.
     """
     note = _note_about(record)
-    if note.is_forwarded:
-        return note.event
-    if left_out and any(matches(record) for matches in tuple(left_out)):
+    if left_out and not note.is_forwarded and any(matches(record) for matches in tuple(left_out)):
         return None
-    if note.is_forwarded:  # by one of those tests
+    if note.is_forwarded:  # perhaps by one of those tests
         return note.event
     note.is_forwarded = True
     record = note.masked or record
     caller, exc = direct_caller_of("logging"), _exception_of(record)
-    if caller is not None and package_of(caller) == "structlog":
+    front = package_of(caller)
+    if caller is not None and front == "structlog":
         exc = exception_given_to_structlog(caller) if exc is None else exc
-        caller = past_structlog(caller)
-    elif package_of(caller) == "loguru":  # which has been given a handler of `logging` as a sink
-        caller = direct_caller_of("loguru")
+        caller = caller_of_structlog(caller)
+    elif front == "loguru":  # which has been given a handler of `logging` as a sink
+        caller = direct_caller_of("loguru", caller)
     message, exc, fields = _unpack_record(record, exc)
     fields.pop(note.id_attribute, None)
     name, site = message_of(record.name or "logging"), _reported_site(record, caller)

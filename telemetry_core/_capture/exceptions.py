@@ -129,6 +129,7 @@ class _Snapshot(Copier):
     _frames_left = MAX_FRAMES_IN_ALL
 
     def __init__(self) -> None:
+        Copier.__init__(self)
         self.taken: list[ExceptionInfo] = []
 
     def take(self, error: BaseException, ancestors: tuple[int, ...]) -> ExceptionInfo:

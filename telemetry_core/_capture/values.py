@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from typing import Any
 
+    Ancestors = tuple[int, ...]
+    """The id of each collection that a value lies in."""
+
 MAX_DEPTH = 50
 MAX_FIELDS = 1_000
 MAX_ITEMS = 100_000
@@ -93,16 +96,15 @@ def _is_secret(name: str, value: Any) -> bool:
     return False
 
 
-def _is_plain(value: Any) -> bool:
+def _is_plain(value: object) -> bool:
     """Whether JSON can hold the value just as it is."""
-    kind = type(value)
-    if kind is str:
+    if type(value) is str:
         return is_clean(value)
-    if kind is int:
-        return int.bit_length(value) < 64
-    if kind is float:
-        return bool(value - value == 0)  # a finite one
-    return kind is bool or value is None
+    if type(value) is int:
+        return value.bit_length() < 64
+    if type(value) is float:
+        return value - value == 0  # a finite one
+    return type(value) is bool or value is None
 
 
 def message_text(message: object) -> str:
@@ -136,20 +138,17 @@ _BUILT_IN = type(BaseException.__str__)
 class Copier:
     """Copies the fields of an event, or the texts of its exceptions, within one budget for all of them."""
 
-    _items = MAX_ITEMS
-    _characters = MAX_CHARACTERS
-    _ancestors: tuple[int, ...] = ()
+    def __init__(self) -> None:
+        self._items = MAX_ITEMS
+        self._characters = MAX_CHARACTERS
 
     def field(self, value: Any) -> Any:
         """However much the earlier fields have taken, a small one is copied whole."""
-        self._top_up()
-        return self._copy(value)
-
-    def _top_up(self) -> None:
         if self._items < _FEW_ITEMS:
             self._items = _FEW_ITEMS
         if self._characters < SHORT:
             self._characters = SHORT
+        return self._copy(value, ())
 
     @property
     def longest(self) -> int:
@@ -164,7 +163,7 @@ class Copier:
 
     def texts(self, values: Iterable[Any]) -> list[str]:
         """As many of `values` as the budget allows."""
-        self._top_up()
+        self._characters = max(self._characters, SHORT)
         kept = []
         for value in values:
             if self._characters <= 0:
@@ -172,19 +171,23 @@ class Copier:
             kept.append(self.text(message_text(value)))
         return kept
 
-    def _copy(self, value: Any) -> Any:
+    def _copy(self, value: Any, ancestors: Ancestors) -> Any:
         kind = type(value)  # unlike isinstance(), this cannot be answered by a proxy
         try:
-            if not issubclass(kind, _COLLECTIONS):
-                return self._single(value, kind)
-            return self._collection(value, value)
+            if kind is str:
+                return self.text(value)
+            if issubclass(kind, _COLLECTIONS):
+                return self._collection(value, value, ancestors)
+            if _is_plain(value):
+                return value
+            return self._converted(value, kind, ancestors)
         except Exception as error:
             raise_if_from_signal_handler(error)
             return Rendered(f"<{kind.__name__}: copying raised {type(error).__name__}>")
 
-    def _single(self, value: Any, kind: type) -> Any:
-        if value is None or kind is bool:
-            return value
+    def _converted(self, value: Any, kind: type, ancestors: Ancestors) -> Any:
+        if kind is Safe:
+            return self._copy(value.value, ancestors)
         if issubclass(kind, str):
             text = str.__str__(self.text(value))
             return Rendered(text) if kind is Rendered else text
@@ -192,16 +195,14 @@ class Copier:
             return self._integer(int.__int__(value))
         if issubclass(kind, float):
             number = float.__float__(value)
-            return number if number - number == 0 else repr(number)
-        if kind is Safe:
-            return self._copy(value.value)
+            return number if _is_plain(number) else repr(number)
         if issubclass(kind, bytes | bytearray):
             return Rendered(self.text(self._bytes(value)))
         if issubclass(kind, BaseException):  # some clients put their request headers in repr()
             return Rendered(self.text(f"{kind.__name__}: {exception_text(value, ARGS(value))}"))
         if not is_cheap(value):
             name = stand_in(value)
-            return Rendered(self.text(name)) if name else self._collection(value, contents(value))
+            return Rendered(self.text(name)) if name else self._collection(value, contents(value), ancestors)
         show = str if kind.__module__.partition(".")[0] in _BEST_AS_STR else repr
         return Rendered(self.text(render(show, value)))
 
@@ -218,23 +219,22 @@ class Copier:
         # Python refuses to write more than 4,300 digits.
         return self.text(str(number)) if bits < 14_000 else f"<int of {bits} bits>"
 
-    def _collection(self, owner: object, parts: Any) -> Any:
-        ancestors = self._ancestors
-        if id(owner) in ancestors:
+    def _collection(self, owner: object, parts: Any, ancestors: Ancestors) -> Any:
+        identity = id(owner)
+        if identity in ancestors:
             return Rendered("<cycle>")
         if len(ancestors) >= MAX_DEPTH:
             return Rendered("<deeper levels cut>")
-        self._ancestors = (*ancestors, id(owner))
-        try:
-            return self._mapping(parts) if isinstance(parts, dict) else self._sequence(parts)
-        finally:
-            self._ancestors = ancestors
+        ancestors += (identity,)
+        if isinstance(parts, dict):
+            return self._mapping(parts, ancestors)
+        return self._sequence(parts, ancestors)
 
-    def _mapping(self, mapping: dict[Any, Any]) -> dict[str, Any]:
+    def _mapping(self, mapping: dict[Any, Any], ancestors: Ancestors) -> dict[str, Any]:
         size = len(mapping)
         copied: dict[str, Any] = {}
-        # list() copies in one step, so another thread cannot resize the container under us.
-        for key, item in list(islice(mapping.items(), self._items)):
+        # The list is made in one step, so another thread cannot resize the container under us.
+        for key, item in [*islice(mapping.items(), self._items)]:
             if self._items <= 0 or self._characters <= 0:
                 break
             self._items -= 1
@@ -246,26 +246,23 @@ class Copier:
                     item = _MASKED
             if key in copied:  # 1 and "1", say
                 key = f"{key} <item {len(copied) + 1}>"
-            if type(item) is str:
-                copied[key] = self.text(item)
-            else:
-                copied[key] = item if _is_plain(item) else self._copy(item)
+            copied[key] = self._copy(item, ancestors)
         if len(copied) < size:
             copied["<cut>"] = f"<{size - len(copied)} items cut>"
         return copied
 
-    def _sequence(self, items: Any) -> list[Any]:
+    def _sequence(self, items: Any, ancestors: Ancestors) -> list[Any]:
         """An item has a name if it is a named tuple's field, or if the item before it gives it one."""
         size, name = len(items), ""
         copied: list[Any] = []
         fields = getattr(type(items), "_fields", ()) if issubclass(type(items), tuple) else ()
-        for item in list(islice(items, self._items)):
+        for item in [*islice(items, self._items)]:
             if self._items <= 0 or self._characters <= 0:
                 break
             self._items -= 1
             if len(copied) < len(fields):
                 name = fields[len(copied)]
-            copied.append(_MASKED if name and _is_secret(name, item) else self._copy(item))
+            copied.append(_MASKED if name and _is_secret(name, item) else self._copy(item, ancestors))
             name = labels_the_next(item, size)
         if len(copied) < size:
             copied.append(f"<{size - len(copied)} items cut>")

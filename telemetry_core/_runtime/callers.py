@@ -24,29 +24,28 @@ def _package_named(module: object) -> str:
     return str(module).partition(".")[0]
 
 
-def direct_caller_of(package: str) -> FrameType | None:
-    """The frame that called into `package`, on the way here."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and _package_named(frame.f_globals.get("__name__")) != package:
+def direct_caller_of(package: str, frame: FrameType | None = None) -> FrameType | None:
+    """The frame that called into `package`, on the way to `frame` or else to here."""
+    frame = frame or sys._getframe(1)
+    has_entered = False
+    while frame is not None:
+        its_package = _package_named(frame.f_globals.get("__name__"))
+        if its_package == package:
+            has_entered = True
+        elif has_entered and its_package not in _WRAPPERS:
+            break
         frame = frame.f_back
-    return _past(package, frame)
+    return frame
 
 
-def past_structlog(caller: FrameType | None) -> FrameType | None:
-    """Look on from a library's direct caller if that is structlog, which is a front for other loggers."""
-    frame = _past("structlog", caller)
-    if package_of(frame) == "concurrent":  # structlog's async methods do their work on a pool's thread
+def caller_of_structlog(frame: FrameType | None = None) -> FrameType | None:
+    """Like `direct_caller_of`, but also for structlog's async methods, which work on a pool's thread."""
+    caller = direct_caller_of("structlog", frame)
+    if package_of(caller) == "concurrent":
         noted = getattr(sys.modules.get("structlog.contextvars"), "_ASYNC_CALLING_STACK", None)
         if noted is not None and (awaiting := noted.get(None)) is not None:
             return _at_the_awaited_call(awaiting)
-    return frame
-
-
-def _past(package: str, frame: FrameType | None) -> FrameType | None:
-    passed = (package, *_WRAPPERS)
-    while frame is not None and _package_named(frame.f_globals.get("__name__")) in passed:
-        frame = frame.f_back
-    return frame
+    return caller
 
 
 def _at_the_awaited_call(frame: FrameType) -> FrameType:

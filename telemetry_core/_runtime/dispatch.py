@@ -15,7 +15,7 @@ from .._local.reports import Faults
 from .._local.sinks import LocalSink, LocalSinks, SinkState
 from .._privacy.gate import Gate
 from .._privacy.safe_event import SafeEvent
-from .._privacy.splitter import RevealNothing, Splitter
+from .._privacy.splitter import RevealNothing
 from .._remote.protocol import RemoteSink
 from .._remote.sender import Sender
 from .._remote.sending import is_sending
@@ -23,6 +23,8 @@ from .._system.preparation import Preparation
 from .enrich import Enricher
 from .plugins import AppPackages, Plugins, is_async, unique
 
+_LOCAL, _REMOTE = ("write",), ("send", "name", "destination")
+"""What a sink of each kind must have."""
 _MAX_NESTING = 4
 _LOADING_PATIENCE = 2.0
 _nesting = ContextVar("telemetry_hook_nesting", default=0)
@@ -37,32 +39,27 @@ class Pipeline:
         self.faults = Faults()
         self.plugins = Plugins(config, objects)
         self._packages = AppPackages(config, self.plugins, self.faults)
-        self._enricher = self._new_enricher()
+        self._enricher = Enricher(config, self.plugins, self.faults)
         self._reviewers = self.plugins.implementations("telemetry_before_send")
         self._remote_rank = LEVELS[config.remote_level]
-        mask = self._enricher.mask
-        self._gate = self._gate_without_splitter = Gate(config, RevealNothing(), mask)
-        self._gate_without_plugins = Gate(config, RevealNothing(), mask and (lambda text: "<*>"))
-        self._add_worker_frames: Callable[[ExceptionInfo], None] | None = None
+        self.mask = self._enricher.mask
+        self._gate = self._gate_without_splitter = Gate(config, RevealNothing(), self.mask)
+        self._gate_without_plugins = Gate(config, RevealNothing(), self.mask and (lambda text: "<*>"))
+        self._add_worker_frames: Callable[[Iterable[ExceptionInfo]], None] | None = None
         self.preparation = Preparation(
             self._load_splitter, partial(self.faults.report, "the splitter did not load")
         )
 
+        self._may_send = config.may_ever_send and not only_sink
         names: dict[str, Any] = {}
-        local = {"test": only_sink} if only_sink else self._sinks("telemetry_local_sinks", ("write",), names)
+        local = {"test": only_sink} if only_sink else self._sinks("telemetry_local_sinks", _LOCAL, names)
+        remote = self._sinks("telemetry_remote_sinks", _REMOTE, names) if self._may_send else {}
         self.local = LocalSinks(local, self.faults)
-        needed = ("send", "name", "destination")
-        remote = (
-            self._sinks("telemetry_remote_sinks", needed, names)
-            if config.may_ever_send and not only_sink
-            else {}
-        )
         self.senders = [Sender(name, sink, config, self.faults) for name, sink in remote.items()]
         if len({sender.directory for sender in self.senders}) < len(self.senders):
             raise AssemblyFailed("two remote sinks have the same destination, and would share one outbox")
         self.outlets: list[SinkState | Sender] = [*self.local.states, *self.senders]
         self.faults.write = self.local.write
-        self._may_send = config.may_ever_send and not only_sink
         self._clients: dict[str, Sender] = {}
         self._latest_client: str | None = None
 
@@ -73,12 +70,10 @@ class Pipeline:
         is_remote = event.rank >= self._remote_rank if event.is_for_sending is None else event.is_for_sending
         # An event that already has its safe form was handed on by a pipeline that was closing.
         if (is_remote or event.exception or self._enricher.sees_every_event) and not event.safe_form:
-            is_remote = is_remote and not self._is_ignored(event)
-            if (
-                is_remote
-                and event.error is not None
-                and not note_sighting(event.error, event, event.has_consent)
-            ):
+            if event.exception and self.config.ignore_errors:
+                is_remote = is_remote and not _is_one_of(event.exception, self.config.ignore_errors)
+            error = event.error
+            if is_remote and error is not None and not note_sighting(error, event, event.has_consent):
                 # A server is logging what the middleware has just recorded, and adds nothing.
                 event.drop_exceptions()
                 event.trail = ()
@@ -102,13 +97,11 @@ class Pipeline:
         """Send to the server of a sentry-sdk client too. Returns its destination, if anything may be sent."""
         if dsn not in self._clients and self._may_send:
             sink = make(dsn)
-            sender = Sender(
-                unique(sink.name, {each.name: each for each in self.outlets}), sink, self.config, self.faults
-            )
+            name = unique(sink.name, {each.name: each for each in self.outlets})
+            sender = Sender(name, sink, self.config, self.faults)
             is_known = any(each.directory == sender.directory for each in self.senders)
-            if (
-                self._clients.setdefault(dsn, sender) is sender and not is_known
-            ):  # one of several threads wins
+            has_won = self._clients.setdefault(dsn, sender) is sender  # against other threads
+            if has_won and not is_known:
                 self.senders.append(sender)
                 self.outlets.append(sender)
                 sender.resume()
@@ -120,12 +113,6 @@ class Pipeline:
             self._packages.ask(self._trust_more_packages)
         self.preparation.ensure(_LOADING_PATIENCE)
         return self._gate.name_of(unit)
-
-    def gate_for(self, config: Config, splitter: Splitter, python: str) -> Gate:
-        return Gate(config, splitter, self._enricher.mask, python=python)
-
-    def replay(self, event: Event) -> None:
-        self.dispatch(event, on_its_thread=False)
 
     def before_fork(self) -> None:
         self.preparation.wait(_LOADING_PATIENCE)
@@ -143,10 +130,6 @@ class Pipeline:
         for sender in self.senders:
             sender.after_fork_in_child()
         self.local.after_fork_in_child()
-
-    def _is_ignored(self, event: Event) -> bool:
-        names = self.config.ignore_errors
-        return bool(names and event.exception and _is_one_of(event.exception, names))
 
     def _enrich_and_gate(self, event: Event, is_remote: bool, on_its_thread: bool, gate: Gate | None) -> None:
         """Run the hooks, and give the event its safe form if it `is_remote`."""
@@ -173,8 +156,8 @@ class Pipeline:
 
     def _safe_form(self, event: Event, gate: Gate) -> SafeEvent:
         try:
-            if self._add_worker_frames and event.exception and len(event.all_exceptions) > 1:
-                self._add_worker_frames(event.exception)
+            if self._add_worker_frames and len(event.all_exceptions) > 1:
+                self._add_worker_frames(event.all_exceptions)
             return gate.build(event)
         except BaseException as error:
             raise_if_meant_for_the_host(error)
@@ -195,12 +178,8 @@ class Pipeline:
                 self.faults.hook_failed(hook.plugin, error)
         return safe
 
-    def _new_enricher(self) -> Enricher:
-        variables_of = None if self.config.variables == "off" else self._packages.config.packages
-        return Enricher(self.plugins, self.faults, variables_of, shapes=self.config.variables == "shapes")
-
     def _trust_more_packages(self) -> None:
-        self._enricher = self._new_enricher()
+        self._enricher = Enricher(self._packages.config, self.plugins, self.faults)
         if self._gate is not self._gate_without_splitter:  # that splitter remembers them as foreign
             self._load_splitter()
 
@@ -211,7 +190,7 @@ class Pipeline:
         if splitters := self.plugins.assemble("telemetry_splitter", config=self._packages.config):
             if hasattr(splitters[-1], "locate"):
                 self._add_worker_frames = WorkerFrames(self.config, splitters[-1]).add_to
-            self._gate = Gate(self.config, splitters[-1], self._enricher.mask)
+            self._gate = Gate(self.config, splitters[-1], self.mask)
 
     def _sinks(self, hook: str, needed: tuple[str, ...], taken: dict[str, Any]) -> dict[str, Any]:
         sinks = {}

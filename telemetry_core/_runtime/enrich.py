@@ -2,26 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._base import clean, raise_if_meant_for_the_host
 from .._base.http_errors import http_failure
 from .._capture import Copier, Event, ExceptionInfo, snapshot_fields
+from .._config.schema import Config
 from .._local.reports import Faults
 from .._privacy.gate import is_trace
 from .plugins import Implementation, Plugins
 
 
 class Enricher:
-    def __init__(
-        self,
-        plugins: Plugins,
-        faults: Faults,
-        variables_of: tuple[str, ...] | None = None,
-        shapes: bool = False,
-    ) -> None:
-        """`variables_of` has the app's packages, if variables are to be kept. `shapes` adds their shapes."""
+    def __init__(self, config: Config, plugins: Plugins, faults: Faults) -> None:
         self._faults = faults
         self._traces = plugins.implementations("telemetry_trace")
         self._facts = [Implementation("http", _http_facts), *plugins.implementations("telemetry_facts")]
@@ -29,10 +23,10 @@ class Enricher:
         self.sees_every_event = bool(self._traces or self._masks)
         self.mask = self._mask if self._masks else None
         self._variables = None
-        if variables_of is not None:
+        if config.variables != "off":
             from .variables import VariableReader
 
-            self._variables = VariableReader(variables_of, self.mask, shapes)
+            self._variables = VariableReader(config.packages, self.mask, config.variables == "shapes")
 
     def enrich(self, event: Event, on_its_thread: bool) -> None:
         """Add trace ids, variables and facts, and mask. Only an event `on_its_thread` is still current."""
@@ -41,7 +35,11 @@ class Enricher:
         if event.exception is not None:
             # The frames of an event that waited for configure() have moved on since.
             if self._variables is not None and on_its_thread:
-                self._add_variables(self._variables.read, event.exception)
+                try:
+                    self._variables.read(event.exception)
+                except Exception as error:
+                    raise_if_meant_for_the_host(error)
+                    self._faults.report(f"variables could not be read: {type(error).__name__}")
             self._add_facts(event.all_exceptions)
             event.drop_exceptions()
         if self._masks:
@@ -63,13 +61,6 @@ class Enricher:
                     event.trace = ids[0], ids[1]
             except BaseException as error:
                 self._faults.hook_failed(hook.plugin, error)
-
-    def _add_variables(self, read: Callable[[ExceptionInfo], None], outermost: ExceptionInfo) -> None:
-        try:
-            read(outermost)
-        except Exception as error:
-            raise_if_meant_for_the_host(error)
-            self._faults.report(f"variables could not be read: {type(error).__name__}")
 
     def _add_facts(self, infos: Sequence[ExceptionInfo]) -> None:
         copier = Copier()  # one budget serves the facts of the whole chain

@@ -148,7 +148,8 @@ class Telemetry:
         _current = _last = self
         router.at_exit = self._at_exit
         atexit.register(self._send_before_other_exit_handlers)
-        router.attach(pipeline.dispatch, pipeline.replay, LEVELS[self.config.level])
+        replay = partial(pipeline.dispatch, on_its_thread=False)
+        router.attach(pipeline.dispatch, replay, LEVELS[self.config.level])
         self._count_lost()
         self._stops.append(hand_to_workers(_pack_for_a_worker).remove)
         if pipeline.senders:

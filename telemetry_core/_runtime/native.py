@@ -11,6 +11,7 @@ from .._base import FatalSignal, clean, raise_if_meant_for_the_host
 from .._capture import NOWHERE, Event, Frame, Site, named_stack
 from .._config.answer import refused_until
 from .._config.schema import Config
+from .._privacy.gate import Gate
 from .._privacy.splitter import NativeCrash, RevealNothing
 from .dispatch import Pipeline
 
@@ -46,7 +47,7 @@ def _report(pipeline: Pipeline, crash: NativeCrash) -> None:
         located = (splitter := RevealNothing()).locate(crash)
     event = _event(crash, located)
     event.has_consent, event.has_attested_message = _had_consent(config, crash), True
-    pipeline.dispatch(event, on_its_thread=False, gate=pipeline.gate_for(config, splitter, crash.python))
+    pipeline.dispatch(event, on_its_thread=False, gate=Gate(config, splitter, pipeline.mask, crash.python))
 
 
 def _had_consent(config: Config, crash: NativeCrash) -> bool:

@@ -10,6 +10,7 @@ import linecache
 import os
 import re
 import time
+from collections.abc import Iterable
 from functools import lru_cache
 from traceback import FrameSummary, StackSummary
 from typing import NamedTuple
@@ -38,8 +39,8 @@ class WorkerFrames:
         self._splitter = splitter
         self._extended = lru_cache(maxsize=64)(self._extend)
 
-    def add_to(self, outermost: ExceptionInfo) -> None:
-        for info in outermost.walk():
+    def add_to(self, infos: Iterable[ExceptionInfo]) -> None:
+        for info in infos:
             if info.cause and info.cause.type in _STAND_INS and (printed := frames_of(info, info.cause)):
                 info.site = self._extended(info.site, printed)
 
