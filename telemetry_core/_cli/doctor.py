@@ -12,7 +12,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any
-from urllib.parse import urlsplit
 
 import click
 from msgspec.structs import asdict, replace
@@ -27,6 +26,7 @@ from .._remote.outbox import Outbox
 from .._runtime.dispatch import Pipeline
 from .._runtime.lifecycle import start
 from .._runtime.plugins import BUILT_IN, enabled_names, installed_plugins
+from .._runtime.question import origin_of
 from .._system.environment import do_not_track
 from ..errors import TelemetryError
 from ..sinks import OTHER_FRAME
@@ -154,12 +154,9 @@ def _masked_options(key: str, value: Any) -> Any:
     names_a_variable = key.endswith("_env") and re.fullmatch(r"[A-Z][A-Z0-9_]*", str(value))
     if isinstance(value, int | float) or names_a_variable or key in ("level", "flush_level", "ignore"):
         return value
-    with suppress(ValueError):  # a token may stand before a URL's host, or after it
-        url = urlsplit(str(value))
-        # A password with a bare `/`, `?` or `#` passes in part for the host.
-        is_unclear = "@" in url.path + url.fragment or ("@" in url.query and ":" in url.netloc)
-        if url.scheme in ("http", "https") and not is_unclear and url.port != 0:  # a bad port raises
-            return f"{url.scheme}://{url.netloc.rpartition('@')[2]}/***"
+    origin = origin_of(str(value))
+    if origin and origin.startswith(("http:", "https:")):
+        return f"{origin}/***"
     return "***"
 
 

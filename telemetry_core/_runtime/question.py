@@ -109,13 +109,21 @@ def count_of(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count} {noun}s"
 
 
-def _server(sink: RemoteSink) -> str:
-    """Scheme, host and port. Any other part of a destination may be a key."""
+def origin_of(address: str) -> str | None:
+    """A URL's scheme, host and port, or None if in doubt. Any other part may be a key."""
     with suppress(ValueError):
-        url = urlsplit(str(getattr(sink, "url", sink.destination)))
-        if url.scheme and url.hostname and url.port != 0:  # reading a bad port raises ValueError
+        url = urlsplit(address)
+        # A login with a bare `/`, `?` or `#` passes in part for the host.
+        is_plain_query = url.path and ":" not in url.netloc
+        is_unclear = "@" in url.path + url.fragment or ("@" in url.query and not is_plain_query)
+        if url.scheme and url.hostname and not is_unclear and url.port != 0:  # a bad port raises
             return f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
-    return f"a server that the app does not name ({sink.name})"
+    return None
+
+
+def _server(sink: RemoteSink) -> str:
+    origin = origin_of(str(getattr(sink, "url", sink.destination)))
+    return origin or f"a server that the app does not name ({sink.name})"
 
 
 def _has_chosen_values(event: SafeEvent) -> bool:

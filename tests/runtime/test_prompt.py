@@ -117,6 +117,27 @@ def test_every_server_is_named_without_its_keys(app, server):
         assert b"it broke" in server.received and b"it broke" in collector.received
 
 
+@pytest.mark.parametrize("login", ["ann:1234/x", "ann:1234?x", "ann:1234#x", "ann1234/x", "ann1234?x"])
+def test_no_part_of_an_unescaped_login_passes_for_the_server(app, login):
+    url = f"http://{login}@127.0.0.1"
+    app.config["plugins"]["otel"] = {"endpoint": url}
+    own = f"""if True:
+        class Own:
+            name, destination = "own", {url!r}
+            def send(self, events): pass
+            @hookimpl
+            def telemetry_remote_sinks(self): return [self]
+        consent = configure(CONFIG, plugins=[Own()]).consent
+        log.error("it broke")
+        consent.ask()
+    """
+    terminal = Terminal(app, own)
+    screen = terminal.read()
+    terminal.end()
+    assert "(own)" in screen and "//ann" not in screen
+    assert '"endpoint": "***"' in app.cli("doctor", "--config", app.write_config()).stdout
+
+
 def test_the_server_of_a_sentry_sdk_client_is_named(app, server):
     app.config |= {"enable": ["sentry_sdk"], "plugins": {}}
     start = f"import sentry_sdk\ntelemetry = configure(CONFIG)\nsentry_sdk.init({server.dsn!r})\n"
