@@ -8,7 +8,6 @@ from .._config.schema import Config
 from .._privacy.safe_event import SafeEvent
 from .._remote.directories import count_others
 from .._runtime.lifecycle import Telemetry, start
-from .._runtime.prompt import screen_of
 from .._runtime.question import Question, count_of
 from .options import locating, plugin_objects, require_config
 
@@ -59,7 +58,7 @@ def _show(telemetry: Telemetry) -> None:
         return
     for sender in telemetry._pipeline.senders:
         sender.outbox.note_shown([event.id for event in events])
-    click.echo(_question(telemetry, events).in_full(screen_of(sys.stdout)) + "\n")
+    click.echo(_question(telemetry, events).in_full() + "\n")
 
 
 def _send_once(telemetry: Telemetry) -> None:
@@ -71,7 +70,7 @@ def _send_once(telemetry: Telemetry) -> None:
         return
     shown = {event_id for outbox in outboxes for event_id in outbox.shown()}
     events = [event for event in waiting if event.id in shown] or waiting
-    click.echo(_question(telemetry, events).summary(screen_of(sys.stdout)))
+    click.echo(_question(telemetry, events).summary())
     telemetry.consent.grant_once(events)
     if telemetry.flush(_PATIENCE):
         click.echo("Sent.")
@@ -95,7 +94,7 @@ def _say_that_none_waits(telemetry: Telemetry) -> None:
 
 
 def _question(telemetry: Telemetry, events: list[SafeEvent]) -> Question:
-    return Question(telemetry.config, [sender.sink for sender in telemetry._pipeline.senders], events)
+    return Question(telemetry.config, telemetry._pipeline.senders, events, sys.stdout)
 
 
 @click.command()

@@ -84,12 +84,9 @@ class Consent:
         events = shown.waiting()
         if not events:
             return
-        from .prompt import choose, has_typed_ahead
         from .question import Question
 
-        if has_typed_ahead():
-            return
-        choice = choose(Question(self._config, [sender.sink for sender in shown._senders], events))
+        choice = Question(self._config, shown._senders, events, sys.stderr).ask()
         if choice == "once":
             shown.grant_once(events)
         elif choice == "always":
