@@ -23,7 +23,7 @@ _MEANINGS = {
 @click.command()
 @click.argument("action", type=click.Choice(["show", "once", "grant", "deny"]), required=False)
 @locating
-def consent(action: str | None, config: Config) -> None:
+def consent(config: Config, action: str | None) -> None:
     """Say whether error reports may be sent.
 
     `show` prints those that wait, and `once` sends just those. `grant` sends them and all that follow.

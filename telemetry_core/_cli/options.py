@@ -7,21 +7,20 @@ import re
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
 import click
 from msgspec.structs import replace
 
+from .. import store
 from .._base import printable
 from .._capture import LEVELS
 from .._config.loading import default_directories, load_config
 from .._config.program import Program
 from .._config.schema import Config
-from .._local.records import journals_directory, log_names, logs_directory
 from .._runtime.lifecycle import Telemetry, current
-from .._system.files import names_in
 from . import OF_THE_APP
 
 STDIN = Path("-")
@@ -50,47 +49,8 @@ output_option = click.option(
 )
 
 
-def locating(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds --config, --app and --dir, and passes the command the `config` that they amount to."""
-
-    def located(config_file: str | None, app: str | None, given: list[Path]) -> dict[str, Any]:
-        if len(given) > 1 or STDIN in given:
-            raise click.UsageError("this command works on one directory")
-        return {"config": _config(config_file, app, *given)}
-
-    return _with_places(command, "Its directory, or log files.", located)
-
-
-def locating_logs(command: Callable[..., Any]) -> Callable[..., Any]:
-    """The same for a command that only reads. It gets `logs`, a list of places."""
-
-    def located(config_file: str | None, app: str | None, given: list[Path]) -> dict[str, Any]:
-        config = _config(config_file, app, *given[:1])
-        return {"logs": given or _places_in_use(config)}
-
-    about_dir = "Its directory, a parent of several, log files, or - for standard input. May be repeated."
-    return _with_places(command, about_dir, located)
-
-
-def locating_all(command: Callable[..., Any]) -> Callable[..., Any]:
-    """The same for a command that looks beyond the logs. It gets `places`, whether they have logs or not."""
-
-    def located(config_file: str | None, app: str | None, given: list[Path]) -> dict[str, Any]:
-        config = _config(config_file, app, *given[:1])
-        defaults = default_directories(config.app)
-        existing = list(filter(os.path.isdir, defaults)) if config.directory in defaults else []
-        if not (given or existing or has_config()):  # a slip in the name must not pass for "nothing is held"
-            raise click.ClickException(printable(f"there is no directory {config.directory}"))
-        return {"places": given or existing or [config.directory]}
-
-    return _with_places(
-        command, "Its directory, a parent of several, or log files. May be repeated.", located
-    )
-
-
-def _with_places(
-    command: Callable[..., Any], about_dir: str, locate: Callable[..., dict[str, Any]]
-) -> Callable[..., Any]:
+def _locating(about_dir: str, find: Callable[..., object], command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add --config, --app and --dir. The command's first argument is what `find` makes of them."""
     place = click.Path(exists=True, allow_dash=True, path_type=Path)
 
     @config_option
@@ -103,19 +63,70 @@ def _with_places(
         directory: tuple[Path, ...] = (),
         **others: Any,
     ) -> Any:
-        return command(**locate(config_file, app, list(dict.fromkeys(directory))), **others)
+        return command(find(config_file, app, list(dict.fromkeys(directory))), **others)
 
     return located
+
+
+def _config(config_file: str | None, app: str | None, given: list[Path]) -> Config:
+    if len(given) > 1 or STDIN in given:
+        raise click.UsageError("this command works on one directory")
+    context = click.get_current_context()
+    if (running := _mounting_app()) is not None:
+        context.meta[_HAS_CONFIG] = True
+        return running.config
+    source = context.get_parameter_source("config_file")
+    if source is click.core.ParameterSource.ENVIRONMENT and (app or given):
+        config_file = None  # what was typed outranks what was inherited
+    context.meta[_HAS_CONFIG] = config_file is not None
+    config = load_config(config_file, Program(app or _UNNAMED, _UNKNOWN_PACKAGE), quiet=True)
+    if given:
+        return replace(config, directory=given[0].absolute())
+    if config.app == _UNNAMED and config.directory.name == _UNNAMED:
+        if config_file:
+            raise click.UsageError("the config names no app, so give --app")
+        example = ", such as --config telemetry.toml" if os.path.isfile("telemetry.toml") else ""
+        raise click.UsageError(f"give --config, --app or --dir{example}")
+    if not os.path.isdir(config.directory):
+        return replace(config, directory=_places_in_use(config)[0])
+    return config
+
+
+def _places(config_file: str | None, app: str | None, given: list[Path]) -> list[Path]:
+    if given:
+        return given
+    places = _places_in_use(_config(config_file, app, given))
+    if not (
+        os.path.isdir(places[0]) or has_config()
+    ):  # a slip in the name must not pass for "nothing is held"
+        raise click.ClickException(printable(f"there is no directory {places[0]}"))
+    return places
+
+
+def _logs(config_file: str | None, app: str | None, given: list[Path]) -> list[Path]:
+    if given:
+        return given
+    places = _places_in_use(_config(config_file, app, given))
+    return [place for place in places if store.LogReader(place).files()] or places
 
 
 def _places_in_use(config: Config) -> list[Path]:
     """The app may have run without a home directory while this command has one, or the other way round."""
     defaults = default_directories(config.app)
-    if config.directory not in defaults:
-        return [config.directory]
-    with_logs = [place for place in defaults if log_names(logs_directory(place))]
-    with_journals = [place for place in defaults if names_in(journals_directory(place))]
-    return list(dict.fromkeys(with_logs + with_journals)) or [config.directory]
+    existing = list(filter(os.path.isdir, defaults))
+    return existing if existing and config.directory in defaults else [config.directory]
+
+
+# A command gets the config, all places that may hold something, or those that have logs.
+locating = partial(_locating, "Its directory, or log files.", _config)
+locating_all = partial(
+    _locating, "Its directory, a parent of several, or log files. May be repeated.", _places
+)
+locating_logs = partial(
+    _locating,
+    "Its directory, a parent of several, log files, or - for standard input. May be repeated.",
+    _logs,
+)
 
 
 def plugin_objects() -> tuple[object, ...]:
@@ -136,28 +147,6 @@ def _mounting_app() -> Telemetry | None:
     if (running := current()) is None:
         raise click.ClickException("the app has not called configure() before running this command")
     return running
-
-
-def _config(config_file: str | None, app: str | None, directory: Path | None = None) -> Config:
-    context = click.get_current_context()
-    if (running := _mounting_app()) is not None:
-        context.meta[_HAS_CONFIG] = True
-        return running.config
-    source = context.get_parameter_source("config_file")
-    if source is click.core.ParameterSource.ENVIRONMENT and (app or directory):
-        config_file = None  # what was typed outranks what was inherited
-    context.meta[_HAS_CONFIG] = config_file is not None
-    config = load_config(config_file, Program(app or _UNNAMED, _UNKNOWN_PACKAGE), quiet=True)
-    if directory is not None:
-        return replace(config, directory=directory.absolute())
-    if config.app == _UNNAMED and config.directory.name == _UNNAMED:
-        if config_file:
-            raise click.UsageError("the config names no app, so give --app")
-        example = ", such as --config telemetry.toml" if os.path.isfile("telemetry.toml") else ""
-        raise click.UsageError(f"give --config, --app or --dir{example}")
-    if not os.path.isdir(config.directory):
-        return replace(config, directory=_places_in_use(config)[0])
-    return config
 
 
 def has_config() -> bool:

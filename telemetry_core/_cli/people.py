@@ -34,7 +34,7 @@ def _not_blank(context: click.Context, parameter: click.Parameter, text: str | N
 @click.argument("text", callback=_not_blank)
 @locating_all
 @json_option
-def search(text: str, places: list[Path], as_json: bool) -> None:
+def search(places: list[Path], text: str, as_json: bool) -> None:
     """Print all that is stored for the app and holds TEXT, in any letter case.
 
     With --json, one object a line. Exits with 1 if nothing is found, or a file cannot be read.
@@ -69,7 +69,7 @@ def search(text: str, places: list[Path], as_json: bool) -> None:
     "--before", callback=moment, metavar="WHEN", help="Only what is older: a span such as 7d, or a UTC date."
 )
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
-def erase(text: str | None, places: list[Path], everything: bool, before: float | None, yes: bool) -> None:
+def erase(places: list[Path], text: str | None, everything: bool, before: float | None, yes: bool) -> None:
     """Erase every record that holds TEXT, in any letter case. The app may be running.
 
     It shows the count and asks first. Exits with 1 if something had to be left.

@@ -40,7 +40,7 @@ _before_option = click.option(
 @locating_logs
 @_before_option
 @json_option
-def show(event_id: str, logs: list[Path], before: int, as_json: bool) -> None:
+def show(logs: list[Path], event_id: str, before: int, as_json: bool) -> None:
     """Show an event in full, beside its safe form, after the lines that its process logged before it.
 
     A unique prefix of the id will do.
@@ -108,7 +108,7 @@ def _find(reader: LogReader, prefix: str, logs: list[Path]) -> Record:
 @locating_logs
 @output_option
 @_before_option
-def export(event_id: str, logs: list[Path], output: Path, before: int) -> None:
+def export(logs: list[Path], event_id: str, output: Path, before: int) -> None:
     """Write an event's record, and the lines that its process logged before it, to a file.
 
     `show ID --dir FILE` reads it. A unique prefix of the id will do.
