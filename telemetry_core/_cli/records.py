@@ -2,7 +2,6 @@
 
 import asyncio
 import gzip
-import os
 import re
 from functools import partial
 from pathlib import Path
@@ -12,8 +11,8 @@ from rich.text import Text
 
 from .._base import printable
 from .._local.reader import Record, is_packed, lines_before
+from .._runtime.question import count_of
 from .._system.encoding import to_json
-from .._system.files import open_private
 from ..store import LogReader
 from .options import STDIN, json_option, locating_logs, output_option
 from .terminal import (
@@ -24,6 +23,7 @@ from .terminal import (
     print_json,
     reading,
     report_skipped,
+    write_output,
 )
 from .views import kept_view, line_view, one_line, sent_view, side_by_side
 
@@ -114,21 +114,11 @@ def export(logs: list[Path], event_id: str, output: Path, before: int) -> None:
     `show ID --dir FILE` reads it. A unique prefix of the id will do.
     """
     record, earlier = _look_up(event_id, logs, before)
-    if output.exists() and any(map(output.samefile, LogReader(logs).files())):
-        raise click.BadParameter("that file is one of the logs", param_hint="-o")
     records = [*earlier, record]
     data = b"".join(to_json(line) + b"\n" for line in records)
-    try:
-        with open(open_private(str(output), os.O_WRONLY | os.O_CREAT | os.O_TRUNC), "wb") as file:
-            if output.is_file():  # it may have been there, and readable by all
-                output.chmod(0o600)
-            file.write(gzip.compress(data) if is_packed(output) else data)
-    except OSError as error:
-        raise click.ClickException(printable(f"cannot write {output}: {error.strerror}")) from error
-    lines = "line" if len(earlier) == 1 else "lines"
-    click.echo(
-        printable(f"Wrote {output}. It holds event {record['id']} and {len(earlier)} earlier {lines}:")
-    )
+    write_output(output, gzip.compress(data) if is_packed(output) else data, logs)
+    held = f"event {record['id']} and {count_of(len(earlier), 'earlier line')}"
+    click.echo(printable(f"Wrote {output}. It holds {held}:"))
     escape_what_cannot_be_printed()
     for line in records:
         print(f"  {line_view(line).plain}")

@@ -1,4 +1,4 @@
-"""Reading logs for a person: the console, a progress bar, standard input, and a word about torn lines."""
+"""A command's input and output: logs, standard input, the console, a progress bar and the file of `-o`."""
 
 import io
 import json
@@ -15,7 +15,9 @@ from rich.progress import Progress
 
 from .._base import printable
 from .._local.reader import Parser, Record
+from .._runtime.question import count_of
 from .._system.encoding import to_json
+from .._system.files import open_private
 from ..store import LogReader
 from .options import STDIN
 
@@ -63,9 +65,21 @@ def progress_bar(title: str, total: int) -> Iterator[Callable[[int], object]]:
         yield lambda size: bar.advance(task, size)
 
 
+def write_output(output: Path, data: bytes, logs: list[Path], *, private: bool = True) -> None:
+    if output.exists() and any(map(output.samefile, LogReader(logs).files())):
+        raise click.BadParameter("that file is one of the logs", param_hint="-o")
+    try:
+        with open(output, "wb", opener=open_private if private else None) as file:
+            if private and output.is_file():  # it may have been there, and readable by all
+                output.chmod(0o600)
+            file.write(data)
+    except OSError as error:
+        raise click.ClickException(printable(f"cannot write {output}: {error.strerror}")) from error
+
+
 def report_skipped(count: int) -> None:
     if count:
-        click.echo(f"Skipped {count} torn or damaged {'line' if count == 1 else 'lines'}.", err=True)
+        click.echo(f"Skipped {count_of(count, 'torn or damaged line')}.", err=True)
 
 
 def piped_records() -> Iterator[Record]:
@@ -74,8 +88,7 @@ def piped_records() -> Iterator[Record]:
     while chunk := os.read(sys.stdin.fileno(), 1 << 18):
         yield from parser.feed(chunk)
     yield from parser.records_in(parser.last_lines())
-    if parser.torn:
-        print(f"Skipped {parser.torn} torn or damaged lines of standard input.", file=sys.stderr)
+    report_skipped(parser.torn)
 
 
 def saved_input() -> Path:

@@ -7,7 +7,7 @@ import click
 from ..._base import printable
 from ..issues import group_errors
 from ..options import level_option, locating_logs, output_option, since_option
-from ..terminal import reading, report_skipped
+from ..terminal import reading, report_skipped, write_output
 from .page import page
 
 
@@ -20,16 +20,8 @@ from .page import page
 def report(logs: list[Path], output: Path, safe: bool, since: float, level: str) -> None:
     """Write a page with a timeline, the groups of errors and their stacks."""
     with reading(logs) as reader:
-        if output.exists() and any(map(output.samefile, reader.files())):
-            raise click.BadParameter("that file is one of the logs", param_hint="-o")
         grouped = group_errors(reader, level, since, safe_only=safe)
     report_skipped(grouped.damaged)
-    try:
-        output.touch(0o666 if safe else 0o600)
-        if not safe and output.is_file():  # it may have been there, and readable by all
-            output.chmod(0o600)
-        output.write_text(page(grouped, safe=safe), encoding="utf-8")
-    except OSError as error:
-        raise click.ClickException(printable(f"cannot write {output}: {error.strerror}")) from error
+    write_output(output, page(grouped, safe=safe).encode(), logs, private=not safe)
     warning = "It holds only safe forms." if safe else "It holds private data; use --safe for one to share."
     click.echo(printable(f"Wrote {output}. {warning}"), err=True)
