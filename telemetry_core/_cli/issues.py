@@ -18,7 +18,6 @@ from rich.text import Text
 
 from .._capture import LEVELS
 from .._local.reader import Record
-from ..store import LogReader
 from .options import json_option, level_option, locating_logs, since_option
 from .terminal import console, print_json, reading, report_skipped
 from .views import DAMAGE, one_line
@@ -45,30 +44,30 @@ class Group(Struct):
 class Grouped(Struct):
     groups: list[Group]
     """The most frequent first."""
+    span: tuple[float, float]
     beyond_the_limit: int
-    damaged: int
-
-    @property
-    def span(self) -> tuple[float, float]:
-        return min(group.first for group in self.groups), max(group.last for group in self.groups)
 
 
-def group_errors(reader: LogReader, level: str, since: float, *, safe_only: bool = False) -> Grouped:
+def group_errors(logs: list[Path], level: str, since: float, *, safe_only: bool = False) -> Grouped:
     """With `safe_only`, nothing of a record is used but its stored safe form."""
     groups: dict[str, Group] = {}
     beyond = damaged = 0
-    for record in _first_sightings(reader.records(first_day=utc(since)[:10]), level):
-        if safe_only and "safe" not in record:
-            continue
-        try:
-            record = _from_safe_form(record["safe"]) if safe_only else record
-            moment = datetime.fromisoformat(record["timestamp"]).timestamp()
-            if moment >= since:
-                beyond += not _add(groups, record, moment)
-        except DAMAGE:
-            damaged += 1
+    with reading(logs) as reader:
+        for record in _first_sightings(reader.records(first_day=utc(since)[:10]), level):
+            if safe_only and "safe" not in record:
+                continue
+            try:
+                record = _from_safe_form(record["safe"]) if safe_only else record
+                moment = datetime.fromisoformat(record["timestamp"]).timestamp()
+                if moment >= since:
+                    beyond += not _add(groups, record, moment)
+            except DAMAGE:
+                damaged += 1
+    report_skipped(damaged)
     ranked = sorted(groups.values(), key=lambda group: (-len(group.times), -group.last))
-    return Grouped(ranked, beyond, damaged)
+    first = min((group.first for group in ranked), default=0)
+    last = max((group.last for group in ranked), default=0)
+    return Grouped(ranked, (first, last), beyond)
 
 
 def histogram(times: Iterable[int], span: tuple[float, float], bins: int) -> list[int]:
@@ -142,16 +141,13 @@ def _place(record: Record) -> str:
 @json_option
 def issues(logs: list[Path], since: float, level: str, as_json: bool) -> None:
     """List errors by fingerprint, the most frequent first."""
-    with reading(logs) as reader:
-        grouped = group_errors(reader, level, since)
-    report_skipped(grouped.damaged)
+    grouped = group_errors(logs, level, since)
     if grouped.beyond_the_limit:
         click.echo(
             f"{grouped.beyond_the_limit} events fall beyond the limit of {MAX_GROUPS} groups.", err=True
         )
-    span = grouped.span if grouped.groups else (0, 0)
     if as_json:
-        print_json([_summary(group, span) for group in grouped.groups])
+        print_json([_summary(group, grouped.span) for group in grouped.groups])
         return
     if not grouped.groups:
         period = f" since {utc(since)} UTC" if since else ""
@@ -162,7 +158,12 @@ def issues(logs: list[Path], since: float, level: str, as_json: bool) -> None:
     if not output.is_terminal:  # one unwrapped line per group, for grep and cut
         for group in grouped.groups:
             cells = [len(group.times), group.latest["id"], utc(group.first), utc(group.last)]
-            cells += [",".join(group.versions), _sparkline(group, span, bars), group.title, group.place]
+            cells += [
+                ",".join(group.versions),
+                _sparkline(group, grouped.span, bars),
+                group.title,
+                group.place,
+            ]
             click.echo("\t".join(one_line(str(cell)) for cell in cells))
         return
     table = Table(box=None, pad_edge=False, padding=(0, 1, 1, 1))
@@ -171,7 +172,7 @@ def issues(logs: list[Path], since: float, level: str, as_json: bool) -> None:
     for heading in ("Trend, latest id", "First, last (UTC)"):
         table.add_column(heading, no_wrap=True)
     for group in grouped.groups:
-        trend, latest_id = _sparkline(group, span, bars), one_line(group.latest["id"][:12])
+        trend, latest_id = _sparkline(group, grouped.span, bars), one_line(group.latest["id"][:12])
         below = f"{group.place} ({', '.join(group.versions)})".removesuffix(" ()").strip()
         table.add_row(
             f"{len(group.times):,}",

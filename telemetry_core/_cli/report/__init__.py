@@ -19,9 +19,7 @@ from .page import page
 @level_option
 def report(logs: list[Path], output: Path, safe: bool, since: float, level: str) -> None:
     """Write a page with a timeline, the groups of errors and their stacks."""
-    with reading(logs) as reader:
-        grouped = group_errors(reader, level, since, safe_only=safe)
-    report_skipped(grouped.damaged)
+    grouped = group_errors(logs, level, since, safe_only=safe)
     write_output(output, page(grouped, safe=safe).encode(), logs, private=not safe)
     warning = "It holds only safe forms." if safe else "It holds private data; use --safe for one to share."
     click.echo(printable(f"Wrote {output}. {warning}"), err=True)
