@@ -21,6 +21,7 @@ from .._base import clean
 from .._capture import Safe
 from .._config.schema import Config, Settings
 from .._local.reader import UnreadableLog
+from .._privacy.safe_text import as_text
 from .._remote.directories import outboxes
 from .._remote.outbox import Outbox
 from .._runtime.dispatch import Pipeline
@@ -34,7 +35,7 @@ from ..store import LogReader
 from .issues import utc
 from .options import has_config, is_named, json_option, locating, names_packages, plugin_objects
 from .terminal import console, print_json
-from .views import as_text, one_line
+from .views import one_line
 
 # A server may answer with success before it has checked the key, the project or the quota.
 _TAKEN = "taken without an error; to be sure that it was stored, search for the id there"

@@ -1,7 +1,7 @@
 """Records as terminal text, in which no escape or markup from a log takes effect."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import wraps
 from typing import Any
 
@@ -9,22 +9,22 @@ from rich.table import Table
 from rich.text import Text
 
 from .._base import printable
-from .._privacy.safe_text import RELATIONS, safe_lines
-from .._privacy.safe_text import as_text as as_text
+from .._privacy.safe_text import RELATIONS, Line, as_text, safe_lines
 
 DAMAGE = (AttributeError, KeyError, OverflowError, TypeError, ValueError)
 """What reading a line raises that is JSON, but not shaped as we write it."""
 
 _LEVEL_STYLES = {"debug": "dim", "warning": "yellow", "error": "red", "critical": "bold red"}
-_SAFE_STYLES = {"message": "bold", "exception": "red", "place": "dim", "value": ""}
+_LINE_STYLES = {"message": "bold", "exception": "red", "place": "dim", "value": ""}
+_SHOWN_AS_FIELDS = ("boundary", "logger", "request", "task", "http", "trace_id")
 _MAX_SUMMARY = 2_000
 
 
-def _or_as_json(view: Callable[..., Text]) -> Callable[..., Text]:
+def _or_as_json(view: Callable[[Any], Text]) -> Callable[[Any], Text]:
     @wraps(view)
-    def guarded(data: Any, *args: Any, **kwargs: Any) -> Text:
+    def guarded(data: Any) -> Text:
         try:
-            return view(data, *args, **kwargs)
+            return view(data)
         except DAMAGE:
             return Text(json.dumps(data))
 
@@ -60,51 +60,39 @@ def one_line(text: str) -> str:
 
 
 @_or_as_json
-def kept_view(record: Mapping[str, Any], highlight: Iterable[str] = ()) -> Text:
-    text, exception = Text(), record.get("exception")
-    if not exception or record["message"] != exception["message"]:
-        _line(text, record["message"], "bold")
-    if exception:
-        _kept_exception(text, exception, "")
-    extras = {
-        key: record[key]
-        for key in ("boundary", "logger", "request", "task", "http", "trace_id")
-        if key in record
-    }
-    _values(text, record.get("fields", {}) | extras)
-    if highlight:
-        text.highlight_words(highlight, "black on yellow")
-    text.rstrip()
-    return text
+def kept_view(record: Mapping[str, Any]) -> Text:
+    return _styled((kind, printable(line).replace("\n", "\n    ")) for kind, line in _kept_lines(record))
 
 
 @_or_as_json
 def sent_view(safe: Mapping[str, Any]) -> Text:
-    return Text("\n").join(Text(line, _SAFE_STYLES[kind]) for kind, line in safe_lines(safe))
+    return _styled(safe_lines(safe))
 
 
-def _kept_exception(text: Text, exception: Mapping[str, Any], relation: str) -> None:
-    _heading(text, relation, exception["type"], exception["message"])
+def _styled(lines: Iterable[Line]) -> Text:
+    return Text("\n").join(Text(line, _LINE_STYLES[kind]) for kind, line in lines)
+
+
+def _kept_lines(record: Mapping[str, Any]) -> Iterator[Line]:
+    exception = record.get("exception")
+    if not exception or record["message"] != exception["message"]:
+        yield "message", record["message"]
+    if exception:
+        yield from _kept_exception(exception, "")
+    extras = {key: record[key] for key in _SHOWN_AS_FIELDS if key in record}
+    for key, value in (record.get("fields", {}) | extras).items():
+        yield "value", f"{key} = {as_text(value)}"
+
+
+def _kept_exception(exception: Mapping[str, Any], relation: str) -> Iterator[Line]:
+    said = f": {exception['message']}" if exception["message"] else ""
+    yield "exception", relation + exception["type"] + said
     for note in exception.get("notes", ()):
-        _line(text, f"  note: {note}")
+        yield "value", f"  note: {note}"
     for frame in reversed(exception["frames"]):
-        _line(text, f"  at {frame['path']}:{frame['line']} in {frame['function']}", "dim")
+        yield "place", f"  at {frame['path']}:{frame['line']} in {frame['function']}"
         for name, value in frame.get("variables", {}).items():
-            _line(text, one_line(f"      {name} = {value}"))
+            yield "value", one_line(f"      {name} = {value}")
     links = [(link, exception[link]) for link in ("cause", "context") if link in exception]
     for link, linked in links + [("member", member) for member in exception.get("members", ())]:
-        _kept_exception(text, linked, RELATIONS[link])
-
-
-def _heading(text: Text, relation: str, type_name: str, message: str | None) -> None:
-    text.append(relation).append(printable(type_name), "red")
-    _line(text, f": {message}" if message else "")
-
-
-def _values(text: Text, values: Mapping[str, Any]) -> None:
-    for key, value in values.items():
-        _line(text, f"{key} = {as_text(value)}")
-
-
-def _line(text: Text, line: str, style: str = "") -> None:
-    text.append(printable(line).replace("\n", "\n    "), style).append("\n")
+        yield from _kept_exception(linked, RELATIONS[link])

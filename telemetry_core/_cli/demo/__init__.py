@@ -34,7 +34,9 @@ def demo(dsn: str | None) -> None:
     events = {event["event_id"]: event for event in (json.loads(r.splitlines()[-1]) for r in received)}
 
     for record in records:
-        columns = {"Kept on this machine (JSONL)": kept_view(record, highlight=failures.PRIVATE)}
+        kept = kept_view(record)
+        kept.highlight_words(failures.PRIVATE, "black on yellow")
+        columns = {"Kept on this machine (JSONL)": kept}
         if dsn:
             columns["Sent to Sentry"] = sent_view(record["safe"])
         elif record["id"] in events:
