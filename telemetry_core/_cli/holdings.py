@@ -15,23 +15,18 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from datetime import UTC, datetime
 from enum import Enum
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import NamedTuple
 
-from .._local.erasing import Progress, blocks_of, erase_lines
-from .._local.matching import Wanted
+from .._local.erasing import Progress, Subject, blocks_of, erase_lines, timestamp_of
 from .._local.reader import UnreadableLog, is_packed, other_format, recover_journals
 from .._local.records import (
     FORMAT_VERSION,
     LINE_START,
-    MARK,
     Line,
     day_of,
-    is_erased,
-    is_half_erased,
     log_names,
 )
 from .._local.reports import OWN_LOGGER
@@ -46,7 +41,6 @@ _LOG_NAME = re.compile(r"\d{4}-\d\d-\d\d(\.\d+)?(\.errors)?\.jsonl")
 _OUR_LINE = re.compile(rb'^(?:\xef\xbb\xbf)?\{"v": ?1, ?"id": ?"[0-9a-f]{32}", ?"timestamp"', re.MULTILINE)
 _REPORT_NAME = re.compile(r"(?:\d+-)?([0-9a-f]{32})[-\d]*\.v1\.(?:json|tally)")
 _JOURNAL_LINE = re.compile(re.escape(LINE_START) + rb"[^\n\0]*\n")
-_TIMESTAMP = re.compile(rb'"timestamp": ?"([^"]{19,})"')
 _JOURNAL_PATIENCE = 3.0
 _MAX_ROUNDS = 10
 
@@ -63,38 +57,6 @@ class Hit(NamedTuple):
     kind: Kind
     path: Path
     line: bytes
-
-
-class Subject:
-    """What holds `text` and is older than `before`. Either may be left out."""
-
-    def __init__(self, text: str | None, before: float | None = None) -> None:
-        self.wanted = Wanted(text) if text else None
-        self.before = before
-        self.note_id = os.urandom(16).hex()
-        """The id of this erasure's own note, which it spares."""
-        self._note_start = LINE_START + self.note_id.encode()
-        self._first_kept = _timestamp(before or 0).encode()
-
-    def lines_in(self, block: bytes) -> Iterator[tuple[int, bytes]]:
-        if self.wanted and MARK not in block and not self.wanted.may_be_in(block):
-            return
-        offset = 0
-        for line in block.split(b"\n"):
-            if is_half_erased(line) or self.covers(line):
-                yield offset, line
-            offset += len(line) + 1
-
-    def covers(self, line: bytes) -> bool:
-        if self.wanted and not self.wanted.may_be_in(line):
-            return False
-        if is_erased(line) or line.startswith(self._note_start):
-            return False
-        if self.before is not None:
-            timestamp = _TIMESTAMP.search(line)
-            if timestamp and timestamp[1] >= self._first_kept:
-                return False
-        return self.wanted is None or self.wanted.is_in(line)
 
 
 class Holdings:
@@ -139,8 +101,8 @@ class Holdings:
     def note_erasure(self, files: set[Path], fields: dict[str, object]) -> None:
         """Add a line to each log that is concerned. Its `cwd` is empty, since that may hold a name."""
         line = Line(
-            FORMAT_VERSION, self._subject.note_id, _timestamp(time.time()), "warning", "records were erased",
-            self._subject.note_id, "", None, os.getpid(), fields, OWN_LOGGER,
+            FORMAT_VERSION, self._subject.note_id, timestamp_of(time.time()), "warning",
+            "records were erased", self._subject.note_id, "", None, os.getpid(), fields, OWN_LOGGER,
         )  # fmt: skip
         data = to_json(line) + b"\n"
         for logs in set(filter(None, map(_logs_beside, files))):
@@ -299,7 +261,3 @@ def _delete_unless_held(path: Path) -> bool:
         file.truncate(0)  # so that a start which has just opened it reports nothing
     path.unlink(missing_ok=True)
     return True
-
-
-def _timestamp(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

@@ -12,27 +12,62 @@ from __future__ import annotations
 
 import gzip
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
 from io import BufferedIOBase
 from pathlib import Path
-from typing import Protocol
 
 from .._system.files import open_private, patiently, try_lock, unlock, write_all
+from .matching import Wanted
 from .reader import MAX_LINE, is_packed
-from .records import MARK, erased_form, head_of, is_erased
+from .records import LINE_START, MARK, erased_form, head_of, is_erased, is_half_erased
 
 _BLOCK = 1 << 16
 _PATIENCE = 3.0
+_TIMESTAMP = re.compile(rb'"timestamp": ?"([^"]{19,})"')
 
 Progress = Callable[[int], object]
 
 
-class Choice(Protocol):
+class Subject:
+    """What holds `text` and is older than `before`. Either may be left out."""
+
+    def __init__(self, text: str | None, before: float | None = None) -> None:
+        self.wanted = Wanted(text) if text else None
+        self.before = before
+        self.note_id = os.urandom(16).hex()
+        """The id of this erasure's own note, which it spares."""
+        self._note_start = LINE_START + self.note_id.encode()
+        self._first_kept = timestamp_of(before or 0).encode()
+
     def lines_in(self, block: bytes) -> Iterator[tuple[int, bytes]]:
-        """The chosen ones among some whole lines, each with its offset and without its newline."""
+        """Those to erase among some whole lines, each with its offset and without its newline."""
+        if self.wanted and MARK not in block and not self.wanted.may_be_in(block):
+            return
+        offset = 0
+        for line in block.split(b"\n"):
+            if is_half_erased(line) or self.covers(line):
+                yield offset, line
+            offset += len(line) + 1
+
+    def covers(self, line: bytes) -> bool:
+        if self.wanted and not self.wanted.may_be_in(line):
+            return False
+        if is_erased(line) or line.startswith(self._note_start):
+            return False
+        if self.before is not None:
+            timestamp = _TIMESTAMP.search(line)
+            if timestamp and timestamp[1] >= self._first_kept:
+                return False
+        return self.wanted is None or self.wanted.is_in(line)
+
+
+def timestamp_of(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 def blocks_of(file: BufferedIOBase, end: int = sys.maxsize) -> Iterator[bytes]:
@@ -43,20 +78,20 @@ def blocks_of(file: BufferedIOBase, end: int = sys.maxsize) -> Iterator[bytes]:
         yield block
 
 
-def erase_lines(path: Path, choice: Choice, progress: Progress, *, may_delete: bool) -> int:
+def erase_lines(path: Path, subject: Subject, progress: Progress, *, may_delete: bool) -> int:
     """Returns how many were erased. With `may_delete`, a file goes if nothing would be left of it."""
     if is_packed(path):
-        return _erase_in_archive(path.resolve(), choice)
+        return _erase_in_archive(path.resolve(), subject)
     with open(path, "rb") as file:
         with _locked(file.fileno()):
             size = os.fstat(file.fileno()).st_size
-        count = _count_if_all_are_chosen(file, size, choice) if may_delete else 0
+        count = _count_if_all_are_chosen(file, size, subject) if may_delete else 0
         if count and _delete_unless_grown(path, file, size):
             progress(size)
             return count
         count = start = file.seek(0)
         for block in blocks_of(file, size):
-            lines = [(start + offset, line) for offset, line in choice.lines_in(block)]
+            lines = [(start + offset, line) for offset, line in subject.lines_in(block)]
             if lines:
                 _overwrite(file, path, lines)
             count += len(lines)
@@ -99,10 +134,10 @@ def _locked(fd: int) -> Iterator[bool]:
             unlock(fd)
 
 
-def _count_if_all_are_chosen(file: BufferedIOBase, size: int, choice: Choice) -> int:
+def _count_if_all_are_chosen(file: BufferedIOBase, size: int, subject: Subject) -> int:
     count = 0
     for block in blocks_of(file, size):
-        chosen = len(list(choice.lines_in(block)))
+        chosen = len(list(subject.lines_in(block)))
         lines = block.removesuffix(b"\n").split(b"\n")
         if chosen < len(lines) and chosen + sum(map(is_erased, lines)) < len(lines):
             return 0
@@ -120,15 +155,15 @@ def _delete_unless_grown(path: Path, file: BufferedIOBase, size: int) -> bool:
         return True
 
 
-def _erase_in_archive(path: Path, choice: Choice) -> int:
+def _erase_in_archive(path: Path, subject: Subject) -> int:
     """Nobody appends to an archive, so a copy can replace it. A draft that a kill left is reused."""
     with gzip.open(path) as original:
-        if not any(any(choice.lines_in(block)) for block in blocks_of(original)):
+        if not any(any(subject.lines_in(block)) for block in blocks_of(original)):
             return 0
     draft = path.with_name(f"{path.name}.draft.gz")
     with _alone_in(path.parent):
         try:
-            count = _copy_without(choice, path, draft)
+            count = _copy_without(subject, path, draft)
             _sync(draft)
             patiently(os.replace, draft, path)
         finally:
@@ -136,7 +171,7 @@ def _erase_in_archive(path: Path, choice: Choice) -> int:
     return count
 
 
-def _copy_without(choice: Choice, path: Path, draft: Path) -> int:
+def _copy_without(subject: Subject, path: Path, draft: Path) -> int:
     count, flags = 0, os.O_WRONLY | os.O_CREAT | os.O_TRUNC
     with (
         gzip.open(path) as original,
@@ -145,7 +180,7 @@ def _copy_without(choice: Choice, path: Path, draft: Path) -> int:
     ):
         for block in blocks_of(original):
             kept = bytearray(block)
-            for offset, line in choice.lines_in(block):
+            for offset, line in subject.lines_in(block):
                 kept[offset : offset + len(line)] = erased_form(line)
                 count += 1
             copy.write(kept)
