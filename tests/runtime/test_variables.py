@@ -22,7 +22,13 @@ from telemetry_core._capture import NOWHERE, Event
 from telemetry_core._capture.exceptions import snapshot_exceptions
 from telemetry_core._cli.views import kept_view
 from telemetry_core._local.records import Encoder
-from telemetry_core._runtime.variables import VariableReader, reader, showing
+from telemetry_core._runtime.variables import (
+    MAX_FRAMES,
+    MAX_PER_FRAME,
+    MAX_VARIABLES,
+    VariableReader,
+    showing,
+)
 
 LIMIT = 7
 
@@ -419,9 +425,7 @@ def test_the_apps_frames_and_the_innermost_come_first():
     finally:
         sys.setrecursionlimit(limit)
     assert info.frames_cut and of(info, app)["depth"] == "3000"
-    assert [v.value for v in info.variables if v.name == "n"] == [
-        str(n) for n in range(reader.MAX_FRAMES - 2)
-    ]
+    assert [v.value for v in info.variables if v.name == "n"] == [str(n) for n in range(MAX_FRAMES - 2)]
 
 
 def test_the_number_and_size_are_bounded():
@@ -430,8 +434,8 @@ def test_the_number_and_size_are_bounded():
     exec(f"def descend(n):\n    return descend(n - 1) if n else 1 // n, {', '.join(names)}", scope)
     masked = []
     info = failure(scope["descend"], 30, mask=lambda text: masked.append(text) or text)
-    assert len(info.variables) == reader.MAX_VARIABLES
-    assert len(of(info, scope["descend"])) == reader.MAX_PER_FRAME
+    assert len(info.variables) == MAX_VARIABLES
+    assert len(of(info, scope["descend"])) == MAX_PER_FRAME
     assert max(len(variable.value) for variable in info.variables) == showing.MAX_VALUE
     assert sum(map(len, masked)) < 200_000
 
