@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import gc
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextvars import ContextVar
 from inspect import CO_OPTIMIZED, CO_VARARGS, CO_VARKEYWORDS
 from itertools import islice
@@ -16,8 +16,8 @@ from traceback import walk_stack, walk_tb
 from types import CodeType, FrameType
 from typing import NamedTuple
 
-from ..._base import TRACEBACK, raise_if_from_signal_handler
-from ..._base.attributes import CLASS_DICT, MISSING, MRO, attribute, declared_by, name_of
+from ..._base import TRACEBACK
+from ..._base.attributes import CLASS_DICT, MISSING, MRO, attribute, declared_by
 from ..._base.masking import MASK
 from ..._capture import ExceptionInfo, Variable
 from ..._code.variables import Chain, named_by
@@ -78,7 +78,7 @@ class VariableReader:
         plain: list[tuple[Variable, object]] = []
         for place, name, value in found:
             is_sensitive = place.is_sensitive(name)
-            text = MASK if is_sensitive else _shown(display, name, value)
+            text = MASK if is_sensitive else display.show(name, value)
             variable = Variable(place.position, name, text, _plain_class(type(value)))
             place.info.variables += (variable,)
             if display.is_plain and not is_sensitive:
@@ -138,15 +138,6 @@ def _follow(chain: Chain, value: object) -> tuple[str, object] | None:
     return longest
 
 
-def _shown(display: Display, name: str, value: object) -> str:
-    try:
-        return display.show(name, value)
-    except Exception as error:  # as when another thread resizes it
-        raise_if_from_signal_handler(error)
-        display.is_plain = False
-        return f"<{name_of(type(value))}: reading raised {type(error).__name__}>"
-
-
 def _plain_class(cls: type) -> type:
     """`cls` or its nearest base that can be hashed, compared and asked its name without running code."""
     return next(base for base in MRO(cls) if _is_plain(base))  # type: ignore[no-any-return]
@@ -170,8 +161,7 @@ _UNSHARED = 3  # the frame's reference to that dict, ours, and that of getrefcou
 
 def starting_values(frame: FrameType, chains: Collection[Chain]) -> list[object]:
     """The value of each chain's variable, or `MISSING`."""
-    names = {chain.variable for chain in chains if chain.scope != "global"}
-    local = _locals(frame, names) if names else {}
+    local = _locals(frame) if any(chain.scope != "global" for chain in chains) else None
 
     def value(chain: Chain) -> object:
         if chain.scope != "global":
@@ -184,31 +174,21 @@ def starting_values(frame: FrameType, chains: Collection[Chain]) -> list[object]
     return list(map(value, chains))
 
 
-def _locals(frame: FrameType, names: set[str]) -> dict[str, object] | None:
+def _locals(frame: FrameType) -> Mapping[str, object] | None:
     """None if reading them could do harm."""
+    code = frame.f_code
     if _may_be_running_in_parallel(frame):
         return None
-    if not frame.f_code.co_flags & CO_OPTIMIZED:
-        return _of_a_module_or_class(frame, names)
-    if _HAS_SNAPSHOTS:
-        return _through_a_snapshot(frame, names)
-    proxy = frame.f_locals
-    return {name: value for name in names if (value := proxy.get(name, MISSING)) is not MISSING}
-
-
-def _of_a_module_or_class(frame: FrameType, names: set[str]) -> dict[str, object] | None:
-    if _HAS_SNAPSHOTS and frame.f_code.co_cellvars:  # they would be written to the class's namespace
-        return None
-    namespace = frame.f_locals
-    return {name: namespace[name] for name in names if name in namespace} if type(namespace) is dict else None
-
-
-def _through_a_snapshot(frame: FrameType, names: set[str]) -> dict[str, object] | None:
-    code = frame.f_code
+    if not code.co_flags & CO_OPTIMIZED:  # a module or a class
+        if _HAS_SNAPSHOTS and code.co_cellvars:  # they would be written to the class's namespace
+            return None
+        return frame.f_locals if type(frame.f_locals) is dict else None
+    if not _HAS_SNAPSHOTS:
+        return frame.f_locals
     if "locals" in code.co_names or "vars" in code.co_names:  # the function may be using that very dict
         return None
     snapshot = frame.f_locals
-    found = {name: snapshot[name] for name in names if name in snapshot}
+    found = snapshot.copy()
     # Left full, it would keep objects alive. But under a debugger, Python copies it back into the frame.
     is_traced = any(hook is not None for hook in (frame.f_trace, sys.gettrace(), sys.getprofile()))
     if not is_traced and sys.getrefcount(snapshot) == _UNSHARED:

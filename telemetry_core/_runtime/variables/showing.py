@@ -14,7 +14,7 @@ from types import FunctionType, MemberDescriptorType, ModuleType, NoneType
 from typing import Any
 from uuid import UUID
 
-from ..._base import ARGS, clean, secrets
+from ..._base import ARGS, clean, raise_if_from_signal_handler, secrets
 from ..._base.attributes import (
     CLASS_DICT,
     MISSING,
@@ -66,7 +66,12 @@ class Display:
     def show(self, name: str, value: object) -> str:
         self._characters, self._parts = MAX_VALUE, MAX_PARTS
         self.is_plain = not is_secret_name(name)
-        text = self._named(name, value, MAX_DEPTH)
+        try:
+            text = self._named(name, value, MAX_DEPTH)
+        except Exception as error:  # as when another thread resizes it
+            raise_if_from_signal_handler(error)
+            self.is_plain = False
+            return f"<{name_of(type(value))}: reading raised {type(error).__name__}>"
         return clean(text if len(text) <= MAX_VALUE else f"{text[: MAX_VALUE - 3]}...")
 
     def _named(self, name: str, value: object, depth: int) -> str:
