@@ -26,8 +26,6 @@ from .._system.encoding import from_json, to_json
 from .._system.files import names_in
 from .records import FORMAT_VERSION, LogName, is_erased, is_lasting, journals_directory, logs_directory
 
-__all__ = ["LogReader", "UnreadableLog"]
-
 Source = str | os.PathLike[str]
 
 _CHUNK = 1 << 18
@@ -46,7 +44,6 @@ class LogReader:
         self, source: Source | Sequence[Source], progress: Callable[[int], object] | None = None
     ) -> None:
         self.sources = [Path(one) for one in ([source] if isinstance(source, str | os.PathLike) else source)]
-        self.source = self.sources[0]
         self.progress = progress
         self._parsers: dict[Path, tuple[int, Parser]] = {}
         """Each file's inode, and how far it has been read."""
@@ -62,8 +59,8 @@ class LogReader:
 
     def records(self, *, containing: str = "", first_day: str = "") -> Iterator[Record]:
         """The arguments spare work: lines without that text, and earlier days' files, are passed over."""
-        for records in self._batches(containing, first_day):
-            yield from records
+        for parser, block in self._blocks(containing, first_day):
+            yield from parser.records_in(block)
 
     def last(self, count: int) -> list[Record]:
         """The newest records. `follow()` then goes on from exactly there."""
@@ -84,8 +81,8 @@ class LogReader:
         return self.records()
 
     async def __aiter__(self) -> AsyncIterator[Record]:
-        batches, advance = self._batches("", ""), aiofiles.os.wrap(next)
-        while (records := await advance(batches, None)) is not None:
+        batches = (parser.records_in(block) for parser, block in self._blocks())
+        while (records := await aiofiles.os.wrap(next)(batches, None)) is not None:
             for record in records:
                 yield record
 
@@ -98,10 +95,6 @@ class LogReader:
                         async for record in self._read_on(path):
                             yield record
             await asyncio.sleep(interval)
-
-    def _batches(self, containing: str, first_day: str) -> Iterator[list[Record]]:
-        for parser, block in self._blocks(containing, first_day):
-            yield parser.records_in(block)
 
     def _blocks(self, containing: str = "", first_day: str = "") -> Iterator[tuple[Parser, bytes]]:
         self._parsers = {}
