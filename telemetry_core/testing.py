@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from msgspec import Struct
@@ -62,7 +63,7 @@ def capture(
     captured = Captured()
     settings = replace(settings, packages=packages or settings.packages, remote=True, installation_id=False)
     settings = replace(settings, directory=Path(os.devnull))
-    pipeline = Pipeline(settings, plugins, only_sink=_Collector(captured.events))
+    pipeline = Pipeline(settings, plugins, only_sink=SimpleNamespace(write=captured.events.append))
     earlier = router.deliver, router.threshold
     router.deliver, router.threshold = pipeline.dispatch, LEVELS[settings.level]
     try:
@@ -100,13 +101,6 @@ class FakeClock(Clock):
     async def sleep_async(self, seconds: float) -> None:
         self.sleep(seconds)
         await super().sleep_async(0)  # other tasks, and cancellation, still get their turn
-
-
-class _Collector(Struct):
-    events: list[Event]
-
-    def write(self, event: Event) -> None:
-        self.events.append(event)
 
 
 def _leaves(data: Any, path: str) -> Iterator[tuple[str, str]]:
