@@ -41,6 +41,16 @@ def test_the_log_goes_to_a_private_temporary_directory_that_commands_find(app, s
         assert "it broke" in shown.stdout and shown.stderr == ""
 
 
+def test_a_home_that_holds_only_a_journal_does_not_hide_the_log(app, stand_in):
+    event_id = app.run(HOMELESS).stdout.strip()
+    app.config["plugins"]["jsonl"] = {"flush_interval": 600}
+    home = {"HOME": str(app.root / "home")}
+    running = app.start('configure(CONFIG); log.info("buffered"); print(flush=True); input()', env=home)
+    running.stdout.readline()
+    assert list(app.root.glob("home/**/journals/*")) and not list(app.root.glob("home/**/logs/*"))
+    assert "it broke" in app.cli("show", event_id, "--app", "app", env=home).stdout
+
+
 @pytest.mark.parametrize("fault", ["a link", "open to others", "another user's", "replaceable"])
 def test_with_no_safe_place_nothing_is_stored_and_errors_are_still_sent(app, server, stand_in, fault):
     if fault == "a link":
