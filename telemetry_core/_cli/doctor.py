@@ -12,7 +12,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any
-from urllib.parse import urlsplit
 
 import click
 from msgspec.structs import asdict, replace
@@ -22,11 +21,13 @@ from .._base import clean
 from .._capture import Safe
 from .._config.schema import Config, Settings
 from .._local.reader import UnreadableLog
+from .._privacy.safe_text import as_text
 from .._remote.directories import outboxes
 from .._remote.outbox import Outbox
 from .._runtime.dispatch import Pipeline
 from .._runtime.lifecycle import start
 from .._runtime.plugins import BUILT_IN, enabled_names, installed_plugins
+from .._runtime.question import origin_of
 from .._system.environment import do_not_track
 from ..errors import TelemetryError
 from ..sinks import OTHER_FRAME
@@ -34,7 +35,7 @@ from ..store import LogReader
 from .issues import utc
 from .options import has_config, is_named, json_option, locating, names_packages, plugin_objects
 from .terminal import console, print_json
-from .views import as_text, one_line
+from .views import one_line
 
 # A server may answer with success before it has checked the key, the project or the quota.
 _TAKEN = "taken without an error; to be sure that it was stored, search for the id there"
@@ -154,12 +155,9 @@ def _masked_options(key: str, value: Any) -> Any:
     names_a_variable = key.endswith("_env") and re.fullmatch(r"[A-Z][A-Z0-9_]*", str(value))
     if isinstance(value, int | float) or names_a_variable or key in ("level", "flush_level", "ignore"):
         return value
-    with suppress(ValueError):  # a token may stand before a URL's host, or after it
-        url = urlsplit(str(value))
-        # A password with a bare `/`, `?` or `#` passes in part for the host.
-        is_unclear = "@" in url.path + url.fragment or ("@" in url.query and ":" in url.netloc)
-        if url.scheme in ("http", "https") and not is_unclear and url.port != 0:  # a bad port raises
-            return f"{url.scheme}://{url.netloc.rpartition('@')[2]}/***"
+    origin = origin_of(str(value))
+    if origin and origin.startswith(("http:", "https:")):
+        return f"{origin}/***"
     return "***"
 
 

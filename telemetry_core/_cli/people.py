@@ -9,10 +9,11 @@ from pathlib import Path
 import click
 
 from .._base import printable
+from .._local.erasing import Subject
 from .._local.reader import Parser
 from .._local.records import is_half_erased
 from .._runtime.question import count_of
-from .holdings import Hit, Holdings, Kind, Subject
+from .holdings import Hit, Holdings, Kind
 from .options import STDIN, json_option, locating_all, moment
 from .terminal import escape_what_cannot_be_printed, progress_bar, saved_input
 from .views import line_view, one_line
@@ -34,7 +35,7 @@ def _not_blank(context: click.Context, parameter: click.Parameter, text: str | N
 @click.argument("text", callback=_not_blank)
 @locating_all
 @json_option
-def search(text: str, places: list[Path], as_json: bool) -> None:
+def search(places: list[Path], text: str, as_json: bool) -> None:
     """Print all that is stored for the app and holds TEXT, in any letter case.
 
     With --json, one object a line. Exits with 1 if nothing is found, or a file cannot be read.
@@ -69,7 +70,7 @@ def search(text: str, places: list[Path], as_json: bool) -> None:
     "--before", callback=moment, metavar="WHEN", help="Only what is older: a span such as 7d, or a UTC date."
 )
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
-def erase(text: str | None, places: list[Path], everything: bool, before: float | None, yes: bool) -> None:
+def erase(places: list[Path], text: str | None, everything: bool, before: float | None, yes: bool) -> None:
     """Erase every record that holds TEXT, in any letter case. The app may be running.
 
     It shows the count and asks first. Exits with 1 if something had to be left.
