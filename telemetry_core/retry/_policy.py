@@ -16,6 +16,7 @@ from .._base.backoff import retry_delay, seconds
 from ..errors import Action, Failure, InvalidOptions, TelemetryError
 
 ErrorTypes = type[Exception] | tuple[type[Exception], ...]
+Chance = Callable[[], float]
 MAX_NEW_TOKENS = 2
 OVERLOADS_BEFORE_FALLBACK = 3
 TOKEN_MARGIN = 1_000
@@ -146,7 +147,7 @@ _RULES: list[tuple[str, Callable[[Any], bool], str]] = [
 
 
 class Progress(NamedTuple):
-    """How a call has fared so far."""
+    """How a call has fared so far, and so what its next attempt is."""
 
     key: str = ""
     number: int = 1
@@ -162,11 +163,8 @@ class Progress(NamedTuple):
     expired_tokens: int = 0
     compacted: bool = False
     max_tokens: int | None = None
-
-
-class Retry(NamedTuple):
-    progress: Progress
     wait: float = 0.0
+    """Before this attempt."""
     is_unlimited: bool = False
     """Unattended mode has lifted the limit on attempts."""
 
@@ -197,78 +195,69 @@ def as_selected(policy: RetryPolicy, error: Exception, failure: Failure) -> Fail
     return failure if failure.is_transient else failure._replace(action=Action.BACK_OFF)
 
 
-def decide(policy: RetryPolicy, so_far: Progress, failure: Failure, chance: float) -> Retry | None:
-    """What follows a failed attempt. None is to give up. `chance` lies between 0 and 1."""
+def decide(policy: RetryPolicy, so_far: Progress, failure: Failure, chance: Chance) -> Progress | None:
+    """What follows a failed attempt. None is to give up."""
     if failure.key not in (None, so_far.key) and not policy.idempotent:
         return None  # the call makes its own keys, and might make a new one
     if failure.action is Action.CHECK_OUTCOME and failure.may_repeat and policy.idempotent:
         failure = failure._replace(action=Action.BACK_OFF)
-    action = failure.action
-    if action is Action.OVERLOADED and policy.background:
+    is_overload = failure.action is Action.OVERLOADED
+    if is_overload and policy.background:
         return None
+    overloads = so_far.overloads + 1 if is_overload else 0
+    fallback = next_target(policy, so_far)
+    if failure.action in _LASTING_FOR_ONE_TARGET or (fallback and overloads >= OVERLOADS_BEFORE_FALLBACK):
+        return fallback
     following = so_far._replace(
-        number=so_far.number + 1,
-        tries=so_far.tries + 1,
-        counted=so_far.counted + 1,
-        overloads=so_far.overloads + 1 if action is Action.OVERLOADED else 0,
+        number=so_far.number + 1, tries=so_far.tries + 1, overloads=overloads, wait=0.0, is_unlimited=False
     )
-    if failure.is_transient:
-        if following.overloads >= OVERLOADS_BEFORE_FALLBACK and (switch := next_target(policy, so_far)):
-            return switch
-        return _after_a_wait(policy, following, failure, chance) or next_target(policy, so_far)
-    if action in _LASTING_FOR_ONE_TARGET:
-        return next_target(policy, so_far)
-    return _after_a_repair(policy, following, failure)
+    if not failure.is_transient:
+        return _after_a_repair(policy, following, failure)
+    if policy.unattended and (failure.is_rate_limit or is_overload) and fallback is None:
+        return _after_an_unattended_wait(following, failure.retry_after, chance)
+    return _after_a_wait(policy, following, failure.retry_after, chance) or fallback
 
 
-def next_target(policy: RetryPolicy, so_far: Progress) -> Retry | None:
-    if _is_last_target(policy, so_far):
+def next_target(policy: RetryPolicy, so_far: Progress) -> Progress | None:
+    if so_far.target + 1 >= len(policy.targets):
         return None
     fresh = Progress(so_far.key, so_far.number + 1, so_far.target + 1)
-    return Retry(fresh._replace(waited=so_far.waited, compacted=so_far.compacted))
+    return fresh._replace(waited=so_far.waited, compacted=so_far.compacted)
 
 
-def _after_a_wait(policy: RetryPolicy, following: Progress, failure: Failure, chance: float) -> Retry | None:
-    is_crowded = failure.is_rate_limit or failure.action is Action.OVERLOADED
-    if policy.unattended and is_crowded and _is_last_target(policy, following):
-        return _after_an_unattended_wait(following, failure, chance)
-    wait = retry_delay(following.counted - 1, failure.retry_after, policy.max_delay, chance=lambda: chance)
-    if failure.retry_after is None and policy.targets:
+def _after_a_wait(
+    policy: RetryPolicy, following: Progress, stated: float | None, chance: Chance
+) -> Progress | None:
+    wait = retry_delay(following.counted, stated, policy.max_delay, chance=chance)
+    if stated is None and policy.targets:
         wait = min(wait, _CHAIN_MAX_DELAY)
-    if following.counted > policy.attempts or following.waited + wait > policy.deadline:
+    if following.counted >= policy.attempts or following.waited + wait > policy.deadline:
         return None
-    return Retry(following._replace(waited=following.waited + wait), wait)
+    return following._replace(counted=following.counted + 1, wait=wait, waited=following.waited + wait)
 
 
-def _after_an_unattended_wait(following: Progress, failure: Failure, chance: float) -> Retry | None:
+def _after_an_unattended_wait(following: Progress, stated: float | None, chance: Chance) -> Progress | None:
     """A retry that counts against neither `attempts` nor `deadline`."""
-    wait = retry_delay(following.tries - 1, failure.retry_after, _UNATTENDED_MAX_DELAY, chance=lambda: chance)
-    if failure.retry_after is None:
+    wait = retry_delay(following.tries - 1, stated, _UNATTENDED_MAX_DELAY, chance=chance)
+    if stated is None:
         wait = min(wait, _UNATTENDED_MAX_DELAY)
     wait = max(wait, retry_delay(1, chance=lambda: 0))  # or "Retry-After: 0" would never use up the time
-    if following.waited + following.waited_unattended + wait > _UNATTENDED_DEADLINE:
+    waited = following.waited_unattended + wait
+    if following.waited + waited > _UNATTENDED_DEADLINE:
         return None
-    uncounted = following._replace(
-        counted=following.counted - 1, waited_unattended=following.waited_unattended + wait
-    )
-    return Retry(uncounted, wait, is_unlimited=True)
+    return following._replace(wait=wait, waited_unattended=waited, is_unlimited=True)
 
 
-def _is_last_target(policy: RetryPolicy, so_far: Progress) -> bool:
-    return so_far.target + 1 >= len(policy.targets)
-
-
-def _after_a_repair(policy: RetryPolicy, following: Progress, failure: Failure) -> Retry | None:
+def _after_a_repair(policy: RetryPolicy, following: Progress, failure: Failure) -> Progress | None:
     """A new token and a compaction have limits of their own, and so do not use up an attempt."""
-    uncounted = following._replace(counted=following.counted - 1)
     if failure.action is Action.NEW_TOKEN and policy.tokens and following.expired_tokens < MAX_NEW_TOKENS:
-        return Retry(uncounted._replace(expired_tokens=following.expired_tokens + 1))
+        return following._replace(expired_tokens=following.expired_tokens + 1)
     if failure.action is Action.FEWER_TOKENS and failure.tokens_left is not None:
         room = failure.tokens_left - TOKEN_MARGIN
         if room >= max(policy.token_floor, policy.min_tokens) and room != following.max_tokens:
-            if following.counted > policy.attempts:
+            if following.counted >= policy.attempts:
                 return None
-            return Retry(following._replace(max_tokens=room))
+            return following._replace(counted=following.counted + 1, max_tokens=room)
     if failure.action in (Action.COMPACT, Action.FEWER_TOKENS) and policy.compact and not following.compacted:
-        return Retry(uncounted._replace(compacted=True, max_tokens=None))
+        return following._replace(compacted=True, max_tokens=None)
     return None

@@ -26,7 +26,6 @@ from ._policy import (
     MAX_NEW_TOKENS,
     NotConnected,
     Progress,
-    Retry,
     RetryPolicy,
     TokenSource,
     as_selected,
@@ -208,7 +207,7 @@ def steps(policy: RetryPolicy, function: Callable[[], Any]) -> Generator[Step, A
             selected, trouble = yield Call(partial(as_selected, policy, error, failure))
             if trouble is not None:
                 return _give_up(_with_context(error, trouble), failure, progress)
-            retry = decide(policy, progress, selected, clock.get().chance())
+            retry = decide(policy, progress, selected, clock.get().chance)
             reason = selected.known_code or selected.action.value
         if policy.tokens and policy.tokens.failed:
             retry = None
@@ -216,23 +215,23 @@ def steps(policy: RetryPolicy, function: Callable[[], Any]) -> Generator[Step, A
         if retry is None:
             return _give_up(error, failure, progress)
         reasons = [*reasons[-9:], reason]
-        if retry.progress.target != progress.target:
+        if retry.target != progress.target:
             yield _switch(policy, progress, reasons, error)
             reasons = []
         else:
             yield from _wait(policy, retry, failure, error, progress.number, selected.retry_after)
-        if policy.compact and retry.progress.compacted != progress.compacted:
+        if policy.compact and retry.compacted != progress.compacted:
             _, trouble = yield Call(policy.compact)
             if trouble is not None:
                 return _give_up(_with_context(error, trouble), failure, progress)
-        progress = retry.progress
+        progress = retry
 
 
-def _tell_the_conversation(error: Exception, retry: Retry | None) -> None:
+def _tell_the_conversation(error: Exception, retry: Progress | None) -> None:
     reference = on_failure.get()
     listener = reference() if reference else None
     if listener is not None:
-        listener(error, retry.progress.number if retry else None)
+        listener(error, retry.number if retry else None)
 
 
 def _warn_of_client_retries(error: BaseException) -> None:
@@ -272,15 +271,20 @@ def _token(tokens: TokenSource, renewals: int) -> Generator[Step, Any, tuple[Any
 
 
 def _wait(
-    policy: RetryPolicy, retry: Retry, failure: Failure, error: Exception, attempt: int, stated: float | None
+    policy: RetryPolicy,
+    retry: Progress,
+    failure: Failure,
+    error: Exception,
+    attempt: int,
+    stated: float | None,
 ) -> Generator[Step, Any, None]:
     """`stated` is the wait that the server or the policy's `on` has asked for, if any."""
     wait, status, code = _wait_field(retry.wait, stated), _status_field(failure), Safe(failure.known_code)
     log.warning("retrying", exc=error, attempt=Safe(attempt), wait=wait, status=status, code=code)
     if retry.is_unlimited or policy.attempts == math.inf:
-        upcoming, limit = retry.progress.tries, None
+        upcoming, limit = retry.tries, None
     else:
-        upcoming, limit = retry.progress.counted, int(policy.attempts)
+        upcoming, limit = retry.counted, int(policy.attempts)
     yield Waiting(attempt, retry.wait, failure, error, upcoming=upcoming, limit=limit)
     left = retry.wait
     while policy.unattended and left >= HEARTBEAT:
