@@ -3,35 +3,35 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import closing
 from functools import partial, wraps
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import attrs
 
 from ..errors import InvalidOptions
 from ._policy import RetryPolicy
-from ._steps import Attempt, Call, Done, Heartbeat, Notice, Step, Switched, Waiting, clock, steps
+from ._steps import Attempt, Call, Done, Heartbeat, Steps, Switched, Waiting, clock, running_attempt, steps
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
-_attempt: ContextVar[Attempt | None] = ContextVar("telemetry_attempt", default=None)
 _NEEDS_ASYNC = "an async compact, notify or token source needs the retried function to be an `async def`"
 
 
 def current_attempt() -> Attempt:
     """Inside a retried call, the attempt that is being made. Elsewhere it raises `InvalidOptions`."""
-    if (attempt := _attempt.get()) is None:
+    attempt = running_attempt.get()
+    if attempt is None:
         raise InvalidOptions("current_attempt() works only inside a call that is being retried")
     return attempt
 
 
 def attempt_number() -> int:
     """That of the attempt that is being made, or 1 outside a retried call."""
-    return attempt.number if (attempt := _attempt.get()) else 1
+    attempt = running_attempt.get()
+    return attempt.number if attempt else 1
 
 
 def retrying(policy: RetryPolicy | None = None, **changes: Any) -> Callable[[F], F]:
@@ -56,10 +56,10 @@ def retrying(policy: RetryPolicy | None = None, **changes: Any) -> Callable[[F],
             _refuse_async_helpers(chosen)
 
         def retried(*args: Any, **kwargs: Any) -> Any:
-            return _run(_Course(chosen, partial(function, *args, **kwargs)))
+            return _run(chosen, steps(chosen, partial(function, *args, **kwargs)))
 
         async def retried_async(*args: Any, **kwargs: Any) -> Any:
-            return await _run_async(_Course(chosen, partial(function, *args, **kwargs)))
+            return await _run_async(chosen, steps(chosen, partial(function, *args, **kwargs)))
 
         return cast(F, wraps(function)(retried_async if inspect.iscoroutinefunction(function) else retried))
 
@@ -73,7 +73,8 @@ def with_retry(
     _check_operation(operation)
     if not isinstance(policy, RetryPolicy | None):
         raise InvalidOptions("policy must be a RetryPolicy")
-    return _drive_async(_Course(policy or RetryPolicy(), operation))
+    policy = policy or RetryPolicy()
+    return _drive_async(policy, steps(policy, operation))
 
 
 def _check_operation(function: object) -> None:
@@ -96,95 +97,58 @@ def _refuse_async_helpers(policy: RetryPolicy) -> None:
         raise InvalidOptions(_NEEDS_ASYNC)
 
 
-async def _drive_async(course: _Course) -> AsyncIterator[Any]:
-    with course.closed_on_failure():
+async def _drive_async(policy: RetryPolicy, course: Steps[None]) -> AsyncIterator[Any]:
+    with closing(course):  # or a cancelled call would keep its turn at fetching a token
         for step in course:
             if isinstance(step, Call):
-                with course.answering(step):
-                    result = step.function()
-                    course.answer = await result if inspect.isawaitable(result) else result, None
+                with step.answering():
+                    step.value = step.function()
+                    if inspect.isawaitable(step.value):
+                        step.value = await step.value
             elif isinstance(step, int | float):
                 await clock.get().sleep_async(step)
+            elif isinstance(step, Exception):
+                raise step
             else:
-                if inspect.iscoroutine(pending := course.notify(step)):
-                    await pending
+                if policy.notify is not None and not isinstance(step, Done):
+                    pending = policy.notify(step)
+                    if inspect.iscoroutine(pending):
+                        await pending
                 yield step
-    yield Done(course.result())
 
 
-async def _run_async(course: _Course, begun: tuple[Call, Awaitable[Any]] | None = None) -> Any:
+async def _run_async(policy: RetryPolicy, course: Steps[None], begun: Call | None = None) -> Any:
     if begun is not None:
-        with course.answering(begun[0]):
-            course.answer = await begun[1], None
-    async for step in _drive_async(course):
+        with begun.answering():
+            begun.value = await begun.value
+    async for step in _drive_async(policy, course):
         last = step
     return last.value
 
 
-def _run(course: _Course) -> Any:
-    with course.closed_on_failure():
+def _run(policy: RetryPolicy, course: Steps[None]) -> Any:
+    try:
         for step in course:
             if isinstance(step, Call):
-                with course.answering(step):
-                    course.answer = step.function(), None
-                if inspect.iscoroutine(result := course.answer[0]):
-                    if step.attempt is not None:  # it is async behind a plain wrapper, as SDK methods are
-                        return _run_async(course, (step, result))
-                    _refuse_coroutine(result)
+                with step.answering():
+                    step.value = step.function()
+                if step.attempt is not None and inspect.iscoroutine(step.value):
+                    return _run_async(policy, course, step)  # async behind a wrapper, as SDK methods are
+                _refuse_a_coroutine(step.value)
             elif isinstance(step, int | float):
                 clock.get().sleep(step)
-            elif inspect.iscoroutine(pending := course.notify(step)):
-                _refuse_coroutine(pending)
-    return course.result()
+            elif isinstance(step, Exception):
+                raise step
+            elif isinstance(step, Done):
+                return step.value
+            elif policy.notify is not None:
+                _refuse_a_coroutine(policy.notify(step))
+    except BaseException:
+        course.close()  # or an interrupted call would keep its turn at fetching a token
+        raise
 
 
-def _refuse_coroutine(coroutine: Coroutine[Any, Any, Any]) -> NoReturn:
-    coroutine.close()
-    raise InvalidOptions(_NEEDS_ASYNC)
-
-
-class _Course:
-    """The steps as a plain iterator."""
-
-    def __init__(self, policy: RetryPolicy, operation: Callable[[], Any]) -> None:
-        self.answer: Any = None
-        self._notify = policy.notify
-        self._steps = steps(policy, operation)
-
-    def __iter__(self) -> Iterator[Step]:
-        while True:
-            try:
-                step = self._steps.send(self.answer)
-            except StopIteration as end:
-                self.answer = end.value
-                return
-            yield step
-
-    def notify(self, notice: Notice) -> object:
-        return None if self._notify is None else self._notify(notice)
-
-    @contextmanager
-    def answering(self, call: Call) -> Iterator[None]:
-        """Cancellation and KeyboardInterrupt are not caught, and so end the call."""
-        token = _attempt.set(call.attempt)
-        try:
-            yield
-        except Exception as error:
-            self.answer = None, error
-        finally:
-            _attempt.reset(token)
-
-    @contextmanager
-    def closed_on_failure(self) -> Iterator[None]:
-        """Lets a cancelled call give up its turn at fetching a token."""
-        try:
-            yield
-        except BaseException:
-            self._steps.close()
-            raise
-
-    def result(self) -> Any:
-        value, error = self.answer
-        if error is not None:
-            raise error
-        return value
+def _refuse_a_coroutine(result: object) -> None:
+    if inspect.iscoroutine(result):
+        result.close()
+        raise InvalidOptions(_NEEDS_ASYNC)

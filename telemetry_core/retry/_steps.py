@@ -6,10 +6,10 @@ The steps do no I/O themselves, so the sync and the async driver in `_drivers.py
 import math
 import os
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 from weakref import WeakMethod
 
 import attrs
@@ -43,7 +43,6 @@ _SWITCH_OFF = {
     "google-genai": 'retry_options={"attempts": 1}',
     "requests": "an adapter without max_retries",
 }
-Outcome = tuple[Any, Exception | None]
 
 
 class Clock:
@@ -78,11 +77,9 @@ class Waiting:
     seconds: float
     failure: Failure
     error: Exception
-    upcoming: int = attrs.field(
-        kw_only=True, default=attrs.Factory(lambda it: it.attempt + 1, takes_self=True)
-    )
+    upcoming: int
     """Which of the target's attempts comes next. A new token or a compaction does not advance it."""
-    limit: int | None = attrs.field(kw_only=True, default=None)
+    limit: int | None
     """How many attempts the target gets, or None if only time limits them."""
 
     def text(self, wording: Wording | None = None) -> str:
@@ -166,35 +163,58 @@ class Attempt:
     token: str | None = attrs.field(repr=False)
 
 
-class Call(NamedTuple):
-    """The driver runs the function, and answers with its result and its exception."""
+running_attempt: ContextVar[Attempt | None] = ContextVar("telemetry_attempt", default=None)
+
+
+@attrs.define
+class Call:
+    """A function for the driver to run inside `answering()`. The driver sets `value`."""
 
     function: Callable[[], Any]
     attempt: Attempt | None = None
+    value: Any = None
+    error: Exception | None = None
+
+    @contextmanager
+    def answering(self) -> Iterator[None]:
+        """Cancellation and KeyboardInterrupt are not caught, and so end the call."""
+        token = running_attempt.set(self.attempt)
+        try:
+            yield
+        except Exception as error:
+            self.value, self.error = None, error
+        finally:
+            running_attempt.reset(token)
 
 
-Step = Call | float | Notice
-"""A number is a sleep."""
+Step = Call | float | Notice | Done[Any] | Exception
+"""A number is a sleep. The last step is `Done`, or the error to raise."""
+Steps = Generator[Step, None, T]
 
 
-def steps(policy: RetryPolicy, function: Callable[[], Any]) -> Generator[Step, Any, Outcome]:
+def steps(policy: RetryPolicy, function: Callable[[], Any]) -> Steps[None]:
     if policy.unattended is None:
         unattended = os.environ.get("TELEMETRY_UNATTENDED_RETRY") in ("1", "true")
         policy = attrs.evolve(policy, unattended=unattended)
+    ending = yield from _attempts(policy, function)
+    yield ending
+
+
+def _attempts(policy: RetryPolicy, function: Callable[[], Any]) -> Steps[Done[Any] | Exception]:
     progress = Progress(key=os.urandom(16).hex())
     reasons: list[str] = []
-    renewals = 0
+    token, renewals = None, 0
     while True:
-        token, error = None, None
         if policy.tokens:
-            token, error, renewals = yield from _token(policy.tokens, renewals)
-        if error is not None:
-            return _give_up(error, classify(error), progress)
+            token, renewals = yield from _token(policy.tokens, renewals)
+        if isinstance(token, Exception):
+            return _give_up(token, classify(token), progress)
         target = _plain(policy.targets[progress.target]) if policy.targets else None
-        attempt = Attempt(progress.number, target, progress.max_tokens, progress.key, token)
-        value, error = yield Call(function, attempt)
+        call = Call(function, Attempt(progress.number, target, progress.max_tokens, progress.key, token))
+        yield call
+        error = call.error
         if error is None:
-            return value, None
+            return Done(call.value)
 
         _warn_of_client_retries(error)
         failure = with_token_renewal(policy, classify(error, clock.get().now()))
@@ -204,8 +224,9 @@ def steps(policy: RetryPolicy, function: Callable[[], Any]) -> Generator[Step, A
         if isinstance(error, FallbackTriggered):
             selected, retry, reason = failure, next_target(policy, progress), "requested"
         else:
-            selected, trouble = yield Call(partial(as_selected, policy, error, failure))
-            if trouble is not None:
+            try:
+                selected = as_selected(policy, error, failure)
+            except Exception as trouble:
                 return _give_up(_with_context(error, trouble), failure, progress)
             retry = decide(policy, progress, selected, clock.get().chance)
             reason = selected.known_code or selected.action.value
@@ -219,11 +240,12 @@ def steps(policy: RetryPolicy, function: Callable[[], Any]) -> Generator[Step, A
             yield _switch(policy, progress, reasons, error)
             reasons = []
         else:
-            yield from _wait(policy, retry, failure, error, progress.number, selected.retry_after)
+            yield from _wait(policy, retry, failure, error, selected.retry_after)
         if policy.compact and retry.compacted != progress.compacted:
-            _, trouble = yield Call(policy.compact)
-            if trouble is not None:
-                return _give_up(_with_context(error, trouble), failure, progress)
+            call = Call(policy.compact)
+            yield call
+            if call.error is not None:
+                return _give_up(_with_context(error, call.error), failure, progress)
         progress = retry
 
 
@@ -248,7 +270,7 @@ def _warn_of_client_retries(error: BaseException) -> None:
         )
 
 
-def _token(tokens: TokenSource, renewals: int) -> Generator[Step, Any, tuple[Any, Any, int]]:
+def _token(tokens: TokenSource, renewals: int) -> Steps[tuple[Any, int]]:
     """Returns a token, or the error in its place, and how often this call has now asked for a replacement."""
     while tokens.token is None and not tokens.failed:
         if not tokens.fetching.acquire(blocking=False):
@@ -258,34 +280,31 @@ def _token(tokens: TokenSource, renewals: int) -> Generator[Step, Any, tuple[Any
             if tokens.token is not None:
                 break
             renewals += tokens.has_expired
-            fetched, error = yield Call(tokens.fetch)
-            if error is not None:
-                return None, error, renewals
-            tokens.offer(fetched)
+            fetch = Call(tokens.fetch)
+            yield fetch
+            if fetch.error is not None:
+                return fetch.error, renewals
+            tokens.offer(fetch.value)
             tokens.failed = tokens.token is None and (renewals >= MAX_NEW_TOKENS or not tokens.has_expired)
         finally:
             tokens.fetching.release()
     if tokens.failed:
-        return None, NotConnected("new tokens were refused; call reconnect()"), renewals
-    return tokens.token, None, renewals
+        return NotConnected("new tokens were refused; call reconnect()"), renewals
+    return tokens.token, renewals
 
 
 def _wait(
-    policy: RetryPolicy,
-    retry: Progress,
-    failure: Failure,
-    error: Exception,
-    attempt: int,
-    stated: float | None,
-) -> Generator[Step, Any, None]:
+    policy: RetryPolicy, retry: Progress, failure: Failure, error: Exception, stated: float | None
+) -> Steps[None]:
     """`stated` is the wait that the server or the policy's `on` has asked for, if any."""
+    attempt = retry.number - 1
     wait, status, code = _wait_field(retry.wait, stated), _status_field(failure), Safe(failure.known_code)
     log.warning("retrying", exc=error, attempt=Safe(attempt), wait=wait, status=status, code=code)
     if retry.is_unlimited or policy.attempts == math.inf:
         upcoming, limit = retry.tries, None
     else:
         upcoming, limit = retry.counted, int(policy.attempts)
-    yield Waiting(attempt, retry.wait, failure, error, upcoming=upcoming, limit=limit)
+    yield Waiting(attempt, retry.wait, failure, error, upcoming, limit)
     left = retry.wait
     while policy.unattended and left >= HEARTBEAT:
         yield HEARTBEAT
@@ -308,7 +327,7 @@ def _switch(policy: RetryPolicy, progress: Progress, reasons: list[str], error: 
     return switched
 
 
-def _give_up(error: Exception, failure: Failure, progress: Progress) -> Outcome:
+def _give_up(error: Exception, failure: Failure, progress: Progress) -> Exception:
     # An abort is no failure, and a first attempt's bug is none of the retry engine's business.
     if failure.action is not Action.ABORT and (failure.action is not Action.NONE or progress.number > 1):
         log.error(
@@ -320,7 +339,7 @@ def _give_up(error: Exception, failure: Failure, progress: Progress) -> Outcome:
             code=Safe(failure.known_code),
             action=Safe(failure.action.value),
         )
-    return None, error
+    return error
 
 
 def _wait_field(seconds: float, stated: float | None) -> float | Safe:
