@@ -12,10 +12,8 @@ import threading
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
-from contextvars import ContextVar
-from functools import partial
 from typing import Any, Self, TypeVar
-from weakref import WeakMethod, ref
+from weakref import WeakMethod
 
 import attrs
 
@@ -39,8 +37,6 @@ T = TypeVar("T")
 _REASONS = ("aborted_by_user", "aborted_by_caller", "max_turns", "budget_exceeded", "client_gone")
 _UPKEEP = ("compaction", "save")
 _MISUSE = (InvalidOptions, AssemblyFailed, SessionError)
-_enclosing: ContextVar[tuple[ref[Turn], ...]] = ContextVar("turns", default=())
-"""A context outlives its turn, as in a pooled connection, and must not keep a dropped conversation's lock."""
 
 
 class History:
@@ -231,12 +227,12 @@ class Turn:
         self._task: asyncio.Task[Any] | None = None
         self._cancelled = False
         self._thread = threading.get_ident()
-        self._outer_listener, self._outer_turns = on_switch.get(), _enclosing.get()
+        self._outer_turns = on_switch.get()
 
     @property
     def encloses_caller(self) -> bool:
         """Whether the caller runs in the turn's block, or in a task that was started there."""
-        return ref(self) in _enclosing.get()
+        return WeakMethod(self._switched) in on_switch.get()
 
     def step(self) -> None:
         """Call this before each request to the model. It ends the turn at `max_turns` or past the budget."""
@@ -298,17 +294,14 @@ class Turn:
     async def __aenter__(self) -> Self:
         self.conversation.begin_turn(self)
         self._task, self._thread = asyncio.current_task(), threading.get_ident()
-        self._outer_listener, self._outer_turns = on_switch.get(), _enclosing.get()
-        weak_turn: ref[Turn] = ref(self)
-        on_switch.set(partial(Turn._switched, weak_turn))
-        _enclosing.set((*self._outer_turns, weak_turn))
+        self._outer_turns = on_switch.get()
+        on_switch.set((*self._outer_turns, WeakMethod(self._switched)))
         self.emit(TurnStarted())
         return self
 
     async def __aexit__(self, cls: object, error: BaseException | None, traceback: object) -> bool:
         task, self._task = self._task, None
-        on_switch.set(self._outer_listener)  # a reset would fail if a generator is closed by another task
-        _enclosing.set(self._outer_turns)
+        on_switch.set(self._outer_turns)  # a reset would fail if a generator is closed by another task
         if error is not None:
             self.conversation.request_failed(error)
         self.conversation.end_turn(self.result)
@@ -324,11 +317,9 @@ class Turn:
         self._report(error, recoverable=False)
         return True
 
-    @staticmethod
-    def _switched(weak_turn: ref[Turn], move: Switched, attempts: int, failures: list[str]) -> None:
-        turn = weak_turn()
-        if turn is not None and turn._task is not None:  # a task that the turn started may outlive it
-            turn.emit(ProviderSwitched(move.source, move.target, move.reason, attempts, tuple(failures)))
+    def _switched(self, move: Switched, attempts: int, failures: list[str]) -> None:
+        if self._task is not None:  # a task that the turn started may outlive it
+            self.emit(ProviderSwitched(move.source, move.target, move.reason, attempts, tuple(failures)))
 
     def _handed_to_loop(self, method: Callable[[Any], None], argument: object) -> bool:
         """From another thread, such as a sync tool's, have the turn's loop make the call."""

@@ -138,10 +138,12 @@ def _rounded(seconds: float) -> str:
     return f"{round(seconds, 1):g}" if seconds < 10 else str(math.ceil(seconds))
 
 
-on_switch: ContextVar[Callable[[Switched, int, list[str]], None] | None] = ContextVar(
-    "on_switch", default=None
-)
-"""Tells a running turn of each fallback: the notice, the old target's attempts, and why they failed."""
+SwitchListener = WeakMethod[Callable[[Switched, int, list[str]], None]]
+on_switch: ContextVar[tuple[SwitchListener, ...]] = ContextVar("on_switch", default=())
+"""A listener for each enclosing turn. The innermost gets the notice, the attempts made and why they failed.
+
+A context outlives its turn, as in a pooled connection, and must not keep a dropped conversation's lock.
+"""
 
 on_failure: ContextVar[WeakMethod[Callable[[Exception, int | None], None]] | None] = ContextVar(
     "on_failure", default=None
@@ -321,7 +323,8 @@ def _switch(policy: RetryPolicy, progress: Progress, reasons: list[str], error: 
     fields = {"from": source, "to": target, "reason": Safe(reasons[-1]), "attempts": Safe(progress.tries)}
     log.warning("cost.provider.switched", exc=error, failures=Safe(", ".join(reasons)), **fields)
     switched = Switched(_plain(source), _plain(target), reasons[-1], error)
-    listener = on_switch.get()
+    turns = on_switch.get()
+    listener = turns[-1]() if turns else None
     if listener is not None:
         listener(switched, progress.tries, reasons)
     return switched

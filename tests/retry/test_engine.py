@@ -1,5 +1,4 @@
 import asyncio
-import contextvars
 import math
 import random
 from datetime import timedelta
@@ -15,6 +14,7 @@ from telemetry_core.errors import (
     InvalidOptions,
     PlatformRequestFailed,
 )
+from telemetry_core.recovery import Conversation
 from telemetry_core.retry import (
     Done,
     Heartbeat,
@@ -28,7 +28,6 @@ from telemetry_core.retry import (
     retrying,
     with_retry,
 )
-from telemetry_core.retry._steps import on_switch
 from telemetry_core.testing import capture
 
 
@@ -437,9 +436,13 @@ def test_notices_give_the_wait_and_the_attempt_and_no_advice():
 
 
 def test_a_turn_can_hear_of_a_switch():
-    moves, context = [], contextvars.copy_context()
-    context.run(on_switch.set, lambda *move: moves.append(move))
-    context.run(retrying(targets=[Safe("a"), "b"])(failing(status(503), status(402))))
-    ((switched, attempts, failures),) = moves
+    conversation = Conversation()
+
+    async def in_a_turn():
+        async with conversation.turn() as turn:
+            retrying(targets=[Safe("a"), "b"])(failing(status(503), status(402)))()
+        return turn.events
+
+    _, switched = asyncio.run(in_a_turn())
     assert (switched.source, switched.target, switched.reason) == ("a", "b", "top_up")
-    assert (attempts, failures) == (2, ["back_off", "top_up"])
+    assert (switched.attempts, switched.failures) == (2, ("back_off", "top_up"))
