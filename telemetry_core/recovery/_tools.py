@@ -59,13 +59,20 @@ _ErrorType = Literal[
 _MAX_WRAPPERS = 20
 
 
+class _Failed(Exception):
+    def __init__(self, error_type: _ErrorType, message: str) -> None:
+        self.error_type, self.message = error_type, message
+
+
 class _Reply:
-    """The calls in a reply that are ours to answer.
+    """The calls in a reply that are ours to answer, and what they share.
 
     It is made from a message, an item, a list of items, or a response that has them as its `output`.
     """
 
-    def __init__(self, reply: Any) -> None:
+    def __init__(self, turn: Turn, reply: Any) -> None:
+        self.turn = turn
+        self.asking = asyncio.Lock()
         parts = getattr(reply, "output", reply) if getattr(reply, "object", None) == "response" else reply
         entries = [as_plain(part) for part in (parts if isinstance(parts, list | tuple) else [parts])]
         for entry in entries:
@@ -79,21 +86,20 @@ class _Reply:
             for call in tool_calls(entry)
             if call.id not in answered and not is_hosted(call.source)
         ]
-        self._cut_off = {id(part) for entry in distinct for part in _cut_off_parts(entry)}
+        self.cut_off = {id(part) for entry in distinct for part in _cut_off_parts(entry)}
 
-    def is_cut_off(self, call: ToolCall) -> bool:
-        """A stream's SDK makes arguments of however much it has received, so they can look whole."""
-        return id(call.source) in self._cut_off
+    def failure(self, error_type: _ErrorType, text: messages.Message) -> _Failed:
+        return _Failed(error_type, text.text(False, self.turn.conversation.wording))
 
     def may_run_at_once(self) -> bool:
         """Clicks, commands and patches build on one another. Calls that share an id have only their order."""
         are_distinct = len({call.id for call in self.calls}) == len(self.calls)
         return are_distinct and not any(map(_sequence_of, self.calls))
 
-    def still_to_run(self, conversation: list[Entry]) -> list[ToolCall]:
+    def still_to_run(self) -> list[ToolCall]:
         """The calls that have no result yet. Our "outcome unknown" is none."""
         sought, answered = {call.id for call in self.calls}, set()
-        for entry in filter(speaker, reversed(conversation)):
+        for entry in filter(speaker, reversed(self.turn.conversation.messages)):
             if not sought:
                 break
             sought -= {call.id for call in tool_calls(entry)}
@@ -111,6 +117,7 @@ def _sequence_of(call: ToolCall) -> str | None:
 
 
 def _cut_off_parts(entry: Entry) -> list[Entry]:
+    """A stream's SDK makes arguments of however much it has received, so they can look whole."""
     is_announcement = entry.get("status") == "in_progress" and not entry.get("arguments")
     if entry.get("status") == "incomplete" or (is_announcement and entry.get("type") in _INDEPENDENT_ITEMS):
         return [entry]
@@ -125,22 +132,6 @@ class ErrorResult(NamedTuple):
 
     message: str
     code: str | None = None
-
-
-class _Failed(Exception):
-    def __init__(self, error_type: _ErrorType, message: str) -> None:
-        self.error_type, self.message = error_type, message
-
-
-class _Run(NamedTuple):
-    """What the calls of one reply share."""
-
-    turn: Turn
-    reply: _Reply
-    asking: asyncio.Lock
-
-    def failure(self, error_type: _ErrorType, text: messages.Message) -> _Failed:
-        return _Failed(error_type, text.text(False, self.turn.conversation.wording))
 
 
 class ToolRunner:
@@ -189,14 +180,14 @@ class ToolRunner:
     async def run(self, turn: Turn, message: Any) -> int:
         """Run the calls of a saved reply: a message, an item or a list of items. Returns their number."""
         turn.raise_if_aborted()
-        reply = _Reply(message)
-        calls, run = reply.still_to_run(turn.conversation.messages), _Run(turn, reply, asyncio.Lock())
+        reply = _Reply(turn, message)
+        calls = reply.still_to_run()
 
         async def in_order(some: list[ToolCall]) -> None:
             broken = set()
             for call in some:
                 sequence = _sequence_of(call) if self._parallel else "all"
-                if not await self._answer(run, call, skip=sequence in broken) and sequence:
+                if not await self._answer(reply, call, skip=sequence in broken) and sequence:
                     broken.add(sequence)
 
         is_parallel = self._parallel and reply.may_run_at_once()
@@ -208,19 +199,19 @@ class ToolRunner:
             raise failures.exceptions[0] from failures.exceptions[0].__cause__
         return len(reply.calls)
 
-    async def _answer(self, run: _Run, call: ToolCall, *, skip: bool) -> bool:
+    async def _answer(self, reply: _Reply, call: ToolCall, *, skip: bool) -> bool:
         """Returns whether the call succeeded."""
-        turn = run.turn
+        turn = reply.turn
         turn.raise_if_aborted()
         event: ToolCompleted | ToolFailed
         try:
-            if run.reply.is_cut_off(call):
-                raise run.failure("invalid_arguments", messages.CALL_CUT_OFF)
+            if id(call.source) in reply.cut_off:
+                raise reply.failure("invalid_arguments", messages.CALL_CUT_OFF)
             if skip:
-                raise run.failure("skipped", messages.CALL_SKIPPED)
+                raise reply.failure("skipped", messages.CALL_SKIPPED)
             if not await turn.conversation.catch_up():  # after a crash, the model would make the call again
-                raise run.failure("not_saved", messages.CALL_NOT_SAVED)
-            entry, event = self._completed(call, await self._call(run, call))
+                raise reply.failure("not_saved", messages.CALL_NOT_SAVED)
+            entry, event = self._completed(call, await self._call(reply, call))
         except _Failed as failure:
             event = ToolFailed(call.id, call.name, failure.error_type, failure.message)
             entry = _error_entry(call, {"type": event.error_type, "message": self._shorten(event.message)})
@@ -244,20 +235,20 @@ class ToolRunner:
         family = call.source.get("toolset_name") or call.source.get("namespace")
         return full if family and (full := f"{family}.{call.name}") in self._tools else call.name
 
-    async def _call(self, run: _Run, call: ToolCall) -> Any:
-        wording, name = run.turn.conversation.wording, self._name_of(call)
+    async def _call(self, reply: _Reply, call: ToolCall) -> Any:
+        wording, name = reply.turn.conversation.wording, self._name_of(call)
         if answer_type(call) == "mcp_approval_response":  # the provider runs this tool, if we let it
             remote_name = f"{call.source.get('server_label')}.{call.name}"
             arguments = _arguments(call, lambda **given: None, None)
-            await self._require_permission(run, call, remote_name, arguments)
+            await self._require_permission(reply, call, remote_name, arguments)
             return ""
         if (tool := self._tools.get(name)) is None:
             raise _Failed("unknown_tool", f"There is no such tool. Use one of: {', '.join(self._tools)}.")
         arguments = _arguments(call, tool, self._validators.get(name))
         if checks := call.source.get("pending_safety_checks"):
-            await self._require_permission(run, call, name, arguments | {"pending_safety_checks": checks})
+            await self._require_permission(reply, call, name, arguments | {"pending_safety_checks": checks})
         elif name in map(_plain, self._needs_permission):
-            await self._require_permission(run, call, name, arguments)
+            await self._require_permission(reply, call, name, arguments)
         try:
             async with asyncio.timeout(self._timeout) as limit:
                 return await invoke(tool, **arguments)
@@ -267,19 +258,19 @@ class ToolRunner:
             if is_abort(error):
                 raise
             if limit.expired():
-                raise run.failure("timeout", messages.TOOL_TIMED_OUT) from error
+                raise reply.failure("timeout", messages.TOOL_TIMED_OUT) from error
             raise _Failed("exception", f"{type(error).__name__}: {format_error(error, wording)}") from error
 
     async def _require_permission(
-        self, run: _Run, call: ToolCall, name: str, arguments: dict[str, Any]
+        self, reply: _Reply, call: ToolCall, name: str, arguments: dict[str, Any]
     ) -> None:
-        async with run.asking:  # one question at a time
+        async with reply.asking:  # one question at a time
             allow = self._ask is not None and await invoke(self._ask, name, arguments) is True
         source = "policy" if self._ask is None else "user"
-        run.turn.emit(PermissionDecided(call.id, call.name, allow, source))
-        run.turn.raise_if_aborted()
+        reply.turn.emit(PermissionDecided(call.id, call.name, allow, source))
+        reply.turn.raise_if_aborted()
         if not allow:
-            raise run.failure("permission_denied", messages.TOOL_DENIED)
+            raise reply.failure("permission_denied", messages.TOOL_DENIED)
 
     def _completed(self, call: ToolCall, result: Any) -> tuple[Entry, ToolCompleted]:
         if isinstance(result, ErrorResult):
