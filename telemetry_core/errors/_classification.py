@@ -17,7 +17,7 @@ from .._base import PlatformRequestFailed, is_abort, message_of, peek
 from .._base.backoff import from_milliseconds, retry_after, seconds
 from .._base.http_errors import error_body, http_failure, http_library, response_headers
 from . import _requests as requests
-from ._codes import CODES, DEFAULT_WAITS, Action, code_of, most_telling, section, table_name
+from ._codes import CODES, DEFAULT_WAITS, Action, code_of, look_up, most_telling, section
 from ._envelope import HEADER, ApiError, ContractUnavailable
 
 _MAX_TEXT = 4_000
@@ -66,7 +66,7 @@ class Failure(NamedTuple):
 
     @property
     def known_code(self) -> str | None:
-        return table_name(self.code)
+        return look_up(self.code).name
 
     @property
     def is_transient(self) -> bool:
@@ -76,9 +76,8 @@ class Failure(NamedTuple):
     @property
     def is_rate_limit(self) -> bool:
         """Also under another status than 429, as from AWS or in the middle of a stream."""
-        known = CODES.get(self.known_code or "")
         is_throttled = self.action is Action.WAIT and self.status in range(400, 500)
-        return is_throttled or (self.is_transient and 429 in (self.status, known and known.status))
+        return is_throttled or (self.is_transient and 429 in (self.status, look_up(self.code).status))
 
 
 def classify(error: BaseException, now: float | None = None) -> Failure:
@@ -120,9 +119,7 @@ def was_refused(error: BaseException) -> bool:
     status = _status_of(error)
     if status is None:
         return requests.network_failure(error) == "not sent"
-    known = CODES.get(table_name(code_of(error)) or "")
-    is_overloaded = status == 503 and known is not None and known.action is Action.OVERLOADED
-    return status in _REFUSALS or is_overloaded
+    return status in _REFUSALS or (status == 503 and look_up(code_of(error)).action is Action.OVERLOADED)
 
 
 def is_image_too_large(failure: Failure) -> bool:
@@ -168,7 +165,7 @@ def _from_reply(error: BaseException, status: int | None, now: float | None) -> 
         return Failure(Action.CHECK_OUTCOME, status, may_repeat=True)  # an envelope that we cannot read
     code = code_of(error)
     is_api_error = isinstance(error, PlatformRequestFailed) or http_library(error) is not None
-    if not is_api_error and table_name(code) is None:
+    if not is_api_error and look_up(code).name is None:
         return Failure(Action.NONE)
     detail = next((d for d in (body.get("detail"), peek(error, "detail")) if isinstance(d, Mapping)), {})
     text = f"{message_of(error)[:_MAX_TEXT]} {message_of(body.get('message', ''))[:_MAX_TEXT]}"
@@ -180,15 +177,15 @@ def _from_reply(error: BaseException, status: int | None, now: float | None) -> 
 
 def _with_action(failure: Failure, should_retry: str | None) -> Failure:
     """Choose the action. A known code outranks `x-should-retry`, which outranks the status."""
-    known = CODES.get(failure.known_code or "")
+    known = look_up(failure.code)
     # An error in the middle of a stream comes with status 200, or none.
-    status = known.status if known and (failure.status or 0) < 400 else failure.status
+    status = known.status if known.status and (failure.status or 0) < 400 else failure.status
     failure = failure._replace(timed_out=status in (408, 504))
-    if failure.detail.get("scope") == "plan" and (known is None or known.action is not Action.DEVELOPER):
+    if failure.detail.get("scope") == "plan" and known.action is not Action.DEVELOPER:
         return failure._replace(action=Action.PLAN_LIMIT)
     if status == 400 and (overflow := _OVERFLOW.search(failure.text)):
         return failure._replace(action=Action.FEWER_TOKENS, tokens_left=int(overflow[3]) - int(overflow[1]))
-    if known and known.action:
+    if known.action:
         action = known.action
     elif "overloaded_error" in failure.text:
         action = Action.OVERLOADED

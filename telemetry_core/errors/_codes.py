@@ -34,8 +34,11 @@ class Action(StrEnum):
 
 
 class Code(NamedTuple):
-    status: int
-    action: Action | None
+    """A row of the table. An unknown code has None throughout."""
+
+    name: str | None = None
+    status: int | None = None
+    action: Action | None = None
     """None if the code says no more than its status."""
 
 
@@ -85,7 +88,7 @@ _AWS_TABLE = """
 """
 
 CODES = {
-    name: Code(int(status), None if action == "-" else Action(action))
+    name: Code(name, int(status), None if action == "-" else Action(action))
     for status, action, *names in map(str.split, filter(None, (_TABLE + _AWS_TABLE).splitlines()))
     for name in names
 }
@@ -101,20 +104,18 @@ def code_of(value: object) -> str | None:
 
 def known_code(value: object) -> str | None:
     """Like `code_of`, but only a code from this library's table, which is safe to send off the machine."""
-    return table_name(code_of(value))
+    return look_up(code_of(value)).name
 
 
 def most_telling(codes: list[str]) -> str | None:
     """The first code that has an action of its own, or else the first known one, or else the first."""
-    known = [code for code in codes if table_name(code)]
-    decisive = [code for code in known if CODES[table_name(code) or ""].action]
-    return next(iter(decisive + known + codes), None)
+    return min(codes, key=lambda code: (not look_up(code).action, not look_up(code).name), default=None)
 
 
-def table_name(code: str | None) -> str | None:
+def look_up(code: str | None) -> Code:
     if code is not None and code.endswith("_quota_exceeded"):
-        return "quota_exceeded"
-    return code if code in CODES else None
+        return CODES["quota_exceeded"]
+    return CODES.get(code or "", Code())
 
 
 def _stated_codes(value: object) -> Iterator[str]:
@@ -147,4 +148,4 @@ def section(parent: object, name: str) -> Mapping[str, Any]:
 def _leading_code(message: object) -> str | None:
     """An unknown word counts only if it looks like a code: `some_code: ...` or `[some_code]`."""
     match = _LEADING_CODE.match(message) if isinstance(message, str) else None
-    return match[1] if match and (table_name(match[1]) or ("_" in match[1] and match[2])) else None
+    return match[1] if match and (look_up(match[1]).name or ("_" in match[1] and match[2])) else None
