@@ -32,7 +32,6 @@ ADVICE = {
 """The retry actions."""
 
 _DETAIL_KEYS = ("domainCode", "domainStatus", "reason", "retryAfterMs", "closureId")
-_STALE_FENCE_CODE = "closure_stale"
 _STALE_VERSION_CODES = ("binding_conflict", "revision_conflict", "stale_revision")
 
 
@@ -128,18 +127,15 @@ class ApiError(TelemetryError):
 
     def _permitted(self, action: str) -> str:
         """Some failures allow only certain actions, whatever the sender wrote."""
+        domain_code = self.detail.get("domainCode")
         if self.code == "result_unknown":
             return "query-status"
-        if self.detail.get("domainCode") == "commit_unknown":
+        if domain_code == "commit_unknown":
             return "rebind" if action == "rebind" else "query-status"
-        if self.status == 412:
-            return self._after_a_failed_precondition(action)
-        return action if action in ADVICE else "none"
-
-    def _after_a_failed_precondition(self, action: str) -> str:
-        """A stale version calls for `refresh`, and a stale fence for `rediscover`."""
-        domain_code = self.detail.get("domainCode")
-        if domain_code == _STALE_FENCE_CODE:
+        if self.status != 412:
+            return action if action in ADVICE else "none"
+        # A stale fence calls for `rediscover`, and a stale version for `refresh`.
+        if domain_code == "closure_stale":
             return "rediscover"
         if domain_code in _STALE_VERSION_CODES or self.detail.get("reason") == "if_match_stale":
             return "refresh"

@@ -47,7 +47,7 @@ def network_failure(error: BaseException) -> Literal["not sent", "maybe sent"] |
     is_url_error = "URLError" in own and isinstance(peek(error, "reason"), OSError)
     if own.isdisjoint(_NOT_SENT | _MAYBE_SENT) and not is_url_error:
         return None
-    names = _class_names(error, *_wrapped(error))
+    names = _class_names(*_chain(error))
     if names & _NEVER_WORKS:
         return None
     if _first_request(error).redirected:  # the first request has been answered
@@ -57,7 +57,7 @@ def network_failure(error: BaseException) -> Literal["not sent", "maybe sent"] |
 
 
 def has_timed_out(error: BaseException) -> bool:
-    return any("Timeout" in name for name in _class_names(error, *_wrapped(error)))
+    return any("Timeout" in name for name in _class_names(*_chain(error)))
 
 
 def is_from_llm_sdk(error: BaseException) -> bool:
@@ -84,7 +84,7 @@ def acts_before_it_fails(error: BaseException) -> bool:
 
 def forbids_retry(error: BaseException) -> bool:
     """Whether a reply that broke off had begun with `x-should-retry: false`."""
-    for each in (error, *_wrapped(error)):
+    for each in _chain(error):
         for frame in _frames(each, *_CLIENT_PACKAGES):
             for name in ("response", "r", "self"):
                 headers = peek(frame.f_locals.get(name), "headers")
@@ -207,7 +207,7 @@ def _google_has_retried(error: BaseException) -> bool:
         return bool(loops) and (peek(loops[-1], "attempt_number") or 1) > 1
     if peek(error, "status_code") not in (408, 409, 429, *range(500, 600)):
         return False
-    frames = [frame for each in (error, *_wrapped(error)) for frame in _frames(each, "google.genai._gaos.")]
+    frames = [frame for each in _chain(error) for frame in _frames(each, "google.genai._gaos.")]
     return any(peek(frame.f_locals.get("retries"), "max_retries") for frame in frames)
 
 
@@ -259,11 +259,11 @@ def _class_names(*errors: BaseException) -> set[str]:
     return {cls.__name__ for error in errors for cls in type(error).__mro__}
 
 
-def _wrapped(error: BaseException, depth: int = 5) -> Iterator[BaseException]:
-    """The errors inside this one. Not its `__context__`, which may be an earlier request's failure."""
+def _chain(error: BaseException, depth: int = 5) -> Iterator[BaseException]:
+    """The error and those inside it. Not its `__context__`, which may be an earlier request's failure."""
+    yield error
     keywords = peek(error, "kwargs")  # botocore's
     by_keyword = keywords.get("error") if isinstance(keywords, dict) else None
     for inner in (error.__cause__, peek(error, "reason"), by_keyword, *(peek(error, "args") or ())[:2]):
         if isinstance(inner, BaseException) and depth:
-            yield inner
-            yield from _wrapped(inner, depth - 1)
+            yield from _chain(inner, depth - 1)
