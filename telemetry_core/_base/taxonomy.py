@@ -1,7 +1,4 @@
-"""One class per failure mode, each with a stable `code`.
-
-Reports, tracebacks and pickles name a class by its `__module__`, so each gives its public one.
-"""
+"""One class per failure mode, each with a stable `code`."""
 
 from __future__ import annotations
 
@@ -18,28 +15,24 @@ if TYPE_CHECKING:
 class TelemetryError(Exception):
     """The base of every error that this library defines."""
 
-    __module__ = "telemetry_core.errors"
     code = "error"
 
 
 class AbortError(TelemetryError):
     """The user or the caller stopped the work. Never swallowed, and never reported as a crash."""
 
-    __module__ = "telemetry_core.errors"
     code = "aborted"
 
 
 class InvalidOptions(TelemetryError):
     """An option is unknown, has a wrong value or contradicts another."""
 
-    __module__ = "telemetry_core.errors"
     code = "invalid_options"
 
 
 class AssemblyFailed(TelemetryError):
     """Set-up failed. `__cause__` holds the reason, if it was an exception."""
 
-    __module__ = "telemetry_core.errors"
     code = "assembly_failed"
 
 
@@ -50,7 +43,6 @@ class TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS(TelemetryError
     spells out this long name.
     """
 
-    __module__ = "telemetry_core.errors"
     code = "attested"
 
     def __init__(self, full: str, safe: str | None = None) -> None:
@@ -67,13 +59,10 @@ class TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS(TelemetryError
 class FatalSignal(BaseException):
     """Stands for a native crash in its event. It is never raised."""
 
-    __module__ = "telemetry_core.errors"
-
 
 class ShellError(TelemetryError):
     """A command ended badly. Its attributes are named like those of `CalledProcessError`."""
 
-    __module__ = "telemetry_core.errors"
     code = "shell_failed"
 
     def __init__(self, returncode: int, stdout: str | bytes = "", stderr: str | bytes = "") -> None:
@@ -89,14 +78,12 @@ class ShellError(TelemetryError):
 class FallbackTriggered(TelemetryError):
     """Raise this inside a retried call to move on to the next target of the chain at once."""
 
-    __module__ = "telemetry_core.errors"
     code = "fallback_triggered"
 
 
 class PlatformRequestFailed(TelemetryError):
     """A request to a service failed. `status` is 0 if the service was not reached or did not answer."""
 
-    __module__ = "telemetry_core.errors"
     code = "platform_request_failed"
 
     def __init__(
@@ -121,7 +108,6 @@ class PlatformRequestFailed(TelemetryError):
 class LifecycleFailed(TelemetryError):
     """Teardown failed. `close()` returns this in its report instead of raising it."""
 
-    __module__ = "telemetry_core.errors"
     code = "lifecycle_failed"
 
     def __init__(
@@ -144,3 +130,8 @@ class LifecycleFailed(TelemetryError):
     def __str__(self) -> str:
         pairs = zip(self.failures, self.errors, strict=True)
         return "; ".join(f"{stage} failed: {code}: {message_of(error)}" for (stage, code), error in pairs)
+
+
+# Reports, tracebacks and pickles name a class by its `__module__`, so each gives its public one.
+for _class in (TelemetryError, FatalSignal, *TelemetryError.__subclasses__()):
+    _class.__module__ = "telemetry_core.errors"
