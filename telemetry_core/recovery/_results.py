@@ -13,11 +13,6 @@ _TEXT_TYPES = ("text", "input_text")
 _MCP_HINTS = ("annotations", "_meta")
 """These are for the client, not for the model."""
 _ON_ANY_BLOCK = ("type", "cache_control", "prompt_cache_breakpoint", *_MCP_HINTS)
-_NATIVE = {
-    "block": ("image", "document", "search_result", "tool_reference", "browser_state"),
-    "chat": ("image_url", "file"),
-    "item": ("input_image", "input_file", "input_audio"),
-}
 _IMAGE_TYPES = ("image/gif", "image/jpeg", "image/png", "image/webp")
 BLANK_SCREEN = {  # one transparent pixel
     "image_url": "data:image/png;base64,"
@@ -26,6 +21,8 @@ BLANK_SCREEN = {  # one transparent pixel
 
 
 class _Form(NamedTuple):
+    shape: str
+    """The one in which the API takes the block as it is."""
     marks: tuple[str, ...]
     """A block has one of these keys, with a value of the type `holding`."""
     holding: type
@@ -33,21 +30,21 @@ class _Form(NamedTuple):
 
 
 _FORMS = {
-    "text": _Form(("text",), str, ("citations",)),
-    "input_text": _Form(("text",), str),
-    "image": _Form(("source",), dict, ("transformations",)),
-    "image_url": _Form(("image_url",), dict),
-    "input_image": _Form(("image_url", "file_id"), str, ("detail",)),
-    "document": _Form(("source",), dict, ("citations", "context", "title")),
-    "search_result": _Form(("content",), list, ("citations", "source", "title")),
-    "tool_reference": _Form(("tool_name",), str),
-    "browser_state": _Form(("tabs",), list, ("state_changes",)),
-    "file": _Form(("file",), dict),
-    "input_file": _Form(("file_id", "file_data", "file_url"), str, ("detail", "filename")),
-    "input_audio": _Form(("file_id", "audio_url"), str, ("format",)),
+    "text": _Form("block", ("text",), str, ("citations",)),
+    "input_text": _Form("item", ("text",), str),
+    "image": _Form("block", ("source",), dict, ("transformations",)),
+    "image_url": _Form("chat", ("image_url",), dict),
+    "input_image": _Form("item", ("image_url", "file_id"), str, ("detail",)),
+    "document": _Form("block", ("source",), dict, ("citations", "context", "title")),
+    "search_result": _Form("block", ("content",), list, ("citations", "source", "title")),
+    "tool_reference": _Form("block", ("tool_name",), str),
+    "browser_state": _Form("block", ("tabs",), list, ("state_changes",)),
+    "file": _Form("chat", ("file",), dict),
+    "input_file": _Form("item", ("file_id", "file_data", "file_url"), str, ("detail", "filename")),
+    "input_audio": _Form("item", ("file_id", "audio_url"), str, ("format",)),
 }
 """These tell a block from data that happens to have such a `type`, which an API would refuse for ever."""
-_MCP_IMAGE = _Form(("data",), str, ("mimeType",))
+_MCP_IMAGE = _Form("mcp", ("data",), str, ("mimeType",))
 
 
 def content_of(result: Any) -> Content:
@@ -77,7 +74,7 @@ def _in_shape(block: Entry, shape: str, shorten: Callable[[str], str]) -> Entry:
     if block["type"] in _TEXT_TYPES:
         more = block if block["type"] == text_type else {}
         return more | {"type": text_type, "text": shorten(block["text"])}
-    if block["type"] in _NATIVE[shape] and "mimeType" not in block:
+    if _FORMS[block["type"]].shape == shape and "mimeType" not in block:
         return block
     if (url := _image_url(block)) is None:
         return {"type": text_type, "text": shorten(as_json(block))}
