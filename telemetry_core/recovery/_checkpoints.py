@@ -86,7 +86,7 @@ class Checkpoints:
         self.require_directory()
         try:
             checkpoint, _ = _parse(disk.checked_id(None), data)
-        except ValueError as error:
+        except (ValueError, SessionStoreCorrupted) as error:
             raise CheckpointImportInvalid(f"this is not an exported checkpoint: {error}") from error
         return await self._history.change(lambda: self._save(checkpoint, data))
 
@@ -121,7 +121,7 @@ class Checkpoints:
             return *_parse(checkpoint_id, data), data
         except FileNotFoundError:
             raise CheckpointNotFound(f"there is no checkpoint '{checkpoint_id}'") from None
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, SessionStoreCorrupted) as error:
             raise CheckpointStoreCorrupted(f"checkpoint '{checkpoint_id}' is damaged: {error}") from error
 
     def _path(self, checkpoint_id: str) -> Path:
@@ -145,10 +145,7 @@ def _parse(checkpoint_id: str, data: bytes) -> tuple[Checkpoint, Entries]:
         raise ValueError("its checksum does not match")
     first, *lines = body.splitlines(keepends=True)
     about = json_object(first)
-    try:
-        entries = decode(lines, Counter())
-    except SessionStoreCorrupted as error:
-        raise ValueError(str(error)) from error
+    entries = decode(lines, Counter())
     label, created = str(about.get("label")), str(about.get("created"))
     return Checkpoint(checkpoint_id, label, created, len(entries)), entries
 
