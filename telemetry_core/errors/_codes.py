@@ -34,10 +34,10 @@ class Action(StrEnum):
 
 
 class Code(NamedTuple):
-    """A row of the table. An unknown code has None throughout."""
+    """A row of the table. The defaults stand for an unknown code."""
 
     name: str | None = None
-    status: int | None = None
+    status: int = 0
     action: Action | None = None
     """None if the code says no more than its status."""
 

@@ -58,7 +58,7 @@ def user_message(
     `wording` replaces texts of `errors.messages` by name, as in `{"NOT_LOGGED_IN": "Run myapp login."}`.
     """
     failure = classify(error)
-    parts = [_message(failure).text(interactive, wording)]
+    parts = [message_for(failure).text(interactive, wording)]
     if failure.action is Action.PLAN_LIMIT:
         if failure.retry_after is not None:
             wait = messages.WAIT.text(interactive, wording)
@@ -68,12 +68,7 @@ def user_message(
     return " ".join(parts)
 
 
-def problem_of(failure: Failure, wording: Wording | None = None) -> str:
-    """What went wrong, without advice: for a failure that the program is still dealing with."""
-    return _message(failure).filled(wording)
-
-
-def _message(failure: Failure) -> Message:
+def message_for(failure: Failure) -> Message:
     if failure.status in (401, 403) and "revoked" in failure.text:
         return messages.TOKEN_REVOKED
     if is_image_too_large(failure):

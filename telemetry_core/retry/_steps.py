@@ -19,7 +19,7 @@ from .._base.backoff import fraction
 from .._capture import Safe
 from .._system.notices import notice
 from ..errors import Action, Failure, FallbackTriggered, PlatformRequestFailed, classify, messages
-from ..errors._formatting import problem_of
+from ..errors._formatting import message_for
 from ..errors._requests import retrying_client
 from ..errors.messages import Wording
 from ._policy import (
@@ -87,7 +87,7 @@ class Waiting:
         message = messages.RETRYING_WITHOUT_LIMIT if self.limit is None else messages.RETRYING
         seconds = _rounded(self.seconds)
         plan = message.filled(wording, seconds=seconds, attempt=self.upcoming, limit=self.limit)
-        return f"{problem_of(self.failure, wording)} {plan}"
+        return f"{message_for(self.failure).filled(wording)} {plan}"
 
     __str__ = text
 
@@ -119,7 +119,7 @@ class Switched:
 
     def text(self, wording: Wording | None = None) -> str:
         """Like `str(notice)`, with texts of `errors.messages` replaced by name."""
-        return f"{problem_of(classify(self.error), wording)} {messages.SWITCHING.filled(wording)}"
+        return f"{message_for(classify(self.error)).filled(wording)} {messages.SWITCHING.filled(wording)}"
 
     __str__ = text
 
