@@ -2,12 +2,11 @@
 
 A crash leaves entries that were saved twice, calls without results and replies that stop halfway. An API
 refuses all of these, in every later request. `make_valid` has the repairs in their order. Each takes linear
-time, alters no entry in place, and counts what it did in `repairs`.
+time, edits copies of the entries in place, and counts what it did in `repairs`.
 """
 
 from collections import Counter, deque
 from collections.abc import Collection, Mapping
-from copy import copy
 
 from .. import log
 from .._capture import Safe
@@ -22,6 +21,7 @@ from ._shapes import (
     Entry,
     ToolCall,
     blocks,
+    editable,
     id_of,
     is_async,
     is_blank,
@@ -31,16 +31,15 @@ from ._shapes import (
     is_running,
     is_usable,
     item_kind,
-    marked_unsent,
     model_blocks,
     only_results,
     open_server_calls,
-    relinked,
+    relink,
+    remove_parts,
     speaker,
     tool_calls,
     tool_results,
     why_unknown,
-    with_parts,
     without,
 )
 
@@ -55,14 +54,15 @@ def make_valid(
 ) -> list[Entry]:
     """Make every repair. Repeats go first, or a repeated call would be taken for an unanswered one."""
     interrupted = texts.TOOL_INTERRUPTED.text(False, wording)
-    entries = _drop_repeated_entries(entries, repairs)
+    entries = _drop_repeated_entries(list(map(editable, entries)), repairs)
     entries = _make_calls_distinct(entries, repairs)
     entries = _drop_empty_messages(entries, repairs)
-    entries = _drop_blank_text_in_results(entries, texts.NO_OUTPUT.text(False, wording), repairs)
+    _drop_blank_text_in_results(entries, texts.NO_OUTPUT.text(False, wording), repairs)
     entries = _pair_calls_with_results(entries, interrupted, repairs, live=live)
-    entries = _withdraw_spent_approvals(entries, unsent_approvals, interrupted, repairs)
-    entries = _drop_dangling_reasoning(entries, repairs)
-    return _close_abandoned_server_calls(entries, interrupted, repairs)
+    _withdraw_spent_approvals(entries, unsent_approvals, interrupted, repairs)
+    _hold_back_dangling_reasoning(entries, repairs)
+    _close_abandoned_server_calls(entries, interrupted, repairs)
+    return entries
 
 
 def log_repairs(repairs: Mapping[str, int]) -> None:
@@ -86,24 +86,19 @@ def _drop_empty_messages(entries: list[Entry], repairs: Counter[str]) -> list[En
     return kept
 
 
-def _drop_blank_text_in_results(entries: list[Entry], no_output: str, repairs: Counter[str]) -> list[Entry]:
+def _drop_blank_text_in_results(entries: list[Entry], no_output: str, repairs: Counter[str]) -> None:
     """The APIs refuse a blank text block at any depth, and an error result that says nothing."""
-    repaired = []
-    for entry in entries:
-        results = [result for _, result in tool_results(entry)] if speaker(entry) else []
+    for entry in filter(speaker, entries):
+        results = [result for _, result in tool_results(entry)]
         results += [block for block in model_blocks(entry) if block.get("type") == "mcp_tool_result"]
-        changes: dict[int, Entry | None] = {}
         for result in results:
             key = "output" if item_kind(result) else "content"
-            content = result.get(key)
-            rest = _without_blank_text(content)
+            rest = _without_blank_text(result.get(key))
             if result.get("is_error") and key == "content" and not str(rest or "").strip():
                 rest = no_output
-            if rest != content:
+            if rest != result.get(key):
                 repairs["blank_text"] += 1
-                changes[id(result)] = result | {key: rest or ""}
-        repaired.append(with_parts(entry, changes) or entry)
-    return repaired
+                result[key] = rest or ""
 
 
 def _without_blank_text(content: object) -> object:
@@ -121,19 +116,17 @@ def _without_blank_text(content: object) -> object:
     return kept
 
 
-def _drop_dangling_reasoning(entries: list[Entry], repairs: Counter[str]) -> list[Entry]:
+def _hold_back_dangling_reasoning(entries: list[Entry], repairs: Counter[str]) -> None:
     """The Responses API refuses a reasoning item without the output that it led to."""
-    kept, output_follows = [], False
+    output_follows = False
     for entry in reversed(entries):
         who, is_item = speaker(entry), item_kind(entry) is not None
         if who and is_item and entry["type"] == "reasoning":
             if not output_follows:
                 repairs["empty_message"] += 1
-                entry = marked_unsent(entry)
+                entry["is_unsent"] = True
         elif who and not (who == "system" and is_item and entry["type"] != "item_reference"):
             output_follows = who == "assistant" or entry.get("type") == "item_reference"
-        kept.append(entry)
-    return kept[::-1]
 
 
 def _drop_repeated_entries(entries: list[Entry], repairs: Counter[str]) -> list[Entry]:
@@ -159,30 +152,29 @@ def _make_calls_distinct(entries: list[Entry], repairs: Counter[str]) -> list[En
     ids = [call.id for entry in entries if speaker(entry) for call in tool_calls(entry)]
     if len(taken := set(ids)) == len(ids):
         return entries
-    return _rename_reused_ids(drop_repeated_calls(entries, repairs), taken, repairs)
+    entries = drop_repeated_calls(entries, repairs)
+    _rename_reused_ids(entries, taken, repairs)
+    return entries
 
 
 def drop_repeated_calls(entries: list[Entry], repairs: Counter[str]) -> list[Entry]:
     """Of a call that is made again before anyone has answered, the later copy stays: it may be more whole."""
     kept: list[Entry] = []
-    later: dict[str, tuple[ToolCall, int]] = {}
-    for position in reversed(range(len(entries))):
-        entry = _unshared(entries[position])
+    later: dict[str, tuple[ToolCall, Entry]] = {}
+    for entry in reversed(entries):
         if speaker(entry) in ("user", "tool"):
             later.clear()
-        repeats: dict[int, Entry | None] = {}
+        repeats, as_saved = [], entry.copy()
         for call in reversed(tool_calls(entry) if speaker(entry) else []):
-            twin, found_at = later.get(call.id, (None, position))
+            twin, found_in = later.get(call.id, (None, as_saved))
             if twin is None or not _is_same_call(call, twin):
-                later[call.id] = call, position
+                later[call.id] = call, as_saved
                 continue
             repairs["repeated_call"] += 1
-            repeats[id(call.source)] = None
-            if found_at != position and id(entry) not in repeats and _said(entry) == _said(entries[found_at]):
-                repeats[id(entry)] = None
-        rest = with_parts(entry, repeats)
-        if rest:
-            kept.append(rest)
+            is_saved_twice = found_in is not as_saved and _said(found_in) == _said(entry)
+            repeats.append(entry if is_saved_twice else call.source)
+        if remove_parts(entry, repeats):
+            kept.append(entry)
     return kept[::-1]
 
 
@@ -194,14 +186,12 @@ def _is_same_call(one: ToolCall, other: ToolCall) -> bool:
     return is_alike and (is_announcement or one.arguments == other.arguments)
 
 
-def _rename_reused_ids(entries: list[Entry], taken: set[str], repairs: Counter[str]) -> list[Entry]:
+def _rename_reused_ids(entries: list[Entry], taken: set[str], repairs: Counter[str]) -> None:
     """A result belongs to the latest message that used its id, and there to the first call still open."""
     uses: Counter[str] = Counter()
     waiting: dict[str, deque[str]] = {}
     in_this_message: set[str] = set()
-    renamed = []
     for entry in entries:
-        changes: dict[int, Entry | None] = {}
         for call in tool_calls(entry) if speaker(entry) else ():
             new_id = call.id
             while uses[call.id] and new_id in taken:
@@ -215,27 +205,17 @@ def _rename_reused_ids(entries: list[Entry], taken: set[str], repairs: Counter[s
             waiting[call.id].append(new_id)
             if new_id != call.id:
                 repairs["reused_call_id"] += 1
-                changes[id(call.source)] = relinked(call.source, new_id)
+                relink(call.source, new_id)
         for call_id, result in tool_results(entry) if speaker(entry) else ():
             if ids := waiting.get(call_id):
                 new_id = ids[0] if is_running(result) or len(ids) == 1 else ids.popleft()
-                changes[id(result)] = relinked(result, new_id)
+                relink(result, new_id)
         if speaker(entry) in ("user", "tool") or entry.get("tool_calls") or entry.get("stop_reason"):
             in_this_message.clear()
-        renamed.append(with_parts(entry, changes) or entry)
-    return renamed
 
 
 def _said(entry: Entry) -> tuple[object, object]:
     return entry.get("content"), entry.get("tool_calls")
-
-
-def _unshared(entry: Entry) -> Entry:
-    """Parts are told apart by `id()`, so a list may not hold one object twice."""
-    for key in ("content", "tool_calls"):
-        if isinstance(parts := entry.get(key), list) and len(set(map(id, parts))) < len(parts):
-            entry = entry | {key: list(map(copy, parts))}
-    return entry
 
 
 class _Round:
@@ -267,27 +247,24 @@ class _Pairing:
             self.placed.append(entry)
             return
         results = tool_results(entry)
-        moved: dict[int, Entry | None] = {
-            id(result): None for call_id, result in results if not self._stays(call_id, result)
-        }
-        rest = with_parts(entry, moved)
-        if rest is None:
-            if item_kind(entry):
-                self.placed.append(marked_unsent(entry))
+        moved = [result for call_id, result in results if not self._stays(call_id, result)]
+        if not remove_parts(entry, moved):
+            if item_kind(entry):  # version 1 of the store has always kept every item
+                self.placed.append(entry | {"is_unsent": True})
             return
         answers_hosted_call = any(call_id in self._hosted for call_id, _ in results)
-        if answers_hosted_call or (is_hosted(rest) and not tool_calls(rest)):
-            self.placed.append(rest)  # the provider's own result, in the middle of its reply
+        if answers_hosted_call or (is_hosted(entry) and not tool_calls(entry)):
+            self.placed.append(entry)  # the provider's own result, in the middle of its reply
             return
-        if not only_results(rest) and not self._continues_reply(rest):
+        if not only_results(entry) and not self._continues_reply(entry):
             self.end_round()
-        for call in tool_calls(rest):
+        for call in tool_calls(entry):
             self._current = self._askers[call.id] = self._current or _Round()
             self._current.unanswered[call.id] = call
             if is_hosted(call.source):
                 self._hosted.add(call.id)
-        self._reply = rest if who == "assistant" and not rest.get("tool_calls") else None
-        self.placed.append(rest)
+        self._reply = entry if who == "assistant" and not entry.get("tool_calls") else None
+        self.placed.append(entry)
 
     def end_round(self) -> None:
         if self._current is not None:
@@ -403,20 +380,17 @@ class Approvals:
 
 def _withdraw_spent_approvals(
     entries: list[Entry], unsent: Collection[str | None], interrupted: str, repairs: Counter[str]
-) -> list[Entry]:
+) -> None:
     """Make a denial of each approval that may have been sent, if what came of it is not on record."""
-    if not any(map(_is_approval, entries)):
-        return entries
-    kept, on_record, may_be_hidden = [], set(), False
+    on_record = set()
     for entry in reversed(entries):
+        if entry.get("type") == "item_reference":
+            return  # the record of any earlier call may be behind it
         on_record.update(approval_used(entry))
-        may_be_hidden |= entry.get("type") == "item_reference"
         is_open = _is_approval(entry) and str(entry["approval_request_id"]) not in on_record
-        if is_open and not may_be_hidden and id_of(entry) not in unsent:
+        if is_open and id_of(entry) not in unsent:
             repairs["approval_withdrawn"] += 1
-            entry = entry | {"approve": False, "reason": interrupted, "is_meta": True}
-        kept.append(entry)
-    return kept[::-1]
+            entry.update(approve=False, reason=interrupted, is_meta=True)
 
 
 def approval_used(entry: Entry) -> list[str]:
@@ -430,27 +404,21 @@ def _is_approval(entry: Entry) -> bool:
     return is_response and bool(entry.get("approve"))
 
 
-def _close_abandoned_server_calls(
-    entries: list[Entry], interrupted: str, repairs: Counter[str]
-) -> list[Entry]:
+def _close_abandoned_server_calls(entries: list[Entry], interrupted: str, repairs: Counter[str]) -> None:
     """Give an error result to each of the provider's open calls after which the user has said something."""
     end = next((n for n in reversed(range(len(entries))) if is_prompt(entries[n])), 0)
     abandoned = open_server_calls(entries[:end])
     if not abandoned or not (abandoned := abandoned & open_server_calls(entries)):
-        return entries
+        return
     repairs["server_call_without_result"] += len(abandoned)
-
-    def closed(block: Entry) -> list[Entry]:
-        if isinstance(caller := block.get("caller"), dict) and str(caller.get("tool_id")) in abandoned:
-            block = without(block, "caller")  # the code that made this call is no longer waiting for it
-        is_abandoned = block.get("type") in SERVER_CALLS and str(block.get("id")) in abandoned
-        return [block, _server_error(block, interrupted)] if is_abandoned else [block]
-
-    def with_errors(entry: Entry) -> Entry:
-        content = [new for block in model_blocks(entry) for new in closed(block)]
-        return entry | {"content": content} if content else entry
-
-    return list(map(with_errors, entries))
+    for entry in filter(model_blocks, entries):
+        content, entry["content"] = entry["content"], []
+        for block in content:
+            if isinstance(caller := block.get("caller"), dict) and str(caller.get("tool_id")) in abandoned:
+                del block["caller"]  # the code that made this call is no longer waiting for it
+            entry["content"].append(block)
+            if block.get("type") in SERVER_CALLS and str(block.get("id")) in abandoned:
+                entry["content"].append(_server_error(block, interrupted))
 
 
 def _server_error(use: Entry, interrupted: str) -> Entry:

@@ -173,11 +173,6 @@ def is_said(entry: Entry) -> bool:
     return speaker(entry) not in (None, "system")
 
 
-def marked_unsent(item: Entry) -> Entry:
-    """An item that the API would refuse is kept, since version 1 of the store has always kept every item."""
-    return item | {"is_unsent": True}
-
-
 def why_damaged(entry: object) -> str | None:
     """Checks what the rest of this package relies on, and no more. All that was ever stored passes."""
     if not isinstance(entry, dict):
@@ -301,27 +296,32 @@ def is_blank(block: Entry) -> bool:
     return block.get("type") in ("text", "input_text") and not str(block.get("text") or "").strip()
 
 
-def with_parts(entry: Entry, changes: dict[int, Entry | None]) -> Entry | None:
-    """A copy in which calls or results, given by `id()`, are replaced. None removes one.
-
-    Returns None if that leaves nothing usable.
-    """
-    if not changes:
-        return entry
-    if id(entry) in changes:
-        return changes[id(entry)]
-    changed = entry.copy()
+def editable(entry: Entry) -> Entry:
+    """A copy that shares no call, result or other block with the entry, and holds none twice."""
+    entry = entry.copy()
     for key in ("content", "tool_calls"):
-        if isinstance(parts := entry.get(key), list):
-            changed[key] = [new for part in parts if (new := changes.get(id(part), part)) is not None]
-    return changed if is_usable(changed) else None
+        if isinstance(entry.get(key), list):
+            entry[key] = [part.copy() if isinstance(part, dict) else part for part in entry[key]]
+    return entry
 
 
-def relinked(part: Entry, call_id: str) -> Entry:
-    """A call or a result under another id."""
-    if item_kind(part):
-        return part | {link_key(part): call_id}
-    return part | {next(key for key in ("tool_use_id", "tool_call_id", "id") if key in part): call_id}
+def remove_parts(entry: Entry, parts: list[Entry]) -> bool:
+    """Take these very calls or results out of the entry. Returns False if that leaves nothing usable."""
+    if not parts:
+        return True
+    removed = set(map(id, parts))
+    if id(entry) in removed:
+        return False
+    for key in ("content", "tool_calls"):
+        if isinstance(entry.get(key), list):
+            entry[key] = [part for part in entry[key] if id(part) not in removed]
+    return is_usable(entry)
+
+
+def relink(part: Entry, call_id: str) -> None:
+    """Give a call or a result another id."""
+    keys = (key for key in ("tool_use_id", "tool_call_id", "id") if key in part)
+    part[link_key(part) if item_kind(part) else next(keys)] = call_id
 
 
 def _call_in_item(call_id: str, item: Entry) -> ToolCall:

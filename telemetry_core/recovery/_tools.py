@@ -40,6 +40,7 @@ from ._shapes import (
     ToolCall,
     as_plain,
     blocks,
+    editable,
     is_hosted,
     speaker,
     tool_calls,
@@ -79,7 +80,7 @@ class _Reply:
             if problem := why_damaged(entry) or why_unknown(entry):
                 raise InvalidOptions(f"the reply {problem}")
         answered = {call_id for entry in entries for call_id, _ in tool_results(entry)}
-        distinct = drop_repeated_calls(entries, Counter())
+        distinct = drop_repeated_calls(list(map(editable, entries)), Counter())
         self.calls = [
             call
             for entry in distinct

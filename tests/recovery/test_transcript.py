@@ -180,3 +180,11 @@ def test_a_transcript_cut_at_any_byte_becomes_valid_and_stays_as_it_is(shape):
                 twice = recover(once.messages)
                 twice.for_request()
                 assert (twice, twice.repairs, once.messages) == (once, [], stored)
+
+
+def test_a_result_that_a_message_holds_twice_is_kept_once():
+    answer = result("anthropic", "a")
+    messages = [user(), calls("anthropic", "a"), user(answer["content"] * 2), assistant()]
+    recovery = recover(messages)
+    assert recovery.for_request() == [user(), calls("anthropic", "a"), answer, assistant()]
+    assert len(messages[2]["content"]) == 2
