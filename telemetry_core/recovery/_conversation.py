@@ -23,10 +23,9 @@ from . import _disk as disk
 from ._checkpoints import Checkpoints
 from ._events import Compacted
 from ._history import History, Turn
-from ._images import refusal_notes
 from ._repairs import make_valid
 from ._request import request_form
-from ._shapes import Entry
+from ._shapes import Entry, speaker
 from ._tools import invoke
 from ._transcript import Salvage, decode, recover_entries
 from .errors import SessionNotFound, SessionStoreCorrupted, SessionStoreNotWired, TurnRunning
@@ -197,7 +196,8 @@ class Conversation(History):
             text = "\n".join([MESSAGES_REMOVED.text(False, self.wording), *heading, *calls])
             return disk.storable(entry | {"content": text, "removed_calls": calls})
         older = make_valid(plan.older, self.wording, Counter())
-        said = await invoke(summarize, request_form(older + refusal_notes(self._entries + self._notes)))
+        notes = [each for each in self._entries + self._notes if speaker(each) is None]  # of refused images
+        said = await invoke(summarize, request_form(older + notes))
         if not isinstance(said, str) or not said.strip():
             raise InvalidOptions("summarize must return the summary as text")
         return disk.storable(entry | {"content": SUMMARY.filled(self.wording, summary=said)})

@@ -26,9 +26,8 @@ from ..retry._drivers import attempt_number
 from ..retry._steps import on_failure, on_switch
 from . import _disk as disk
 from ._events import ProviderSwitched, TurnAborted, TurnError, TurnEvent, TurnStarted
-from ._images import note_refusal
 from ._repairs import Approvals, log_repairs, make_valid
-from ._request import request_form
+from ._request import note_refusal, request_form
 from ._shapes import Entry, id_of, speaker
 from ._transcript import Recovery, recover
 from .errors import SessionClosed, SessionError, SessionStoreCorrupted, TurnRunning

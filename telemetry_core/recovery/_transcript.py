@@ -13,9 +13,8 @@ import attrs
 from ..errors import classify
 from ..errors import messages as texts
 from ..retry._steps import on_failure
-from ._images import is_refused_for_size, note_refusal
 from ._repairs import log_repairs, make_valid, running_calls
-from ._request import request_form
+from ._request import is_refused_for_size, note_refusal, request_form
 from ._shapes import (
     Entry,
     as_plain,
