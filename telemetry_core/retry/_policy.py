@@ -16,7 +16,6 @@ from .._base.backoff import retry_delay, seconds
 from ..errors import Action, Failure, InvalidOptions, TelemetryError
 
 ErrorTypes = type[Exception] | tuple[type[Exception], ...]
-Chance = Callable[[], float]
 MAX_NEW_TOKENS = 2
 OVERLOADS_BEFORE_FALLBACK = 3
 TOKEN_MARGIN = 1_000
@@ -195,8 +194,8 @@ def as_selected(policy: RetryPolicy, error: Exception, failure: Failure) -> Fail
     return failure if failure.is_transient else failure._replace(action=Action.BACK_OFF)
 
 
-def decide(policy: RetryPolicy, so_far: Progress, failure: Failure, chance: Chance) -> Progress | None:
-    """What follows a failed attempt. None is to give up."""
+def decide(policy: RetryPolicy, so_far: Progress, failure: Failure, chance: float) -> Progress | None:
+    """What follows a failed attempt. None is to give up. `chance` lies between 0 and 1."""
     if failure.key not in (None, so_far.key) and not policy.idempotent:
         return None  # the call makes its own keys, and might make a new one
     if failure.action is Action.CHECK_OUTCOME and failure.may_repeat and policy.idempotent:
@@ -226,9 +225,9 @@ def next_target(policy: RetryPolicy, so_far: Progress) -> Progress | None:
 
 
 def _after_a_wait(
-    policy: RetryPolicy, following: Progress, stated: float | None, chance: Chance
+    policy: RetryPolicy, following: Progress, stated: float | None, chance: float
 ) -> Progress | None:
-    wait = retry_delay(following.counted, stated, policy.max_delay, chance=chance)
+    wait = retry_delay(following.counted, stated, policy.max_delay, chance=lambda: chance)
     if stated is None and policy.targets:
         wait = min(wait, _CHAIN_MAX_DELAY)
     if following.counted >= policy.attempts or following.waited + wait > policy.deadline:
@@ -236,9 +235,9 @@ def _after_a_wait(
     return following._replace(counted=following.counted + 1, wait=wait, waited=following.waited + wait)
 
 
-def _after_an_unattended_wait(following: Progress, stated: float | None, chance: Chance) -> Progress | None:
+def _after_an_unattended_wait(following: Progress, stated: float | None, chance: float) -> Progress | None:
     """A retry that counts against neither `attempts` nor `deadline`."""
-    wait = retry_delay(following.tries - 1, stated, _UNATTENDED_MAX_DELAY, chance=chance)
+    wait = retry_delay(following.tries - 1, stated, _UNATTENDED_MAX_DELAY, chance=lambda: chance)
     if stated is None:
         wait = min(wait, _UNATTENDED_MAX_DELAY)
     wait = max(wait, retry_delay(1, chance=lambda: 0))  # or "Retry-After: 0" would never use up the time

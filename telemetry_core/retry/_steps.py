@@ -230,7 +230,7 @@ def _attempts(policy: RetryPolicy, function: Callable[[], Any]) -> Steps[Done[An
                 selected = as_selected(policy, error, failure)
             except Exception as trouble:
                 return _give_up(_with_context(error, trouble), failure, progress)
-            retry = decide(policy, progress, selected, clock.get().chance)
+            retry = decide(policy, progress, selected, clock.get().chance())
             reason = selected.known_code or selected.action.value
         if policy.tokens and policy.tokens.failed:
             retry = None
