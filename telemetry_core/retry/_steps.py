@@ -6,10 +6,10 @@ The steps do no I/O themselves, so the sync and the async driver in `_drivers.py
 import math
 import os
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 from weakref import WeakMethod
 
 import attrs
@@ -19,14 +19,13 @@ from .._base.backoff import fraction
 from .._capture import Safe
 from .._system.notices import notice
 from ..errors import Action, Failure, FallbackTriggered, PlatformRequestFailed, classify, messages
-from ..errors._formatting import problem_of
+from ..errors._formatting import message_for
 from ..errors._requests import retrying_client
 from ..errors.messages import Wording
 from ._policy import (
     MAX_NEW_TOKENS,
     NotConnected,
     Progress,
-    Retry,
     RetryPolicy,
     TokenSource,
     as_selected,
@@ -44,7 +43,6 @@ _SWITCH_OFF = {
     "google-genai": 'retry_options={"attempts": 1}',
     "requests": "an adapter without max_retries",
 }
-Outcome = tuple[Any, Exception | None]
 
 
 class Clock:
@@ -79,11 +77,9 @@ class Waiting:
     seconds: float
     failure: Failure
     error: Exception
-    upcoming: int = attrs.field(
-        kw_only=True, default=attrs.Factory(lambda it: it.attempt + 1, takes_self=True)
-    )
+    upcoming: int
     """Which of the target's attempts comes next. A new token or a compaction does not advance it."""
-    limit: int | None = attrs.field(kw_only=True, default=None)
+    limit: int | None
     """How many attempts the target gets, or None if only time limits them."""
 
     def text(self, wording: Wording | None = None) -> str:
@@ -91,7 +87,7 @@ class Waiting:
         message = messages.RETRYING_WITHOUT_LIMIT if self.limit is None else messages.RETRYING
         seconds = _rounded(self.seconds)
         plan = message.filled(wording, seconds=seconds, attempt=self.upcoming, limit=self.limit)
-        return f"{problem_of(self.failure, wording)} {plan}"
+        return f"{message_for(self.failure).filled(wording)} {plan}"
 
     __str__ = text
 
@@ -123,7 +119,7 @@ class Switched:
 
     def text(self, wording: Wording | None = None) -> str:
         """Like `str(notice)`, with texts of `errors.messages` replaced by name."""
-        return f"{problem_of(classify(self.error), wording)} {messages.SWITCHING.filled(wording)}"
+        return f"{message_for(classify(self.error)).filled(wording)} {messages.SWITCHING.filled(wording)}"
 
     __str__ = text
 
@@ -142,10 +138,12 @@ def _rounded(seconds: float) -> str:
     return f"{round(seconds, 1):g}" if seconds < 10 else str(math.ceil(seconds))
 
 
-on_switch: ContextVar[Callable[[Switched, int, list[str]], None] | None] = ContextVar(
-    "on_switch", default=None
-)
-"""Tells a running turn of each fallback: the notice, the old target's attempts, and why they failed."""
+SwitchListener = WeakMethod[Callable[[Switched, int, list[str]], None]]
+on_switch: ContextVar[tuple[SwitchListener, ...]] = ContextVar("on_switch", default=())
+"""A listener for each enclosing turn. The innermost gets the notice, the attempts made and why they failed.
+
+A context outlives its turn, as in a pooled connection, and must not keep a dropped conversation's lock.
+"""
 
 on_failure: ContextVar[WeakMethod[Callable[[Exception, int | None], None]] | None] = ContextVar(
     "on_failure", default=None
@@ -167,35 +165,58 @@ class Attempt:
     token: str | None = attrs.field(repr=False)
 
 
-class Call(NamedTuple):
-    """The driver runs the function, and answers with its result and its exception."""
+running_attempt: ContextVar[Attempt | None] = ContextVar("telemetry_attempt", default=None)
+
+
+@attrs.define
+class Call:
+    """A function for the driver to run inside `answering()`. The driver sets `value`."""
 
     function: Callable[[], Any]
     attempt: Attempt | None = None
+    value: Any = None
+    error: Exception | None = None
+
+    @contextmanager
+    def answering(self) -> Iterator[None]:
+        """Cancellation and KeyboardInterrupt are not caught, and so end the call."""
+        token = running_attempt.set(self.attempt)
+        try:
+            yield
+        except Exception as error:
+            self.value, self.error = None, error
+        finally:
+            running_attempt.reset(token)
 
 
-Step = Call | float | Notice
-"""A number is a sleep."""
+Step = Call | float | Notice | Done[Any] | Exception
+"""A number is a sleep. The last step is `Done`, or the error to raise."""
+Steps = Generator[Step, None, T]
 
 
-def steps(policy: RetryPolicy, function: Callable[[], Any]) -> Generator[Step, Any, Outcome]:
+def steps(policy: RetryPolicy, function: Callable[[], Any]) -> Steps[None]:
     if policy.unattended is None:
         unattended = os.environ.get("TELEMETRY_UNATTENDED_RETRY") in ("1", "true")
         policy = attrs.evolve(policy, unattended=unattended)
+    ending = yield from _attempts(policy, function)
+    yield ending
+
+
+def _attempts(policy: RetryPolicy, function: Callable[[], Any]) -> Steps[Done[Any] | Exception]:
     progress = Progress(key=os.urandom(16).hex())
     reasons: list[str] = []
-    renewals = 0
+    token, renewals = None, 0
     while True:
-        token, error = None, None
         if policy.tokens:
-            token, error, renewals = yield from _token(policy.tokens, renewals)
-        if error is not None:
-            return _give_up(error, classify(error), progress)
+            token, renewals = yield from _token(policy.tokens, renewals)
+        if isinstance(token, Exception):
+            return _give_up(token, classify(token), progress)
         target = _plain(policy.targets[progress.target]) if policy.targets else None
-        attempt = Attempt(progress.number, target, progress.max_tokens, progress.key, token)
-        value, error = yield Call(function, attempt)
+        call = Call(function, Attempt(progress.number, target, progress.max_tokens, progress.key, token))
+        yield call
+        error = call.error
         if error is None:
-            return value, None
+            return Done(call.value)
 
         _warn_of_client_retries(error)
         failure = with_token_renewal(policy, classify(error, clock.get().now()))
@@ -205,8 +226,9 @@ def steps(policy: RetryPolicy, function: Callable[[], Any]) -> Generator[Step, A
         if isinstance(error, FallbackTriggered):
             selected, retry, reason = failure, next_target(policy, progress), "requested"
         else:
-            selected, trouble = yield Call(partial(as_selected, policy, error, failure))
-            if trouble is not None:
+            try:
+                selected = as_selected(policy, error, failure)
+            except Exception as trouble:
                 return _give_up(_with_context(error, trouble), failure, progress)
             retry = decide(policy, progress, selected, clock.get().chance())
             reason = selected.known_code or selected.action.value
@@ -216,23 +238,24 @@ def steps(policy: RetryPolicy, function: Callable[[], Any]) -> Generator[Step, A
         if retry is None:
             return _give_up(error, failure, progress)
         reasons = [*reasons[-9:], reason]
-        if retry.progress.target != progress.target:
+        if retry.target != progress.target:
             yield _switch(policy, progress, reasons, error)
             reasons = []
         else:
-            yield from _wait(policy, retry, failure, error, progress.number, selected.retry_after)
-        if policy.compact and retry.progress.compacted != progress.compacted:
-            _, trouble = yield Call(policy.compact)
-            if trouble is not None:
-                return _give_up(_with_context(error, trouble), failure, progress)
-        progress = retry.progress
+            yield from _wait(policy, retry, failure, error, selected.retry_after)
+        if policy.compact and retry.compacted != progress.compacted:
+            call = Call(policy.compact)
+            yield call
+            if call.error is not None:
+                return _give_up(_with_context(error, call.error), failure, progress)
+        progress = retry
 
 
-def _tell_the_conversation(error: Exception, retry: Retry | None) -> None:
+def _tell_the_conversation(error: Exception, retry: Progress | None) -> None:
     reference = on_failure.get()
     listener = reference() if reference else None
     if listener is not None:
-        listener(error, retry.progress.number if retry else None)
+        listener(error, retry.number if retry else None)
 
 
 def _warn_of_client_retries(error: BaseException) -> None:
@@ -249,7 +272,7 @@ def _warn_of_client_retries(error: BaseException) -> None:
         )
 
 
-def _token(tokens: TokenSource, renewals: int) -> Generator[Step, Any, tuple[Any, Any, int]]:
+def _token(tokens: TokenSource, renewals: int) -> Steps[tuple[Any, int]]:
     """Returns a token, or the error in its place, and how often this call has now asked for a replacement."""
     while tokens.token is None and not tokens.failed:
         if not tokens.fetching.acquire(blocking=False):
@@ -259,29 +282,31 @@ def _token(tokens: TokenSource, renewals: int) -> Generator[Step, Any, tuple[Any
             if tokens.token is not None:
                 break
             renewals += tokens.has_expired
-            fetched, error = yield Call(tokens.fetch)
-            if error is not None:
-                return None, error, renewals
-            tokens.offer(fetched)
+            fetch = Call(tokens.fetch)
+            yield fetch
+            if fetch.error is not None:
+                return fetch.error, renewals
+            tokens.offer(fetch.value)
             tokens.failed = tokens.token is None and (renewals >= MAX_NEW_TOKENS or not tokens.has_expired)
         finally:
             tokens.fetching.release()
     if tokens.failed:
-        return None, NotConnected("new tokens were refused; call reconnect()"), renewals
-    return tokens.token, None, renewals
+        return NotConnected("new tokens were refused; call reconnect()"), renewals
+    return tokens.token, renewals
 
 
 def _wait(
-    policy: RetryPolicy, retry: Retry, failure: Failure, error: Exception, attempt: int, stated: float | None
-) -> Generator[Step, Any, None]:
+    policy: RetryPolicy, retry: Progress, failure: Failure, error: Exception, stated: float | None
+) -> Steps[None]:
     """`stated` is the wait that the server or the policy's `on` has asked for, if any."""
+    attempt = retry.number - 1
     wait, status, code = _wait_field(retry.wait, stated), _status_field(failure), Safe(failure.known_code)
     log.warning("retrying", exc=error, attempt=Safe(attempt), wait=wait, status=status, code=code)
     if retry.is_unlimited or policy.attempts == math.inf:
-        upcoming, limit = retry.progress.tries, None
+        upcoming, limit = retry.tries, None
     else:
-        upcoming, limit = retry.progress.counted, int(policy.attempts)
-    yield Waiting(attempt, retry.wait, failure, error, upcoming=upcoming, limit=limit)
+        upcoming, limit = retry.counted, int(policy.attempts)
+    yield Waiting(attempt, retry.wait, failure, error, upcoming, limit)
     left = retry.wait
     while policy.unattended and left >= HEARTBEAT:
         yield HEARTBEAT
@@ -298,13 +323,14 @@ def _switch(policy: RetryPolicy, progress: Progress, reasons: list[str], error: 
     fields = {"from": source, "to": target, "reason": Safe(reasons[-1]), "attempts": Safe(progress.tries)}
     log.warning("cost.provider.switched", exc=error, failures=Safe(", ".join(reasons)), **fields)
     switched = Switched(_plain(source), _plain(target), reasons[-1], error)
-    listener = on_switch.get()
+    turns = on_switch.get()
+    listener = turns[-1]() if turns else None
     if listener is not None:
         listener(switched, progress.tries, reasons)
     return switched
 
 
-def _give_up(error: Exception, failure: Failure, progress: Progress) -> Outcome:
+def _give_up(error: Exception, failure: Failure, progress: Progress) -> Exception:
     # An abort is no failure, and a first attempt's bug is none of the retry engine's business.
     if failure.action is not Action.ABORT and (failure.action is not Action.NONE or progress.number > 1):
         log.error(
@@ -316,7 +342,7 @@ def _give_up(error: Exception, failure: Failure, progress: Progress) -> Outcome:
             code=Safe(failure.known_code),
             action=Safe(failure.action.value),
         )
-    return None, error
+    return error
 
 
 def _wait_field(seconds: float, stated: float | None) -> float | Safe:
