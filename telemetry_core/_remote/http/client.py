@@ -11,7 +11,7 @@ import email.utils  # noqa: F401  (for a date in Retry-After)
 import encodings.idna  # noqa: F401  (for looking up a host)
 import io
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 from urllib.parse import SplitResult, quote
@@ -36,15 +36,14 @@ class Client:
         self._url, self._options = url, options
         self._idle: list[tuple[Tcp, Stream]] = []
         self._proxy: Proxy | None = None
-        self._dial: Callable[[str, int], int] | None = None
-        self._unusable_proxy: tuple[str, str] | None = None
-        """What is wrong with it, and the setting to check."""
+        self._socks: Proxy | None = None
+        self._proxy_fault: ConnectionError | None = None
         try:
             self._proxy = proxy_for(url, options)
             if self._proxy and self._proxy.scheme not in _PORTS:  # beneath HTTP, which need not know of it
-                self._dial, self._proxy = self._proxy.socks_dialler(), None
+                self._socks, self._proxy = self._proxy, None
         except ConnectionError as error:
-            self._unusable_proxy = str(error), lasting_setting(error) or ""
+            self._proxy_fault = error
         self._certificates: Certificates | None = None
         if "https" in (url.scheme, self._proxy and self._proxy.scheme):
             from . import tls
@@ -65,9 +64,8 @@ class Client:
             self._headers |= self._proxy.headers
 
     def post(self, body: bytes) -> Reply:
-        if self._unusable_proxy:
-            problem, setting = self._unusable_proxy
-            raise lasting(ConnectionError(problem), setting)
+        if self._proxy_fault:
+            raise self._proxy_fault.with_traceback(None)
         try:
             reply = self._exchange(body)
             self._raise_if_stopped_on_the_way(reply)
@@ -121,8 +119,8 @@ class Client:
         try:
             if proxy:
                 tcp = Tcp.open(proxy.host, proxy.port)
-            elif self._dial:
-                tcp = Tcp.adopt(self._dial(host, port))
+            elif self._socks:
+                tcp = Tcp.adopt(self._socks.dial(host, port))
             else:
                 tcp = Tcp.open(host, port)
             stream: Stream = tcp

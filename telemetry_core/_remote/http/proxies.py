@@ -10,7 +10,7 @@ import os
 import re
 import sys
 from binascii import b2a_base64
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from importlib import import_module
 from ipaddress import ip_address, ip_network
@@ -44,37 +44,35 @@ class Proxy:
         except ValueError as error:
             raise lasting(ConnectionError(str(error)), "the option 'proxy_headers'") from None
         self.headers = basic_login("proxy-authorization", self._login) | dict(headers)
+        if self.scheme.startswith("socks"):
+            try:
+                self._pysocks = import_module("socks")
+            except ImportError:
+                raise self.fault("a SOCKS proxy needs the package PySocks") from None
 
     def fault(self, problem: str) -> ConnectionError:
         return lasting(ConnectionError(problem), self.setting)
 
-    def socks_dialler(self) -> Callable[[str, int], int]:
-        """A function that gives a connected descriptor."""
-        try:
-            socks = import_module("socks")
-        except ImportError:
-            raise self.fault("a SOCKS proxy needs the package PySocks") from None
+    def dial(self, host: str, port: int) -> int:
+        """For SOCKS: a descriptor that is connected to the host."""
+        socks = self._pysocks
         user, _, password = self._login.partition(":")
-
-        def dial(host: str, port: int) -> int:
-            try:
-                connection = socks.create_connection(
-                    (host, port),
-                    _SOCKS_TIMEOUT,
-                    proxy_type=socks.SOCKS5 if "5" in self.scheme else socks.SOCKS4,
-                    proxy_addr=self.host,
-                    proxy_port=self.port,
-                    proxy_rdns=self.scheme[-1] in "ah",
-                    proxy_username=unquote(user),
-                    proxy_password=unquote(password),
-                )
-            except socks.ProxyError as error:
-                if isinstance(error.socket_err or error, socks.SOCKS5AuthError):
-                    raise self.fault("the proxy refused the login") from None
-                raise
-            return int(connection.detach())
-
-        return dial
+        try:
+            connection = socks.create_connection(
+                (host, port),
+                _SOCKS_TIMEOUT,
+                proxy_type=socks.SOCKS5 if "5" in self.scheme else socks.SOCKS4,
+                proxy_addr=self.host,
+                proxy_port=self.port,
+                proxy_rdns=self.scheme[-1] in "ah",
+                proxy_username=unquote(user),
+                proxy_password=unquote(password),
+            )
+        except socks.ProxyError as error:
+            if isinstance(error.socket_err or error, socks.SOCKS5AuthError):
+                raise self.fault("the proxy refused the login") from None
+            raise
+        return int(connection.detach())
 
 
 def proxy_for(url: SplitResult, options: ConnectionOptions) -> Proxy | None:
