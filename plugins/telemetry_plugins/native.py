@@ -15,6 +15,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from io import FileIO
 from pathlib import Path
 from weakref import WeakSet
 
@@ -54,32 +55,17 @@ def telemetry_native_crashes(config: Config) -> Iterator[NativeCrash]:
 
 _running: list[Recorder] = []
 """A new pipeline starts before the old one stops. The last one has faulthandler."""
-
-
-class _Target:
-    """Only faulthandler holds this. So it is gone once the program has disabled that, or taken it over."""
-
-    def __init__(self, fd: int) -> None:
-        self._fd = fd
-        _targets.add(self)
-
-    def fileno(self) -> int:
-        return self._fd
-
-    def flush(self) -> None:
-        pass
-
-
-_targets: WeakSet[_Target] = WeakSet()
+_targets: WeakSet[FileIO] = WeakSet()
+"""Only faulthandler holds one. So it is gone once the program has disabled that, or taken it over."""
 
 
 class Recorder:
     """Points faulthandler at this process's crash file, unless the program has its own use for it."""
 
     def __init__(self, config: Config) -> None:
-        self._config = config
-        self._file: CrashFile | None = None
-        self._length = 0
+        self.config = config
+        self.file: CrashFile | None = None
+        self.first_line = b""
         if _targets or not faulthandler.is_enabled():
             try:
                 self.open()
@@ -89,75 +75,65 @@ class Recorder:
         _running.append(self)
 
     def open(self) -> None:
-        line = _first_line(self._config)
-        self._file, self._length = _create_file(self._config), len(line)
+        self.first_line, file = _first_line(self.config), _create_file(self.config)
         try:
-            write_all(self._file.fd, line)
+            write_all(file.fd, self.first_line)
         except OSError:
-            self._remove_the_file()
+            file.remove()
             raise
+        self.file = file
         self._enable()
 
     def stop(self) -> None:
-        if self not in _running:
-            return
         was_last = _running[-1] is self
         _running.remove(self)
-        if _targets and (was_last or not any(other._file for other in _running)):
+        if _targets and (was_last or not any(other.file for other in _running)):
             faulthandler.disable()
             if _running:
                 _running[-1]._enable()
-        self._remove_the_file()
-
-    def forget_dumps(self) -> None:
-        """The process has survived them, as it does when Windows or a JVM handles the fault."""
-        if self._file is not None:
-            self._file.truncate(self._length)
-
-    def leave_to_the_parent(self) -> None:
-        if self._file is not None:
-            self._file.close()
-            self._file = None
-
-    def remove_unused_files(self) -> None:
-        """A server may fork for months without another start, and its workers end without tidying up."""
-        for file, data in _abandoned_files(self._config):
-            if not _has_dump(data):
-                file.remove()
+        if self.file is not None:
+            self.file.remove()
 
     def _enable(self) -> None:
-        # Other threads go on running during a dump. Reading their stacks could crash, with another signal.
-        if self._file is not None and self._file.is_ours():
-            faulthandler.enable(_Target(self._file.fd), all_threads=False)
-
-    def _remove_the_file(self) -> None:
-        if self._file is not None:
-            self._file.remove()
-            self._file = None
+        if self.file is not None and self.file.is_ours():
+            target = FileIO(self.file.fd, "w", closefd=False)
+            _targets.add(target)
+            # Other threads go on running during a dump. To read their stacks could crash with another signal.
+            faulthandler.enable(target, all_threads=False)
 
 
 def _after_fork() -> None:
     for recorder in _running:
-        recorder.leave_to_the_parent()
+        if recorder.file is not None:  # it is the parent's
+            recorder.file.close()
+            recorder.file = None
     if _targets and _running:
         try:
-            _running[-1].remove_unused_files()
+            # A server may fork for months without another start, and its workers end without tidying up.
+            for file, data in _abandoned_files(_running[-1].config):
+                if not _has_dump(data):
+                    file.remove()
             _running[-1].open()
         except OSError:
             faulthandler.disable()
 
 
 def _at_exit() -> None:
-    """The file stays until the next start, because extensions often crash while Python shuts down."""
+    """Forget the dumps that the process has survived, as it does when Windows or a JVM handles the fault.
+
+    The file stays until the next start, because extensions often crash while Python shuts down.
+    """
     notice_fork()
     for recorder in _running:
-        recorder.forget_dumps()
+        if recorder.file is not None:
+            recorder.file.truncate(len(recorder.first_line))
 
 
 atexit.register(_at_exit)
 after_fork(_after_fork)
 
 
+_FOLDER = "native"
 _ENDING = ".v1.crash"
 _MAX_SIZE = 1_000_000
 _HIGH_DESCRIPTORS = (900, 200)
@@ -194,7 +170,7 @@ class CrashFile(OwnFile):
 
 def _create_file(config: Config) -> CrashFile:
     def attempt() -> CrashFile:
-        path = _directory(config) / f"{os.urandom(8).hex()}{_ENDING}"
+        path = config.directory / _FOLDER / f"{os.urandom(8).hex()}{_ENDING}"
         return CrashFile(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_EXCL)
 
     for _ in range(10):
@@ -205,17 +181,13 @@ def _create_file(config: Config) -> CrashFile:
 
 def _abandoned_files(config: Config) -> Iterator[tuple[CrashFile, bytes]]:
     """The files of processes that have ended, with what they hold. Each is ours until the next is taken."""
-    for path in sorted(_directory(config).glob(f"*{_ENDING}")):
+    for path in sorted((config.directory / _FOLDER).glob(f"*{_ENDING}")):
         with suppress(OSError):
             file = CrashFile(path, os.O_RDWR)
             try:
                 yield file, os.read(file.fd, _MAX_SIZE)
             finally:
                 file.close()
-
-
-def _directory(config: Config) -> Path:
-    return config.directory / "native"
 
 
 _HEADING = re.compile(r"^(?:Fatal Python error|Windows fatal exception): (.*)$", re.MULTILINE)
