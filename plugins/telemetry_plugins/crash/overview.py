@@ -2,7 +2,6 @@
 
 import linecache
 import traceback
-from typing import NamedTuple
 
 from rich.console import Console
 from rich.text import Text
@@ -17,18 +16,11 @@ _MAX_LINE = 200
 _MAX_MESSAGE = 10_000
 
 
-class Location(NamedTuple):
-    path: str
-    line: int
-    column: int
-
-
 def print_overview(error: BaseException, info: ExceptionInfo, event_id: str | None) -> None:
     text = Text("\n")
     _heading(text, info, "")
-    if (location := _location(error)) is not None:
-        text.append(printable(f"\n  {location.path}:{location.line}:{location.column}\n"), "cyan")
-        _excerpt(text, location)
+    if location := _location(error):
+        _excerpt(text, *location)
     text.append("\n")
     _stack_and_links(text, info, "")
     if event_id:
@@ -62,24 +54,26 @@ def _stack_and_links(text: Text, info: ExceptionInfo, indent: str) -> None:
         _stack_and_links(text, linked, indent)
 
 
-def _location(error: BaseException) -> Location | None:
+def _location(error: BaseException) -> tuple[str, int, int] | None:
+    """The path, line and column."""
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
-        return Location(clean(message_of(error.filename)), error.lineno, error.offset or 1)
+        return clean(message_of(error.filename)), error.lineno, error.offset or 1
     frames = traceback.extract_tb(error.__traceback__)
     if not frames or not (line := frames[-1].lineno):
         return None
     path, offset = frames[-1].filename, frames[-1].colno or 0
     before = linecache.getline(path, line).encode()[:offset].decode(errors="ignore")  # it counts bytes
-    return Location(clean(path), line, (len(before) or offset) + 1)
+    return clean(path), line, (len(before) or offset) + 1
 
 
-def _excerpt(text: Text, location: Location) -> None:
-    if not linecache.getline(location.path, location.line):
+def _excerpt(text: Text, path: str, line: int, column: int) -> None:
+    text.append(printable(f"\n  {path}:{line}:{column}\n"), "cyan")
+    if not linecache.getline(path, line):
         return
     text.append("\n")
-    last = location.line + _NEIGHBOURS
-    for number in range(max(location.line - _NEIGHBOURS, 1), last + 1):
-        if source := linecache.getline(location.path, number):
-            marker, style = (">", "bold white on red") if number == location.line else (" ", "dim")
-            line = printable(clean(source.rstrip(), _MAX_LINE)).expandtabs(4)
-            text.append("  ").append(f"{marker} {number:>{len(str(last))}} | {line}", style).append("\n")
+    last = line + _NEIGHBOURS
+    for number in range(max(line - _NEIGHBOURS, 1), last + 1):
+        if source := linecache.getline(path, number):
+            marker, style = (">", "bold white on red") if number == line else (" ", "dim")
+            code = printable(clean(source.rstrip(), _MAX_LINE)).expandtabs(4)
+            text.append("  ").append(f"{marker} {number:>{len(str(last))}} | {code}", style).append("\n")
