@@ -4,7 +4,6 @@ hold        takes hold of every client, and notes which statements name things
 events      turns the SDK's errors, messages and scope into our events
 transport   what each client gets in place of its own
 items       rebuilds spans, check-ins and sessions from an allow-list
-sink        sends errors to a client's DSN
 
 Nothing here imports the SDK before the app does.
 """
@@ -22,7 +21,7 @@ from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import RemoteSink
 from telemetry_plugins._support import ImportWatch, ignoring, long_life, notice
 
-from .sink import ClientSink
+from ..sink import ClientSink
 
 _KNOWN_VERSIONS = ("2", "3")
 

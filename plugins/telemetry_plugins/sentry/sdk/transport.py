@@ -23,8 +23,8 @@ from telemetry_core.event import Request, Task
 from telemetry_plugins._support import after_fork, current, ignoring, notice, notice_fork, sending
 
 from ..payload import deployment
+from ..sink import ClientSink
 from . import events, items
-from .sink import ClientSink
 
 _MAX_DELAY = 10.0
 
