@@ -47,13 +47,6 @@ class Storms:
 
     def urgency(self, event: SafeEvent) -> Urgency | None:
         """How urgent it is to send the event, or None if it is to be folded."""
-        is_first = event.fingerprint not in self._windows
-        if self._is_over_its_share(event):
-            return None
-        return Urgency.FIRST if is_first else Urgency.REPEAT
-
-    def _is_over_its_share(self, event: SafeEvent) -> bool:
-        """Whether this minute's share for the event's fingerprint is used up."""
         now = time.monotonic()
         window = self._windows.get(event.fingerprint)
         if window is not None and now - window[0] >= WINDOW:
@@ -61,7 +54,9 @@ class Storms:
         elif window is None and len(self._windows) >= _MAX_FINGERPRINTS:
             self._windows.clear()
         _, seen = self._windows.setdefault(event.fingerprint, (now, count()))
-        return 0 < self._max_repeats <= next(seen)
+        if 0 < self._max_repeats <= next(seen):  # this minute's share is used up
+            return None
+        return Urgency.FIRST if window is None else Urgency.REPEAT
 
     def fold(self, event: SafeEvent) -> bool:
         """Count the event. True if that began a tally, which someone must come back to seal."""

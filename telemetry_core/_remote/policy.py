@@ -16,13 +16,13 @@ from .outbox import Entry, Urgency
 from .protocol import Rejected, RetryLater
 
 MAX_STRIKES = 10
+FAILURES_IN_AN_OUTAGE = 3
+HUNG_AFTER = 1.0
 
-_FAILURES_IN_AN_OUTAGE = 3
 _MAX_PAUSE = 86_400.0
 _MAX_BACKOFF = 60.0
 _PROBE_SPACING = 1.0
 _REFUSAL_PAUSE = 900.0
-_HUNG_AFTER = 1.0
 _HUNG_MEMORY = 600.0
 _HUNG_GRACE = 0.25
 _TRIES_IN_THE_LEAD = 3
@@ -56,10 +56,6 @@ def meaning(error: Exception, batch_size: int) -> Outcome:
     return Outcome.DOWN if isinstance(error, OSError | RetryLater) and not status else Outcome.SOME_FAILED
 
 
-def is_outage(failures_in_a_row: int) -> bool:
-    return failures_in_a_row >= _FAILURES_IN_AN_OUTAGE
-
-
 def batches(
     entries: list[Entry], max_batch: int, backlog_before_ns: int = 0, server_works: bool = False
 ) -> Iterator[list[Entry]]:
@@ -86,10 +82,6 @@ def _is_suspect(entry: Entry) -> bool:
     return bool(entry.blamed or entry.strikes)
 
 
-def is_last_strike(entry: Entry) -> bool:
-    return entry.strikes + 1 >= MAX_STRIKES
-
-
 def pause_end(request: RetryLater, wall_time: float) -> float:
     return wall_time + min(seconds(request.after) or 0, _MAX_PAUSE)
 
@@ -97,10 +89,6 @@ def pause_end(request: RetryLater, wall_time: float) -> float:
 def pause_left(state: Mapping[str, object], wall_time: float) -> float:
     left = (seconds(state.get("paused_until")) or 0) - wall_time
     return left if 0 < left <= _MAX_PAUSE else 0  # the clock may have been set back
-
-
-def is_hung(sending_since: float | None, now: float) -> bool:
-    return sending_since is not None and now - sending_since > _HUNG_AFTER
 
 
 def exit_patience(state: Mapping[str, object], wall_time: float) -> float:

@@ -21,7 +21,7 @@ from .children import has_children, has_ended, may_patch_later
 from .directories import outbox_directory
 from .folding import Storms
 from .outbox import Entry, Outbox, Urgency
-from .policy import MAX_STRIKES, Outcome, Schedule
+from .policy import FAILURES_IN_AN_OUTAGE, HUNG_AFTER, MAX_STRIKES, Outcome, Schedule
 from .protocol import Rejected, RemoteSink, RetryLater, lasting_setting
 from .sending import is_inside_sending, sending
 
@@ -142,10 +142,10 @@ class Sender:
         """Returns whether the sink is out of its `send`."""
         self._closed = True
         sending_since = self._delivery.sending_since
-        if policy.is_hung(sending_since, time.monotonic()):
-            self.outbox.remember(hung_at=time.time())  # so that the next run does not wait too
         if sending_since is None:
             self.worker.join(0.1)
+        elif time.monotonic() - sending_since > HUNG_AFTER:
+            self.outbox.remember(hung_at=time.time())  # so that the next run does not wait too
         for entry in self.outbox.entries() if self.outbox.files.spilled else ():
             if entry.name in self.outbox.files.spilled:
                 self.outbox.drop(entry, "dropped events that it could neither store nor send")
@@ -325,7 +325,7 @@ class Delivery:
             offered.update(entry.id for entry in batch)
             failures = failures + 1 if outcome is Outcome.SOME_FAILED else 0
             if outcome is not Outcome.DONE:
-                result = Outcome.DOWN if policy.is_outage(failures) else outcome
+                result = Outcome.DOWN if failures >= FAILURES_IN_AN_OUTAGE else outcome
                 if result is not Outcome.SOME_FAILED:
                     failed_again = result is Outcome.DOWN and batch[0].tries > 0
                     break
@@ -401,7 +401,7 @@ class Delivery:
     def _count_strikes(self) -> None:
         """Give a strike to each event that the server failed on, now that the server is seen to work."""
         for entry in self._outbox.entries():
-            if entry.blamed and policy.is_last_strike(entry):
+            if entry.blamed and entry.strikes + 1 >= MAX_STRIKES:
                 self._outbox.drop(entry, f"dropped an event that the server failed on {MAX_STRIKES} times")
             elif entry.blamed:
                 self._outbox.update(entry, strikes=entry.strikes + 1, blamed=0)
