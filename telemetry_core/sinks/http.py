@@ -8,8 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 from urllib.parse import SplitResult, urlsplit
 
-from .._remote.http.options import ConnectionOptions
-from .._remote.http.reply import Reply, ServerFailed, check_headers
+from .._remote.http import ConnectionOptions, Reply, ServerFailed, check_headers
 
 if TYPE_CHECKING:
     from .._remote.http.client import Client

@@ -17,9 +17,8 @@ from typing import TYPE_CHECKING
 from urllib.parse import SplitResult, quote
 
 from ..protocol import lasting, lasting_setting
-from .options import CLIENT_CERTIFICATE, ConnectionOptions
+from . import CLIENT_CERTIFICATE, ConnectionOptions, Headers, Reply, ServerFailed
 from .proxies import Proxy, basic_login, proxy_for
-from .reply import Headers, Reply, ServerFailed
 from .streams import Reader, Stream, StreamFailed, Tcp
 
 if TYPE_CHECKING:

@@ -18,8 +18,7 @@ from typing import Any
 from urllib.parse import SplitResult, unquote, unquote_to_bytes, urlsplit
 
 from ..protocol import lasting
-from .options import ConnectionOptions
-from .reply import check_headers
+from . import ConnectionOptions, check_headers
 
 _PORTS = {"http": 80, "https": 443, "socks4": 1080, "socks4a": 1080, "socks5": 1080, "socks5h": 1080}
 _SOCKS_TIMEOUT = 5.0

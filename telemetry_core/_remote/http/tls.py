@@ -10,7 +10,7 @@ from typing import TypeVar
 import certifi
 
 from ..protocol import lasting
-from .options import CLIENT_CERTIFICATE, ConnectionOptions
+from . import CLIENT_CERTIFICATE, ConnectionOptions
 from .streams import Stream, StreamFailed
 
 _T = TypeVar("_T")
