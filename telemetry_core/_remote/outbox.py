@@ -98,8 +98,8 @@ class Outbox:
         # Room for a full outbox's lines several times over, so that it is seldom rewritten.
         ledger_bytes = 200 * max(config.outbox.max_events, 1000)
         self.ledger = Ledger(self.files.path("ledger.v1"), ledger_bytes, self._on_disk)
-        # Upper bounds on what is there, as far as this process can know without looking.
-        self._count = self._bytes = self._puts_until_look = 0
+        # How much this process may add before it must look at what is there.
+        self._puts_until_look, self._bytes_until_look = 0, 0.0
         self._stamped_us = self._first_urgent_ns = 0
 
     def stamp(self, urgency: Urgency = Urgency.REPEAT) -> int:
@@ -118,11 +118,9 @@ class Outbox:
             self.ledger.note_waiting(entry.id, entry.weight)
         if urgency is not Urgency.REPEAT:
             self._announce(entry)
-        self._count += 1
-        self._bytes += len(data)
         self._puts_until_look -= 1
-        may_be_full = self._count > self._limits.max_events or self._bytes > self._max_bytes
-        if may_be_full or self._puts_until_look < 0:
+        self._bytes_until_look -= len(data)
+        if self._puts_until_look < 0 or self._bytes_until_look < 0:
             self.trim()
 
     def _announce(self, entry: Entry) -> None:
@@ -194,7 +192,8 @@ class Outbox:
                 break
             self.drop(entry, "dropped events that were too old or too many for its outbox")
             count, size = count - 1, size - entry.size
-        self._count, self._bytes, self._puts_until_look = count, size, max(count // 4, 32)
+        self._puts_until_look = min(max(count // 4, 32), self._limits.max_events - count)
+        self._bytes_until_look = self._max_bytes - size
         return entries[len(entries) - count :]
 
     def load(self, entry: Entry) -> SafeEvent | None:
