@@ -58,7 +58,7 @@ class Sender:
         self.worker = Worker(self._step)
         self._late_worker = LateWorker(self._step)
         self._schedule = Schedule()
-        self._locked_out = self._parked = self._awake = False
+        self._locked_out = self._parked = False
         self._rounds_begun = self._rounds_ended = self._thread_id = 0
         self._first_delay, self._not_before = first_delay, 0.0
         self._child_started_at: float | None = None
@@ -69,9 +69,10 @@ class Sender:
         self.preparation.wait(_IMPORT_PATIENCE)
         self._open_ledger()
         deadline = (self._delivery.sending_since or time.monotonic()) + _FORK_PATIENCE
-        while self._has_thread() and (left := deadline - time.monotonic()) > 0:
-            if not self.worker.join(left):
-                time.sleep(_POLL / 10)
+        self.worker.join(deadline - time.monotonic())
+        # Python asks the system, which still counts a thread for a moment after it has been joined.
+        while os.path.exists(f"/proc/self/task/{self._thread_id}") and time.monotonic() < deadline:
+            time.sleep(_POLL / 10)
 
     def after_fork_in_parent(self) -> None:
         self._parked = False
@@ -189,10 +190,6 @@ class Sender:
         is_forked = self._configured_in != os.getpid()
         return in_worker() or (is_forked and not has_ended(self._configured_in))
 
-    def _has_thread(self) -> bool:
-        """Python asks the system, which still counts a thread for a moment after it has been joined."""
-        return self._awake or os.path.exists(f"/proc/self/task/{self._thread_id}")
-
     def _is_idle(self) -> bool:
         sealing = self._storms.seal_at is not None and self._storms.seal_at <= time.monotonic()
         empty = not self.outbox.has_sendable()
@@ -218,15 +215,11 @@ class Sender:
             return False
         if not self.preparation.ensure(min(max(patience, 0), _IMPORT_PATIENCE)):
             return False
-        self._awake = True
-        if self.worker.wake():
-            return True
-        self._awake = False
-        return self._late_worker.wake()
+        return self.worker.wake() or self._late_worker.wake()
 
     def _step(self) -> float | None:
         """Returns how long to wait before coming back, or None if nothing is left."""
-        self._awake, self._thread_id = True, threading.get_native_id()
+        self._thread_id = threading.get_native_id()
         waits = []
         if not (self._closed or self._parked):
             with sending():
@@ -236,9 +229,7 @@ class Sender:
                     self._report("failed", error)
                     self._schedule = self._schedule.after_round(Outcome.SOME_FAILED, False, time.monotonic())
                     waits = [self._schedule.retry_at - time.monotonic()]
-        delay = min((max(wait, 0) for wait in waits if wait is not None), default=None)
-        self._awake = delay is not None
-        return delay
+        return min((max(wait, 0) for wait in waits if wait is not None), default=None)
 
     def _look_after_children(self) -> float | None:
         if self._child_started_at is None or not self._config.consent:
