@@ -27,7 +27,6 @@ Json = dict[str, Any]
 
 # An app can pass any text as an operation, so only those that the SDK itself defines are kept.
 _OPERATIONS = frozenset(value for name, value in vars(OP).items() if name.isupper())
-_OTHER_OPERATION = "default"
 _TRANSACTION_STATUSES = frozenset({
     "aborted", "already_exists", "cancelled", "data_loss", "deadline_exceeded", "failed_precondition",
     "internal_error", "invalid_argument", "not_found", "ok", "out_of_range", "permission_denied",
@@ -153,7 +152,7 @@ class Rebuilt:
         check_in = {
             "check_in_id": UUID(raw["check_in_id"]).hex,
             "monitor_slug": _required(self._name_of(raw["monitor_slug"], "monitor")),
-            "status": _required(one_of(_CHECK_IN_STATUSES, raw["status"])),
+            "status": _required(_one_of(_CHECK_IN_STATUSES, raw["status"])),
             "duration": _number(raw.get("duration")),
             "monitor_config": _monitor_config(raw["monitor_config"]) if raw.get("monitor_config") else None,
             **self._deployment,
@@ -167,7 +166,7 @@ class Rebuilt:
             "init": raw.get("init") is True,
             "started": _time(raw["started"]),
             "timestamp": _time(raw["timestamp"]),
-            "status": _required(one_of(_SESSION_STATUSES, raw["status"])),
+            "status": _required(_one_of(_SESSION_STATUSES, raw["status"])),
             "errors": _number(raw.get("errors")),
             "duration": _number(raw.get("duration")),
             "attrs": self._session_attributes(),
@@ -175,12 +174,10 @@ class Rebuilt:
         self._add("session", _without_none(session))
 
     def _add_session_counts(self, raw: Json) -> None:
-        aggregates = [
-            _without_none(
-                {"started": _time(each["started"])} | {k: _number(each.get(k)) for k in _SESSION_COUNTS}
-            )
-            for each in raw["aggregates"]
-        ]
+        aggregates = []
+        for each in raw["aggregates"]:
+            counts = {key: _number(each.get(key)) for key in _SESSION_COUNTS}
+            aggregates.append({"started": _time(each["started"])} | _without_none(counts))
         self._add("sessions", {"attrs": self._session_attributes(), "aggregates": aggregates})
 
     def _session_attributes(self) -> Json:
@@ -193,9 +190,11 @@ class Rebuilt:
     def _set_trace_header(self, trace_id: str) -> None:
         """Sentry refuses spans without this header. The SDK's may repeat what a caller of the app sent."""
         header = {"trace_id": trace_id, "public_key": self._public_key, **self._deployment}
-        if (share := rate(self._trace_header.get("sample_rate"))) is not None:
-            header["sample_rate"] = str(share)
-        if sampled := one_of(("true", "false"), self._trace_header.get("sampled")):
+        with ignoring(ValueError):
+            share = float(str(self._trace_header.get("sample_rate")))
+            if 0 <= share <= 1:
+                header["sample_rate"] = str(share)
+        if sampled := _one_of(("true", "false"), self._trace_header.get("sampled")):
             header["sampled"] = sampled
         self.envelope.headers["trace"] = header
 
@@ -206,12 +205,8 @@ def _monitor_config(raw: Json) -> Json:
     if schedule["type"] == "crontab":
         config["schedule"] = {"type": "crontab", "value": _required(_CRONTAB.fullmatch(schedule["value"]))[0]}
     else:
-        unit = _required(one_of(_UNITS, schedule["unit"]))
-        config["schedule"] = {
-            "type": "interval",
-            "value": _required(_number(schedule["value"])),
-            "unit": unit,
-        }
+        value, unit = _number(schedule["value"]), _one_of(_UNITS, schedule["unit"])
+        config["schedule"] = {"type": "interval", "value": _required(value), "unit": _required(unit)}
     with ignoring(LookupError, ValueError, TypeError, OSError):
         config["timezone"] = ZoneInfo(raw["timezone"]).key
     return _without_none(config)
@@ -222,9 +217,8 @@ def _attribute(span: Json, name: str) -> object:
 
 
 def _source(name: str | None, source: object) -> str:
-    return (
-        name and one_of(("component", "route", "task", "view"), getattr(source, "value", source))
-    ) or "custom"
+    known = _one_of(("component", "route", "task", "view"), getattr(source, "value", source))
+    return known if name and known else "custom"
 
 
 def _transaction_span(raw: Json) -> Json | None:
@@ -233,7 +227,7 @@ def _transaction_span(raw: Json) -> Json | None:
         return None
     span["op"] = _operation(raw.get("op"))
     if raw.get("status") is not None:
-        span["status"] = one_of(_TRANSACTION_STATUSES, raw["status"]) or "unknown_error"
+        span["status"] = _one_of(_TRANSACTION_STATUSES, raw["status"]) or "unknown_error"
     return span
 
 
@@ -241,8 +235,8 @@ def _ids_and_times(raw: Json, end_key: str) -> Json | None:
     span = {
         "trace_id": long_id(raw.get("trace_id")),
         "span_id": short_id(raw.get("span_id")),
-        "start_timestamp": timestamp(raw.get("start_timestamp")),
-        end_key: timestamp(raw.get(end_key)),
+        "start_timestamp": _timestamp(raw.get("start_timestamp")),
+        end_key: _timestamp(raw.get(end_key)),
     }
     if None in span.values():
         return None
@@ -252,15 +246,15 @@ def _ids_and_times(raw: Json, end_key: str) -> Json | None:
 
 
 def _operation(value: object) -> str:
-    return one_of(_OPERATIONS, value) or _OTHER_OPERATION
+    return _one_of(_OPERATIONS, value) or "default"
 
 
 def category(value: object) -> str:
-    return one_of(_CATEGORIES, value) or "default"
+    return _one_of(_CATEGORIES, value) or "default"
 
 
 def reason(value: object) -> str:
-    return one_of(_REASONS, value) or "internal_sdk_error"
+    return _one_of(_REASONS, value) or "internal_sdk_error"
 
 
 def contents(item: Item) -> Counter[str]:
@@ -279,26 +273,15 @@ def short_id(value: object) -> str | None:
     return _hex(value, 16)
 
 
-def timestamp(value: object) -> float | None:
+def _timestamp(value: object) -> float | None:
     """Seconds since 1970, from a number or from ISO text."""
     if isinstance(value, str):
-        try:
+        with ignoring(ValueError, OverflowError):
             value = datetime.fromisoformat(value).timestamp()
-        except (ValueError, OverflowError):
-            return None
     return float(value) if isinstance(value, int | float) and 0 < value < _YEAR_2100 else None
 
 
-def rate(value: object) -> float | None:
-    """A number from 0 to 1, which may come as text."""
-    try:
-        number = float(str(value))
-    except ValueError:
-        return None
-    return number if 0 <= number <= 1 else None
-
-
-def one_of(words: Collection[str], value: object) -> str | None:
+def _one_of(words: Collection[str], value: object) -> str | None:
     return value if isinstance(value, str) and value in words else None
 
 
@@ -307,7 +290,7 @@ def _hex(value: object, length: int) -> str | None:
 
 
 def _time(value: object) -> str:
-    return datetime.fromtimestamp(_required(timestamp(value)), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    return datetime.fromtimestamp(_required(_timestamp(value)), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 def _number(value: Any) -> float | None:
