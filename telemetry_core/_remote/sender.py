@@ -21,7 +21,7 @@ from .children import has_children, has_ended, may_patch_later
 from .directories import outbox_directory
 from .folding import Storms
 from .outbox import Entry, Outbox, Urgency
-from .policy import MAX_STRIKES, Outcome, Schedule
+from .policy import FAILURES_IN_AN_OUTAGE, HUNG_AFTER, MAX_STRIKES, Outcome, Schedule
 from .protocol import Rejected, RemoteSink, RetryLater, lasting_setting
 from .sending import is_inside_sending, sending
 
@@ -58,7 +58,7 @@ class Sender:
         self.worker = Worker(self._step)
         self._late_worker = LateWorker(self._step)
         self._schedule = Schedule()
-        self._locked_out = self._parked = self._awake = False
+        self._locked_out = self._parked = False
         self._rounds_begun = self._rounds_ended = self._thread_id = 0
         self._first_delay, self._not_before = first_delay, 0.0
         self._child_started_at: float | None = None
@@ -69,9 +69,10 @@ class Sender:
         self.preparation.wait(_IMPORT_PATIENCE)
         self._open_ledger()
         deadline = (self._delivery.sending_since or time.monotonic()) + _FORK_PATIENCE
-        while self._has_thread() and (left := deadline - time.monotonic()) > 0:
-            if not self.worker.join(left):
-                time.sleep(_POLL / 10)
+        self.worker.join(deadline - time.monotonic())
+        # Python asks the system, which still counts a thread for a moment after it has been joined.
+        while os.path.exists(f"/proc/self/task/{self._thread_id}") and time.monotonic() < deadline:
+            time.sleep(_POLL / 10)
 
     def after_fork_in_parent(self) -> None:
         self._parked = False
@@ -142,10 +143,10 @@ class Sender:
         """Returns whether the sink is out of its `send`."""
         self._closed = True
         sending_since = self._delivery.sending_since
-        if policy.is_hung(sending_since, time.monotonic()):
-            self.outbox.remember(hung_at=time.time())  # so that the next run does not wait too
         if sending_since is None:
             self.worker.join(0.1)
+        elif time.monotonic() - sending_since > HUNG_AFTER:
+            self.outbox.remember(hung_at=time.time())  # so that the next run does not wait too
         for entry in self.outbox.entries() if self.outbox.files.spilled else ():
             if entry.name in self.outbox.files.spilled:
                 self.outbox.drop(entry, "dropped events that it could neither store nor send")
@@ -189,10 +190,6 @@ class Sender:
         is_forked = self._configured_in != os.getpid()
         return in_worker() or (is_forked and not has_ended(self._configured_in))
 
-    def _has_thread(self) -> bool:
-        """Python asks the system, which still counts a thread for a moment after it has been joined."""
-        return self._awake or os.path.exists(f"/proc/self/task/{self._thread_id}")
-
     def _is_idle(self) -> bool:
         sealing = self._storms.seal_at is not None and self._storms.seal_at <= time.monotonic()
         empty = not self.outbox.has_sendable()
@@ -218,15 +215,11 @@ class Sender:
             return False
         if not self.preparation.ensure(min(max(patience, 0), _IMPORT_PATIENCE)):
             return False
-        self._awake = True
-        if self.worker.wake():
-            return True
-        self._awake = False
-        return self._late_worker.wake()
+        return self.worker.wake() or self._late_worker.wake()
 
     def _step(self) -> float | None:
         """Returns how long to wait before coming back, or None if nothing is left."""
-        self._awake, self._thread_id = True, threading.get_native_id()
+        self._thread_id = threading.get_native_id()
         waits = []
         if not (self._closed or self._parked):
             with sending():
@@ -236,9 +229,7 @@ class Sender:
                     self._report("failed", error)
                     self._schedule = self._schedule.after_round(Outcome.SOME_FAILED, False, time.monotonic())
                     waits = [self._schedule.retry_at - time.monotonic()]
-        delay = min((max(wait, 0) for wait in waits if wait is not None), default=None)
-        self._awake = delay is not None
-        return delay
+        return min((max(wait, 0) for wait in waits if wait is not None), default=None)
 
     def _look_after_children(self) -> float | None:
         if self._child_started_at is None or not self._config.consent:
@@ -325,7 +316,7 @@ class Delivery:
             offered.update(entry.id for entry in batch)
             failures = failures + 1 if outcome is Outcome.SOME_FAILED else 0
             if outcome is not Outcome.DONE:
-                result = Outcome.DOWN if policy.is_outage(failures) else outcome
+                result = Outcome.DOWN if failures >= FAILURES_IN_AN_OUTAGE else outcome
                 if result is not Outcome.SOME_FAILED:
                     failed_again = result is Outcome.DOWN and batch[0].tries > 0
                     break
@@ -401,7 +392,7 @@ class Delivery:
     def _count_strikes(self) -> None:
         """Give a strike to each event that the server failed on, now that the server is seen to work."""
         for entry in self._outbox.entries():
-            if entry.blamed and policy.is_last_strike(entry):
+            if entry.blamed and entry.strikes + 1 >= MAX_STRIKES:
                 self._outbox.drop(entry, f"dropped an event that the server failed on {MAX_STRIKES} times")
             elif entry.blamed:
                 self._outbox.update(entry, strikes=entry.strikes + 1, blamed=0)
