@@ -66,6 +66,23 @@ def test_a_message_that_grows_in_hundreds_of_steps(app):
     assert done.stderr == ""
 
 
+def test_a_variable_in_a_sum_whose_steps_have_no_columns(app):
+    source = """
+        configure(CONFIG)
+        def fail(name):
+            message = f"no row {name}"
+            print(message + name + name)
+            raise ValueError(message)
+        try:
+            fail("jane")
+        except ValueError as error:
+            log.error(error)
+    """
+    done = app.run(source, env={"PYTHONNODEBUGRANGES": "1", "PYTHONDONTWRITEBYTECODE": "1"})
+    assert app.records[-1]["safe"]["exception"]["message"] == "<message>"
+    assert done.stderr == ""
+
+
 def test_classes_written_in_c_keep_their_names():
     assert sent(raising.duplicate_row).exception.type == "sqlite3.IntegrityError"
     assert sent(lambda data: sqlite3.connect(data)).exception.message == "unable to open database file"

@@ -117,17 +117,22 @@ def _is_only_a_message(variable: Expression, store: int) -> bool:
     return all(_ends_in_a_message(load) for load in loads if store in scope.flow.stores(load.position, name))
 
 
-def _ends_in_a_message(expression: Expression) -> bool:
-    return all(_takes_a_message(user, expression) for user in expression.users())
+def _ends_in_a_message(variable: Expression) -> bool:
+    texts = [variable]  # with those that are made from it
+    for text in texts:
+        for user in text.users():
+            if user.op.kind in ("format", "join") or user.op[:2] in (("binary", "+"), ("binary", "%")):
+                if user not in texts:  # steps with the same position pass for one, which then uses itself
+                    texts.append(user)
+            elif not _takes_a_message(user, text):
+                return False
+    return True
 
 
 def _takes_a_message(user: Expression, text: Expression) -> bool:
-    kind, arg = user.op[:2]
-    if kind in ("format", "join") or (kind == "binary" and arg in ("+", "%")):
-        return _ends_in_a_message(user)
     in_an_exception = user.scope.instance is not None
     if (call := as_call(user)) is None:
-        return kind == "set attribute" and in_an_exception and name_of(user.operand(0)) == "self"
+        return user.op.kind == "set attribute" and in_an_exception and name_of(user.operand(0)) == "self"
     if call.name in LOGGING_METHODS or name_of(call.callee) == "sys.exit":
         return (text,) in call.arguments[: 1 + (call.name in ("log", "alog"))]
     is_raised = [later.op.kind for later in user.users()] == ["raise"]
