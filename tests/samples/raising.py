@@ -49,6 +49,18 @@ def many_holes(data):
     raise ValueError(f"{data!r}: {data:>5}: {data}{len(data)} failed")
 
 
+@leaves("no row <*>")
+def computed_width(data):
+    raise ValueError(f"no row {data:>{len(data)}}")
+
+
+@leaves("<message>")
+def shown_beside_a_computed_width(data):
+    message = f"no row {data}"
+    len(f"{data:>{len(data)}}{message}")
+    raise ValueError(message)
+
+
 @leaves("bad <*> at <*>, 100% sure")
 def percent(data):
     raise ValueError("bad %r at %05d, 100%% sure" % (data, 3))
