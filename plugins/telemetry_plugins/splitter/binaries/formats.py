@@ -7,10 +7,10 @@ import re
 import sys
 import types
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import chain
 
-from ..template import HOLE, Spans, Template, best_first
+from ..template import HOLE, Spans, Template
 from ..trust import HEAP_TYPE, Origin, Trust, namespace_of
 from .constants import NUMBER, NUMERIC, SPECIFIER, WORD, has_its_numbers, printf_template, strings_of
 from .files import interpreter_binaries
@@ -60,6 +60,7 @@ list index out of range
 [<class 'decimal.InvalidOperation'>]
 maximum recursion depth exceeded
 """
+_OUR_SHAPES = tuple(map(printf_template, _SHAPES.strip().splitlines()))
 
 _NAMES_A_CLASS = ("s", "T", "N")
 _IS_NO_CLASS = re.compile(r"(?:arguments?|attribute|field|key|name|parameter):? '?$")
@@ -128,8 +129,17 @@ def _is_unrivalled(template: Template, better: list[Template]) -> bool:
 
 @lru_cache(maxsize=256)
 def _ranked(head: str, tail: str, paths: tuple[str, ...]) -> list[Template]:
-    """The formats that may fit a message with these ends."""
-    return sorted({template for formats in _plausible(head, tail, paths) for template in formats}, key=_rank)
+    """The formats that begin like the message, or share an early word or two neighbouring ones with it.
+
+    The linker stores a constant that ends another one only once, so endings count as formats too.
+    """
+    found = set(_OUR_SHAPES)
+    if first := WORD.search(head):
+        found.update(_opening_with(head[: first.end()], paths))
+    early = [word for word in WORD.findall(head)[:6] if len(word) > 4]
+    for anchor in {*early, *_NEIGHBOURS.findall(f"{head}\0{tail}")}:
+        found.update(_with_a_hole_before(anchor, paths))
+    return sorted(found, key=_rank)
 
 
 def _rank(template: Template) -> tuple[bool, int, int, Template]:
@@ -152,24 +162,6 @@ def _fits(template: Template, message: str, spans: Spans) -> bool:
     is_name = end < _EDGE and message.count(" ", start, end) <= 1
     is_repr = _REPR_START.match(message) and (template.literals[0] or message[end - 1 : end] in "'\")]}>")
     return is_name or bool(is_repr and WORD.search(template.literals[-1]))
-
-
-def _plausible(head: str, tail: str, paths: tuple[str, ...]) -> Iterator[tuple[Template, ...]]:
-    """Formats that begin like the message, and those that share an early word or two neighbouring ones.
-
-    The linker stores a constant that ends another one only once, so endings count as formats too.
-    """
-    yield _our_shapes()
-    if first := WORD.search(head):
-        yield _opening_with(head[: first.end()], paths)
-    early = [word for word in WORD.findall(head)[:6] if len(word) > 4]
-    for anchor in dict.fromkeys((*early, *_NEIGHBOURS.findall(f"{head}\0{tail}"))):
-        yield _with_a_hole_before(anchor, paths)
-
-
-@cache
-def _our_shapes() -> tuple[Template, ...]:
-    return best_first(map(_parse, _SHAPES.strip().splitlines()))
 
 
 @lru_cache(maxsize=1024)
