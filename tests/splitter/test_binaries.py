@@ -6,7 +6,7 @@ import struct
 
 import pytest
 
-from telemetry_plugins.splitter.binaries import opening_of
+from telemetry_plugins.splitter.binaries.constants import opening_of
 
 CONSTANTS = [
     b"cannot open table %s",

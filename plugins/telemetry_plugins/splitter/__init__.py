@@ -5,7 +5,7 @@ Read in this order:
     trust/        whose code is trusted, and whether it is public
     statements/   what that code writes as a message or a name
     binaries/     the same for errors raised in compiled code
-    library       when to turn to those, for an error of a public library
+    library       when to turn to those, or to Cython's source, for an error of a public library
     messages      which template accounts for a message
     facts/        values from closed sets
     frames        a frame's names and file, and its statement as `code_line` writes it

@@ -9,7 +9,7 @@ from telemetry_core.config import Config
 from telemetry_core.event import Frame, Stack
 from telemetry_core.sinks import OTHER_FRAME, ProgramText, SafeFrame
 
-from .binaries import Names
+from .binaries.formats import Names
 from .dumps import locate
 from .facts import Facts
 from .facts.models import summary_of

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+import ast
 import builtins
+import os
+import re
 import sys
 from collections.abc import Iterator
 from functools import cache
+from itertools import islice
 
-from telemetry_core.event import ExceptionInfo, Site
+from telemetry_core.event import ExceptionInfo, Frame, Site
 
-from .binaries import binaries_of, opening_of
-from .statements import bytecode
+from .binaries.constants import opening_of
+from .binaries.files import binaries_of
 from .statements.bytecode import has_a_raise
-from .statements.cython import is_public_cython
 from .statements.definitions import assigned_to, definitions_of, helpers_of, set_by_methods
 from .statements.expressions import Call, Expression, Scope, Value, as_call, calls_in, name_of
 from .statements.texts import Reader, Wording
-from .template import HOLE, Template, count_words
-from .trust import Module, Origin, Trust, loaded_from, namespace_of
-
-RAISE_WHAT_THEY_HOLD = ("result", "throw")
+from .template import HOLE, Template, best_first, count_words, percent_template
+from .trust import EXTENSIONS, Module, Origin, Trust, loaded_from, location_of, namespace_of, tolerating
+from .trust.libraries import PUBLIC
 
 
 class Library:
@@ -59,19 +61,12 @@ class Library:
         return _made_anywhere(self._site.cls, self._trust)
 
 
-def library_behind(site: Site, failing: Expression | None, wording: Wording, trust: Trust) -> Library | None:
-    """None where private code has raised the error, or may have made it."""
-    frame = site.frames[-1]
-    origin = trust.origin(frame.module)
+def may_be_a_librarys(site: Site, trust: Trust, *, is_made_in_c: bool) -> bool:
+    """False where private code has raised the error, or may have made it."""
+    origin = trust.origin(site.frames[-1].module)
     if origin in (Origin.APP, Origin.PRIVATE):
-        call = failing and as_call(failing)
-        if failing is None or bytecode.made_by_python(frame.code, frame.offset):
-            return None
-        if call and call.name in RAISE_WHAT_THEY_HOLD:
-            return None
-    elif origin is None and not _is_a_librarys(site.cls, trust):
-        return None
-    return Library(site, failing, wording, trust)
+        return is_made_in_c
+    return origin is Origin.PUBLIC or _is_a_librarys(site.cls, trust)
 
 
 def _is_a_librarys(cls: type[BaseException], trust: Trust) -> bool:
@@ -160,3 +155,50 @@ def _starts(expression: Expression) -> list[Value]:
         return [assigned_to(*place) for place in ((scope.module, arg), *definitions_of(expression))]
     # A test for truth, an unpacking or an assignment to an item.
     return [expression.operand(1 if expression.op.effect == -3 else 0)] if kind in ("other", "unpack") else []
+
+
+# The `raise` statements of Cython code, where a public library ships their source. Cython compresses its
+# constants, so they cannot be found in the binary. But its frames name a file and a line.
+
+
+_MAX_LINES = 12
+_STRING = re.compile(r"""([uf]?)("(?:[^"\\\n]|\\[\\nt'"])*"|'(?:[^'\\\n]|\\[\\nt'"])*')""")
+_RAISE = re.compile(rf"\s*raise [\w.]+[(,][\s\\(]*((?:{_STRING.pattern}[\s\\]*)+)\)?\s*(%|\.format|\+)?")
+_FIELD = re.compile(r"\{[^{}]*\}")
+
+
+def is_public_cython(frame: Frame, trust: Trust) -> bool:
+    """Cython puts frames of its own on the stack, which have no bytecode to read."""
+    file = namespace_of(frame.module).get("__file__")
+    is_compiled = isinstance(file, str) and file.endswith(EXTENSIONS)
+    return is_compiled and trust.origin(frame.module) is Origin.PUBLIC
+
+
+def raised_in_cython(frame: Frame, of_the_class: Wording) -> Wording:
+    """Adds the statement's text, if it starts its message with a literal."""
+    if (match := _RAISE.match(_cython_statement(frame))) is None:
+        return of_the_class._replace(is_public=True)
+    operator, parts = match.groups()[-1], list[Template]()
+    for prefix, quoted in _STRING.findall(match[1]):
+        text = ast.literal_eval(quoted)
+        pieces = _FIELD.split(text) if prefix == "f" or operator == ".format" else [text]
+        for index, piece in enumerate(pieces):
+            parts += [Template.hole()] * bool(index)
+            parts.append(percent_template(piece) if operator == "%" else Template.text(piece))
+    template = Template.join([*parts, *[Template.hole()] * (operator == "+")])
+    texts = best_first([template] if template.is_text else [])
+    return Wording((*texts, *of_the_class.whole), texts if template.words >= 2 else (), is_public=True)
+
+
+def _cython_statement(frame: Frame) -> str:
+    """The frame's path is that of the build. The file is the one of that name beside the binary."""
+    if (location := location_of(frame.module)) is None:
+        return ""
+    root, binary = location
+    name = frame.code.co_filename.replace("\\", "/").rpartition("/")[2]
+    file = binary[: binary.rfind("/") + 1] + name
+    if not name.endswith((".pyx", ".pxi", ".py")) or frame.line < 1 or not PUBLIC.owner(root, file):
+        return ""
+    with tolerating(OSError), open(os.path.join(root, file), encoding="utf-8", errors="replace") as source:
+        return "".join(islice(source, frame.line - 1, frame.line - 1 + _MAX_LINES))
+    return ""

@@ -17,11 +17,10 @@ from telemetry_core import TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FIL
 from telemetry_core.event import Event, ExceptionInfo, Frame, Site, Stack
 from telemetry_core.sinks import ProgramText
 
-from .binaries import BUILTIN_TYPES, Formats, Names
+from .binaries.formats import BUILTIN_TYPES, Formats, Names
 from .facts.titles import titled
-from .library import RAISE_WHAT_THEY_HOLD, Library, library_behind
+from .library import Library, is_public_cython, may_be_a_librarys, raised_in_cython
 from .statements import bytecode
-from .statements.cython import is_public_cython, raised_in_cython
 from .statements.expressions import Call, Expression, as_call, statement
 from .statements.logged import exception_given_to, logged_by
 from .statements.raised import callee_at, key_of, linked_by, made_by, raised_by
@@ -31,6 +30,7 @@ from .template import HOLE, Template, count_words
 from .trust import Trust
 
 _FRAMES = 5
+_RAISE_WHAT_THEY_HOLD = ("result", "throw")
 # The interpreter builds these around a value of the program's, with no format of its own.
 _CARRY_DATA = (KeyError, StopIteration, StopAsyncIteration, SystemExit, Warning)
 _ERRNO = re.compile(r"\[Errno (-?\d{1,9})\] ")
@@ -173,12 +173,13 @@ class Messages:
         operands = self._operands(site.frames[-1])
         if failing is None and is_public_cython(site.frames[-1], self._trust):
             wording, operands = raised_in_cython(site.frames[-1], wording), frozenset()
-        if operands is None or issubclass(site.cls, _CARRY_DATA):
-            candidates = _Candidates(wording, is_plain=not issubclass(site.cls, OSError))
-        else:
+        candidates = _Candidates(wording, is_plain=not issubclass(site.cls, OSError))
+        if issubclass(site.cls, _CARRY_DATA):
+            return candidates
+        if operands is not None:
             candidates = _Candidates(wording, Formats(site.cls, operands, self._names))
-        if not issubclass(site.cls, _CARRY_DATA):
-            candidates.library = library_behind(site, failing, wording, self._trust)
+        if may_be_a_librarys(site, self._trust, is_made_in_c=failing is not None and operands is not None):
+            candidates.library = Library(site, failing, wording, self._trust)
         return candidates
 
     def _read_log_call(self, site: Site, formats_itself: bool) -> _Candidates:
@@ -197,7 +198,7 @@ class Messages:
         if (failing := self._statement((frame,))) is None:
             return frozenset()
         if (call := as_call(failing)) is not None:
-            return None if call.name in RAISE_WHAT_THEY_HOLD else frozenset((call.name, *keywords_of(call)))
+            return None if call.name in _RAISE_WHAT_THEY_HOLD else frozenset((call.name, *keywords_of(call)))
         kind, arg = failing.op[:2]
         return frozenset([arg] if kind != "const" and isinstance(arg, str) else [])
 

@@ -4,9 +4,3 @@ files       which binaries to look in, and where they keep their constants
 constants   the search for a constant, and the rule by which a library's may stand for a message
 formats     the interpreter's formats, which account for a whole message, and the names that may fill them
 """
-
-from .constants import opening_of
-from .files import binaries_of
-from .formats import BUILTIN_TYPES, Formats, Names
-
-__all__ = ["BUILTIN_TYPES", "Formats", "Names", "binaries_of", "opening_of"]

@@ -13,7 +13,7 @@ from functools import lru_cache
 from itertools import islice
 
 from ..template import HOLE, Spans, Template
-from .files import MARGIN, compilers_of, read_only_data
+from .files import MARGIN, read_only_data, section_of
 
 SPECIFIER = re.compile(r"%[-+#0]*[\d*]*(?:\.[\d*]+)?(?:ll|[lzjt])?([diuxXpcfgesSRAUVTNqQwz%])")
 WORD = re.compile(r"[A-Za-z]+")
@@ -108,7 +108,8 @@ def printf_template(text: str) -> Template:
 @lru_cache(maxsize=256)
 def _is_rust(path: str) -> bool:
     """A binary names its compiler, or else the paths of the compiler's own sources."""
-    return b"rustc" in compilers_of(path) or any(b"/rustc/" in data for data, _, _ in read_only_data(path))
+    compilers = section_of(path, b".comment", MARGIN)
+    return b"rustc" in compilers or any(b"/rustc/" in data for data, _, _ in read_only_data(path))
 
 
 def _around(word: bytes, path: str) -> Iterator[Template]:

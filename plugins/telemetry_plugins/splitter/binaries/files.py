@@ -14,8 +14,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any, BinaryIO
 
-from ..statements.cython import location_of
-from ..trust import Origin, Trust, extension_modules, is_stdlib_file, namespace_of, tolerating
+from ..trust import Origin, Trust, extension_modules, is_stdlib_file, location_of, namespace_of, tolerating
 from ..trust.bundle import BUNDLE
 from ..trust.distributions import installed_in, owner_of
 from ..trust.libraries import PUBLIC
@@ -39,7 +38,7 @@ def interpreter_binaries(cls: type, loaded_modules: int) -> tuple[str, ...]:
         if isinstance(file := variables.get("__file__"), str) and is_stdlib_file(file):
             paths.add(file)
             if cls.__module__ != "builtins" and variables.get(cls.__name__) is cls:
-                needed = tuple(needed_by(file))
+                needed = _needed_by(file)
                 paths.update(path for path in mapped if os.path.basename(path).startswith(needed))
                 paths.update(_dlls_of(file))
     return tuple(sorted(paths))
@@ -72,25 +71,23 @@ def binaries_of(modules: Iterable[str], trust: Trust) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=256)
-def _shipped_with(module: str) -> tuple[str, ...]:
-    if BUNDLE:
-        return tuple(BUNDLE.binaries_with(module))
-    location = location_of(module)
-    return tuple(_listed(*location)) if location else ()
-
-
-def _listed(root: str, file: str) -> Iterator[str]:
+def _shipped_with(module: str) -> list[str]:
     """A distribution may keep its compiled half in one that is named after it, as `pydantic-core` is."""
-    if (owner := owner_of(root, file)) is None:
-        return
+    if BUNDLE:
+        return list(BUNDLE.binaries_with(module))
+    root, file = location_of(module) or ("", "")
+    if not root or (owner := owner_of(root, file)) is None:
+        return []
     distributions = [owner]
     for name in set(owner.requirements(extras=True)):
         if name.startswith(f"{owner.name}-"):
             distributions += installed_in(root).get(name, ())
+    paths = []
     for distribution in distributions:
         binaries = distribution.binaries()
         if binaries and PUBLIC.owner(root, binaries[0]):
-            yield from (os.path.realpath(os.path.join(root, binary)) for binary in binaries)
+            paths += [os.path.realpath(os.path.join(root, binary)) for binary in binaries]
+    return paths
 
 
 def _mapped() -> set[str]:
@@ -135,24 +132,21 @@ def read_only_data(path: str) -> Iterator[tuple[bytes, int, int]]:
                 yield (data, before, before + _PIECE) if done else (b"\0" + data, 1, 1 + _PIECE)
 
 
-def needed_by(path: str) -> list[str]:
-    """The names of the shared libraries that an ELF file is linked to."""
-    with tolerating(*_UNREADABLE), open(path, "rb") as file:
-        found = {name: (start, size) for name, start, size in _sections(file)}
-        if b".dynamic" in found and b".dynstr" in found:
-            (table, size), (names, _) = found[b".dynamic"], found[b".dynstr"]
-            entries = struct.iter_unpack("<QQ", _read(file, table, min(size, 16 * _MAX_ENTRIES)))
-            return [os.fsdecode(_name(_read(file, names + at, 255))) for tag, at in entries if tag == _NEEDED]
-    return []
-
-
-def compilers_of(path: str) -> bytes:
-    """What an ELF file says about the tools that made it."""
+def section_of(path: str, wanted: bytes, limit: int) -> bytes:
+    """The start of the section with this name, if there is one."""
     with tolerating(*_UNREADABLE), open(path, "rb") as file:
         for name, start, size in _sections(file):
-            if name == b".comment":
-                return _read(file, start, min(size, MARGIN))
+            if name == wanted:
+                return _read(file, start, min(size, limit))
     return b""
+
+
+def _needed_by(path: str) -> tuple[str, ...]:
+    """The names of the shared libraries that an ELF file is linked to."""
+    table, names = section_of(path, b".dynamic", 16 * _MAX_ENTRIES), section_of(path, b".dynstr", _PIECE)
+    entries = struct.iter_unpack("<QQ", table[: len(table) // 16 * 16])
+    needed = (_name(names[at : at + 255]) for tag, at in entries if tag == _NEEDED)
+    return tuple(os.fsdecode(name) for name in needed if name)
 
 
 def _sections(file: BinaryIO) -> Iterator[Section]:

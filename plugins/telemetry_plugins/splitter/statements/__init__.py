@@ -4,7 +4,6 @@ bytecode, expressions   which operation made a value, and which ones use it
 definitions, sources    where that value was written. `sources` holds the rule for what may be followed
 texts                   the templates that it spells
 raised                  which value is the message of an exception
-cython                  the same, where the statement is written in Cython
 logged                  the message and the names of a log call
 declarations            the names of routes and tasks
 """

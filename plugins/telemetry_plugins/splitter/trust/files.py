@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import mmap
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -44,6 +45,16 @@ def namespace_of(name: str) -> dict[str, object]:
     """A loaded module's variables, read without waking a lazy module."""
     module = sys.modules.get(name)
     return object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
+
+
+def location_of(module: str) -> tuple[str, str] | None:
+    """The import root of a loaded module that is not the standard library's, and its file below that."""
+    file, package = namespace_of(module).get("__file__"), module.partition(".")[0]
+    if not isinstance(file, str) or package in sys.stdlib_module_names:
+        return None
+    parts = file.split(os.sep)
+    depth = module.count(".") + 1 + parts[-1].startswith("__init__.")
+    return os.sep.join(parts[:-depth]), "/".join(parts[-depth:])
 
 
 def loaded_from(*packages: str) -> list[str]:
