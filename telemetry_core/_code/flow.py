@@ -11,7 +11,7 @@ import sys
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Container, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from operator import attrgetter
 from types import CodeType
 from typing import Any, NamedTuple
@@ -83,8 +83,7 @@ class Flow:
         self._jumps_to: dict[int, list[Edge]] = {}
         self._guarded: dict[int, list[int]] = {}
         """For an exception handler, the operations that lead to it by raising."""
-        self._operands: dict[tuple[int, int], list[int]] = {}
-        self._stores: dict[tuple[int, str], list[int]] = {}
+        self.operand, self.stores = cache(self._operand), cache(self._stores)
         if steps := steps_of(code):
             self._read_operations(steps)
             self._read_paths(steps)
@@ -103,13 +102,8 @@ class Flow:
     def find(self, kind: str) -> list[int]:
         return self._by_kind.get(kind, [])
 
-    def operand(self, index: int, depth: int) -> list[int]:
+    def _operand(self, index: int, depth: int) -> list[int]:
         """The operations that may have pushed what lies `depth` below the top when `index` runs."""
-        if (index, depth) not in self._operands:
-            self._operands[index, depth] = self._trace_back(index, depth)
-        return self._operands[index, depth]
-
-    def _trace_back(self, index: int, depth: int) -> list[int]:
         found, seen = set(), set()
         waiting = [(copy, depth) for copy in self._with_copies(index)]
         while waiting:
@@ -149,13 +143,10 @@ class Flow:
                     waiting += [(later, 0) for later, _ in following]
         return sorted(found)
 
-    def stores(self, index: int, name: str) -> list[int]:
+    def _stores(self, index: int, name: str) -> list[int]:
         """The assignments to a local variable that can still hold when `index` runs, or `ENTRY`."""
-        if (index, name) not in self._stores:
-            assignments = (store for store in self.find("store") if self.ops[store].arg == name)
-            wanted = {copy for store in assignments for copy in self._with_copies(store)}
-            self._stores[index, name] = self._latest(index, wanted)
-        return self._stores[index, name]
+        assignments = (store for store in self.find("store") if self.ops[store].arg == name)
+        return self._latest(index, {copy for store in assignments for copy in self._with_copies(store)})
 
     def always_runs(self, index: int) -> bool:
         """Whether the function cannot return without passing this operation."""
