@@ -6,7 +6,6 @@ import errno
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from http import HTTPStatus
 from typing import Any
@@ -47,14 +46,14 @@ def titled(template: str | None, info: ExceptionInfo) -> str | None:
     if not template and "sqlite_error" in facts:
         template = sqlite_opening((info.cause or info).raw_message)
     if not template or _adds_nothing(template, facts, info.site.cls):
-        return phrase(facts | quoted) or template
+        return _phrase(facts | quoted) or template
     left = {key: value for key, value in facts.items() if key not in _IN_THE_TEMPLATE}
     text = template
     if left and _is_a_librarys_wording(info):
         text = _filled(template, left, info.raw_message)
     # The template may be the title of another error, which this one repeats.
     untold = {key: value for key, value in (left | quoted).items() if not _tells(text, key, value)}
-    return f"{text} ({phrase(untold)})" if untold else text
+    return f"{text} ({_phrase(untold)})" if untold else text
 
 
 def _adds_nothing(template: str, facts: dict[str, Any], cls: type) -> bool:
@@ -94,7 +93,7 @@ def _filled(template: str, facts: dict[str, Any], message: str) -> str:
         if len(found) == 1:  # of two, one is data
             position, form = found[0]
             shown[position] = form
-    return "".join(literal + hole for literal, hole in zip(parsed.literals, (*shown, ""), strict=True))
+    return parsed.filled(shown)
 
 
 def _tells(text: str, key: str, value: Any) -> bool:
@@ -128,25 +127,23 @@ _LABELS = {
 }
 
 
-def phrase(facts: Mapping[str, Any]) -> str:
-    """Every fact is told, also one that another plugin has added."""
-    return ", ".join(filter(None, _phrases(dict(facts))))
-
-
 def system_text(name: object) -> str | None:
     return os.strerror(_ERRNOS[name]) if name in _ERRNOS else None
 
 
-def _phrases(facts: dict[str, Any]) -> Iterator[str]:
+def _phrase(facts: dict[str, Any]) -> str:
+    """Every fact is told, also one that another plugin has added. Those told together leave `facts`."""
+    phrases = []
     if "validation_errors" in facts:
         model, fields = facts.pop("model", None), facts.pop("validation_fields", None)
         codes = facts.pop("validation_errors")
-        yield f"invalid {model or 'input'}: {codes}" + (f" in {fields}" if fields else "")
+        phrases.append(f"invalid {model or 'input'}: {codes}" + (f" in {fields}" if fields else ""))
     if "sqlstate" in facts and "sqlstate_name" in facts:
-        yield f"{str(facts.pop('sqlstate_name')).replace('_', ' ')} ({facts.pop('sqlstate')})"
+        phrases.append(f"{str(facts.pop('sqlstate_name')).replace('_', ' ')} ({facts.pop('sqlstate')})")
     if "winerror" in facts:
         facts.pop("errno", None)
-    yield from (_alone(key, value) for key, value in facts.items())
+    phrases += [_alone(key, value) for key, value in facts.items()]
+    return ", ".join(filter(None, phrases))
 
 
 def _alone(key: str, value: Any) -> str:

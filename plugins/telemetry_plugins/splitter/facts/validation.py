@@ -55,20 +55,16 @@ def summary(problems: Iterable[Problem], model: str | None) -> Found:
     yield "validation_fields", _listed(_dotted(problem.path) for problem in found)
 
 
-def nested(errors: Any, field: Any, step: Step, code: Callable[[Any], str]) -> Iterator[Problem]:
-    """The problems in dicts and lists that mirror the input, as those of DRF and marshmallow do."""
-
-    def walk(errors: Any, field: Any, path: Path, depth: int) -> Iterator[Problem]:
-        if not issubclass(type(errors), dict | list):
-            yield Problem(code(errors), path)
-        elif depth < 2 * _MAX_DEPTH:
-            for item in items(errors):
-                yield from walk(item, field, path, depth + 1)
-            for key, item in pairs(errors):
-                names, inner = step(field, key)
-                yield from walk(item, inner, path + names, depth + 1)
-
-    return walk(errors, field, (), 0)
+def nested(errors: Any, field: Any, step: Step, path: Path = (), depth: int = 0) -> Iterator[Any]:
+    """Each error with its path, in dicts and lists that mirror the input, as in DRF and marshmallow."""
+    if not issubclass(type(errors), dict | list):
+        yield errors, path
+    elif depth < 2 * _MAX_DEPTH:
+        for item in items(errors):
+            yield from nested(item, field, step, path, depth + 1)
+        for key, item in pairs(errors):
+            names, inner = step(field, key)
+            yield from nested(item, inner, step, path + names, depth + 1)
 
 
 def _dotted(path: Path) -> str:
@@ -216,12 +212,9 @@ _DRF_CODES = _DJANGO_CODES | frozenset(
 
 def rest_framework(error: BaseException, declared: Declared) -> Found:
     serializer = receiver(error, "rest_framework.serializers.BaseSerializer")
-    problems = nested(stored(error, "detail"), serializer, partial(_drf_step, declared), _drf_code)
+    found = nested(stored(error, "detail"), serializer, partial(_drf_step, declared))
+    problems = (Problem(member(stored(each, "code"), _DRF_CODES) or OTHER, path) for each, path in found)
     return summary(problems, None if serializer is None else declared.name(type(_of_one(serializer))))
-
-
-def _drf_code(detail: object) -> str:
-    return member(stored(detail, "code"), _DRF_CODES) or OTHER
 
 
 def _of_one(field: Any) -> Any:
@@ -271,8 +264,8 @@ _MARSHMALLOW_OPENINGS = {
 
 def marshmallow(error: BaseException, declared: Declared) -> Found:
     schema = receiver(error, "marshmallow.schema.Schema")
-    step = partial(_marshmallow_step, declared)
-    problems = nested(stored(error, "messages"), schema, step, _marshmallow_code)
+    found = nested(stored(error, "messages"), schema, partial(_marshmallow_step, declared))
+    problems = (Problem(_marshmallow_code(message), path) for message, path in found)
     return summary(problems, None if schema is None else declared.name(type(schema)))
 
 
