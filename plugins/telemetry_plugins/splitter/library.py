@@ -142,7 +142,7 @@ def _imports_behind(statement: Expression) -> list[str]:
 def _starts(expression: Expression) -> list[Value]:
     scope, (kind, arg) = expression.scope, expression.op[:2]
     if (call := as_call(expression)) is not None:
-        helpers = [] if scope.module.is_public else helpers_of(scope, call)
+        helpers = [] if scope.module.is_public else helpers_of(call)
         is_built_in = name_of(call.callee) in vars(builtins)  # as in `float(array)`
         return [helper.returned() for helper in helpers] or (call.arguments if is_built_in else [call.callee])
     if kind == "binary":

@@ -111,7 +111,7 @@ class Texts:
             cls = self._classes.named_by(call.callee)
             wording = made_by(exception, cls, self._app)
             found = list(wording.whole)
-            is_a_helper = bool(helpers_of(call.site.scope, call))
+            is_a_helper = bool(helpers_of(call))
             if issubclass(cls, Unknown) and not is_a_helper:
                 found += [t for each in Instance(cls, call, self._app).calls for t in texts_given_to(each)]
             yield from _messages(found)

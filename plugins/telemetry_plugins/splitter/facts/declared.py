@@ -157,7 +157,7 @@ def targets(body: Scope) -> set[str]:
 
 def annotated(body: Scope) -> set[str]:
     """The `name` of each `name: type`. Since Python 3.14, a function of their own may hold them."""
-    mappings = [load for load in body.find("load") if load.op.arg == "__annotations__"]
+    mappings = body.find_named("load", "__annotations__")
     for code in body.code.co_consts:
         # That of a method has the same name, but the class does not keep it.
         if isinstance(code, CodeType) and code.co_name == "__annotate__" and _is_kept(body, code):

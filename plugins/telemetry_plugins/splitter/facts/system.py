@@ -8,6 +8,7 @@ from telemetry_plugins._support import stored
 
 from ..statements import bytecode
 from ..statements.expressions import as_call, name_of, statement
+from ..trust import with_parents
 from .declared import Declared
 from .reading import Found, derives, failing_frame, member, text
 
@@ -132,11 +133,7 @@ def import_error(error: BaseException, declared: Declared) -> Found:
     if place is None or failing is None or failing.op.kind != "import name":
         return
     is_relative = any(level.op.arg for level in failing.operand(1))
-    homes = _with_parents(place.module.name) if is_relative else [""]
+    homes = with_parents(place.module.name) if is_relative else [""]
     written = (f"{home}.{failing.op.arg}".strip(".") for home in homes)
-    if any(name in _with_parents(path) for path in written):
+    if any(name in with_parents(path) for path in written):
         yield "module", name
-
-
-def _with_parents(path: str) -> list[str]:
-    return [path.rsplit(".", cut)[0] for cut in range(path.count(".") + 1)]

@@ -69,8 +69,9 @@ def assigned_to(module: Module, qualname: str) -> Value:
     )
 
 
-def helpers_of(scope: Scope, call: Call) -> list[Scope]:
+def helpers_of(call: Call) -> list[Scope]:
     """The trusted functions that `call` may run."""
+    scope = call.site.scope
     places = definitions_of(call.callee[0]) if len(call.callee) == 1 else []
     on_self = name_of(call.receiver) in RECEIVERS
     # Inherited, perhaps.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from ..template import Template, best_first, brace_fields, percent_fields
-from ..trust import Module
+from ..trust import with_parents
 from .definitions import assigned_to, definitions_of, set_by_methods
 from .expressions import Call, Expression, Value, as_call, calls_in, literal, name_of
 from .sources import LOGGING_METHODS, entries, keywords_of, only_source
@@ -135,15 +135,10 @@ def boundary_names(call: Call) -> list[Template]:
 def logger_names(call: Call) -> list[Template]:
     """The name that the logger of this call was made with, or else those of the module and its packages."""
     module = call.site.scope.module
+    enclosing = list(map(Template.text, with_parents(module.name)))
     if module.is_public:  # whose loggers may be passed around
-        made = [name for each in calls_in(module, "getLogger") for name in logger_made_by(each)]
-        return made + _enclosing(module)
-    return _name_of_logger(call.receiver, _MAX_HOPS) or _enclosing(module)
-
-
-def _enclosing(module: Module) -> list[Template]:
-    parts = module.name.split(".")
-    return [Template.text(".".join(parts[:end])) for end in range(len(parts), 0, -1)]
+        return [name for each in calls_in(module, "getLogger") for name in logger_made_by(each)] + enclosing
+    return _name_of_logger(call.receiver, _MAX_HOPS) or enclosing
 
 
 def _name_of_logger(logger: Value, hops: int) -> list[Template]:
@@ -164,5 +159,5 @@ def logger_made_by(call: Call) -> list[Template]:
     if not call.name.lower().endswith("logger") or not call.arguments:
         return []
     if name_of(call.arguments[0]) == "__name__":
-        return _enclosing(call.site.scope.module)[:1]
+        return [Template.text(call.site.scope.module.name)]
     return Reader().messages(call.arguments[0])

@@ -11,7 +11,7 @@ from typing import Any
 from telemetry_core.event import module_name
 
 from ..template import Template, best_first, percent_template
-from ..trust import Module, Trust
+from ..trust import Origin, Trust
 from .definitions import helpers_of
 from .expressions import (
     Call,
@@ -87,7 +87,7 @@ def callee_at(code: CodeType, offset: int) -> str:
 def made_by(exception: Value, cls: type[BaseException], trust: Trust) -> Wording:
     """For an expression that gives the exception."""
     found = (as_call(source.expression) for source in sources(exception, as_message=False))
-    calls = [call for call in found if call and not helpers_of(call.site.scope, call)]
+    calls = [call for call in found if call and not helpers_of(call)]
     if exception and exception[0].scope.module.is_public and all(call.is_public for call in calls):
         return _made_in_public(calls[:_MAX_CALLS], cls, trust)
     wording = _made_in_private(calls[0] if len(calls) == 1 else None, cls, trust)
@@ -138,24 +138,21 @@ def _message_arguments(instance: Instance, *, is_framed: bool) -> Iterator[tuple
     if not calls:
         return
     first, last = calls[0], calls[-1]
-    parameters = instance.parameters()
-    if instance.shown_by is not None and instance.shown_by.is_public:  # as HTTPException(status, detail)
+    parameters, shown_by = instance.parameters(), instance.shown_by
+    if shown_by is Origin.PUBLIC:  # as HTTPException(status, detail)
         given = _arguments(last)
-    elif instance.shown_by is None or last.name == "__init__":
+    elif shown_by is None or last.name == "__init__":
         after_errno = last.arguments[1:2] if issubclass(instance.cls, OSError) else []
         given = after_errno or _arguments(last)[:1]
     else:
         given = []
-    if parameters is not None or (instance.shown_by is not None and instance.shown_by.is_public):
+    if parameters is not None or shown_by is Origin.PUBLIC:
         given = [value for value in given if value in _taken_as_a_message(last, parameters or ())]
     yield from ((last, value) for value in given)
     # As ApiError(404, "..."), shown as "{status}: {text}".
-    if is_framed and len(_arguments(first)) == 1 and (first is not last or _is_shown_privately(instance)):
+    is_shown_privately = shown_by in (Origin.APP, Origin.PRIVATE)
+    if is_framed and len(_arguments(first)) == 1 and (first is not last or is_shown_privately):
         yield first, _arguments(first)[0]
-
-
-def _is_shown_privately(instance: Instance) -> bool:
-    return instance.shown_by is not None and not instance.shown_by.is_public
 
 
 def _taken_as_a_message(call: Call, parameters: tuple[str, ...]) -> list[Value]:
@@ -204,12 +201,12 @@ class Instance:
         """The call that makes it, and then each one that hands a message on to a base class."""
         self.shown: list[Value] = [value for last in self._initialise() for value in last.arguments[:1]]
         """What `str()` can give."""
-        self.shown_by: Module | None = None
-        """Where its `__str__` is written, if not in C."""
+        self.shown_by: Origin | None = None
+        """Whose its `__str__` is, unless that is written in C."""
         for function in reversed(self._methods("__str__")):
             if (scope := self._scope(function, None)) is not None:
                 scope.instance = self._attributes | {"__str__": self.shown}
-                self.shown, self.shown_by = [scope.returned()], scope.module
+                self.shown, self.shown_by = [scope.returned()], scope.module.origin
 
     def parameters(self) -> tuple[str, ...] | None:
         """Those after `self`, of the `__init__` that decides what the app's arguments are for.

@@ -165,7 +165,7 @@ def _any_origin(expression: Expression, nesting: int) -> list[Value]:
         return [item for e in packed for item in leading_items((e,))[number : number + 1]]
     if (call := as_call(expression)) is None:
         return []
-    if helpers := [helper for helper in helpers_of(scope, call) if not helper.code.co_flags & CO_GENERATOR]:
+    if helpers := [helper for helper in helpers_of(call) if not helper.code.co_flags & CO_GENERATOR]:
         return [helper.returned() for helper in helpers]
     is_look_up = call.name == "get" and call.arguments
     return _looked_up(call.receiver, call.arguments[0], nesting + 1) if is_look_up else []
@@ -177,11 +177,11 @@ def _loosely(value: Value, nesting: int = 0) -> list[Expression]:
 
 def _named(expression: Expression) -> list[Value]:
     """What a global or an attribute holds."""
-    scope, (kind, name) = expression.scope, expression.op[:2]
+    kind, name = expression.op[:2]
     places = definitions_of(expression)
     constant = next(filter(None, (assigned_to(*place) for place in places)), ())
     if name_of(constant) == "property()":
-        return [getter.returned() for getter in helpers_of(scope, Call(expression, (expression,), [], {}))]
+        return [getter.returned() for getter in helpers_of(Call(expression, (expression,), [], {}))]
     if constant or kind != "attribute":
         return [constant]
     if name == "value" and places:  # of an enum's member
@@ -251,4 +251,4 @@ def items_of(collection: Value, depth: int = 0) -> Iterator[Value]:
         if expression.op[:2] in (("binary", "+"), ("binary", "+=")):
             yield from (item for side in expression.operands(2) for item in items_of(side, depth + 1))
         elif (call := as_call(expression)) is not None:
-            yield from (y.operand(0) for helper in helpers_of(scope, call) for y in helper.find("yield"))
+            yield from (y.operand(0) for helper in helpers_of(call) for y in helper.find("yield"))

@@ -13,7 +13,7 @@ from collections.abc import Container, Iterable, Iterator
 from importlib.machinery import ModuleSpec
 from typing import Any
 
-from .files import EXTENSIONS
+from .files import EXTENSIONS, with_parents
 from .libraries import PUBLIC, public_part, with_dependencies
 
 INVENTORY = "telemetry-core.json"
@@ -81,9 +81,7 @@ class Bundle:
         return with_dependencies(names, needs)
 
     def _owner_of_package(self, name: str) -> str | None:
-        while name and name not in self._modules:
-            name = name.rpartition(".")[0]
-        return self._modules.get(name)
+        return next(filter(None, map(self._modules.get, with_parents(name))), None)
 
 
 BUNDLE = Bundle(home) if (home := getattr(sys, "_MEIPASS", None)) else None

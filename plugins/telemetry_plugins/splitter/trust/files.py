@@ -57,6 +57,11 @@ def location_of(module: str) -> tuple[str, str] | None:
     return os.sep.join(parts[:-depth]), "/".join(parts[-depth:])
 
 
+def with_parents(module: str) -> list[str]:
+    """`a.b.c`, `a.b` and `a`."""
+    return [module.rsplit(".", cut)[0] for cut in range(module.count(".") + 1)]
+
+
 def loaded_from(*packages: str) -> list[str]:
     """The names of these packages' loaded modules."""
     prefixes = tuple(f"{package}." for package in packages)
