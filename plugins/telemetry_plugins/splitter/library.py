@@ -20,7 +20,8 @@ from .statements.definitions import assigned_to, definitions_of, helpers_of, set
 from .statements.expressions import Call, Expression, Scope, Value, as_call, calls_in, name_of
 from .statements.texts import Reader, Wording
 from .template import HOLE, Template, best_first, count_words, percent_template
-from .trust import EXTENSIONS, Module, Origin, Trust, loaded_from, location_of, namespace_of, tolerating
+from .trust import EXTENSIONS, Module, Origin, Trust, loaded_from, namespace_of, tolerating
+from .trust.files import location_of
 from .trust.libraries import PUBLIC
 
 

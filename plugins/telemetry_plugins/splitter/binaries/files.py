@@ -14,9 +14,10 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any, BinaryIO
 
-from ..trust import Origin, Trust, extension_modules, is_stdlib_file, location_of, namespace_of, tolerating
+from ..trust import Origin, Trust, extension_modules, is_stdlib_file, namespace_of, tolerating
 from ..trust.bundle import BUNDLE
 from ..trust.distributions import installed_in, owner_of
+from ..trust.files import location_of
 from ..trust.libraries import PUBLIC
 
 _LIBPYTHON = re.compile(r"/libpython3[\w.]*\.so[\d.]*$")

@@ -8,7 +8,7 @@ from telemetry_plugins._support import stored
 
 from ..statements import bytecode
 from ..statements.expressions import as_call, name_of, statement
-from ..trust import with_parents
+from ..trust.files import with_parents
 from .declared import Declared
 from .reading import Found, derives, failing_frame, member, text
 

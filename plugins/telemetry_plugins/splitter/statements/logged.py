@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from ..template import Template, best_first, brace_fields, percent_fields
-from ..trust import with_parents
+from ..trust.files import with_parents
 from .definitions import assigned_to, definitions_of, set_by_methods
 from .expressions import Call, Expression, Value, as_call, calls_in, literal, name_of
 from .sources import LOGGING_METHODS, entries, keywords_of, only_source

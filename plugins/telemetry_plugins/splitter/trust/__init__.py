@@ -10,15 +10,7 @@ source          the same proof for its text, and `compiled` for the names in com
 # ruff: noqa: F401
 # mypy: implicit-reexport
 from .compiled import compiled_names, is_programs_frame
-from .files import (
-    EXTENSIONS,
-    extension_modules,
-    loaded_from,
-    location_of,
-    namespace_of,
-    tolerating,
-    with_parents,
-)
+from .files import EXTENSIONS, extension_modules, loaded_from, namespace_of, tolerating
 from .identity import HEAP_TYPE, Module, Place, Trust
 from .origins import Origin, is_as_installed, is_stdlib_file
 from .source import Source
