@@ -323,7 +323,9 @@ def _translate_opcode(opcode: int, arg: int) -> tuple[Op, ...]:
         case "UNPACK_SEQUENCE":
             return (Op("unpack", arg, 0, -1), *(Op("item", (i, arg - i)) for i in reversed(range(arg))))
         case "MAKE_FUNCTION" | "SET_FUNCTION_ATTRIBUTE":
-            return (Op("function", None, 1, effect),)
+            # Below the code lies a value for each flag. The first two hold the defaults, or are not there.
+            depths = [(arg >> bit).bit_count() if arg >> bit & 1 else -1 for bit in (0, 1)]
+            return (Op("function", tuple(depths), 1, effect),)
         case "LIST_APPEND":
             return (Op("append", arg, 0, effect),)
         case "PUSH_EXC_INFO":

@@ -49,6 +49,16 @@ def many_holes(data):
     raise ValueError(f"{data!r}: {data:>5}: {data}{len(data)} failed")
 
 
+class PickedDefault(Exception):
+    def __init__(self, message="is a minor" if os.sep else "is an adult"):
+        super().__init__(message)
+
+
+@leaves(None)
+def default_that_a_condition_picks(data):
+    raise PickedDefault()
+
+
 @leaves("no row <*>")
 def computed_width(data):
     raise ValueError(f"no row {data:>{len(data)}}")

@@ -83,6 +83,9 @@ FORMS = [
     'class E(Exception):\n    def __init__(self, m="no zq here"): super().__init__(m)\ndef run(d): raise E()',
     'class E(Exception):\n    def __init__(self, *, m="no zq here"): super().__init__(m)\n'
     "def run(d): raise E()",
+    "from gettext import gettext as _\nclass E(Exception):\n"
+    '    def __init__(self, n: int = 1, m=_("no zq here"), *, k=None): super().__init__(m)\n'
+    "def run(d): raise E()",
     'class E(Exception):\n    def __str__(self): return "zq says: " + super().__str__()\n'
     'class F(E): pass\ndef run(d): raise F(f"no row {d}")',
     "class E(Exception):\n    def __init__(self, form, n): super().__init__(form % n)\n"

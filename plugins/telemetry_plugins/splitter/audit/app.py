@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from importlib.machinery import ModuleSpec, PathFinder
 from inspect import getargs
 from pathlib import Path
@@ -16,7 +15,7 @@ from telemetry_plugins._support import UNNAMED, quiet_compiler
 
 from ..statements.bytecode import UNDERSTOOD
 from ..statements.definitions import definitions_of
-from ..statements.expressions import RECEIVERS, Call, Scope, Value, as_call, literal, name_of
+from ..statements.expressions import RECEIVERS, Call, Scope, Value, as_call, body_of, literal, name_of
 from ..trust import Module, Origin, Trust
 from ..trust.distributions import INSTALLED
 from ..trust.origins import spec_of
@@ -55,7 +54,6 @@ class App(Trust):
         self.modules: dict[str, Module] = {}
         self.unread: list[Finding] = []
         self._sources: dict[str, bytes] = {}
-        self.tree = lru_cache(maxsize=8)(self._parse)  # each exception class of a module asks for it
         for name, file in sorted(_files(config, paths).items()):
             self._read(name, file)
         self.scopes = [Uncalled(module, code) for module in self.modules.values() for code in module.codes()]
@@ -77,7 +75,7 @@ class App(Trust):
         module = self.modules.get(cls.__module__)
         return (module, cls.__qualname__) if module else None
 
-    def _parse(self, module: Module) -> ast.Module:
+    def tree(self, module: Module) -> ast.Module:
         with quiet_compiler():
             return ast.parse(self._sources[module.name], UNNAMED)
 
@@ -153,11 +151,8 @@ def _class_of(method: Scope) -> str:
 def _class_made_by(call: Call) -> str | None:
     """A class statement is a call with the body, the name and the bases."""
     body, name, *_ = (*call.arguments, (), ())
-    if call.name or literal(name) is None or len(body) != 1:
-        return None
-    while len(body) == 1 and body[0].op.kind == "function":
-        body = body[0].operand(0)
-    return getattr(body[0].op.arg, "co_qualname", None) if body else None
+    code = body_of(body)
+    return code.co_qualname if code and not call.name and literal(name) is not None else None
 
 
 def _files(config: Config, paths: Sequence[Path]) -> dict[str, Path]:

@@ -6,12 +6,11 @@ just those. Its class body is not run, and nothing calls its methods.
 
 from __future__ import annotations
 
-import ast
 import builtins
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from types import CellType, CodeType, FunctionType
+from types import CellType, FunctionType
 
 from ..statements.definitions import definitions_of
 from ..statements.expressions import Value, name_of
@@ -62,7 +61,8 @@ class Classes:
             body: dict[str, object] = {"__module__": module.name, "__qualname__": qualname}
             for name in _METHODS:
                 for code in module.by_qualname.get(f"{qualname}.{name}", ()):
-                    body[name] = self._method(module, code)
+                    cells = tuple(CellType() for _ in code.co_freevars)
+                    body[name] = FunctionType(code, {"__name__": module.name}, closure=cells)
             named = dict.fromkeys(map(self.named_by, self._app.bases[module, qualname]))
             bases = tuple(sorted(named, key=lambda base: (base.__module__ == "builtins", base is Unknown)))
             name = qualname.rpartition(".")[2]
@@ -70,21 +70,3 @@ class Classes:
             with suppress(TypeError):  # no order may suit the stand-ins of the bases
                 self._made[module, qualname] = type(name, bases or (Exception,), body)
         return self._made[module, qualname]
-
-    def _method(self, module: Module, code: CodeType) -> FunctionType:
-        cells = tuple(CellType() for _ in code.co_freevars)
-        method = FunctionType(code, {"__name__": module.name}, closure=cells)
-        for node in ast.walk(self._app.tree(module)) if code.co_name == "__init__" else ():
-            if isinstance(node, ast.FunctionDef) and _first_line(node) == code.co_firstlineno:
-                method.__defaults__ = tuple(map(_constant, node.args.defaults))
-                pairs = zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True)
-                method.__kwdefaults__ = {name.arg: _constant(default) for name, default in pairs}
-        return method
-
-
-def _first_line(function: ast.FunctionDef) -> int:
-    return min([function.lineno, *(decorator.lineno for decorator in function.decorator_list)])
-
-
-def _constant(node: ast.expr | None) -> object:
-    return node.value if isinstance(node, ast.Constant) else None

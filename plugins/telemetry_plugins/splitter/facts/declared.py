@@ -13,7 +13,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from inspect import CO_OPTIMIZED
-from types import BuiltinFunctionType, CodeType, FunctionType
+from types import BuiltinFunctionType, FunctionType
 from typing import Any, TypeVar
 
 from telemetry_plugins._support import stored
@@ -26,6 +26,7 @@ from ..statements.expressions import (
     Value,
     as_call,
     assigned_here,
+    body_of,
     leading_items,
     literal,
     name_of,
@@ -158,22 +159,13 @@ def targets(body: Scope) -> set[str]:
 def annotated(body: Scope) -> set[str]:
     """The `name` of each `name: type`. Since Python 3.14, a function of their own may hold them."""
     mappings = body.find_named("load", "__annotations__")
-    for code in body.code.co_consts:
-        # That of a method has the same name, but the class does not keep it.
-        if isinstance(code, CodeType) and code.co_name == "__annotate__" and _is_kept(body, code):
-            mappings += Scope(body.module, code).returned()
+    if code := body_of(body.assigned("__annotate_func__")):
+        mappings += Scope(body.module, code).returned()
     names = {name for mapping in mappings for name, _ in entries_of((mapping,))}
     for mapping in mappings:
         settings = (user for user in mapping.users() if mapping in user.operand(1))
         names.update(filter(None, (literal(setting.operand(0)) for setting in settings)))
     return names
-
-
-def _is_kept(body: Scope, code: CodeType) -> bool:
-    kept = body.assigned("__annotate_func__")
-    while kept and kept[0].op.kind == "function":
-        kept = kept[0].operand(0)
-    return any(expression.op.arg is code for expression in kept)
 
 
 def field_calls(

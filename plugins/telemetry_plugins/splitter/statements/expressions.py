@@ -272,6 +272,13 @@ def assigned_here(variable: Expression) -> Value:
     return tuple(e for store in stores if store != ENTRY for e in scope.at(store).operand(0))
 
 
+def body_of(function: Value) -> CodeType | None:
+    """The code of a `def` or a `class` statement."""
+    while function and function[0].op.kind == "function":
+        function = function[0].operand(0)
+    return function[0].op.arg if function and isinstance(function[0].op.arg, CodeType) else None
+
+
 def literal(value: Value) -> str | None:
     """The string that is written right there, if nothing else could take its place."""
     is_text = len(value) == 1 and value[0].op.kind == "const" and type(value[0].op.arg) is str

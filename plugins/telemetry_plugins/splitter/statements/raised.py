@@ -20,11 +20,12 @@ from .expressions import (
     Value,
     as_call,
     assigned_here,
+    body_of,
     leading_items,
     literal,
     name_of,
 )
-from .sources import is_secret_name, keywords_of, only_source, sources
+from .sources import entries, is_secret_name, keywords_of, only_source, sources
 from .texts import Reader, Wording, named_hole
 
 _MAX_CALLS = 8
@@ -256,7 +257,7 @@ class Instance:
             return None
         scope = Scope(*twin, call, tuple(filter(None, map(self._trust.class_body, self.cls.__mro__))))
         scope.instance = self._attributes
-        scope.defaults = dict(_defaults(function, scope))
+        scope.defaults = dict(_defaults(scope))
         return scope
 
 
@@ -265,30 +266,16 @@ def _may_be_followed(call: Call) -> bool:
     return call.is_public or call.site.scope.flow.always_runs(call.site.position)
 
 
-def _defaults(function: FunctionType, scope: Scope) -> Iterator[tuple[str, Value]]:
-    """Defaults such as `message="..."`, if the class's body spells them out."""
-    code = scope.code
+def _defaults(method: Scope) -> Iterator[tuple[str, Value]]:
+    """Those that the method's `def` statement spells out as a text, such as `message="..."`."""
+    module, code = method.module, method.code
     names = code.co_varnames[: code.co_argcount]
-    named = dict(zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False))
-    named |= function.__kwdefaults__ or {}
-    texts = {name: value for name, value in named.items() if type(value) is str}
-    if not texts:
-        return
-    bodies = scope.module.by_qualname.get(code.co_qualname.rpartition(".")[0], ())
-    # Only the constants that were loaded just before the method's code: earlier ones are attributes.
-    written = [constant for body in bodies for constant in _loaded_for(Scope(scope.module, body), code)]
-    for name, value in texts.items():
-        if value in written:
-            yield name, scope.at(0).constant(written[written.index(value)])
-
-
-def _loaded_for(body: Scope, method: CodeType) -> list[str]:
-    texts: list[str] = []
-    for kind, arg, *_ in body.flow.ops:
-        if arg is method:
-            return texts
-        if kind == "store":
-            texts = []
-        elif kind == "const":
-            texts += [item for item in (arg if type(arg) is tuple else (arg,)) if type(item) is str]
-    return []
+    bodies = module.by_qualname.get(code.co_qualname.rpartition(".")[0], ())
+    for made in (each for body in bodies for each in Scope(module, body).find("function")):
+        if body_of((made,)) is code:
+            by_position, by_keyword = map(made.operand, made.op.arg)
+            last_ones = zip(names[::-1], leading_items(by_position)[::-1], strict=False)
+            for name, value in (*last_ones, *entries(by_keyword)):
+                source = only_source(value)
+                if source and literal((source,)) is not None:
+                    yield name, (source,)
