@@ -207,14 +207,16 @@ class Flow:
     def _read_operations(self, steps: list[Step]) -> None:
         firsts: dict[object, int] = {}
         previous = steps[0]
+        definitions = {step.span for step in steps if step.name == "MAKE_FUNCTION"}
         for step, following in zip(steps, [*steps[1:], steps[-1]], strict=True):
             for op in _translate(step, previous, self.code):
                 first = index = len(self.ops)
                 self.ops.append(op)
                 self._steps.append(step)
-                # On Python 3.11, the format in `f"{name:>{width}}"` has the place of the whole string.
+                # The tuples of a `def` share a place. On Python 3.11, so do the texts of `f"{a:>{b}}"`.
+                is_of_a_def = op.kind == "sequence" and step.span in definitions
                 is_a_format = op.kind == "join" and following.name == "FORMAT_VALUE" and following.arg & 4
-                if op.kind in _ONE_TO_A_PLACE and not is_a_format:
+                if op.kind in _ONE_TO_A_PLACE and not (is_of_a_def or is_a_format):
                     first = firsts.setdefault((op, step.span), index)
                 if first == index:
                     self._by_kind[op.kind].append(index)
