@@ -173,12 +173,13 @@ class Messages:
         operands = self._operands(site.frames[-1])
         if failing is None and is_public_cython(site.frames[-1], self._trust):
             wording, operands = raised_in_cython(site.frames[-1], wording), frozenset()
-        candidates = _Candidates(wording, is_plain=not issubclass(site.cls, OSError))
-        if issubclass(site.cls, _CARRY_DATA):
-            return candidates
-        if operands is not None:
+        carries_data = issubclass(site.cls, _CARRY_DATA)
+        if operands is None or carries_data:
+            candidates = _Candidates(wording, is_plain=not issubclass(site.cls, OSError))
+        else:
             candidates = _Candidates(wording, Formats(site.cls, operands, self._names))
-        if may_be_a_librarys(site, self._trust, is_made_in_c=failing is not None and operands is not None):
+        is_made_in_c = failing is not None and operands is not None
+        if not carries_data and may_be_a_librarys(site, self._trust, is_made_in_c=is_made_in_c):
             candidates.library = Library(site, failing, wording, self._trust)
         return candidates
 
