@@ -11,7 +11,7 @@ import sys
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Container, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from operator import attrgetter
 from types import CodeType
 from typing import Any, NamedTuple
@@ -83,8 +83,7 @@ class Flow:
         self._jumps_to: dict[int, list[Edge]] = {}
         self._guarded: dict[int, list[int]] = {}
         """For an exception handler, the operations that lead to it by raising."""
-        self._operands: dict[tuple[int, int], list[int]] = {}
-        self._stores: dict[tuple[int, str], list[int]] = {}
+        self.operand, self.stores = cache(self._operand), cache(self._stores)
         if steps := steps_of(code):
             self._read_operations(steps)
             self._read_paths(steps)
@@ -103,13 +102,8 @@ class Flow:
     def find(self, kind: str) -> list[int]:
         return self._by_kind.get(kind, [])
 
-    def operand(self, index: int, depth: int) -> list[int]:
+    def _operand(self, index: int, depth: int) -> list[int]:
         """The operations that may have pushed what lies `depth` below the top when `index` runs."""
-        if (index, depth) not in self._operands:
-            self._operands[index, depth] = self._trace_back(index, depth)
-        return self._operands[index, depth]
-
-    def _trace_back(self, index: int, depth: int) -> list[int]:
         found, seen = set(), set()
         waiting = [(copy, depth) for copy in self._with_copies(index)]
         while waiting:
@@ -149,13 +143,10 @@ class Flow:
                     waiting += [(later, 0) for later, _ in following]
         return sorted(found)
 
-    def stores(self, index: int, name: str) -> list[int]:
+    def _stores(self, index: int, name: str) -> list[int]:
         """The assignments to a local variable that can still hold when `index` runs, or `ENTRY`."""
-        if (index, name) not in self._stores:
-            assignments = (store for store in self.find("store") if self.ops[store].arg == name)
-            wanted = {copy for store in assignments for copy in self._with_copies(store)}
-            self._stores[index, name] = self._latest(index, wanted)
-        return self._stores[index, name]
+        assignments = (store for store in self.find("store") if self.ops[store].arg == name)
+        return self._latest(index, {copy for store in assignments for copy in self._with_copies(store)})
 
     def always_runs(self, index: int) -> bool:
         """Whether the function cannot return without passing this operation."""
@@ -216,12 +207,16 @@ class Flow:
     def _read_operations(self, steps: list[Step]) -> None:
         firsts: dict[object, int] = {}
         previous = steps[0]
-        for step in steps:
+        definitions = {step.span for step in steps if step.name == "MAKE_FUNCTION"}
+        for step, following in zip(steps, [*steps[1:], steps[-1]], strict=True):
             for op in _translate(step, previous, self.code):
                 first = index = len(self.ops)
                 self.ops.append(op)
                 self._steps.append(step)
-                if op.kind in _ONE_TO_A_PLACE:
+                # The tuples of a `def` share a place. On Python 3.11, so do the texts of `f"{a:>{b}}"`.
+                is_of_a_def = op.kind == "sequence" and step.span in definitions
+                is_a_format = op.kind == "join" and following.name == "FORMAT_VALUE" and following.arg & 4
+                if op.kind in _ONE_TO_A_PLACE and not (is_of_a_def or is_a_format):
                     first = firsts.setdefault((op, step.span), index)
                 if first == index:
                     self._by_kind[op.kind].append(index)
@@ -330,7 +325,9 @@ def _translate_opcode(opcode: int, arg: int) -> tuple[Op, ...]:
         case "UNPACK_SEQUENCE":
             return (Op("unpack", arg, 0, -1), *(Op("item", (i, arg - i)) for i in reversed(range(arg))))
         case "MAKE_FUNCTION" | "SET_FUNCTION_ATTRIBUTE":
-            return (Op("function", None, 1, effect),)
+            # Below the code lies a value for each flag. The first two hold the defaults, or are not there.
+            depths = [(arg >> bit).bit_count() if arg >> bit & 1 else -1 for bit in (0, 1)]
+            return (Op("function", tuple(depths), 1, effect),)
         case "LIST_APPEND":
             return (Op("append", arg, 0, effect),)
         case "PUSH_EXC_INFO":

@@ -11,7 +11,7 @@ from typing import Any
 from telemetry_core.event import module_name
 
 from ..template import Template, best_first, percent_template
-from ..trust import Module, Trust
+from ..trust import Origin, Trust
 from .definitions import helpers_of
 from .expressions import (
     Call,
@@ -20,11 +20,12 @@ from .expressions import (
     Value,
     as_call,
     assigned_here,
+    body_of,
     leading_items,
     literal,
     name_of,
 )
-from .sources import is_secret_name, keywords_of, only_source, sources
+from .sources import entries, is_secret_name, keywords_of, only_source, sources
 from .texts import Reader, Wording, named_hole
 
 _MAX_CALLS = 8
@@ -87,7 +88,7 @@ def callee_at(code: CodeType, offset: int) -> str:
 def made_by(exception: Value, cls: type[BaseException], trust: Trust) -> Wording:
     """For an expression that gives the exception."""
     found = (as_call(source.expression) for source in sources(exception, as_message=False))
-    calls = [call for call in found if call and not helpers_of(call.site.scope, call)]
+    calls = [call for call in found if call and not helpers_of(call)]
     if exception and exception[0].scope.module.is_public and all(call.is_public for call in calls):
         return _made_in_public(calls[:_MAX_CALLS], cls, trust)
     wording = _made_in_private(calls[0] if len(calls) == 1 else None, cls, trust)
@@ -138,24 +139,21 @@ def _message_arguments(instance: Instance, *, is_framed: bool) -> Iterator[tuple
     if not calls:
         return
     first, last = calls[0], calls[-1]
-    parameters = instance.parameters()
-    if instance.shown_by is not None and instance.shown_by.is_public:  # as HTTPException(status, detail)
+    parameters, shown_by = instance.parameters(), instance.shown_by
+    if shown_by is Origin.PUBLIC:  # as HTTPException(status, detail)
         given = _arguments(last)
-    elif instance.shown_by is None or last.name == "__init__":
+    elif shown_by is None or last.name == "__init__":
         after_errno = last.arguments[1:2] if issubclass(instance.cls, OSError) else []
         given = after_errno or _arguments(last)[:1]
     else:
         given = []
-    if parameters is not None or (instance.shown_by is not None and instance.shown_by.is_public):
+    if parameters is not None or shown_by is Origin.PUBLIC:
         given = [value for value in given if value in _taken_as_a_message(last, parameters or ())]
     yield from ((last, value) for value in given)
     # As ApiError(404, "..."), shown as "{status}: {text}".
-    if is_framed and len(_arguments(first)) == 1 and (first is not last or _is_shown_privately(instance)):
+    is_shown_privately = shown_by in (Origin.APP, Origin.PRIVATE)
+    if is_framed and len(_arguments(first)) == 1 and (first is not last or is_shown_privately):
         yield first, _arguments(first)[0]
-
-
-def _is_shown_privately(instance: Instance) -> bool:
-    return instance.shown_by is not None and not instance.shown_by.is_public
 
 
 def _taken_as_a_message(call: Call, parameters: tuple[str, ...]) -> list[Value]:
@@ -204,12 +202,12 @@ class Instance:
         """The call that makes it, and then each one that hands a message on to a base class."""
         self.shown: list[Value] = [value for last in self._initialise() for value in last.arguments[:1]]
         """What `str()` can give."""
-        self.shown_by: Module | None = None
-        """Where its `__str__` is written, if not in C."""
+        self.shown_by: Origin | None = None
+        """Whose its `__str__` is, unless that is written in C."""
         for function in reversed(self._methods("__str__")):
             if (scope := self._scope(function, None)) is not None:
                 scope.instance = self._attributes | {"__str__": self.shown}
-                self.shown, self.shown_by = [scope.returned()], scope.module
+                self.shown, self.shown_by = [scope.returned()], scope.module.origin
 
     def parameters(self) -> tuple[str, ...] | None:
         """Those after `self`, of the `__init__` that decides what the app's arguments are for.
@@ -259,7 +257,7 @@ class Instance:
             return None
         scope = Scope(*twin, call, tuple(filter(None, map(self._trust.class_body, self.cls.__mro__))))
         scope.instance = self._attributes
-        scope.defaults = dict(_defaults(function, scope))
+        scope.defaults = dict(_defaults(scope))
         return scope
 
 
@@ -268,30 +266,16 @@ def _may_be_followed(call: Call) -> bool:
     return call.is_public or call.site.scope.flow.always_runs(call.site.position)
 
 
-def _defaults(function: FunctionType, scope: Scope) -> Iterator[tuple[str, Value]]:
-    """Defaults such as `message="..."`, if the class's body spells them out."""
-    code = scope.code
+def _defaults(method: Scope) -> Iterator[tuple[str, Value]]:
+    """Those that the method's `def` statement spells out as a text, such as `message="..."`."""
+    module, code = method.module, method.code
     names = code.co_varnames[: code.co_argcount]
-    named = dict(zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False))
-    named |= function.__kwdefaults__ or {}
-    texts = {name: value for name, value in named.items() if type(value) is str}
-    if not texts:
-        return
-    bodies = scope.module.by_qualname.get(code.co_qualname.rpartition(".")[0], ())
-    # Only the constants that were loaded just before the method's code: earlier ones are attributes.
-    written = [constant for body in bodies for constant in _loaded_for(Scope(scope.module, body), code)]
-    for name, value in texts.items():
-        if value in written:
-            yield name, scope.at(0).constant(written[written.index(value)])
-
-
-def _loaded_for(body: Scope, method: CodeType) -> list[str]:
-    texts: list[str] = []
-    for kind, arg, *_ in body.flow.ops:
-        if arg is method:
-            return texts
-        if kind == "store":
-            texts = []
-        elif kind == "const":
-            texts += [item for item in (arg if type(arg) is tuple else (arg,)) if type(item) is str]
-    return []
+    bodies = module.by_qualname.get(code.co_qualname.rpartition(".")[0], ())
+    for made in (each for body in bodies for each in Scope(module, body).find("function")):
+        if body_of((made,)) is code:
+            by_position, by_keyword = map(made.operand, made.op.arg)
+            last_ones = zip(names[::-1], leading_items(by_position)[::-1], strict=False)
+            for name, value in (*last_ones, *entries(by_keyword)):
+                source = only_source(value)
+                if source and literal((source,)) is not None:
+                    yield name, (source,)
