@@ -15,15 +15,17 @@ from . import log
 from ._base import clean, is_clean, message_of, raise_if_from_signal_handler
 from ._capture import LEVELS, Event, Site, call_site, is_tstring, text_of
 from ._capture.duplicates import left_out, sighting_of
-from ._runtime.callers import (
+from ._runtime.lifecycle import current
+from ._runtime.sources import (
+    Delivery,
+    Source,
     caller_of_structlog,
     direct_caller_of,
     exception_given_to_structlog,
+    is_watched,
     package_of,
     unpack_event_dict,
 )
-from ._runtime.lifecycle import current
-from ._runtime.sources import Delivery, Source, is_watched
 
 __all__ = [
     "Delivery",

@@ -23,8 +23,7 @@ from telemetry_core._local.records import (
     log_names,
     logs_directory,
 )
-from telemetry_core._remote.protocol import lasting
-from telemetry_core._remote.sending import sending
+from telemetry_core._remote.protocol import lasting, sending
 from telemetry_core._runtime.lifecycle import current
 from telemetry_core._runtime.sources import is_watched
 from telemetry_core._runtime.tasks import record_failure, record_retry, running_task
@@ -45,5 +44,5 @@ from telemetry_core._system.files import (
 from telemetry_core._system.imports import ImportWatch
 from telemetry_core._system.notices import notice
 from telemetry_core._system.process import after_fork, in_starting_worker, in_worker, long_life, notice_fork
-from telemetry_core._system.unpatched import sleep
+from telemetry_core._system.threads import sleep
 from telemetry_core.bridge import _note_masked as note_masked

@@ -7,7 +7,6 @@ from .duplicates import earlier_sighting, forget_sightings, note_sighting, sight
 from .emit import emit, unhandled
 from .event import LEVELS, Event, Request
 from .exceptions import ExceptionInfo, Variable
-from .objects import is_tstring, text_of
 from .routing import router
 from .sites import NOWHERE, Frame, Site, Stack, call_site, named_stack
-from .values import Copier, Rendered, Safe, snapshot_fields
+from .values import Copier, Rendered, Safe, is_tstring, snapshot_fields, text_of

@@ -10,7 +10,7 @@ import sys
 from contextvars import ContextVar
 
 from .._base import TRACEBACK, ignoring
-from .._system.unpatched import threads
+from .._system.threads import threads
 from .duplicates import ExceptionTable, reporter_of
 from .sites import Site, call_site
 from .values import snapshot_fields

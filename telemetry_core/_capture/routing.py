@@ -6,7 +6,7 @@ from itertools import count
 
 from .._system.notices import say
 from .._system.process import after_exit_handlers, after_fork, at_worker_exit, in_worker, notice_fork, release
-from .._system.unpatched import threads
+from .._system.threads import threads
 from .event import LEVELS, Event
 from .exceptions import ExceptionInfo
 

@@ -34,8 +34,7 @@ from ..sinks import OTHER_FRAME
 from ..store import LogReader
 from .issues import utc
 from .options import has_config, is_named, json_option, locating, names_packages, plugin_objects
-from .terminal import console, print_json
-from .views import one_line
+from .terminal import console, one_line, print_json
 
 # A server may answer with success before it has checked the key, the project or the quota.
 _TAKEN = "taken without an error; to be sure that it was stored, search for the id there"

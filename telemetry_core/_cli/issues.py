@@ -19,8 +19,7 @@ from rich.text import Text
 from .._capture import LEVELS
 from .._local.reader import Record
 from .options import json_option, level_option, locating_logs, since_option
-from .terminal import console, print_json, reading, report_skipped
-from .views import DAMAGE, one_line
+from .terminal import DAMAGE, console, one_line, print_json, reading, report_skipped
 
 MAX_GROUPS = 2_000
 _MAX_VERSIONS = 20

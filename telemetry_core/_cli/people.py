@@ -15,8 +15,7 @@ from .._local.records import is_half_erased
 from .._runtime.question import count_of
 from .holdings import Hit, Holdings, Kind
 from .options import STDIN, json_option, locating_all, moment
-from .terminal import escape_what_cannot_be_printed, progress_bar, saved_input
-from .views import line_view, one_line
+from .terminal import escape_what_cannot_be_printed, line_view, one_line, progress_bar, saved_input
 
 _OUT_OF_REACH = """\
 This does not reach:

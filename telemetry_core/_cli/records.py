@@ -18,14 +18,18 @@ from .options import STDIN, json_option, locating_logs, output_option
 from .terminal import (
     console,
     escape_what_cannot_be_printed,
+    kept_view,
+    line_view,
+    one_line,
     open_logs,
     piped_records,
     print_json,
     reading,
     report_skipped,
+    sent_view,
+    side_by_side,
     write_output,
 )
-from .views import kept_view, line_view, one_line, sent_view, side_by_side
 
 _WIDE = 120
 _MAX_CANDIDATES = 10

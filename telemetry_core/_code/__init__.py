@@ -2,8 +2,7 @@
 
 steps       a function's instructions, and the small questions about them
 flow        which operation made the value that another one uses, for the splitter
-keys        what tells a function's statements apart, for the fingerprint
-variables   the variables that a statement reads
+statements  what tells a function's statements apart, for the fingerprint, and the variables that one reads
 loading     a module's code, as its loader gives it
 originals   the source of the app's modules, as it was imported
 """

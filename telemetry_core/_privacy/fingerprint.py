@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from hashlib import blake2b
 
 from .._capture import Frame, Stack
-from .._code.keys import line_key, statement_key
+from .._code.statements import line_key, statement_key
 from .safe_event import OTHER_FRAME, SafeException, SafeFrame
 from .splitter import Splitter
 

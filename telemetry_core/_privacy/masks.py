@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from .._base.masking import mask_labelled
+from .._base.text import mask_labelled
 
 HOLE = "<*>"
 

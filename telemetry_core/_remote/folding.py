@@ -15,10 +15,10 @@ from typing import NamedTuple
 
 from .._base import ignoring, raise_if_from_signal_handler
 from .._privacy.safe_event import SafeEvent
-from .._system.counter import Counter
 from .._system.encoding import to_json
 from .._system.files import exists, is_open_elsewhere, open_locked, patiently, read_at
-from .children import has_ended
+from .._system.process import has_ended
+from .._system.threads import Counter
 from .outbox import Entry, Outbox, Urgency, write_whole
 
 WINDOW = 60.0

@@ -21,10 +21,9 @@ from msgspec.structs import replace
 from .._base import ignoring
 from .._config.schema import Config
 from .._privacy.safe_event import SafeEvent
-from .._system.counter import Counter
 from .._system.encoding import from_json, to_json
 from .._system.files import names_in, open_locked, open_private, patiently, remove, write_all
-from .._system.unpatched import sleep
+from .._system.threads import Counter, sleep
 from .ledger import Ledger
 
 _SUFFIX = ".v1.json"

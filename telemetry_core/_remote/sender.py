@@ -14,16 +14,14 @@ from .._local.reports import Faults, SinkStats, describe
 from .._privacy.safe_event import SafeEvent
 from .._system.notices import say
 from .._system.preparation import Preparation
-from .._system.process import in_worker
+from .._system.process import has_children, has_ended, in_worker, may_patch_later
 from .._system.worker import LateWorker, Worker
 from . import policy
-from .children import has_children, has_ended, may_patch_later
 from .directories import outbox_directory
 from .folding import Storms
 from .outbox import Entry, Outbox, Urgency
 from .policy import FAILURES_IN_AN_OUTAGE, HUNG_AFTER, MAX_STRIKES, Outcome, Schedule
-from .protocol import Rejected, RemoteSink, RetryLater, lasting_setting
-from .sending import is_inside_sending, sending
+from .protocol import Rejected, RemoteSink, RetryLater, is_inside_sending, lasting_setting, sending
 
 _CLAIM_RETRY = 0.1
 _POLL = 0.002

@@ -15,7 +15,6 @@ from .._config.schema import Config
 from .._local.reports import CloseReport, Failed, SinkStats, attempt, close_report
 from .._remote.directories import DISCARDED, sweep
 from .._remote.sender import Sender
-from .._system import uwsgi
 from .._system.notices import notice
 from .._system.process import (
     after_fork,
@@ -26,6 +25,7 @@ from .._system.process import (
     notice_fork,
 )
 from .._system.spawning import begin_with_the_parent, distrust_in_a_fork_server, hand_to_workers, on_spawn
+from .._system.worker import allowing_threads, is_uwsgi_master, on_uwsgi_worker_start
 from .consent import Consent
 from .dispatch import Pipeline
 
@@ -141,7 +141,7 @@ class Telemetry:
     def _start(self) -> None:
         global _current, _last
         pipeline = self._pipeline
-        self._began_in_uwsgi_master = uwsgi.is_master()
+        self._began_in_uwsgi_master = is_uwsgi_master()
         if in_worker() or in_starting_worker() or self._began_in_uwsgi_master:
             pipeline.local.unbuffer()
         pipeline.faults.on_first = self._close_when_the_worker_ends
@@ -155,7 +155,7 @@ class Telemetry:
         if pipeline.senders:
             on_spawn(_on_current(_before_spawn))
         if self._began_in_uwsgi_master:
-            uwsgi.on_worker_start(self._take_over_from_uwsgi_master)
+            on_uwsgi_worker_start(self._take_over_from_uwsgi_master)
 
     def _senders_with_consent(self) -> list[Sender]:
         return [sender for sender in self._pipeline.senders if sender.outbox.has_consent()]
@@ -175,9 +175,9 @@ class Telemetry:
     @contextmanager
     def _sending(self) -> Iterator[None]:
         """Around a wait for delivery. In uWSGI's master, our threads run only for that long."""
-        with uwsgi.allowing_threads():
+        with allowing_threads():
             yield
-        if uwsgi.is_master():
+        if is_uwsgi_master():
             for sender in self._pipeline.senders:
                 sender.worker.join(_THREAD_PATIENCE)
 
@@ -319,7 +319,7 @@ def start(config: Config, plugins: Iterable[object], *, is_the_app: bool = False
     if old is not None:
         old._report_closing(failures)
     _load_the_splitter_if_long_lived()
-    if uwsgi.is_master():  # if the app keeps failing to load, there will be no worker to send what waits
+    if is_uwsgi_master():  # if the app keeps failing to load, there will be no worker to send what waits
         telemetry._send_last_round(time.monotonic() + 2)
     if is_the_app and new.plugins.implementations("telemetry_native_crashes"):
         from .native import report_native_crashes

@@ -14,7 +14,7 @@ from weakref import WeakSet
 
 from .._base import ignoring, raise_if_from_signal_handler
 from .process import after_fork
-from .unpatched import sleep
+from .threads import sleep
 
 _BINARY = getattr(os, "O_BINARY", 0)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from .._base import raise_if_meant_for_the_host
 from .process import release
-from .unpatched import threads
+from .threads import threads
 from .worker import Worker, is_our_thread
 
 _FRAMES_FOR_IMPORTS = 250

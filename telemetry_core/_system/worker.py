@@ -1,18 +1,23 @@
-"""Our background threads, each of which exists only while there is work."""
+"""Our background threads, each of which exists only while there is work.
+
+None runs in the process from which uWSGI forks its workers. uWSGI forks without warning, and may not even
+hold the interpreter's lock. If a thread of ours holds or wants that lock just then, the worker waits for it
+for ever. So that process writes each line at once, and leaves the sending to its workers.
+"""
 
 from __future__ import annotations
 
+import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from time import monotonic
 from typing import Any
 
-from .unpatched import import_for_a_new_thread, leave_no_trace, sleep, threads
-from .uwsgi import may_run_threads
+from .threads import import_for_a_new_thread, leave_no_trace, sleep, threads
 
 _START_PATIENCE = 1.0
 _is_ours = ContextVar("telemetry_worker", default=False)
@@ -138,3 +143,44 @@ class LateWorker:
         while True:
             delay = self._step()
             self._bell.acquire(timeout=-1 if delay is None else delay)
+
+
+_waiting: list[None] = []
+"""An entry for each caller that is waiting for our threads."""
+
+
+def is_uwsgi_master() -> bool:
+    """Whether uWSGI may yet fork this process. Without `--master`, that ends when it becomes a worker."""
+    uwsgi: Any = sys.modules.get("uwsgi")
+    if not hasattr(uwsgi, "masterpid"):
+        return False
+    return uwsgi.worker_id() == 0 and uwsgi.masterpid() in (0, os.getpid())
+
+
+def may_run_threads() -> bool:
+    return bool(_waiting) or not is_uwsgi_master()
+
+
+@contextmanager
+def allowing_threads() -> Iterator[None]:
+    """For a caller that waits for delivery. The master does not fork while it does."""
+    try:
+        _waiting.append(None)
+        yield
+    finally:
+        del _waiting[-1:]
+
+
+def on_uwsgi_worker_start(callback: Callable[[], None]) -> None:
+    """Call back in each worker before its first request, unless the app later replaces uWSGI's one hook."""
+    uwsgi: Any = sys.modules["uwsgi"]
+    earlier = getattr(uwsgi, "post_fork_hook", None)
+
+    def post_fork_hook() -> None:
+        try:
+            callback()
+        finally:
+            if earlier is not None:
+                earlier()
+
+    uwsgi.post_fork_hook = post_fork_hook

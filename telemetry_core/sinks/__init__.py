@@ -1,11 +1,9 @@
 """What a sink author needs: the protocols, `SafeEvent` and the reusable buffer."""
 
-from .._local.buffer import Buffer, FlushPolicy
-from .._local.sinks import LocalSink
+from .._local.sinks import Buffer, FlushPolicy, LocalSink
 from .._privacy.safe_event import OTHER_FRAME, Breadcrumb, SafeEvent, SafeException, SafeFrame, Scalar
 from .._privacy.splitter import NativeCrash, ProgramText, Splitter
-from .._remote.protocol import Rejected, RemoteSink, RetryLater
-from .._remote.sending import is_sending
+from .._remote.protocol import Rejected, RemoteSink, RetryLater, is_sending
 
 __all__ = [
     "OTHER_FRAME",

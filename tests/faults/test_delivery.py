@@ -12,7 +12,7 @@ from support import wait_for
 from support.app import finish
 from support.server import DISCONNECT, HANG, Reply, Server, free_port
 from telemetry_core import configure, log
-from telemetry_plugins.sentry.sink import rate_limit
+from telemetry_plugins.sentry import rate_limit
 
 
 def dsn(port):
@@ -227,7 +227,7 @@ def test_where_no_thread_can_be_started_nothing_is_lost(app, server):
         def refuse(*arguments):
             raise RuntimeError("can't create new thread at interpreter shutdown")
         configure(CONFIG)
-        from telemetry_core._system.unpatched import threads
+        from telemetry_core._system.threads import threads
         threads.start_new_thread = threads.start_joinable_thread = refuse
         log.error("late")
         log.info("later")

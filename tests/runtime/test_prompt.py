@@ -14,7 +14,7 @@ import pytest
 from support.app import PRELUDE, finish
 from support.server import Server, free_port
 from telemetry_core import __version__
-from telemetry_core._cli.views import sent_view
+from telemetry_core._cli.terminal import sent_view
 from telemetry_core.sinks import SafeEvent
 
 ASK = "print(configure(CONFIG).consent.ask())"

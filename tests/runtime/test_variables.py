@@ -20,7 +20,7 @@ import pytest
 
 from telemetry_core._capture import NOWHERE, Event
 from telemetry_core._capture.exceptions import snapshot_exceptions
-from telemetry_core._cli.views import kept_view
+from telemetry_core._cli.terminal import kept_view
 from telemetry_core._local.records import Encoder
 from telemetry_core._runtime.variables import (
     MAX_FRAMES,

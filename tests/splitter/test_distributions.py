@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from telemetry_plugins.splitter.trust.distributions import installed_in, normal, on_the_path, owner_of
+from telemetry_plugins.splitter.trust.libraries import installed_in, normal, on_the_path, owner_of
 
 METADATA = (
     "Name: My.Lib\nVersion: 1.2\nRequires-Dist: Some_Thing>=1\nRequires-Dist: rich; extra == 'tty'\n"

@@ -17,9 +17,15 @@ from pathlib import Path
 from typing import Any
 
 from ..splitter.trust.bundle import STDLIB
-from ..splitter.trust.distributions import Distribution, installed_in, normal, on_the_path
 from ..splitter.trust.files import EXTENSIONS
-from ..splitter.trust.libraries import project_of, project_requirements
+from ..splitter.trust.libraries import (
+    Distribution,
+    installed_in,
+    normal,
+    on_the_path,
+    project_of,
+    project_requirements,
+)
 from ..splitter.trust.origins import is_stdlib_file
 
 

@@ -8,7 +8,7 @@ Read in this order:
     library       when to turn to those, or to Cython's source, for an error of a public library
     messages      which template accounts for a message
     facts/        values from closed sets
-    frames        a frame's names and file, and its statement as `code_line` writes it
+    frames        a frame's names and file, and its statement
     dumps         the trusted code that a crash dump names
     judge         the answers that the gate gets
 """

@@ -12,7 +12,7 @@ from telemetry_core.sinks import OTHER_FRAME, ProgramText, SafeFrame
 from .binaries.formats import Names
 from .dumps import locate
 from .facts import Facts
-from .facts.models import summary_of
+from .facts.databases import summary_of
 from .frames import Frames
 from .messages import Messages
 from .statements import bytecode

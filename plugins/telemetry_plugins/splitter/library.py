@@ -16,8 +16,8 @@ from telemetry_core.event import ExceptionInfo, Frame, Site
 from .binaries.constants import opening_of
 from .binaries.files import binaries_of
 from .statements.bytecode import has_a_raise
-from .statements.definitions import assigned_to, definitions_of, helpers_of, set_by_methods
 from .statements.expressions import Call, Expression, Scope, Value, as_call, calls_in, name_of
+from .statements.sources import assigned_to, definitions_of, helpers_of, set_by_methods
 from .statements.texts import Reader, Wording
 from .template import HOLE, Template, best_first, count_words, percent_template
 from .trust import EXTENSIONS, Module, Origin, Trust, loaded_from, namespace_of, tolerating

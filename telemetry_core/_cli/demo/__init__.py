@@ -15,8 +15,7 @@ from rich.text import Text
 
 from ... import configure
 from ...store import LogReader
-from ..terminal import console
-from ..views import kept_view, sent_view, side_by_side
+from ..terminal import console, kept_view, sent_view, side_by_side
 from . import failures
 
 

@@ -15,8 +15,7 @@ import click
 from ..._base import printable
 from ..issues import MAX_GROUPS, Group, Grouped, group_errors, histogram, utc
 from ..options import level_option, locating_logs, output_option, program_name, since_option
-from ..terminal import write_output
-from ..views import kept_view, sent_view
+from ..terminal import kept_view, sent_view, write_output
 
 _BINS = 60
 _SPARK_BINS = 24

@@ -19,7 +19,7 @@ from time import monotonic
 from typing import Any, Protocol, TypeVar
 
 from ..._system.files import renumbered
-from ..._system.unpatched import unpatched
+from ..._system.threads import unpatched
 
 _T = TypeVar("_T")
 _select = unpatched(select)

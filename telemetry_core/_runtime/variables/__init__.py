@@ -18,9 +18,9 @@ from typing import NamedTuple
 
 from ..._base import TRACEBACK
 from ..._base.attributes import CLASS_DICT, MISSING, MRO, attribute, declared_by
-from ..._base.masking import MASK
+from ..._base.text import MASK
 from ..._capture import ExceptionInfo, Variable
-from ..._code.variables import Chain, named_by
+from ..._code.statements import Chain, named_by
 from .shapes import Shaper
 from .showing import Display, is_data
 

@@ -25,8 +25,8 @@ from ..._base.attributes import (
     instance_dict,
     name_of,
 )
-from ..._base.masking import MASK, mask_labelled
 from ..._base.secrets import is_absent
+from ..._base.text import MASK, mask_labelled
 from ..._privacy.masks import HOLE, mask_token_shapes
 
 MAX_VALUE = 500

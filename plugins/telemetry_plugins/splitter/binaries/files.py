@@ -16,9 +16,8 @@ from typing import Any, BinaryIO
 
 from ..trust import Origin, Trust, extension_modules, is_stdlib_file, namespace_of, tolerating
 from ..trust.bundle import BUNDLE
-from ..trust.distributions import installed_in, owner_of
 from ..trust.files import location_of
-from ..trust.libraries import PUBLIC
+from ..trust.libraries import PUBLIC, installed_in, owner_of
 
 _LIBPYTHON = re.compile(r"/libpython3[\w.]*\.so[\d.]*$")
 _MAX_BINARIES = 128

@@ -4,7 +4,6 @@
 
     reading    how to look at an object without running the host's code
     declared   which code is trusted to declare a name or to fill in a code, and what it declares
-    models     which of a database's names a model declares
     titles     the facts in a message
 """
 
@@ -17,7 +16,8 @@ from telemetry_core import Safe
 from telemetry_plugins._support import stored
 
 from ..trust import Trust
-from . import databases, models, services, system, validation
+from . import databases, services, system, validation
+from . import databases as models
 from .declared import Declared
 from .reading import Found, derives
 

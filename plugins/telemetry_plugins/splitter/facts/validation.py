@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, get_args
 from telemetry_plugins._support import stored
 
 from ..statements.expressions import Value, as_call
+from .databases import django_fields
 from .declared import Declared, annotated, assigned, keyed, listed, metas, own_bodies, parts, texts
-from .models import django_fields
 from .reading import (
     Found,
     derives,

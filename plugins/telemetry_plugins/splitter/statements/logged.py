@@ -6,9 +6,16 @@ import re
 
 from ..template import Template, best_first, brace_fields, percent_fields
 from ..trust.files import with_parents
-from .definitions import assigned_to, definitions_of, set_by_methods
 from .expressions import Call, Expression, Value, as_call, calls_in, literal, name_of
-from .sources import LOGGING_METHODS, entries, keywords_of, only_source
+from .sources import (
+    LOGGING_METHODS,
+    assigned_to,
+    definitions_of,
+    entries,
+    keywords_of,
+    only_source,
+    set_by_methods,
+)
 from .texts import Reader, Values, Wording, named_hole
 
 _LOG_CALLS = LOGGING_METHODS | {"emit", "err", "failure", "msg", "notice", "success", "trace", "verbose"}

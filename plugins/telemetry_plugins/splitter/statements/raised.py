@@ -12,7 +12,6 @@ from telemetry_core.event import module_name
 
 from ..template import Template, best_first, percent_template
 from ..trust import Origin, Trust
-from .definitions import helpers_of
 from .expressions import (
     Call,
     Expression,
@@ -25,7 +24,7 @@ from .expressions import (
     literal,
     name_of,
 )
-from .sources import entries, is_secret_name, keywords_of, only_source, sources
+from .sources import entries, helpers_of, is_secret_name, keywords_of, only_source, sources
 from .texts import Reader, Wording, named_hole
 
 _MAX_CALLS = 8

@@ -19,9 +19,19 @@ from telemetry_plugins._support import beginning, holds_its_original, is_untouch
 
 from .bundle import BUNDLE, STDLIB, Bundle
 from .compiled import IS_NUITKA, IS_NUITKA_STANDALONE, is_embedded
-from .distributions import INSTALLED, Distribution, installed_in, normal, owner_of
 from .files import namespace_of, tolerating
-from .libraries import PUBLIC, Libraries, project_of, project_requirements, version_of
+from .libraries import (
+    INSTALLED,
+    PUBLIC,
+    Distribution,
+    Libraries,
+    installed_in,
+    normal,
+    owner_of,
+    project_of,
+    project_requirements,
+    version_of,
+)
 
 _OURS = ("telemetry_core", "telemetry_plugins")
 _STDLIB = os.path.dirname(os.__file__)
