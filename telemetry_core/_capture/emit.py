@@ -11,7 +11,6 @@ from .context import CALLERS, Fields, current_scope, fields_around
 from .event import LEVELS, Event
 from .routing import router
 from .sites import call_site
-from .values import Safe, snapshot_fields
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -52,14 +51,9 @@ def emit(
             fields["exc"], exc = exc, None
         if exc is None and type(message) is not str and issubclass(type(message), BaseException):
             exc = message  # type: ignore[assignment]
-        attested = snapshot_fields(fields) if fields else ()
         event = Event(level, message, exc, fields, call_site(caller, CALLERS if rank >= _WARNING else 1))
         if do_not_track():
             event.has_consent = False
-        if type(message) is Safe:
-            event.has_attested_message = isinstance(message.value, str)
-        if attested:
-            event.attested = tuple((key, event.site) for key in attested)
         if annotate is not None:
             annotate(event)
         if rank >= _ERROR:

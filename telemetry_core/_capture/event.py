@@ -8,7 +8,7 @@ from time import gmtime, strftime, time_ns
 from .._base import clean, conceal, ends_of, is_clean
 from .._system.process import after_fork
 from .exceptions import snapshot_exceptions
-from .values import Safe, message_text
+from .values import Safe, message_text, snapshot_fields
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -78,7 +78,9 @@ class Event:
     _safe: Any = None
 
     def __init__(self, level: str, message: object, exc: Any, fields: dict[str, Any], site: Site) -> None:
-        """`fields` must be plain data by now. `message` may be the exception `exc`."""
+        """It takes over `fields`. `message` may be the exception `exc`."""
+        if fields and (attested := snapshot_fields(fields)):
+            self.attested = tuple((key, site) for key in attested)
         self.id = _new_id()
         self.timestamp = _now()
         self.level = level
@@ -100,6 +102,7 @@ class Event:
         else:
             text = message_text(message)
             self.raw_message, self.message = ends_of(text), conceal(text)
+            self.has_attested_message = type(message) is Safe and isinstance(message.value, str)
 
     @property
     def safe(self) -> Any:

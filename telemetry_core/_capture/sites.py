@@ -87,10 +87,14 @@ def call_site(caller: FrameType | None, depth: int) -> Site:
     return site
 
 
-def site_at(place: tuple[CodeType, int, str]) -> Site:
-    """The site of one instruction, given as its code, its offset and its module."""
-    key = id(place[0]), place[1]
-    return _sites.get(key) or _remember(key, Site((_frame(*place),)))
+def definition_site(function: Any) -> Site | None:
+    """Where the code of a function or a method begins. None for any other callable."""
+    function = getattr(function, "__func__", function)
+    if not hasattr(function, "__code__"):
+        return None
+    key = id(function.__code__), 0
+    frame = _frame(function.__code__, 0, module_name(function.__globals__))
+    return _sites.get(key) or _remember(key, Site((frame,)))
 
 
 def raise_site(cls: type, traceback: TracebackType | None, limit: int) -> Site:

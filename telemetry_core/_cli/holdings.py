@@ -20,7 +20,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import NamedTuple
 
-from .._local.erasing import Progress, Subject, blocks_of, erase_lines, timestamp_of
+from .._local.erasing import Progress, Subject, blocks_of, erase_lines
 from .._local.reader import UnreadableLog, is_packed, other_format, recover_journals
 from .._local.records import (
     FORMAT_VERSION,
@@ -32,7 +32,7 @@ from .._local.records import (
 from .._local.reports import OWN_LOGGER
 from .._privacy.users import forget_installation
 from .._remote.ledger import Ledger
-from .._system.encoding import to_json
+from .._system.encoding import timestamp_of, to_json
 from .._system.files import patiently, try_lock
 
 _OUR_DIRECTORIES = ("logs", "journals", "native", "outbox")

@@ -14,14 +14,13 @@ import gzip
 import os
 import re
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from datetime import UTC, datetime
 from io import BufferedIOBase
 from pathlib import Path
 
-from .._system.files import open_private, patiently, try_lock, unlock, write_all
+from .._system.encoding import timestamp_of
+from .._system.files import lock_within, open_private, patiently, unlock, write_all
 from .matching import Wanted
 from .reader import MAX_LINE, is_packed
 from .records import LINE_START, MARK, erased_form, head_of, is_erased, is_half_erased
@@ -64,10 +63,6 @@ class Subject:
             if timestamp and timestamp[1] >= self._first_kept:
                 return False
         return self.wanted is None or self.wanted.is_in(line)
-
-
-def timestamp_of(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 def blocks_of(file: BufferedIOBase, end: int = sys.maxsize) -> Iterator[bytes]:
@@ -122,11 +117,7 @@ def _sync(path: Path) -> None:
 @contextmanager
 def _locked(fd: int) -> Iterator[bool]:
     """Whether the lock, which each write of the log takes, is ours. Its holder may be suspended."""
-    deadline = time.monotonic() + _PATIENCE
-    is_ours = try_lock(fd)
-    while not is_ours and time.monotonic() < deadline:
-        time.sleep(0.001)
-        is_ours = try_lock(fd)
+    is_ours = lock_within(_PATIENCE, fd)
     try:
         yield is_ours
     finally:

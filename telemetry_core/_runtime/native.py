@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime
 from typing import Any
 
 from msgspec.structs import replace
 
 from .._base import FatalSignal, clean, raise_if_meant_for_the_host
-from .._capture import NOWHERE, Event, Frame, Site, named_stack
+from .._capture import NOWHERE, Event, Frame, Safe, Site, named_stack
 from .._config.answer import refused_until
 from .._config.schema import Config
 from .._privacy.gate import Gate
 from .._privacy.splitter import NativeCrash, RevealNothing
+from .._system.encoding import timestamp_of
 from .dispatch import Pipeline
 
 _SIGNALS = ("SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV")
@@ -46,7 +46,7 @@ def _report(pipeline: Pipeline, crash: NativeCrash) -> None:
         pipeline.faults.report("the splitter failed, so an earlier crash is sent without frames", error)
         located = (splitter := RevealNothing()).locate(crash)
     event = _event(crash, located)
-    event.has_consent, event.has_attested_message = _had_consent(config, crash), True
+    event.has_consent = _had_consent(config, crash)
     pipeline.dispatch(event, on_its_thread=False, gate=Gate(config, splitter, pipeline.mask, crash.python))
 
 
@@ -57,9 +57,9 @@ def _had_consent(config: Config, crash: NativeCrash) -> bool:
 
 
 def _event(crash: NativeCrash, located: list[Frame | None]) -> Event:
-    event = Event("critical", "native crash", FatalSignal(), {}, NOWHERE)
+    event = Event("critical", Safe("native crash"), FatalSignal(), {}, NOWHERE)
     event.id, event.cwd, event.handled = crash.id, clean(crash.cwd), False
-    event.timestamp = datetime.fromtimestamp(crash.ended, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    event.timestamp = timestamp_of(crash.ended)
     event.earlier_run = crash.session_id, crash.version, crash.pid
     info = event.exception
     assert info is not None

@@ -1,10 +1,15 @@
-"""JSON as the log and the outbox store it: compact, in UTF-8, with keys in the order given."""
+"""JSON and times as the log and the outbox store them. JSON is compact, in UTF-8, with keys in order."""
 
 from __future__ import annotations
 
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
+
+
+def timestamp_of(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 def from_json(data: bytes) -> Any:

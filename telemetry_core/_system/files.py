@@ -227,6 +227,17 @@ else:
             raise_if_from_signal_handler(error)
 
 
+def lock_within(seconds: float, fd: int) -> bool:
+    """Like `try_lock`, but waits that long for the holder to let go."""
+    deadline = monotonic() + seconds
+    while not try_lock(fd):
+        if monotonic() >= deadline:
+            return False
+        sleep(_LOCK_POLL)
+    return True
+
+
+_LOCK_POLL = 0.0005
 _T = TypeVar("_T")
 _PATIENCE = 0.25
 _POLL = 0.002

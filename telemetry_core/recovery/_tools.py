@@ -20,7 +20,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from .. import log
 from .._base import peek
 from .._capture import Event, Safe, Site
-from .._capture.sites import module_name, site_at
+from .._capture.sites import definition_site
 from ..errors import (
     InvalidOptions,
     ShellError,
@@ -343,7 +343,7 @@ def _definition_of(function: object) -> Site | None:
         elif inspect.ismethod(function):
             function = function.__func__
         elif inspect.isfunction(function):
-            return site_at((function.__code__, 0, module_name(function.__globals__)))
+            return definition_site(function)
         else:
             function = peek(type(function), "__call__")
     return None

@@ -12,7 +12,7 @@ from support import wait_for
 from support.app import finish
 from support.server import DISCONNECT, HANG, Reply, Server, free_port
 from telemetry_core import configure, log
-from telemetry_plugins.sentry import rate_limit
+from telemetry_plugins.sentry.sink import rate_limit
 
 
 def dsn(port):

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import os
 import sys
-import time
 from collections.abc import Callable
 
 from telemetry_plugins._support import (
     LogName,
     OwnFile,
     exists,
+    lock_within,
     log_names,
     read_at,
-    sleep,
     try_lock,
     unlock,
     write_all,
@@ -22,7 +21,6 @@ from telemetry_plugins._support import (
 from .retention import Retention
 
 _PATIENCE = 0.25
-_LOCK_POLL = 0.0005
 _MAX_STUCK_FILES = 8
 _APPENDS_ARE_ATOMIC = sys.platform != "win32"
 
@@ -102,23 +100,15 @@ class Appender:
 
     def _lock(self, file: OwnFile) -> int | None:
         """Returns the file's size, or None if its name now leads elsewhere."""
-        self._holder_is_stuck = not (try_lock(file.fd) or self._wait_for_lock(file.fd))
+        patience = self._patience
+        if self._holder_is_stuck:  # on Windows this is the next file, which has other holders
+            patience = 0 if _APPENDS_ARE_ATOMIC else _PATIENCE
+        self._holder_is_stuck = not lock_within(patience, file.fd)
         size = file.size_at_its_path()
         # On a file system whose files have no lasting identity, opening it again would never end.
         if size is None and self._end < 0 and exists(file.path):
             return os.fstat(file.fd).st_size
         return size
-
-    def _wait_for_lock(self, fd: int) -> bool:
-        patience = self._patience
-        if self._holder_is_stuck:  # on Windows this is the next file, which has other holders
-            patience = 0 if _APPENDS_ARE_ATOMIC else _PATIENCE
-        deadline = time.monotonic() + patience
-        while time.monotonic() < deadline:
-            sleep(_LOCK_POLL)
-            if try_lock(fd):
-                return True
-        return False
 
     def _open(self, day: str, lowest_part: int = 0) -> OwnFile:
         self.close()

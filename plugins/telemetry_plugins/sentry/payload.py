@@ -1,7 +1,6 @@
 """Sentry's event format, built from a `SafeEvent` and nothing else."""
 
 import re
-from datetime import UTC, datetime
 from typing import Any
 
 from telemetry_core import __version__
@@ -80,11 +79,6 @@ def deployment(app: str, version: str | None, environment: str) -> dict[str, str
     if version:
         names["release"] = re.sub(r"[/\\]", "-", _one_line(f"{app}@{version}"))
     return names
-
-
-def sent_at() -> str:
-    """For an envelope's header. From it, the server sees how wrong this machine's clock is."""
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 def _add_exception(values: list[dict[str, Any]], exception: SafeException, mechanism: dict[str, Any]) -> None:

@@ -21,7 +21,7 @@ from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import RemoteSink
 from telemetry_plugins._support import ImportWatch, ignoring, long_life, notice
 
-from .. import ClientSink
+from ..sink import ClientSink
 
 _KNOWN_VERSIONS = ("2", "3")
 

@@ -23,19 +23,19 @@ from sentry_sdk.utils import AnnotatedValue  # type: ignore[attr-defined]
 
 from telemetry_core import Event, Safe, log
 from telemetry_core.bridge import forward_record
-from telemetry_core.event import LEVELS, Request, Site, Task, module_name
+from telemetry_core.event import LEVELS, Request, Site, Task
 from telemetry_plugins._support import (
     NOWHERE,
     Fields,
     Grouping,
     call_site,
     current,
+    definition_site,
     do_not_track,
     ignoring,
     is_watched,
     note_sighting,
     sighting_of,
-    site_at,
     snapshot_fields,
 )
 
@@ -202,8 +202,8 @@ def _add(ours: Event, event: dict[str, Any], client: Any) -> None:
     if unit is not None or "method" in request:
         ours.request = unit or Request(request["method"], None, request.get("url"))
     if isinstance(parts := event.get("fingerprint"), list | tuple):
-        hook = client.options.get("before_send")
-        ours.grouping = Grouping(tuple(parts), (ours.site, *_definition_of(hook), *FINGERPRINT_SITES.copy()))
+        hook = definition_site(client.options.get("before_send")) or NOWHERE
+        ours.grouping = Grouping(tuple(parts), (ours.site, hook, *FINGERPRINT_SITES.copy()))
 
 
 def unit_of(name: object, source: object, method: object = None, url: object = None) -> Request | Task | None:
@@ -292,10 +292,7 @@ def _breadcrumb(crumb: Crumb) -> Event:
         status = data.get("http.response.status_code")
         message = Safe(f"{method} {status}" if type(status) is int and 100 <= status <= 599 else method)
     fields = {} if is_the_sdks else {str(key): value for key, value in data.items()}
-    attested = snapshot_fields(fields)
     event = Event(_level(crumb.get("level"), "info"), message, None, fields, crumb.site)
-    event.attested = tuple((key, crumb.site) for key in attested)
-    event.has_attested_message = type(message) is Safe and isinstance(message.value, str)
     event.logger, event.has_consent = crumb.logger, crumb.has_consent
     event.is_a_breadcrumb, event.is_a_query = True, is_the_sdks and category == "query"
     if isinstance(time := crumb.get("timestamp"), datetime):
@@ -349,13 +346,6 @@ def _caller(*, through_integrations: bool = False) -> FrameType | None:
             return None
         frame = frame.f_back
     return frame
-
-
-def _definition_of(function: Any) -> list[Site]:
-    function = getattr(function, "__func__", function)
-    if not hasattr(function, "__code__"):
-        return []
-    return [site_at((function.__code__, 0, module_name(function.__globals__)))]
 
 
 def _level(level: object, default: str) -> str:

@@ -11,7 +11,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -19,9 +19,9 @@ from zoneinfo import ZoneInfo
 from sentry_sdk.consts import OP
 from sentry_sdk.envelope import Envelope, Item, PayloadRef
 
-from telemetry_plugins._support import ignoring
+from telemetry_plugins._support import ignoring, timestamp_of
 
-from ..payload import NO_ADDRESS, SDK, sent_at
+from ..payload import NO_ADDRESS, SDK
 
 Json = dict[str, Any]
 
@@ -65,7 +65,7 @@ class Rebuilt:
     def __init__(
         self, deployment: Mapping[str, str], public_key: str, name_of: Callable[[object, object], str | None]
     ) -> None:
-        self.envelope = Envelope({"sent_at": sent_at()})
+        self.envelope = Envelope({"sent_at": timestamp_of(time.time())})
         vars(self.envelope)["made_at"] = time.monotonic()
         self.dropped: Counter[str] = Counter()
         self._deployment, self._public_key, self._name_of = deployment, public_key, name_of
@@ -290,7 +290,7 @@ def _hex(value: object, length: int) -> str | None:
 
 
 def _time(value: object) -> str:
-    return datetime.fromtimestamp(_required(_timestamp(value)), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    return timestamp_of(_required(_timestamp(value)))
 
 
 def _number(value: Any) -> float | None:

@@ -22,8 +22,8 @@ from telemetry_core.bridge import may_send
 from telemetry_core.event import Request, Task
 from telemetry_plugins._support import after_fork, current, ignoring, notice, notice_fork, sending
 
-from .. import ClientSink
 from ..payload import deployment
+from ..sink import ClientSink
 from . import events, items
 
 _MAX_DELAY = 10.0
