@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 import sys
 from collections.abc import Callable
 
@@ -13,12 +12,6 @@ from telemetry_core.config import Config
 from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import Splitter
 from telemetry_plugins._support import holds_a_secret, in_starting_worker, keep_originals
-
-_HOLD_ONLY_ARGUMENTS = frozenset(
-    cls
-    for cls in vars(builtins).values()
-    if type(cls) is type and cls.__module__ == "builtins" and not issubclass(cls, OSError | ImportError)
-)
 
 
 class Options(Struct, frozen=True):
@@ -55,6 +48,4 @@ class Redaction:
 
     @hookimpl
     def telemetry_facts(self, exception: BaseException) -> dict[str, Safe] | None:
-        if type(exception) in _HOLD_ONLY_ARGUMENTS and not exception.__dict__:  # so it has no facts
-            return None
         return self._safe_facts(exception) if self._safe_facts else None

@@ -11,11 +11,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 from telemetry_core import Safe
 from telemetry_plugins._support import stored
 
-from ..trust import Trust
+from ..trust import HEAP_TYPE, Trust
 from . import databases, services, system, validation
 from . import databases as models
 from .declared import Declared
@@ -65,18 +66,23 @@ class Facts:
         self._readers = lru_cache(maxsize=1024)(self._readers_of)
 
     def of(self, error: BaseException) -> dict[str, Safe]:
-        return {key: Safe(value) for key, value in self._found(error, _MAX_WRAPPERS) if value is not None}
-
-    def _found(self, error: BaseException, depth: int) -> Found:
-        readers, link = self._readers(type(error))  # type: ignore[arg-type]
-        for reader in readers:
-            yield from reader(error, self.declared)
-        if link and depth and issubclass(type(wrapped := stored(error, link)), BaseException):
-            yield from self._found(wrapped, depth - 1)
+        facts: dict[str, Safe] = {}
+        for _ in range(_MAX_WRAPPERS + 1):
+            readers, link = self._readers(type(error))  # type: ignore[arg-type]
+            for reader in readers:
+                facts |= {
+                    key: Safe(value) for key, value in reader(error, self.declared) if value is not None
+                }
+            wrapped: Any = link and stored(error, link)
+            if not issubclass(type(wrapped), BaseException):
+                break
+            error = wrapped
+        return facts
 
     def _readers_of(self, cls: type) -> tuple[list[Reader], str | None]:
         readers = [reader for base, reader in _READERS.items() if derives(cls, base)]
-        if not self.declared.computes(cls, services.HTTP_ATTRIBUTES):
+        is_built_in = cls.__module__ == "builtins" and not cls.__flags__ & HEAP_TYPE  # so no client's
+        if not is_built_in and not self.declared.computes(cls, services.HTTP_ATTRIBUTES):
             readers.insert(0, services.http)
         if not self.declared.library_fills(cls):
             readers = [reader for reader in readers if reader not in _READ_ATTRIBUTES]
