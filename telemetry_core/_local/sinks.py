@@ -110,9 +110,6 @@ class SinkState:
         self.flush_interval = policy.flush_interval
         self.max_entries = policy.max_entries
         self.flush_rank = policy.flush_rank
-        self.reset()
-
-    def reset(self) -> None:
         self.accepted = self.drops_recorded = self.unflushed = 0
         self.written_through, self.dropped = Counter(), Counter()  # any thread adds, without the lock
         self.due: float | None = None
@@ -147,13 +144,14 @@ class LocalSinks:
     """
 
     def __init__(self, sinks: dict[str, LocalSink], faults: Faults) -> None:
-        self.states = [SinkState(name, sink) for name, sink in sinks.items()]
+        self._sinks = sinks
         self._faults = faults
         self._start_afresh()
         self.when_closed: Callable[[Event], None] | None = None
         """Set by close(), to take the events that were already on their way."""
 
     def _start_afresh(self) -> None:
+        self.states = [SinkState(name, sink) for name, sink in self._sinks.items()]
         self._lock = threads.RLock()
         self._busy = self._stuck = False
         self._running: SinkState | None = None
@@ -228,7 +226,6 @@ class LocalSinks:
         self._start_afresh()
         self.unbuffer()
         for state in self.states:
-            state.reset()
             self._call(state, getattr(state.sink, "after_fork", None))
 
     def _wait_for_green_threads(self, timeout: float) -> None:

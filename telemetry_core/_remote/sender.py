@@ -15,7 +15,7 @@ from .._privacy.safe_event import SafeEvent
 from .._system.notices import say
 from .._system.preparation import Preparation
 from .._system.process import has_children, has_ended, in_worker, may_patch_later
-from .._system.worker import LateWorker, Worker
+from .._system.worker import Worker
 from . import policy
 from .directories import outbox_directory
 from .folding import Storms
@@ -54,7 +54,6 @@ class Sender:
         self._storms = Storms(self.outbox, self._config.max_repeats_per_minute)
         self._delivery = Delivery(self.sink, self.outbox, self._report)
         self.worker = Worker(self._step)
-        self._late_worker = LateWorker(self._step)
         self._schedule = Schedule()
         self._locked_out = self._parked = False
         self._rounds_begun = self._rounds_ended = self._thread_id = 0
@@ -213,7 +212,7 @@ class Sender:
             return False
         if not self.preparation.ensure(min(max(patience, 0), _IMPORT_PATIENCE)):
             return False
-        return self.worker.wake() or self._late_worker.wake()
+        return self.worker.wake()
 
     def _step(self) -> float | None:
         """Returns how long to wait before coming back, or None if nothing is left."""

@@ -57,10 +57,13 @@ class Pipeline:
         self.senders = [Sender(name, sink, config, self.faults) for name, sink in remote.items()]
         if len({sender.directory for sender in self.senders}) < len(self.senders):
             raise AssemblyFailed("two remote sinks have the same destination, and would share one outbox")
-        self.outlets: list[SinkState | Sender] = [*self.local.states, *self.senders]
         self.faults.write = self.local.write
         self._clients: dict[str, Sender] = {}
         self._latest_client: str | None = None
+
+    @property
+    def outlets(self) -> list[SinkState | Sender]:
+        return [*self.local.states, *self.senders]
 
     def dispatch(self, event: Event, on_its_thread: bool = True, gate: Gate | None = None) -> None:
         """Take one event the whole way. `gate` is for an event of another run."""
@@ -102,7 +105,6 @@ class Pipeline:
             has_won = self._clients.setdefault(dsn, sender) is sender  # against other threads
             if has_won and not is_known:
                 self.senders.append(sender)
-                self.outlets.append(sender)
                 sender.resume()
             self._latest_client = sink.destination
         return self._clients[dsn].sink.destination if dsn in self._clients else None

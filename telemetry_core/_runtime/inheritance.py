@@ -7,7 +7,6 @@ the parent has filled since would be empty there.
 
 from __future__ import annotations
 
-import io
 import pickle
 import re
 import sys
@@ -54,7 +53,7 @@ class Inheritance:
         self._whole: bytes | None = None
         self._problem = ""
         try:
-            self._whole = _pickled((config, plugins.objects, _shared_data(plugins)))
+            self._whole = bytes(_Pickler.dumps((config, plugins.objects, _shared_data(plugins))))
         except Exception as error:
             raise_if_from_signal_handler(error)
             self._problem = describe(error)
@@ -181,12 +180,6 @@ def _is_a_library(value: object) -> bool:
     module = value.__name__ if isinstance(value, ModuleType) else peek(value, "__module__")
     is_namespace = isinstance(value, SimpleNamespace) or type(value).__name__ == "Namespace"
     return not is_namespace and str(module).partition(".")[0] in (*sys.stdlib_module_names, "telemetry_core")
-
-
-def _pickled(value: object) -> bytes:
-    buffer = io.BytesIO()
-    _Pickler(buffer).dump(value)
-    return buffer.getvalue()
 
 
 def _local_only(config: Config) -> Config:

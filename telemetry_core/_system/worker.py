@@ -24,12 +24,6 @@ _is_ours = ContextVar("telemetry_worker", default=False)
 is_our_thread = _is_ours.get
 
 
-def block_sigpipe() -> None:
-    """On a thread of ours, where a closed socket would kill a host that has restored SIGPIPE's default."""
-    if sys.platform != "win32":
-        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGPIPE})
-
-
 class Worker:
     """Calls `step` until it returns None. A number is how long to wait, unless woken, before the next call.
 
@@ -45,13 +39,11 @@ class Worker:
         self._handle: Any = None
 
     def wake(self) -> bool:
-        """False if no thread can be started, as in uWSGI's master, or at exit on Python 3.12.0 to 3.12.2."""
+        """False if no thread can be started, as in uWSGI's master."""
         if self._bell.locked():
             with suppress(RuntimeError):  # another thread rang first
                 self._bell.release()
-        if sys.is_finalizing():  # Python 3.11 would start a thread that never runs
-            return False
-        if not may_run_threads():
+        if sys.is_finalizing() or not may_run_threads():  # Python 3.11 would start a thread that never runs
             return False
         if self._running.locked():
             return True
@@ -64,7 +56,8 @@ class Worker:
             else:
                 threads.start_new_thread(self._run, (starting.release,))
         except RuntimeError:
-            return False
+            if not _start_at_exit(lambda _: self._run(starting.release)):
+                return False
         starting.acquire(timeout=_START_PATIENCE)  # or each call until then would start one more
         return True
 
@@ -81,7 +74,8 @@ class Worker:
         return True
 
     def _run(self, started: Callable[[], None]) -> None:
-        block_sigpipe()
+        if sys.platform != "win32":  # a closed socket would kill a host that has restored SIGPIPE's default
+            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGPIPE})
         _is_ours.set(True)
         # The thread takes the lock itself, so an interrupted wake() cannot leave it held.
         has_turn = self._take_turn()
@@ -102,47 +96,19 @@ class Worker:
         return not self._bell.locked() and self._running.acquire(blocking=False)
 
 
-_STARTS_NO_THREAD_AT_EXIT = (3, 12) <= sys.version_info < (3, 12, 3)
+def _start_at_exit(run: Callable[[object], None]) -> bool:
+    """Python 3.12.0 to 3.12.2 start no thread once the program has ended, but the C function beneath does.
 
-
-class LateWorker:
-    """Stands in for a `Worker` on Python 3.12.0 to 3.12.2, which start no thread once the program has ended.
-
-    Sending on the exiting thread instead could not be held to a time limit. The C function beneath
-    `threading` still works while exit handlers run. Its one thread stays until the process ends.
+    Sending on the exiting thread instead could not be held to a time limit.
     """
-
-    def __init__(self, step: Callable[[], float | None]) -> None:
-        self._step = step
-        self._bell = threading.Lock()  # unlocked means rung
-        self._started = False
-
-    def wake(self) -> bool:
-        is_exiting = getattr(threading, "_SHUTTING_DOWN", False)
-        if not (_STARTS_NO_THREAD_AT_EXIT and is_exiting) or sys.is_finalizing():
-            return False
-        self._started = self._started or self._start()
-        with suppress(RuntimeError):  # it has been rung already
-            self._bell.release()
-        return self._started
-
-    def _start(self) -> bool:
-        try:
+    if (3, 12) <= sys.version_info < (3, 12, 3) and getattr(threading, "_SHUTTING_DOWN", False):
+        with suppress(ImportError):
             import ctypes
-        except ImportError:
-            return False
-        running = threading.Event()
-        run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: self._run(running))
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(run))  # it must not be freed under the thread
-        # Waiting keeps the thread from entering an interpreter that is already gone.
-        return ctypes.pythonapi.PyThread_start_new_thread(run, None) != -1 and running.wait(1)
 
-    def _run(self, running: threading.Event) -> None:
-        block_sigpipe()
-        running.set()
-        while True:
-            delay = self._step()
-            self._bell.acquire(timeout=-1 if delay is None else delay)
+            in_c = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(run)
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(in_c))  # it must not be freed under the thread
+            return bool(ctypes.pythonapi.PyThread_start_new_thread(in_c, None) != -1)
+    return False
 
 
 _waiting: list[None] = []
