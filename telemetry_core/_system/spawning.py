@@ -62,27 +62,32 @@ def _add_to_the_preparation_data(spawn: Any) -> None:
 
     def get_preparation_data(*args: Any, **options: Any) -> Any:
         data = original(*args, **options)
-        data["telemetry_core"] = _Departure(list(data.get("sys_path", ())))
+        data["telemetry_core"] = _WhenPickled(lambda: _depart(list(data.get("sys_path", ()))))
         return data
 
     spawn.get_preparation_data = get_preparation_data
 
 
-class _Departure:
-    """Packs only when it is pickled, which is when a plugin's queues and locks allow it too."""
+class _WhenPickled:
+    """Calls back as it is pickled. The callback may return how the worker is to unpickle it."""
 
-    def __init__(self, path: list[str]) -> None:
-        self._path = path
+    def __init__(self, callback: Callable[[], tuple[Any, ...] | None]) -> None:
+        self._callback = callback
 
     def __reduce__(self) -> tuple[Any, ...]:
-        import pickle
+        return self._callback() or (bool, ())
 
-        try:
-            names = {"path": self._path, "beginning": pickle.dumps(beginning), "parcel": _pack and _pack()}
-        except Exception as error:
-            _report(error)
-            return bool, ()
-        return exec, (_ARRIVAL, names)
+
+def _depart(path: list[str]) -> tuple[Any, ...] | None:
+    """Packs during the pickling, which is when a plugin's queues and locks allow it too."""
+    import pickle
+
+    try:
+        names = {"path": path, "beginning": pickle.dumps(beginning), "parcel": _pack and _pack()}
+    except Exception as error:
+        _report(error)
+        return None
+    return exec, (_ARRIVAL, names)
 
 
 def arrive(parents_beginning: bytes, parcel: bytes | None) -> None:
@@ -117,15 +122,6 @@ def on_spawn(callback: Callable[[], None]) -> None:
     """
     with ignoring(KeyError, AttributeError):
         sys.modules["multiprocessing.process"].current_process()._config[__name__] = _WhenPickled(callback)
-
-
-class _WhenPickled:
-    def __init__(self, callback: Callable[[], None]) -> None:
-        self._callback = callback
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        self._callback()
-        return bool, ()  # all that the child gets
 
 
 def begin_with_the_parent() -> None:
