@@ -1,5 +1,6 @@
 """Named copies of a conversation. A checkpoint's file is also its exported form."""
 
+import asyncio
 import hashlib
 from collections import Counter
 from collections.abc import Callable
@@ -28,7 +29,6 @@ Entries = list[Entry]
 Recover = Callable[[Entries], Recovery]
 
 _SUFFIX = ".jsonl"
-_names_in = aiofiles.os.wrap(names_in)
 
 
 class Checkpoint(NamedTuple):
@@ -56,7 +56,8 @@ class Checkpoints:
 
     async def list(self) -> tuple[Checkpoint, ...]:
         """Oldest first. A damaged one raises, naming itself; deleting it lets work go on."""
-        ids = (name.removesuffix(_SUFFIX) for name in await _names_in(str(self.require_directory())))
+        names = await asyncio.to_thread(names_in, str(self.require_directory()))
+        ids = (name.removesuffix(_SUFFIX) for name in names)
         found = [(await self._load(checkpoint_id))[0] for checkpoint_id in ids if disk.is_id(checkpoint_id)]
         return tuple(sorted(found, key=lambda checkpoint: checkpoint.created))
 
@@ -117,7 +118,7 @@ class Checkpoints:
     async def _load(self, checkpoint_id: str) -> tuple[Checkpoint, Entries, bytes]:
         path = self._path(checkpoint_id)
         try:
-            data = await disk.read(path)
+            data = await asyncio.to_thread(path.read_bytes)
             return *_parse(checkpoint_id, data), data
         except FileNotFoundError:
             raise CheckpointNotFound(f"there is no checkpoint '{checkpoint_id}'") from None

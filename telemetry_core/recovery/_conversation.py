@@ -279,7 +279,7 @@ class ConversationStore:
         with file.released_on_failure():
             repairs: Counter[str] = Counter()
             try:
-                data = await disk.read(path)
+                data = await asyncio.to_thread(path.read_bytes)
                 entries, skipped = _read(data, repairs, salvage)
             except (OSError, ValueError, SessionStoreCorrupted) as error:
                 raise SessionStoreCorrupted(f"cannot load {path}: {error}") from error

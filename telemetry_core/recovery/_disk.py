@@ -1,5 +1,6 @@
 """Files of the conversation store: private, versioned and never left half-replaced."""
 
+import asyncio
 import gc
 import hashlib
 import json
@@ -25,7 +26,6 @@ FILE_NAME = "conversation.jsonl"
 
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,127}")
 _fsync = aiofiles.os.wrap(os.fsync)
-_patiently = aiofiles.os.wrap(patiently)
 _holders: "WeakValueDictionary[Path, ConversationFile]" = WeakValueDictionary()
 """Who in this process has each conversation's lock."""
 
@@ -81,11 +81,6 @@ def split_header(data: bytes, kind: str) -> tuple[Entry, bytes]:
     return found, rest
 
 
-async def read(path: Path) -> bytes:
-    async with aiofiles.open(path, "rb") as file:
-        return await file.read()
-
-
 async def replace(path: Path, data: bytes) -> None:
     """Only the holder of the conversation's lock may call this."""
     partial = path.with_name(f".{path.name}.partial")
@@ -94,7 +89,7 @@ async def replace(path: Path, data: bytes) -> None:
             await file.write(data)
             await file.flush()
             await _fsync(file.fileno())  # or a power cut could leave the new name on an empty file
-        await _patiently(os.replace, partial, path)
+        await asyncio.to_thread(patiently, os.replace, partial, path)
     finally:
         with suppress(OSError):
             await aiofiles.os.unlink(partial)
@@ -115,7 +110,7 @@ class ConversationFile:
             self._lock.close()
 
     def _acquire(self) -> None:
-        if self.path in _holders and _holders.get(self.path) is not self:
+        if _holders.get(self.path, self) is not self:
             gc.collect()  # it may have been dropped, and live on only in a cycle such as a traceback's
         try:
             lock = OwnFile(str(self.path.with_name("lock")), os.O_RDWR | os.O_CREAT, close_on_fork=True)
@@ -126,15 +121,6 @@ class ConversationFile:
             raise SessionLocked(f"conversation '{self.id}' is open elsewhere; close it there first")
         self._lock = lock
         _holders[self.path] = self
-
-    def _keep_lock(self) -> None:
-        """Take the lock again if it is gone, as after `close()` or in a forked child."""
-        if self._lock is not None and self._lock.is_ours():
-            return
-        self._acquire()
-        with self.released_on_failure():
-            if self.path.stat().st_size != self.size:
-                raise OSError("something else has changed the file")
 
     async def append(self, entries: Iterable[Entry]) -> None:
         """Adds nothing if the write fails, or if the file is not as long as we left it."""
@@ -181,8 +167,13 @@ class ConversationFile:
 
     @contextmanager
     def _saving(self) -> Iterator[None]:
+        """Takes the lock again if it is gone, as after `close()` or in a forked child."""
         try:
-            self._keep_lock()
+            if self._lock is None or not self._lock.is_ours():
+                self._acquire()
+                with self.released_on_failure():
+                    if self.path.stat().st_size != self.size:
+                        raise OSError("something else has changed the file")
             yield
         except OSError as error:
             raise SessionStoreCorrupted(f"cannot save {self.path}: {error}") from error
