@@ -42,11 +42,8 @@ class Checkpoints:
     def __init__(
         self, history: History, file: disk.ConversationFile | None, recover: Recover, *, enabled: bool
     ) -> None:
-        self._history, self._file, self._recover, self._enabled = history, file, recover, enabled
-
-    @property
-    def available(self) -> bool:
-        return self._file is not None and self._enabled
+        self._history, self._file, self._recover = history, file, recover
+        self.available = file is not None and enabled
 
     async def create(self, label: str = "") -> Checkpoint:
         """Save a copy of the conversation as it is now."""
@@ -133,7 +130,7 @@ class Checkpoints:
             raise CheckpointsNotWired(
                 "this conversation has no store; get one from ConversationStore.create()"
             )
-        if not self._enabled:
+        if not self.available:
             raise CapabilityDisabled(
                 "checkpoints are switched off; pass checkpoints=True to ConversationStore"
             )

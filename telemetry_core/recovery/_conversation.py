@@ -306,7 +306,7 @@ class ConversationStore:
 
 def _read(data: bytes, repairs: Counter[str], salvage: bool) -> tuple[list[Entry], list[int]]:
     """The entries of a file, and the numbers of the lines that were skipped."""
-    skipped: set[int] = set()
+    skipped: list[int] = []
     try:
         body, lines_before = disk.split_header(data, "conversation")[1], 1
     except ValueError as error:
@@ -314,10 +314,8 @@ def _read(data: bytes, repairs: Counter[str], salvage: bool) -> tuple[list[Entry
             raise
         body, lines_before = data, 0
         repairs["damaged_header"] += 1
-    skip = (lambda number: skipped.add(lines_before + number)) if salvage else None
-    entries = decode(body.splitlines(keepends=True), repairs, skip=skip)
+    entries = decode(body.splitlines(keepends=True), repairs, skip=skipped.append if salvage else None)
     if (skipped or not lines_before) and not entries:
         raise ValueError("no entry can be salvaged")
-    if skipped:
-        repairs["damaged_line"] = len(skipped)
-    return entries, sorted(skipped)
+    repairs += Counter(damaged_line=len(skipped))
+    return entries, [lines_before + number for number in skipped]

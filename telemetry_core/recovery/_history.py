@@ -226,7 +226,6 @@ class Turn:
         self._task: asyncio.Task[Any] | None = None
         self._cancelled = False
         self._thread = threading.get_ident()
-        self._outer_turns = on_switch.get()
 
     @property
     def encloses_caller(self) -> bool:
