@@ -86,9 +86,8 @@ class History:
     def request_failed(self, error: BaseException, next_attempt: int | None = None) -> None:
         """Learn what the failure of the last request means for the next one."""
         self._approvals.request_failed(error, next_attempt)
-        note = note_refusal(self._request, error, self._entries + self._notes, self.wording)
-        if note is not None:
-            self._notes.append(disk.storable(note))
+        notes = note_refusal(self._request, error, self._entries + self._notes, self.wording)
+        self._notes += map(disk.storable, notes)
 
     async def append(self, entry: Any) -> Entry:
         """Save an entry, or an SDK's message or item. It has reached the operating system when this returns.

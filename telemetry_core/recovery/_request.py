@@ -190,18 +190,18 @@ def is_refused_for_size(failure: Failure) -> bool:
 
 def note_refusal(
     request: list[Entry], error: BaseException, entries: list[Entry], wording: Wording | None
-) -> Entry | None:
-    """The note to store, if `error` refuses images of the request that `entries` have no note of yet."""
+) -> list[Entry]:
+    """One note to store, if `error` refuses images of the request that `entries` have no note of yet."""
     if not request or not is_refused_for_size(classify(error)):
-        return None
+        return []
     body = json_object(sent_body(error) or b"")  # the app may have added messages, which shifts the paths
     sent = objects_in(body.get("messages") or body.get("input")) if body else request
     digests = set(map(_digest, _refused(sent, error))) - _replacements(entries).keys()
     if not digests:
-        return None
+        return []
     log.warning("images are left out of requests", images=Safe(len(digests)))
     text = IMAGE_LEFT_OUT.text(False, wording)
-    return {"type": "system", "content": text, "refused_images": sorted(digests)}
+    return [{"type": "system", "content": text, "refused_images": sorted(digests)}]
 
 
 def _without_refused_images(request: list[Entry], entries: list[Entry]) -> list[Entry]:

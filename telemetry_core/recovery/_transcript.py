@@ -73,9 +73,8 @@ class Recovery:
 
     def _request_failed(self, error: Exception, next_attempt: int | None) -> None:
         if is_refused_for_size(classify(error)):
-            note = note_refusal(request_form(self.messages), error, self.messages, self._wording)
-            if note is not None:
-                self.messages.append(note)
+            request = request_form(self.messages)
+            self.messages.extend(note_refusal(request, error, self.messages, self._wording))
 
 
 def recover(
