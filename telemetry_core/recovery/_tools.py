@@ -19,7 +19,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from .. import log
 from .._base import peek
-from .._capture import Event, Safe, Site
+from .._capture import Event, Safe
 from .._capture.sites import definition_site
 from ..errors import (
     InvalidOptions,
@@ -91,11 +91,6 @@ class _Reply:
 
     def failure(self, error_type: _ErrorType, text: messages.Message) -> _Failed:
         return _Failed(error_type, text.text(False, self.turn.conversation.wording))
-
-    def may_run_at_once(self) -> bool:
-        """Clicks, commands and patches build on one another. Calls that share an id have only their order."""
-        are_distinct = len({call.id for call in self.calls}) == len(self.calls)
-        return are_distinct and not any(map(_sequence_of, self.calls))
 
     def still_to_run(self) -> list[ToolCall]:
         """The calls that have no result yet. Our "outcome unknown" is none."""
@@ -191,7 +186,9 @@ class ToolRunner:
                 if not await self._answer(reply, call, skip=sequence in broken) and sequence:
                     broken.add(sequence)
 
-        is_parallel = self._parallel and reply.may_run_at_once()
+        # Clicks, commands and patches build on one another. Calls that share an id have only their order.
+        are_distinct = len({call.id for call in reply.calls}) == len(reply.calls)
+        is_parallel = self._parallel and are_distinct and not any(map(_sequence_of, reply.calls))
         try:
             async with asyncio.TaskGroup() as group:
                 for some in [[call] for call in calls] if is_parallel else [calls]:
@@ -227,7 +224,8 @@ class ToolRunner:
         level = "error" if failure.error_type in ("exception", "timeout") else "warning"
         annotate = None
         if failure.error_type == "timeout":
-            annotate = partial(_report_at, self._tools[name])
+            # Its stack need not show the tool. Without this, all tools that hang would be one bug.
+            annotate = partial(_report_at_definition, self._tools[name])
         with log.context(tool=self._attested.get(name, name), error_type=Safe(failure.error_type)):
             log.emit(level, Safe("a tool failed"), failure.__cause__, {}, sys._getframe(), annotate)
 
@@ -289,11 +287,6 @@ def _plain(name: str | Safe) -> str:
     return str(name) if isinstance(name, Safe) else name
 
 
-def _report_at(tool: Callable[..., Any], event: Event) -> None:
-    """A timeout's stack need not show the tool. Without this, all tools that hang would be one bug."""
-    event.reported_site = _definition_of(tool)
-
-
 def _arguments(
     call: ToolCall, tool: Callable[..., Any], validate: Callable[..., object] | None
 ) -> dict[str, Any]:
@@ -333,8 +326,8 @@ async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
         raise RuntimeError(f"the function raised {error!r}") from error
 
 
-def _definition_of(function: object) -> Site | None:
-    """Where the code behind a callable begins, beneath any decorators and partials. None if it has none."""
+def _report_at_definition(function: object, event: Event) -> None:
+    """Place the event where the code behind a callable begins, beneath any decorators and partials."""
     for _ in range(_MAX_WRAPPERS):
         if isinstance(function, partial):
             function = function.func
@@ -343,10 +336,10 @@ def _definition_of(function: object) -> Site | None:
         elif inspect.ismethod(function):
             function = function.__func__
         elif inspect.isfunction(function):
-            return definition_site(function)
+            event.reported_site = definition_site(function)
+            return
         else:
             function = peek(type(function), "__call__")
-    return None
 
 
 def _in_a_thread(call: Callable[[], Any]) -> asyncio.Future[Any]:
