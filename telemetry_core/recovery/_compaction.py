@@ -80,7 +80,7 @@ def plan(entries: list[Entry], keep: float, *, keep_summaries: bool) -> Plan | N
     for start, end in pairwise(start for start in starts if start <= cut):
         found = entries[start:end]
         kept += found if any(map(is_needed, filter(speaker, found))) else filter(always_stays, found)
-    is_shorter = sum(1 for entry in kept if _is_dialogue(entry)) < sum(map(_is_dialogue, entries[:cut]))
+    is_shorter = sum(map(_is_dialogue, kept)) < sum(map(_is_dialogue, entries[:cut]))
     return Plan(entries[:cut], kept) if is_shorter else None
 
 

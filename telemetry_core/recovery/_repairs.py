@@ -171,7 +171,8 @@ def drop_repeated_calls(entries: list[Entry], repairs: Counter[str]) -> list[Ent
                 later[call.id] = call, as_saved
                 continue
             repairs["repeated_call"] += 1
-            is_saved_twice = found_in is not as_saved and _said(found_in) == _said(entry)
+            says_the_same = (found_in.get(key) == entry.get(key) for key in ("content", "tool_calls"))
+            is_saved_twice = found_in is not as_saved and all(says_the_same)
             repeats.append(entry if is_saved_twice else call.source)
         if remove_parts(entry, repeats):
             kept.append(entry)
@@ -212,10 +213,6 @@ def _rename_reused_ids(entries: list[Entry], taken: set[str], repairs: Counter[s
                 relink(result, new_id)
         if speaker(entry) in ("user", "tool") or entry.get("tool_calls") or entry.get("stop_reason"):
             in_this_message.clear()
-
-
-def _said(entry: Entry) -> tuple[object, object]:
-    return entry.get("content"), entry.get("tool_calls")
 
 
 class _Round:
@@ -353,22 +350,22 @@ class Approvals:
         spent = map(id_of, filter(_is_approval, inherited))
         self._first_asked: dict[str | None, tuple[object, int] | None] = dict.fromkeys(spent)
         """By entry id, the occasion and attempt of the request that had it. None once it is spent."""
-        self._in_last_request: list[Entry] = []
+        self._in_last_request: set[str | None] = set()
 
     def unsent(self, entries: list[Entry], occasion: object, attempt: int) -> set[str | None]:
         """The entry ids of those that have been in no request of another occasion or attempt."""
-        self._in_last_request = []
-        for approval in filter(_is_approval, entries):
-            if self._first_asked.setdefault(id_of(approval), (occasion, attempt)) == (occasion, attempt):
-                self._in_last_request.append(approval)
+        self._in_last_request = set()
+        for entry_id in map(id_of, filter(_is_approval, entries)):
+            if self._first_asked.setdefault(entry_id, (occasion, attempt)) == (occasion, attempt):
+                self._in_last_request.add(entry_id)
             else:
-                self._first_asked[id_of(approval)] = None
-        return set(map(id_of, self._in_last_request))
+                self._first_asked[entry_id] = None
+        return self._in_last_request
 
     def request_failed(self, error: BaseException, next_attempt: int | None) -> None:
         """A refusal passes the approvals on to the next attempt or request. Any other failure spends them."""
-        for approval in self._in_last_request:
-            entry_id, body = id_of(approval), sent_body(error)
+        for entry_id in self._in_last_request:
+            body = sent_body(error)
             is_of_another_request = body is not None and b"mcp_approval_response" not in body
             if is_of_another_request or not was_refused(error):
                 self._first_asked[entry_id] = None
