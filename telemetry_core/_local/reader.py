@@ -115,8 +115,9 @@ class LogReader:
                         self.progress(raw.tell() - position)
                         position = raw.tell()
         except FileNotFoundError:
-            if (copy := _thinned(path)) != path:
-                yield from self._read(copy, containing)
+            name = LogName.parse(path.name)
+            if name and not name.is_thinned:  # it may have been thinned since it was listed
+                yield from self._read(path.with_name(str(name.as_thinned())), containing)
             return
         except (OSError, EOFError, zlib.error) as error:
             if not (parser.offset and is_packed(path)):
@@ -194,24 +195,14 @@ def _files_of(source: Path, levels: int = _PARENT_LEVELS) -> list[Path]:
     entries = names_in(str(directory))
     names = {name for name in entries if name.lower().endswith((".jsonl", ".jsonl.gz"))}
     names -= {f"{name}.gz" for name in names}  # someone has unpacked it
-    names -= {name.replace(".errors.", ".") for name in names if _is_thinned(name)}  # a kill has left it
+    thinned = [name for name in names if ".errors." in name and _log_name(name)]
+    names -= {name.replace(".errors.", ".") for name in thinned}  # a kill has left the original
     if levels < _PARENT_LEVELS:  # this far down, only our own names are taken for logs
         names = set(filter(_log_name, names))
     if names or not levels:
         return [directory / name for name in names]
     below = (directory / name for name in entries if os.path.isdir(directory / name))
     return [file for child in below for file in _files_of(child, levels - 1)]
-
-
-def _thinned(path: Path) -> Path:
-    """The path that a file has once it is thinned."""
-    name = LogName.parse(path.name)
-    return path.with_name(str(name.as_thinned())) if name else path
-
-
-def _is_thinned(file_name: str) -> bool:
-    name = _log_name(file_name)
-    return name is not None and name.is_thinned
 
 
 def is_packed(path: Path) -> bool:
@@ -286,20 +277,17 @@ class Parser:
         """A last line may lack its newline. One that is not whole is kept: its writer may not be done."""
         last = bytes(self._unfinished)
         if self._is_shown:
-            return self._shown_lines(last)
+            try:
+                shown = from_json(last.removeprefix(BOM_UTF8))
+                return b"\n".join(map(to_json, [*shown.get("before", ()), shown["record"]]))
+            except (ValueError, TypeError, KeyError):
+                raise UnreadableLog(f"{self._path} is not the whole output of one `show --json`") from None
         trial = Parser(self._path)
         if self._containing in last and trial.parse(last):
             self._unfinished.clear()
             return last
         self.torn += trial.torn
         return b""
-
-    def _shown_lines(self, document: bytes) -> bytes:
-        try:
-            shown = from_json(document.removeprefix(BOM_UTF8))
-            return b"\n".join(map(to_json, [*shown.get("before", ()), shown["record"]]))
-        except (ValueError, TypeError, KeyError):
-            raise UnreadableLog(f"{self._path} is not the whole output of one `show --json`") from None
 
     def records_in(self, lines: bytes) -> list[Record]:
         wanted = self._containing
