@@ -152,21 +152,24 @@ def _erase_in_archive(path: Path, subject: Subject) -> int:
         if not any(any(subject.lines_in(block)) for block in blocks_of(original)):
             return 0
     draft = path.with_name(f"{path.name}.draft.gz")
-    with _alone_in(path.parent):
-        try:
-            count = _copy_without(subject, path, draft)
-            _sync(draft)
-            patiently(os.replace, draft, path)
-        finally:
-            draft.unlink(missing_ok=True)
+    with ExitStack() as stack:
+        if sys.platform != "win32":  # which cannot lock a directory
+            directory = os.open(path.parent, os.O_RDONLY)
+            stack.callback(os.close, directory)
+            if not stack.enter_context(_locked(directory)):  # two erasures must not write one draft
+                raise OSError("another erasure is running; erase again")
+        stack.callback(draft.unlink, missing_ok=True)
+        count = _copy_without(subject, path, draft)
+        _sync(draft)
+        patiently(os.replace, draft, path)
     return count
 
 
 def _copy_without(subject: Subject, path: Path, draft: Path) -> int:
-    count, flags = 0, os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+    count = 0
     with (
         gzip.open(path) as original,
-        open(open_private(str(draft), flags), "wb") as raw,
+        open(draft, "wb", opener=open_private) as raw,
         gzip.GzipFile("", "wb", 6, raw) as copy,
     ):
         for block in blocks_of(original):
@@ -176,15 +179,3 @@ def _copy_without(subject: Subject, path: Path, draft: Path) -> int:
                 count += 1
             copy.write(kept)
     return count
-
-
-@contextmanager
-def _alone_in(directory: Path) -> Iterator[None]:
-    """Keeps two erasures from writing one draft. Windows cannot lock a directory."""
-    with ExitStack() as stack:
-        if sys.platform != "win32":
-            fd = os.open(directory, os.O_RDONLY)
-            stack.callback(os.close, fd)
-            if not stack.enter_context(_locked(fd)):
-                raise OSError("another erasure is running; erase again")
-        yield
