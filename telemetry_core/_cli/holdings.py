@@ -22,13 +22,7 @@ from typing import NamedTuple
 
 from .._local.erasing import Progress, Subject, blocks_of, erase_lines
 from .._local.reader import UnreadableLog, is_packed, other_format, recover_journals
-from .._local.records import (
-    FORMAT_VERSION,
-    LINE_START,
-    Line,
-    day_of,
-    log_names,
-)
+from .._local.records import FORMAT_VERSION, LINE_START, Line, day_of, log_names
 from .._local.reports import OWN_LOGGER
 from .._privacy.users import forget_installation
 from .._remote.ledger import Ledger
@@ -196,12 +190,11 @@ class Holdings:
             return 0
         if kind is Kind.REPORT:
             _delete_report(path)
-            return 1
-        if kind is Kind.CRASH and _delete_unless_held(path):
-            return 1
-        is_held = kind is Kind.CRASH
-        self.unreached[path] = "a running process holds it" if is_held else "it is not a file of the log"
-        return 0
+        elif kind is Kind.CRASH:
+            _delete_crash(path)
+        else:
+            raise OSError("it is not a file of the log")
+        return 1
 
     @contextmanager
     def _noting_faults(self, path: Path) -> Iterator[None]:
@@ -254,10 +247,9 @@ def _delete_report(path: Path) -> None:
     ledger.note_gone(re.findall(_REPORT_NAME, path.name)[0])
 
 
-def _delete_unless_held(path: Path) -> bool:
+def _delete_crash(path: Path) -> None:
     with open(path, "r+b") as file:
         if not try_lock(file.fileno()):
-            return False
+            raise OSError("a running process holds it")
         file.truncate(0)  # so that a start which has just opened it reports nothing
     path.unlink(missing_ok=True)
-    return True
