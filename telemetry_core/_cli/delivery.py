@@ -32,49 +32,46 @@ def consent(config: Config, action: str | None) -> None:
     require_config(config)
     with start(config, plugin_objects()) as telemetry:
         answer = telemetry.consent
-        if action == "show":
-            _show(telemetry)
-        elif action is None:
+        if action is None:
             answer._ask()
-        elif config.remote != "ask":
+        elif action != "show" and config.remote != "ask":
             click.echo(_NO_CHOICE, err=True)
             raise SystemExit(1)
-        elif action == "once":
-            _send_once(telemetry)
         elif action == "grant":
             answer.grant()
-        else:
+        elif action == "deny":
             answer.deny()
+        else:
+            _show_or_send(telemetry, action)
     is_overruled = action in ("grant", "once") and not config.may_ever_send
     click.echo(f"{answer.state}: {_MEANINGS[answer.state]}" + " DO_NOT_TRACK is set." * is_overruled)
     if action is None and config.remote == "ask" and config.may_ever_send:
         click.echo("To change that, add `grant` or `deny` to this command.", err=True)
 
 
-def _show(telemetry: Telemetry) -> None:
-    events = telemetry.consent.waiting()
-    if not events:
-        _say_that_none_waits(telemetry)
-        return
-    for sender in telemetry._pipeline.senders:
-        sender.outbox.note_shown([event.id for event in events])
-    click.echo(_question(telemetry, events).in_full() + "\n")
-
-
-def _send_once(telemetry: Telemetry) -> None:
-    """Send what `show` has last printed. If none of that waits, list what does and send that."""
-    outboxes = [sender.outbox for sender in telemetry._pipeline.senders]
-    waiting = telemetry.consent.waiting()
+def _show_or_send(telemetry: Telemetry, action: str) -> None:
+    senders, waiting = telemetry._pipeline.senders, telemetry.consent.waiting()
     if not waiting:
-        _say_that_none_waits(telemetry)
-        return
-    shown = {event_id for outbox in outboxes for event_id in outbox.shown()}
+        others = count_others(telemetry.config, [sender.directory for sender in senders])
+        click.echo(_why_none_waits(others))
+    elif action == "once":
+        _send_once(telemetry, waiting)
+    else:
+        for sender in senders:
+            sender.outbox.note_shown([event.id for event in waiting])
+        click.echo(Question(telemetry.config, senders, waiting, sys.stdout).in_full() + "\n")
+
+
+def _send_once(telemetry: Telemetry, waiting: list[SafeEvent]) -> None:
+    """Send what `show` has last printed. If none of that waits, list what does and send that."""
+    senders = telemetry._pipeline.senders
+    shown = {event_id for sender in senders for event_id in sender.outbox.shown()}
     events = [event for event in waiting if event.id in shown] or waiting
-    click.echo(_question(telemetry, events).summary())
+    click.echo(Question(telemetry.config, senders, events, sys.stdout).summary())
     telemetry.consent.grant_once(events)
     if telemetry.flush(_PATIENCE):
         click.echo("Sent.")
-    elif any(outbox.has_sendable() for outbox in outboxes):
+    elif any(sender.outbox.has_sendable() for sender in senders):
         click.echo("Not all could be sent now. A later run sends the rest, without asking again.")
     else:
         click.echo("Not all were accepted.")
@@ -82,19 +79,13 @@ def _send_once(telemetry: Telemetry) -> None:
         click.echo(f"Not sent: {count_of(len(waiting) - len(events), 'report')} that came after `show`.")
 
 
-def _say_that_none_waits(telemetry: Telemetry) -> None:
-    others = count_others(telemetry.config, [sender.directory for sender in telemetry._pipeline.senders])
+def _why_none_waits(others: int) -> str:
     if not others:
-        click.echo("No error report is waiting for an answer.")
-        return
-    click.echo(
+        return "No error report is waiting for an answer."
+    return (
         f"This command can neither show nor send {count_of(others, 'report')} waiting for a server that it "
         "does not know: a former one, or one that the app names only when it runs."
     )
-
-
-def _question(telemetry: Telemetry, events: list[SafeEvent]) -> Question:
-    return Question(telemetry.config, telemetry._pipeline.senders, events, sys.stdout)
 
 
 @click.command()

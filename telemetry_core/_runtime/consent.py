@@ -55,13 +55,15 @@ class Consent:
         """Send what waits, and all that follows."""
         if self.state == "denied":
             self._discard()  # what another process queued just as the user said no
-        self._store(granted=True)
+        self._require_a_choice()
+        store_answer(self._config.directory, self._config.app, granted=True)
         for sender in self._senders:
             sender.resume()
 
     def deny(self) -> None:
         """Delete what waits, and keep nothing more for sending. The local log goes on."""
-        self._store(granted=False)
+        self._require_a_choice()
+        store_answer(self._config.directory, self._config.app, granted=False)
         self._discard()
         forget_installation(self._config.directory)
         forget_sightings()
@@ -97,10 +99,6 @@ class Consent:
     def _require_a_choice(self) -> None:
         if self._config.remote != "ask":
             raise InvalidOptions(f'{self._config.source}: the user can answer only with remote = "ask"')
-
-    def _store(self, *, granted: bool) -> None:
-        self._require_a_choice()
-        store_answer(self._config.directory, self._config.app, granted=granted)
 
     def _discard(self) -> None:
         for sender in self._senders:
