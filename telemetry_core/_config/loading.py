@@ -39,11 +39,10 @@ def load_config(source: ConfigSource, program: Program, *, quiet: bool = False) 
         directory = default_directory(settings.app, quiet=quiet)
     if table.get("app") == settings.app or settings.app != program.name:
         program = program._replace(sent_name=None)
-    derived: dict[str, Any] = {
-        "directory": Path(os.path.abspath(directory)),
-        "version": clean(settings.version) if settings.version else _version(settings),
-    }
-    return Config(**asdict(settings) | derived, source=name, program=program)
+    values = asdict(settings)
+    values["directory"] = Path(os.path.abspath(directory))
+    values["version"] = clean(settings.version) if settings.version else _version(settings)
+    return Config(**values, source=name, program=program)
 
 
 def _read(path: str) -> dict[str, Any]:

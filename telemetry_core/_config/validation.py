@@ -7,7 +7,7 @@ since it could be a key or a password.
 
 import inspect
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from enum import EnumType
 from pathlib import Path
@@ -21,7 +21,6 @@ from .._base import InvalidOptions
 T = TypeVar("T")
 
 _UNSET = object()  # a setting that names an empty variable counts as left out
-_RECORD_MARKS = ("__struct_fields__", "__attrs_attrs__", "__dataclass_fields__")
 _LISTS = (tuple, list, set, frozenset, Sequence)
 _TABLES = (dict, Mapping)
 _WORDS: dict[object, str] = {
@@ -34,18 +33,19 @@ _WORDS: dict[object, str] = {
 }
 
 
-def build(cls: type[T], table: object, source: str, prefix: str = "", /, **defaults: Any) -> T:
+def build(cls: type[T], table: Any, source: str, prefix: str = "", /, **defaults: Any) -> T:
     """Make a dataclass, attrs class or Struct of `table`. Errors name `source`, and `prefix` before a key."""
     table = _convert(table, Mapping[str, Any], source, prefix.rstrip(".") or "the config")
-    assert isinstance(table, dict)
     fields = inspect.signature(cls).parameters
     for key in table:
         if key not in fields:
-            raise InvalidOptions(f"{source}: unknown key '{prefix}{key}'. {_advice(key, fields, prefix)}")
+            advice = did_you_mean(key, fields)
+            if prefix and not nearest(key, fields, cutoff=0.8):  # a line added to a file is in its last table
+                advice += " If it is a top-level setting, write it above the first [table]."
+            raise InvalidOptions(f"{source}: unknown key '{prefix}{key}'. {advice}")
     hints = get_type_hints(cls, include_extras=True) if table else {}
-    values = defaults | _set_only(
-        {key: _convert(value, hints[key], source, prefix + key) for key, value in table.items()}
-    )
+    given = {key: _convert(value, hints[key], source, prefix + key) for key, value in table.items()}
+    values = defaults | _set_only(given)
     for name, field in fields.items():
         if field.default is field.empty and name not in values:
             raise InvalidOptions(f"{source}: '{prefix}{name}' is required")
@@ -77,14 +77,6 @@ def did_you_mean(name: str, valid: Iterable[str]) -> str:
     if not names:
         return "None is valid here."
     return f"Did you mean '{nearest(name, names)}'? Valid: {', '.join(names)}."
-
-
-def _advice(unknown_key: str, valid: Collection[str], prefix: str) -> str:
-    advice = did_you_mean(unknown_key, valid)
-    # A line that is added to a file lands in its last table.
-    if prefix and not nearest(unknown_key, valid, cutoff=0.8):
-        advice += " If it is a top-level setting, write it above the first [table]."
-    return advice
 
 
 def _explain(error: ValueError, prefix: str) -> str:
@@ -154,7 +146,9 @@ def _convert_to(hint: Any, value: Any, source: str, key: str) -> Any:
 
 
 def _is_record(kind: object) -> bool:
-    return any(hasattr(kind, mark) for mark in _RECORD_MARKS)
+    return any(
+        hasattr(kind, mark) for mark in ("__struct_fields__", "__attrs_attrs__", "__dataclass_fields__")
+    )
 
 
 def _is_text(hint: Any) -> bool:
