@@ -16,7 +16,7 @@ from .._config.loading import load_config
 from .._config.program import Program
 from .._config.schema import Config
 from .._privacy.masks import mask_tokens
-from .options import config_option
+from .options import UNKNOWN_PACKAGE, config_option
 
 _TITLE = "# What can leave this app, by `telemetry audit`. <*> stands for a value that stays on the machine."
 _KINDS = {
@@ -64,8 +64,8 @@ def audit(paths: tuple[Path, ...], config_file: str | None, reviewed: Path | Non
     """
     if config_file is None:
         raise click.UsageError("this command needs the app's settings, so give --config")
-    config = load_config(config_file, Program("app", "_unnamed"), quiet=True)
-    if config.packages == ("_unnamed",):
+    config = load_config(config_file, Program("app", UNKNOWN_PACKAGE), quiet=True)
+    if config.packages == (UNKNOWN_PACKAGE,):
         raise click.UsageError("the config must list the app's `packages`")
     known = _read(reviewed) if reviewed else []
     home = Path(config_file).absolute().parent
@@ -126,10 +126,9 @@ def _print(*lines: str) -> None:
 
 def _read(file: Path) -> list[Line]:
     content = file.read_bytes()
+    encoding = json.detect_encoding(content)  # PowerShell's is UTF-16
     lines = []
-    for line in content.decode(json.detect_encoding(content), "replace").split(
-        "\n"
-    ):  # PowerShell's is UTF-16
+    for line in content.decode(encoding, "replace").split("\n"):
         kind, _, rest = line.rstrip("\r").partition(" ")
         place, _, text = rest.partition(": ")
         lines.append((kind, place, text))

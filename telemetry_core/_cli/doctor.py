@@ -33,7 +33,7 @@ from ..errors import TelemetryError
 from ..sinks import OTHER_FRAME
 from ..store import LogReader
 from .issues import utc
-from .options import has_config, is_named, json_option, locating, names_packages, plugin_objects
+from .options import UNKNOWN_PACKAGE, has_config, is_named, json_option, locating, plugin_objects
 from .terminal import console, one_line, print_json
 
 # A server may answer with success before it has checked the key, the project or the quota.
@@ -41,7 +41,6 @@ _TAKEN = "taken without an error; to be sure that it was stored, search for the 
 _LOW_SPACE_MB = 50
 _DAYS = 7
 _MAX_UNTRUSTED = 20
-_INSTALLED = ("site-packages", "dist-packages")
 
 
 @click.command()
@@ -56,12 +55,13 @@ def doctor(config: Config, send_test: bool, as_json: bool) -> None:
     found = _set_up(config) | {"directory": _directory(config.directory, problems)}
     if not has_config() and not found["directory"]["log files"]:
         problems.append(f"There are no logs in {config.directory}.")
+    notes = list(_notes(config, has_sinks=bool(sinks)))
     if hidden := _untrusted_packages(config):
         found["untrusted code"] = hidden
+        notes.append('Some code is reported as <other>, without its messages. See "Untrusted code" above.')
     if send_test:
         found["test event"] = _send_test(config, bool(sinks), problems)
     found["outbox"] = _outboxes(config, sinks, problems)
-    notes = list(_notes(config, has_sinks=bool(sinks), has_hidden_code=bool(hidden)))
     if as_json:
         print_json(found | {"notes": notes, "problems": problems})
     else:
@@ -71,18 +71,18 @@ def doctor(config: Config, send_test: bool, as_json: bool) -> None:
 
 
 def _set_up(config: Config) -> dict[str, Any]:
+    known = {"app": config.app if is_named(config) else None, "directory": str(config.directory)}
     if not has_config():
-        app = config.app if is_named(config) else None
-        return {"config": {"file": None, "app": app, "directory": str(config.directory)}}
+        return {"config": {"file": None} | known}
     enabled = enabled_names(config)
     return {
-        "config": {"file": config.source} | _settings(config),
+        "config": {"file": config.source} | _settings(config) | known,
         "plugins": {name: "enabled" if name in enabled else "off" for name in sorted(installed_plugins())},
         "consent": {"sending": _consent(config)},
     }
 
 
-def _notes(config: Config, *, has_sinks: bool, has_hidden_code: bool) -> Iterator[str]:
+def _notes(config: Config, *, has_sinks: bool) -> Iterator[str]:
     """What may be meant, and is often a mistake."""
     if not has_config():
         yield "The app's settings, plugins and consent were not checked. Give --config for that."
@@ -90,8 +90,6 @@ def _notes(config: Config, *, has_sinks: bool, has_hidden_code: bool) -> Iterato
         yield "Errors go to the DSN of sentry_sdk.init(), which only the running app knows."
     elif config.may_ever_send and not has_sinks and not {"sentry", "otel"} & {*config.enable}:
         yield 'This config enables no remote sink. To send to Sentry, add "sentry" to `enable`.'
-    if has_hidden_code:
-        yield 'Some code is reported as <other>, without its messages. See "Untrusted code" above.'
 
 
 def _takes_a_clients_dsn(config: Config) -> bool:
@@ -133,15 +131,11 @@ def _lacks(config: Config, plugin: str, what: str, key: str) -> str:
 
 def _settings(config: Config) -> dict[str, Any]:
     settings = {name: getattr(config, name) for name in Settings.__struct_fields__}
-    if not is_named(config):
-        settings["app"] = None
-    if not names_packages(config):
+    if config.packages == (UNKNOWN_PACKAGE,):
         settings["packages"] = "not set, so the package or script that calls configure()"
-    return settings | {
-        "directory": str(config.directory),
-        "outbox": asdict(config.outbox),
-        "plugins": _masked_options("", config.plugins),
-    }
+    settings["outbox"] = asdict(config.outbox)
+    settings["plugins"] = _masked_options("", config.plugins)
+    return settings
 
 
 def _masked_options(key: str, value: Any) -> Any:
@@ -258,24 +252,22 @@ def _print(found: dict[str, Any], notes: list[str], problems: list[str]) -> None
 def _untrusted_packages(config: Config) -> dict[str, str]:
     """The packages whose frames lately left as `<other>`, and what to do. It opens no path from the log."""
     first_day = utc(time.time() - _DAYS * 86_400)[:10]
+    # An installed package is a library, unless the config has it under its distribution's name.
+    own = {re.sub(r"[-.]", "_", name).lower() for name in (config.app, *config.packages)}
     errors: Counter[tuple[str, str]] = Counter()
     with suppress(UnreadableLog):
         for record in LogReader(config.directory).records(containing=OTHER_FRAME.module, first_day=first_day):
             with suppress(KeyError, TypeError, AttributeError):  # a damaged line
                 kept, sent = record["exception"], record["safe"]["exception"]
                 owners = _owners_of_hidden_frames(kept, sent, record["cwd"], _script(kept))
-                errors.update({(name, _setting(name, setting, config)) for name, setting in owners})
+                errors.update(
+                    {(name, "packages" if name.lower() in own else guess) for name, guess in owners}
+                )
     return {
         name: f'<other> in {count} of the last {_DAYS} days\' errors; to show it, add "{name}" to {setting}'
         for (name, setting), count in errors.most_common(_MAX_UNTRUSTED)
         if name not in (*config.packages, *config.trusted_packages)
     }
-
-
-def _setting(name: str, guess: str, config: Config) -> str:
-    """An installed package is a library, unless the config has it under its distribution's name."""
-    own = {re.sub(r"[-.]", "_", each).lower() for each in (config.app, *config.packages)}
-    return "packages" if name.lower() in own else guess
 
 
 def _script(exception: Any) -> str | None:
@@ -299,7 +291,7 @@ def _owners_of_hidden_frames(kept: Any, sent: Any, cwd: str, script: str | None)
 def _owner(file: str, cwd: str, *, is_script: bool) -> tuple[str, str]:
     path = PureWindowsPath(file).with_suffix("")  # which takes either kind of slash
     for index, part in enumerate(path.parts[:-1]):
-        if part in _INSTALLED:
+        if part in ("site-packages", "dist-packages"):
             return path.parts[index + 1], "trusted_packages"
     if is_script and path.name != "__main__":
         return "__main__", "packages"

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 from msgspec import Struct, field
@@ -40,7 +40,7 @@ class Group(Struct):
     versions: dict[str, None] = {}
 
 
-class Grouped(Struct):
+class Grouped(NamedTuple):
     groups: list[Group]
     """The most frequent first."""
     span: tuple[float, float]
@@ -140,29 +140,22 @@ def _place(record: Record) -> str:
 @json_option
 def issues(logs: list[Path], since: float, level: str, as_json: bool) -> None:
     """List errors by fingerprint, the most frequent first."""
-    grouped = group_errors(logs, level, since)
-    if grouped.beyond_the_limit:
-        click.echo(
-            f"{grouped.beyond_the_limit} events fall beyond the limit of {MAX_GROUPS} groups.", err=True
-        )
+    groups, span, beyond_the_limit = group_errors(logs, level, since)
+    if beyond_the_limit:
+        click.echo(f"{beyond_the_limit} events fall beyond the limit of {MAX_GROUPS} groups.", err=True)
     if as_json:
-        print_json([_summary(group, grouped.span) for group in grouped.groups])
+        print_json([_summary(group, span) for group in groups])
         return
-    if not grouped.groups:
+    if not groups:
         period = f" since {utc(since)} UTC" if since else ""
         click.echo(f"Nothing was logged at level {level} or above{period}.")
         return
     output = console()
     bars = _ASCII_BARS if output.options.ascii_only else _BARS
     if not output.is_terminal:  # one unwrapped line per group, for grep and cut
-        for group in grouped.groups:
+        for group in groups:
             cells = [len(group.times), group.latest["id"], utc(group.first), utc(group.last)]
-            cells += [
-                ",".join(group.versions),
-                _sparkline(group, grouped.span, bars),
-                group.title,
-                group.place,
-            ]
+            cells += [",".join(group.versions), _sparkline(group, span, bars), group.title, group.place]
             click.echo("\t".join(one_line(str(cell)) for cell in cells))
         return
     table = Table(box=None, pad_edge=False, padding=(0, 1, 1, 1))
@@ -170,8 +163,8 @@ def issues(logs: list[Path], since: float, level: str, as_json: bool) -> None:
     table.add_column("Error", overflow="fold", ratio=1)
     for heading in ("Trend, latest id", "First, last (UTC)"):
         table.add_column(heading, no_wrap=True)
-    for group in grouped.groups:
-        trend, latest_id = _sparkline(group, grouped.span, bars), one_line(group.latest["id"][:12])
+    for group in groups:
+        trend, latest_id = _sparkline(group, span, bars), one_line(group.latest["id"][:12])
         below = f"{group.place} ({', '.join(group.versions)})".removesuffix(" ()").strip()
         table.add_row(
             f"{len(group.times):,}",

@@ -24,9 +24,10 @@ from .._runtime.lifecycle import Telemetry, current
 from . import OF_THE_APP
 
 STDIN = Path("-")
+UNKNOWN_PACKAGE = "_the_caller_of_configure"
+"""The default of `packages` follows from the code that calls `configure()`, which a command cannot see."""
 
 _UNNAMED = "unnamed app"
-_UNKNOWN_PACKAGE = "_the_caller_of_configure"
 _HAS_CONFIG = "telemetry_core.has_config"
 _AGO = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw])")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -79,7 +80,7 @@ def _config(config_file: str | None, app: str | None, given: list[Path]) -> Conf
     if source is click.core.ParameterSource.ENVIRONMENT and (app or given):
         config_file = None  # what was typed outranks what was inherited
     context.meta[_HAS_CONFIG] = config_file is not None
-    config = load_config(config_file, Program(app or _UNNAMED, _UNKNOWN_PACKAGE), quiet=True)
+    config = load_config(config_file, Program(app or _UNNAMED, UNKNOWN_PACKAGE), quiet=True)
     if given:
         return replace(config, directory=given[0].absolute())
     if config.app == _UNNAMED and config.directory.name == _UNNAMED:
@@ -96,9 +97,8 @@ def _places(config_file: str | None, app: str | None, given: list[Path]) -> list
     if given:
         return given
     places = _places_in_use(_config(config_file, app, given))
-    if not (
-        os.path.isdir(places[0]) or has_config()
-    ):  # a slip in the name must not pass for "nothing is held"
+    # A slip in the name must not pass for "nothing is held".
+    if not (os.path.isdir(places[0]) or has_config()):
         raise click.ClickException(printable(f"there is no directory {places[0]}"))
     return places
 
@@ -152,11 +152,6 @@ def _mounting_app() -> Telemetry | None:
 def has_config() -> bool:
     """With only --app or --dir, the command knows where the app's files are, and none of its settings."""
     return bool(click.get_current_context().meta[_HAS_CONFIG])
-
-
-def names_packages(config: Config) -> bool:
-    """If it does not, they follow from the code that calls `configure()`, which a command cannot see."""
-    return config.packages != (_UNKNOWN_PACKAGE,)
 
 
 def is_named(config: Config) -> bool:

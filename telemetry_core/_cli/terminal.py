@@ -9,7 +9,6 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import wraps
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -122,7 +121,6 @@ _MAX_SUMMARY = 2_000
 
 
 def _or_as_json(view: Callable[[Any], Text]) -> Callable[[Any], Text]:
-    @wraps(view)
     def guarded(data: Any) -> Text:
         try:
             return view(data)
