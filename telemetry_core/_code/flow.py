@@ -41,6 +41,7 @@ _KINDS = {
     "CALL_FUNCTION_EX": "spread call",
     "GET_AWAITABLE": "await",
 }
+_KINDS_WITHOUT_A_VALUE = {"COPY": "copy", "SWAP": "swap", "RAISE_VARARGS": "raise", "LIST_APPEND": "append"}
 # The kinds of operation of which a place in the source has only one, so that a second is a copy.
 _ONE_TO_A_PLACE = frozenset({
     *_KINDS.values(),
@@ -233,8 +234,7 @@ class Flow:
         for step in steps:
             if step.opcode in _JUMPS:
                 self._add_jump(step)
-        entries = vars(dis)["_parse_exception_table"](self.code)
-        for entry in entries:
+        for entry in vars(dis)["_parse_exception_table"](self.code):
             guarded = range(self._starting_at(entry.start), self._starting_at(entry.end))
             self._guarded.setdefault(self._starting_at(entry.target), []).extend(guarded)
 
@@ -314,10 +314,6 @@ def _translate_opcode(opcode: int, arg: int) -> tuple[Op, ...]:
             return (_NULL,)
         case "PRECALL":
             return (Op("precall", None, 0, 0),)
-        case "COPY" | "SWAP":
-            return (Op(name.lower(), arg, 0, effect),)
-        case "RAISE_VARARGS":
-            return (Op("raise", arg, 0, effect),)
         case "FORMAT_VALUE" | "FORMAT_SIMPLE" | "FORMAT_WITH_SPEC" | "CONVERT_VALUE":
             return (Op("format", -effect, 1, effect),)
         case "BINARY_SUBSCR" | "DELETE_SUBSCR":
@@ -328,8 +324,6 @@ def _translate_opcode(opcode: int, arg: int) -> tuple[Op, ...]:
             # Below the code lies a value for each flag. The first two hold the defaults, or are not there.
             depths = [(arg >> bit).bit_count() if arg >> bit & 1 else -1 for bit in (0, 1)]
             return (Op("function", tuple(depths), 1, effect),)
-        case "LIST_APPEND":
-            return (Op("append", arg, 0, effect),)
         case "PUSH_EXC_INFO":
             return (Op("caught", None, 2, effect),)
         case "SEND":
@@ -342,6 +336,8 @@ def _translate_opcode(opcode: int, arg: int) -> tuple[Op, ...]:
             return (Op("extend", -effect, 1, effect),)
     if name in _KINDS:
         return (Op(_KINDS[name], arg, 1, effect),)
+    if name in _KINDS_WITHOUT_A_VALUE:
+        return (Op(_KINDS_WITHOUT_A_VALUE[name], arg, 0, effect),)
     if name.startswith((*_PUSH_NOTHING, "LIST_EXTEND")):
         return (Op("other", None, 0, effect),)
     only_pushes = name.startswith(("LOAD_", "BUILD_"))

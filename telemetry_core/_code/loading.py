@@ -46,16 +46,12 @@ def _read_only_loader(spec: ModuleSpec) -> Any:
         twin = SourceFileLoader(spec.name, path)  # in place of a wrapper, whose insides may write
     else:
         return loader
-    twin.set_data = _discard
+    twin.set_data = lambda *arguments, **options: None  # so that no `.pyc` is written
     return twin
 
 
 def _refuse(path: str) -> None:
     raise OSError("the cache is not to be used")
-
-
-def _discard(*arguments: object, **options: object) -> None:
-    pass
 
 
 @contextmanager
