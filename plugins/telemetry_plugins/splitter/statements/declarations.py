@@ -83,8 +83,7 @@ def _routes_declared_in(module: Module, segments: Segments) -> Iterator[Segments
 
 def routes_declared_by(call: Call) -> Iterator[Segments]:
     """The route or the prefix that a call spells out, if it declares one."""
-    code = call.site.scope.code
-    if _declares_a_route(call, code) and _may_declare_a_route(code):
+    if _declares_a_route(call) and _may_declare_a_route(call.site.scope.code):
         keywords = keywords_of(call)
         leading = call.arguments[: _LEADING_ARGUMENTS.get(call.name, 1)]
         for value in (*leading, *map(keywords.get, _KEYWORDS)):
@@ -100,9 +99,9 @@ def _has_a_router(code: CodeType) -> bool:
     return any(name.lower().endswith("router") for name in code.co_names)
 
 
-def _declares_a_route(call: Call, code: CodeType) -> bool:
+def _declares_a_route(call: Call) -> bool:
     """`get` must decorate a function: a client's `get` takes a concrete path."""
-    if call.name in ("path", "mount") or (call.name == "register" and _has_a_router(code)):
+    if call.name in ("path", "mount") or (call.name == "register" and _has_a_router(call.site.scope.code)):
         return len(call.arguments) + len(call.keywords) > 1  # it has a handler
     if call.name not in _VERBS:
         return call.name in _DECLARE_A_ROUTE

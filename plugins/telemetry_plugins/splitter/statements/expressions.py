@@ -85,14 +85,13 @@ class Scope:
         return name in (*parameters.args, parameters.varargs, parameters.varkw)
 
     def argument(self, name: str) -> Value:
-        code = self.code
-        call = self.call if name in getargs(code).args else None
+        call = self.call if name in getargs(self.code).args else None
         if call is None:
             return ()
         if name in call.keywords:
             return call.keywords[name]
-        position, given = code.co_varnames.index(name), self._positional(call)
-        if position < min(len(given), code.co_argcount):
+        position, given = self.code.co_varnames.index(name), self._positional(call)
+        if position < min(len(given), self.code.co_argcount):
             return given[position]
         return () if call.is_spread else self.defaults.get(name, ())
 
@@ -200,17 +199,13 @@ def _call_that_began(function: str, callers: Sequence[Place | None]) -> Call | N
     """None if something in between, written in C perhaps, has chosen the arguments."""
     calling = statement(callers)
     call = calling and as_call(calling)
-    if call is not None and (call.name == function or _may_be_an_object_or_class(call, function)):
+    if call is None or call.name == function:
         return call
-    return None
-
-
-def _may_be_an_object_or_class(call: Call, function: str) -> bool:
-    """Whether `call` itself can have started `function`. A method in C may only have called it back."""
     if function not in _CONSTRUCTORS:
-        return False
+        return None
+    # A class or an object starts such a function itself. A method in C may only have called it back.
     callees = [alias for callee in call.callee for alias in assigned_here(callee) or (callee,)]
-    return call.is_public or not any(map(_is_another_objects_method, callees))
+    return call if call.is_public or not any(map(_is_another_objects_method, callees)) else None
 
 
 def _is_another_objects_method(callee: Expression) -> bool:

@@ -74,11 +74,9 @@ def _may_stand_for(callee: Expression) -> list[Value]:
     if (kind, name) == ("binary", "[]"):
         tables = [table for each in callee.operand(1) for table in _may_stand_for(each) or [(each,)]]
         return [value for table in tables for _, value in entries(table)]
-    if kind not in _NAMED:
-        return []
-    found = [*(assigned_to(*place) for place in definitions_of(callee)), *set_by_methods(callee)]
     if kind == "load" and name in scope.code.co_freevars:
         return scope.assigned_outside(name)
+    found = [*(assigned_to(*place) for place in definitions_of(callee)), *set_by_methods(callee)]
     if kind == "load":
         found += callee.may_hold()
     if kind in ("load", "global"):

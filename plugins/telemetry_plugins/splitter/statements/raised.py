@@ -49,11 +49,8 @@ def raised_by(statement: Expression | None, cls: type[BaseException], trust: Tru
 
 def linked_by(statement: Expression, member: int | None) -> Value:
     """The cause that a `raise ... from` makes or, with an index, that member of the group that it makes."""
-    kind, count = statement.op[:2]
-    if kind != "raise" or not count:
-        return ()
     if member is None:
-        return statement.operand(0) if count == 2 else ()
+        return statement.operand(0) if statement.op[:2] == ("raise", 2) else ()
     group = only_source(statement.raised())
     call = group and as_call(group)
     members = leading_items(call.arguments[1]) if call and len(call.arguments) > 1 else []
@@ -230,14 +227,17 @@ class Instance:
         for function in self._methods("__init__", "__post_init__"):
             tied = [self._scope(function, each) for each in latest] or [self._scope(function, None)]
             scopes = list(filter(None, tied))
+            if not scopes:
+                continue
             for scope in scopes:
                 self._note_attributes(scope)
             handed_on = [found for scope in scopes for found in scope.calls() if found.name == "__init__"]
-            if scopes and not handed_on:
+            if not handed_on:
                 break
-            if scopes:
-                latest = [found for found in handed_on if _may_be_followed(found)][:_MAX_HANDED_ON]
-                self.calls += latest
+            # In private code, a step that only some instances take is chosen by data.
+            certain = [c for c in handed_on if c.is_public or c.site.scope.flow.always_runs(c.site.position)]
+            latest = certain[:_MAX_HANDED_ON]
+            self.calls += latest
         return latest
 
     def _note_attributes(self, scope: Scope) -> None:
@@ -258,11 +258,6 @@ class Instance:
         scope.instance = self._attributes
         scope.defaults = dict(_defaults(scope))
         return scope
-
-
-def _may_be_followed(call: Call) -> bool:
-    """In private code, a step that only some instances take is chosen by data."""
-    return call.is_public or call.site.scope.flow.always_runs(call.site.position)
 
 
 def _defaults(method: Scope) -> Iterator[tuple[str, Value]]:

@@ -81,7 +81,10 @@ def _only_origin(expression: Expression, as_message: bool) -> Value | None:
         store, *others = stores or [ENTRY]
         if others or (as_message and not _is_only_a_message(expression, store)):
             return None
-        return scope.argument(name) if store == ENTRY else _stored_by(scope.at(store))
+        if store == ENTRY:
+            return scope.argument(name)
+        value = scope.at(store).operand(0)
+        return None if value and value[0].op.kind == "item" else value
     if scope.instance is not None and (own := _part_of_the_exception(expression)):
         values = scope.instance.get(own, ())
         return values[0] if len(values) == 1 and not is_secret_name(own) else None
@@ -92,11 +95,6 @@ def _only_origin(expression: Expression, as_message: bool) -> Value | None:
     if scope.module.is_public and call.name.endswith("ngettext"):  # the singular or the plural
         return tuple(form for forms in call.arguments[:2] for form in forms)
     return call.arguments[0] if call.arguments and _TRANSLATES.fullmatch(call.name) else None
-
-
-def _stored_by(store: Expression) -> Value | None:
-    value = store.operand(0)
-    return None if value and value[0].op.kind == "item" else value
 
 
 def _is_plain_local(scope: Scope, name: str) -> bool:
@@ -208,9 +206,8 @@ def _class_tables(mapping: Value) -> Iterator[tuple[str, Value]]:
 
 
 def keywords_of(call: Call, nesting: int = 0) -> dict[str, Value]:
-    return call.keywords | {
-        key: value for mapping in call.mappings for key, value in entries(mapping, nesting)
-    }
+    spread = {key: value for mapping in call.mappings for key, value in entries(mapping, nesting)}
+    return call.keywords | spread
 
 
 def entries(mapping: Value, nesting: int = 0) -> Iterator[tuple[str, Value]]:
@@ -281,8 +278,7 @@ def definitions_of(expression: Expression) -> list[tuple[Module, str]]:
 
 def _follow_imports(module: Module, name: str, hops: int = _MAX_HOPS) -> list[tuple[Module, str]]:
     """An empty name stands for the module itself."""
-    assigned = assigned_to(module, name) if hops else ()
-    for expression in assigned:
+    for expression in assigned_to(module, name) if hops else ():
         if expression.op.kind in ("import name", "import from"):
             return _imported(expression, name, hops)
     return [(module, name)]

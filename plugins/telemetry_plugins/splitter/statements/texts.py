@@ -67,8 +67,10 @@ class Reader:
                 values = [field[0].operand(-field[0].op.effect) for field in fields]
                 parts = [part for pair in zip(values, texts[1:], strict=True) for part in pair]
                 return self._concatenated([texts[0], *parts], direct)
-            case ("binary", "+" | "+=") if not any(type(e.op.arg) is int for e in _constants(expression)):
-                return self._concatenated(expression.operands(2), direct)
+            case ("binary", "+" | "+="):
+                sides = expression.operands(2)
+                is_a_sum = any(e.op.kind == "const" and type(e.op.arg) is int for side in sides for e in side)
+                return [] if is_a_sum else self._concatenated(sides, direct)
             case ("binary", "%" | "%="):
                 form, given = expression.operands(2)
                 by_key: Values = {**dict(enumerate(leading_items(given) or [given])), **dict(entries(given))}
@@ -154,10 +156,6 @@ def _is_written_here(value: Value) -> bool:
     return kind in ("const", "join") or (kind, arg) == ("binary", "+")
 
 
-def _constants(operation: Expression) -> list[Expression]:
-    return [e for operand in operation.operands(2) for e in operand if e.op.kind == "const"]
-
-
 def _any_indent(text: str) -> Fields:
     """How much `dedent` removes depends on the data, so each line break becomes a hole."""
     lines = [Template.text(line) for line in re.split(r"[ \t]*\n\s*|\A[ \t]{2,}", text)]
@@ -215,7 +213,9 @@ def _leads_to_caught(expression: Expression, hops: int) -> bool:
     kind, arg = expression.op[:2]
     if kind == "load":
         held = tuple(each for value in expression.may_hold() for each in value)
-        return _is_raised_from(expression) or _is_caught(held, hops)
+        causes = (raising.operand(0) for raising in expression.scope.find("raise") if raising.op.arg == 2)
+        is_raised_from = any(cause.op[:2] == (kind, arg) for value in causes for cause in value)
+        return is_raised_from or _is_caught(held, hops)
     if kind == "format":
         return _is_caught(expression.operand(arg), hops)
     if (kind, arg) == ("binary", "[]"):
@@ -230,9 +230,3 @@ def _leads_to_caught(expression: Expression, hops: int) -> bool:
     if call.name in ("str", "repr") and call.arguments:
         return _is_caught(call.arguments[0], hops)
     return _is_caught(call.receiver if call.name in ("strip", "rstrip") else call.callee, hops)
-
-
-def _is_raised_from(variable: Expression) -> bool:
-    """Whether its function has a `raise ... from` this variable."""
-    causes = (statement.operand(0) for statement in variable.scope.find("raise") if statement.op.arg == 2)
-    return any(cause.op[:2] == variable.op[:2] for value in causes for cause in value)
