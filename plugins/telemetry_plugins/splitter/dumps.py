@@ -33,14 +33,14 @@ def locate(trust: Trust, config: Config, crash: NativeCrash) -> list[Frame | Non
             if not is_in_place and not _has_moved(module, path, crash):
                 continue
             # `trust` has judged the files of this very run, whose workers' frames come this way too.
-            is_settled = crash.session_id == config.session_id
-            changed = 0 if is_settled else _last_change(module)
+            changed = 0 if crash.session_id == config.session_id else _last_change(module)
             if crash.started < changed <= crash.ended and not _has_known_text(module):
                 return None  # the crashed run may have made it from data
             codes = [c for c in module.codes() if c.co_name == function]
             if is_in_place and is_same_release and changed <= crash.started:
                 return _at_line(codes, line, name)
-            return _without_line(codes, name)
+            is_unambiguous = len({code.co_qualname for code in codes}) == 1
+            return Frame(codes[0], -1, name, line=0) if is_unambiguous else None
         return None
 
     found = {frame: find(*frame) for frame in set(crash.frames)}
@@ -67,7 +67,7 @@ def _has_moved(module: Module, path: str, crash: NativeCrash) -> bool:
 
 def _last_change(module: Module) -> float:
     """When its file, the archive that holds it, or a link on the way to it was last changed."""
-    is_built_in = _is_frozen() or not module.spec.has_location
+    is_built_in = getattr(sys, "frozen", False) or not module.spec.has_location
     file = Path(sys.executable if is_built_in else module.spec.origin or "").absolute()
     with tolerating(OSError, StopIteration):
         status = next(path for path in (file, *file.parents) if path.exists()).stat()
@@ -78,11 +78,7 @@ def _last_change(module: Module) -> float:
 
 
 def _has_known_text(module: Module) -> bool:
-    return module.is_public or _is_frozen() or is_as_installed(module.spec)
-
-
-def _is_frozen() -> bool:
-    return bool(getattr(sys, "frozen", False))
+    return module.is_public or getattr(sys, "frozen", False) or is_as_installed(module.spec)
 
 
 def _at_line(codes: list[CodeType], line: int, module: str) -> Frame | None:
@@ -91,9 +87,3 @@ def _at_line(codes: list[CodeType], line: int, module: str) -> Frame | None:
         if line and offset is not None:
             return Frame(code, offset, module)
     return None
-
-
-def _without_line(codes: list[CodeType], module: str) -> Frame | None:
-    if len({code.co_qualname for code in codes}) != 1:
-        return None
-    return Frame(codes[0], -1, module, line=0)
