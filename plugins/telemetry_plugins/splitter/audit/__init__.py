@@ -57,27 +57,24 @@ class Texts:
         self._app = app
         self._with_sdk = with_sdk
         self._classes = Classes(app)
-        self._exceptions = list(self._classes.exceptions())
+        self._exceptions = self._classes.exceptions()
         self._errors = {cls.__name__ for cls in self._exceptions}
         self._asked: set[object] = set()
         self._exits = app.names_for("exit", "warn")
 
     def findings(self) -> Iterator[Finding]:
         app = self._app
-        for scope in app.scopes:
+        for scope, calls in app.calls.items():
             if is_too_large(scope.code):
                 yield _found("wordless", scope, "all of this body, which is too large to read")
             for statement in scope.find("raise"):
                 yield from self._with_callers(self._raised, [statement])
-            for call in app.calls[scope]:
+            for call in calls:
                 yield from self._with_callers(self._called, [call.site])
                 for segments in routes_declared_by(call):
                     yield from _names("route", scope, [Template.text("/" + "/".join(segments))])
-            look_ups = (
-                *scope.find("binary"),
-                *(call.site for call in app.calls[scope] if call.name == "pop"),
-            )
-            for key in filter(None, map(key_of, look_ups)):
+            pops = (call.site for call in calls if call.name == "pop")
+            for key in filter(None, map(key_of, (*scope.find("binary"), *pops))):
                 yield Finding("key", scope.module.name.partition(".")[0], key)
             if self._with_sdk:
                 yield from (_found("fingerprint", scope, text) for text in _fingerprints(scope))
@@ -87,15 +84,14 @@ class Texts:
             yield from _names("transaction", call.site.scope, boundary_names(call))
         for module in app.modules.values():
             yield from (Finding("task", module.name, name) for name in tasks_declared_in(module))
-        for cls in self._exceptions:
-            yield from (Finding("message", cls.__module__, t.render()) for t in self._shown_by(cls))
+        for cls in self._exceptions:  # what a class says by itself, whoever raises it
+            found = (*made_by((), cls, app).whole, *self._given_to_unknown(cls, None))
+            yield from (Finding("message", cls.__module__, template.render()) for template in found)
 
-    def _shown_by(self, cls: type[BaseException]) -> list[Template]:
-        """What a class says by itself, whoever raises it."""
-        found = list(made_by((), cls, self._app).whole)
-        if issubclass(cls, Unknown):
-            found += [t for call in Instance(cls, None, self._app).calls for t in texts_given_to(call)]
-        return found
+    def _given_to_unknown(self, cls: type[BaseException], call: Call | None) -> list[Template]:
+        """A class that is not the app's own may show any text that reaches it."""
+        calls = Instance(cls, call, self._app).calls if issubclass(cls, Unknown) else ()
+        return [template for each in calls for template in texts_given_to(each)]
 
     def _with_callers(self, read: Callable[[Expression], Said], stack: list[Expression]) -> Iterator[Finding]:
         """`stack` has the statement last. A text is listed where its outermost caller stands."""
@@ -134,14 +130,11 @@ class Texts:
             wording = made_by(exception, cls, self._app)
             found = list(wording.whole)
             is_a_helper = bool(helpers_of(call))
-            if issubclass(cls, Unknown) and not is_a_helper:
-                found += [t for each in Instance(cls, call, self._app).calls for t in texts_given_to(each)]
+            if not is_a_helper:
+                found += self._given_to_unknown(cls, call)
             yield from _messages(found)
             if is_certain and not found and call.name and (call.arguments or call.keywords):
-                yield (
-                    "wordless",
-                    f"raise {name_of(call.callee)}({_holes(() if is_a_helper else wording.names)})",
-                )
+                yield "wordless", f"raise {_with_holes(call, () if is_a_helper else wording.names)}"
             for member in leading_items(call.arguments[1]) if len(call.arguments) == 2 else ():
                 yield from self._made(member) if "Group" in call.name or cls is not Unknown else ()
 
@@ -175,14 +168,13 @@ class Texts:
             text = template.render()
             if "%" not in text or percent_template(text).render() not in filled:
                 yield "message", text
-        is_a_log_call = call.name in LOGGING_METHODS and len(call.arguments) > (
-            call.name == "log"
-        )  # not math's
+        message_at = 1 if call.name == "log" else 0  # a `log` with one argument is math's
+        is_a_log_call = call.name in LOGGING_METHODS and len(call.arguments) > message_at
         if is_a_log_call or wording.names or call.name == "capture_exception" or wording.whole:
             of_the_exception = list(self._made(exception_given_to(call)))
             yield from of_the_exception
             if is_a_log_call and not wording.whole and not of_the_exception:
-                yield "wordless", f"{name_of(call.callee)}({_holes(wording.names)})"
+                yield "wordless", _with_holes(call, wording.names)
 
 
 def _found(kind: str, scope: Scope, text: str) -> Finding:
@@ -209,8 +201,9 @@ def _names(kind: str, scope: Scope, templates: Iterable[Template]) -> Iterator[F
             yield _found(kind, scope, template.render())
 
 
-def _holes(names: Iterable[Template]) -> str:
-    return ", ".join(template.render_names() for template in names) or "..."
+def _with_holes(call: Call, names: Iterable[Template]) -> str:
+    holes = ", ".join(template.render_names() for template in names)
+    return f"{name_of(call.callee)}({holes or '...'})"
 
 
 def _fingerprints(scope: Scope) -> Iterator[str]:

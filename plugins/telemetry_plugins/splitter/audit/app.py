@@ -64,13 +64,13 @@ class App(Trust):
         self._sources: dict[str, bytes] = {}
         for name, file in sorted(_files(config, paths).items()):
             self._read(name, file)
-        self.scopes = [Uncalled(module, code) for module in self.modules.values() for code in module.codes()]
-        self.calls: dict[Scope, list[Call]] = {scope: list(scope.calls()) for scope in self.scopes}
+        scopes = (Uncalled(module, code) for module in self.modules.values() for code in module.codes())
+        self.calls: dict[Scope, list[Call]] = {scope: list(scope.calls()) for scope in scopes}
         self.bases: dict[tuple[Module, str], list[Value]] = {}
         self._calls_by_name: defaultdict[str, list[Call]] = defaultdict(list)
         self._targets: dict[str, list[tuple[Call, tuple[Module, str] | None]]] = {}
         self._aliases: defaultdict[str, set[str]] = defaultdict(set)
-        for scope in self.scopes:
+        for scope in self.calls:
             self._index(scope)
 
     def _load(self, name: str) -> Module | None:
@@ -178,9 +178,8 @@ def _files(config: Config, paths: Sequence[Path]) -> dict[str, Path]:
         found = dict(module for place in places for module in _modules_in(place, package))
         if not found:
             key = "packages" if package in config.packages else "trusted_packages"
-            raise config.invalid(
-                key, f"lists {package}, whose source is not found. Give its parent directory"
-            )
+            problem = f"lists {package}, whose source is not found. Give its parent directory"
+            raise config.invalid(key, problem)
         files.update(found)
     return files
 
@@ -227,9 +226,9 @@ class Classes:
         cls = vars(builtins).get(name_of(value))
         return cls if isinstance(cls, type) and issubclass(cls, BaseException) else Unknown
 
-    def exceptions(self) -> Iterator[type[BaseException]]:
+    def exceptions(self) -> list[type[BaseException]]:
         """All that the app defines, since a library may raise them too."""
-        return (self._stand_in(*place) for place in self._app.bases if self._is_an_exception(place, 10))
+        return [self._stand_in(*place) for place in self._app.bases if self._is_an_exception(place, 10)]
 
     def _places(self, value: Value) -> list[tuple[Module, str]]:
         places = definitions_of(value[0]) if len(value) == 1 else []
