@@ -20,7 +20,6 @@ from contextlib import ExitStack, contextmanager
 from .._base import ignoring
 from .._system.files import OwnFile, read_at
 
-_IS_KEPT = sys.platform != "win32"
 _LINE = re.compile(rb"([0-9a-f]{32}) (\d+)\n")
 
 
@@ -46,7 +45,7 @@ class Ledger:
 
     def open(self, *, create: bool = True) -> None:
         """Call this before changing the outbox."""
-        if not _IS_KEPT:
+        if sys.platform == "win32":
             return
         with ignoring(OSError):
             size = self._size()
@@ -96,13 +95,17 @@ class Ledger:
         return not (self._deleted or self._counting)
 
     def _settle(self, file: OwnFile) -> int:
+        """Empty the file. Returns the weight of the events that were queued, never left, and wait no more."""
         with file.locked() as ours:
             if not ours:
                 self._deleted.add(file)
                 return 0
             lines = read_at(file.fileno(), 0, os.fstat(file.fileno()).st_size)
             os.ftruncate(file.fileno(), 0)
-        return missing(lines, self._waiting())
+        notes = [(id.decode(), int(weight)) for id, weight in _LINE.findall(lines)]
+        not_lost = {id for id, weight in notes if not weight} | self._waiting().keys()
+        highest = dict(sorted(notes))  # lines come in any order
+        return sum(weight for id, weight in highest.items() if id not in not_lost)
 
     def _size(self) -> int:
         """Of the open file. Lets go of one that the host has closed, and sets aside one that is deleted."""
@@ -115,14 +118,6 @@ class Ledger:
                 self._deleted.add(file)
             self._current = None
         return 0
-
-
-def missing(lines: bytes, waiting: dict[str, int]) -> int:
-    """The weight of the events that were queued, never left, and no longer wait. Lines come in any order."""
-    notes = [(id.decode(), int(weight)) for id, weight in _LINE.findall(lines)]
-    gone = {id for id, weight in notes if not weight}
-    highest = dict(sorted(notes))
-    return sum(weight for id, weight in highest.items() if id not in gone and id not in waiting)
 
 
 def _append(file: OwnFile | None, text: str) -> None:

@@ -90,8 +90,6 @@ class Outbox:
         )
         self.dropped = Counter()
         self._config = config
-        self._limits = config.outbox
-        self._max_bytes = config.outbox.max_megabytes * 1_000_000
         self._report = report
         self.tally_directory = self.files.path("tallies")
         # Room for a full outbox's lines several times over, so that it is seldom rewritten.
@@ -116,17 +114,14 @@ class Outbox:
         if entry.name not in self.files.spilled:
             self.ledger.note_waiting(entry.id, entry.weight)
         if urgency is not Urgency.REPEAT:
-            self._announce(entry)
+            # Tell whichever process is sending, so that it need not list the directory before each request.
+            self._first_urgent_ns = self._first_urgent_ns or entry.queued_ns
+            self.files.spilled.pop(_URGENT, None)
+            self.files.put(_URGENT, b"%d %d\n" % (self._first_urgent_ns, entry.queued_ns), atomically=False)
         self._puts_until_look -= 1
         self._bytes_until_look -= len(data)
         if self._puts_until_look < 0 or self._bytes_until_look < 0:
             self.trim()
-
-    def _announce(self, entry: Entry) -> None:
-        """Tell whichever process is sending, so that it need not list the directory before each request."""
-        self._first_urgent_ns = self._first_urgent_ns or entry.queued_ns
-        self.files.spilled.pop(_URGENT, None)
-        self.files.put(_URGENT, b"%d %d\n" % (self._first_urgent_ns, entry.queued_ns), atomically=False)
 
     def latest_urgent(self) -> tuple[int, int]:
         """When the process that last queued an urgent event queued its first such event, and that one."""
@@ -179,20 +174,21 @@ class Outbox:
 
     def trim(self) -> list[Entry]:
         """Drop the expired, then the oldest of the least urgent, until the limits hold. Returns the rest."""
-        entries = self.entries()
-        expired_ns = time.time_ns() - self._limits.max_days * _DAY_NS
+        entries, limits = self.entries(), self._config.outbox
+        max_bytes = limits.max_megabytes * 1_000_000
+        expired_ns = time.time_ns() - limits.max_days * _DAY_NS
         entries.sort(key=lambda entry: (entry.queued_ns >= expired_ns, entry.urgency))
         count, size = len(entries), sum(entry.size for entry in entries)
         # Once over a limit, go a twentieth below it, or every later put would have to look again.
-        share = 0.95 if count > self._limits.max_events or size > self._max_bytes else 1
-        max_count = self._limits.max_events - int(self._limits.max_events * (1 - share))
+        share = 0.95 if count > limits.max_events or size > max_bytes else 1
+        max_count = limits.max_events - int(limits.max_events * (1 - share))
         for entry in entries:
-            if entry.queued_ns >= expired_ns and count <= max_count and size <= self._max_bytes * share:
+            if entry.queued_ns >= expired_ns and count <= max_count and size <= max_bytes * share:
                 break
             self.drop(entry, "dropped events that were too old or too many for its outbox")
             count, size = count - 1, size - entry.size
-        self._puts_until_look = min(max(count // 4, 32), self._limits.max_events - count)
-        self._bytes_until_look = self._max_bytes - size
+        self._puts_until_look = min(max(count // 4, 32), limits.max_events - count)
+        self._bytes_until_look = max_bytes - size
         return entries[len(entries) - count :]
 
     def load(self, entry: Entry) -> SafeEvent | None:
@@ -300,10 +296,10 @@ class SpillingDirectory:
         return [*names_in(self.directory), *self.spilled]
 
     def has(self, pattern: re.Pattern[str]) -> bool:
-        found = False
         with ignoring(OSError), os.scandir(self.directory) as files:
-            found = any(pattern.fullmatch(file.name) for file in files)
-        return found or any(pattern.fullmatch(name) for name in list(self.spilled))
+            if any(pattern.fullmatch(file.name) for file in files):
+                return True
+        return any(map(pattern.fullmatch, list(self.spilled)))
 
     def put(self, name: str, data: bytes, *, atomically: bool = True) -> None:
         try:
