@@ -67,7 +67,12 @@ class Client:
             raise self._proxy_fault.with_traceback(None)
         try:
             reply = self._exchange(body)
-            self._raise_if_stopped_on_the_way(reply)
+            # These answers are not the receiver's, and must not pass for its judgement of the events.
+            if reply.status == 407 and self._proxy:
+                raise self._proxy.fault("the proxy answered 407")
+            if reply.status == 400 and _NGINX_WANTS_A_CERTIFICATE.search(reply.body):
+                problem = "the server wants a valid client certificate"
+                raise lasting(ConnectionError(problem), CLIENT_CERTIFICATE)
         except ConnectionError as error:
             if lasting_setting(error) is not None:
                 self._certificates = None  # they may have been renewed by the next try
@@ -95,13 +100,6 @@ class Client:
                 self._idle.append((tcp, stream))
             else:
                 tcp.close()
-
-    def _raise_if_stopped_on_the_way(self, reply: Reply) -> None:
-        """These answers are not the receiver's, and must not pass for its judgement of the events."""
-        if reply.status == 407 and self._proxy:
-            raise self._proxy.fault("the proxy answered 407")
-        if reply.status == 400 and _NGINX_WANTS_A_CERTIFICATE.search(reply.body):
-            raise lasting(ConnectionError("the server wants a valid client certificate"), CLIENT_CERTIFICATE)
 
     def _reuse(self) -> tuple[Tcp, Stream] | None:
         with suppress(IndexError):
@@ -135,9 +133,8 @@ class Client:
             if lasting_setting(error) is not None:
                 raise
             # Not by name: in a URL whose password is not escaped, part of the login passes for the host.
-            raise ConnectionError(
-                f"could not connect to the {'proxy' if proxy else 'server'}: {error}"
-            ) from error
+            peer = "proxy" if proxy else "server"
+            raise ConnectionError(f"could not connect to the {peer}: {error}") from error
         return tcp, stream
 
     def _secured(self, stream: Stream, host: str, host_setting: str = "") -> Stream:

@@ -101,7 +101,9 @@ class Tcp(_socket.socket):
                     self.connect(address)
             self._wait_until(monotonic() + _CONNECT_TIMEOUT, writing=True)
             if code := self.getsockopt(_socket.SOL_SOCKET, _socket.SO_ERROR):
-                raise OSError(code, _explain(code))
+                if sys.platform == "win32":  # `strerror` does not know Winsock's codes
+                    raise OSError(code, errno.errorcode.get(code, "failed"))
+                raise OSError(code, os.strerror(code))
         except OSError:
             self.close()
             raise
@@ -134,11 +136,6 @@ class Tcp(_socket.socket):
 
     def _is_ours(self) -> bool:
         return self._identity is not None and _identity(self.fileno()) == self._identity
-
-
-def _explain(code: int) -> str:
-    """`strerror` does not know Winsock's codes."""
-    return errno.errorcode.get(code, "failed") if sys.platform == "win32" else os.strerror(code)
 
 
 def _identity(number: int) -> object:

@@ -35,7 +35,12 @@ class Certificates:
         self.setting = "the option 'ca_certs'"
         """What to check when a server is not trusted."""
         if options.ca_certs is None:
-            self._trust_the_usual()
+            self.context.load_default_certs()  # honours SSL_CERT_FILE and SSL_CERT_DIR
+            variables = [name for name in _BUNDLE_VARIABLES if os.environ.get(name)]
+            self.setting += f" or the variable {' or '.join(variables) or 'SSL_CERT_FILE'}"
+            # A variable may be left over from another program, so one that leads nowhere is passed over.
+            if not any(self._trust(os.environ[name]) for name in variables):
+                self._trust(certifi.where())
         elif not self._trust(options.ca_certs):
             raise lasting(StreamFailed("the authorities' certificates cannot be read"), self.setting)
         if options.cert_file or options.key_file:
@@ -45,14 +50,6 @@ class Certificates:
             except (OSError, ValueError) as error:
                 problem = f"the client certificate and its unencrypted key cannot be read: {error}"
                 raise lasting(StreamFailed(problem), CLIENT_CERTIFICATE) from None
-
-    def _trust_the_usual(self) -> None:
-        """A variable may be left over from another program, so one that leads nowhere is passed over."""
-        self.context.load_default_certs()  # honours SSL_CERT_FILE and SSL_CERT_DIR
-        variables = [name for name in _BUNDLE_VARIABLES if os.environ.get(name)]
-        self.setting += f" or the variable {' or '.join(variables) or 'SSL_CERT_FILE'}"
-        if not any(self._trust(os.environ[name]) for name in variables):
-            self._trust(certifi.where())
 
     def _trust(self, path: str | os.PathLike[str]) -> bool:
         try:
