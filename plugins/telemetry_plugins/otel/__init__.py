@@ -48,7 +48,9 @@ class Options(ConnectionOptions, frozen=True):
 def telemetry_remote_sinks(config: Config) -> list[RemoteSink]:
     options = config.options("otel", Options)
     if options.endpoint is not None:
-        url, key = _logs_url(options.endpoint), "endpoint"
+        address, mark, query = options.endpoint.partition("?")
+        address = address.rstrip("/").removesuffix("/v1/logs")
+        url, key = f"{address}/v1/logs{mark}{query}", "endpoint"
     elif options.logs_endpoint is not None:
         url, key = options.logs_endpoint, "logs_endpoint"
     else:
@@ -61,11 +63,6 @@ def telemetry_remote_sinks(config: Config) -> list[RemoteSink]:
     except ValueError as error:
         raise config.invalid("plugins.otel", f"is wrong: {error}") from None
     return [] if headers is None else [sink]  # without its headers, an event might reach another tenant
-
-
-def _logs_url(endpoint: str) -> str:
-    address, mark, query = endpoint.partition("?")
-    return address.rstrip("/").removesuffix("/v1/logs") + "/v1/logs" + mark + query
 
 
 def _headers_from(variable: str, config: Config) -> dict[str, str] | None:

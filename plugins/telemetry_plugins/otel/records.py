@@ -63,9 +63,7 @@ def log_record(event: SafeEvent) -> LogRecord:
         attributes["code.line.number"] = event.site.line
         attributes["code.file.path"] = event.site.filename
         if event.callers or (exception is None and event.site.statement):
-            attributes["code.stacktrace"] = "\n".join(
-                line for f in (*event.callers, event.site) for line in _frame(f)
-            )
+            attributes["code.stacktrace"] = "\n".join(_frames(*event.callers, event.site))
     if exception is not None:
         attributes["exception.type"] = exception.type
         attributes["exception.message"] = exception.message
@@ -116,17 +114,17 @@ def _traceback(exception: SafeException) -> Iterator[str]:
         yield from _traceback(exception.context)
         yield "\nDuring handling of the above exception, another exception occurred:\n"
     yield "Traceback (most recent call last):"
-    for frame in exception.frames:
-        yield from _frame(frame)
+    yield from _frames(*exception.frames)
     yield f"{exception.type}: {exception.message}" if exception.message else exception.type
     for member in exception.members:
         yield from (f"  | {line}" for line in _traceback(member))
 
 
-def _frame(frame: SafeFrame) -> Iterator[str]:
-    yield f'  File "{frame.filename or frame.module}", line {frame.line}, in {frame.function}'
-    if frame.statement:
-        yield f"    {frame.statement}"
+def _frames(*frames: SafeFrame) -> Iterator[str]:
+    for frame in frames:
+        yield f'  File "{frame.filename or frame.module}", line {frame.line}, in {frame.function}'
+        if frame.statement:
+            yield f"    {frame.statement}"
 
 
 def _variables(exception: SafeException) -> Iterator[str]:
