@@ -98,9 +98,8 @@ def _add_exception(values: list[dict[str, Any]], exception: SafeException, mecha
     for link, linked in exception.links():
         source = f"exceptions[{members}]" if link == "member" else f"__{link}__"
         members += link == "member"
-        _add_exception(
-            values, linked, {**mechanism, "type": "chained", "source": source, "parent_id": number}
-        )
+        chained = {"type": "chained", "source": source, "parent_id": number}
+        _add_exception(values, linked, mechanism | chained)
 
 
 def _title(exception: SafeException) -> str | None:

@@ -89,18 +89,15 @@ class ClientSink(SentrySink):
     is_a_clients = True
 
     def __init__(self, dsn: str, options: Mapping[str, Any]) -> None:
-        super().__init__(dsn, _connection_of(options), "the DSN of sentry_sdk.init()")
-
-
-def _connection_of(options: Mapping[str, Any]) -> ConnectionOptions:
-    headers = options.get("proxy_headers") or {}
-    return ConnectionOptions(
-        proxy=_proxy(options),
-        proxy_headers={_text(name): _text(value) for name, value in headers.items()},
-        ca_certs=_path(options.get("ca_certs")),
-        cert_file=_path(options.get("cert_file") or os.environ.get("CLIENT_CERT_FILE")),
-        key_file=_path(options.get("key_file") or os.environ.get("CLIENT_KEY_FILE")),
-    )
+        headers = options.get("proxy_headers") or {}
+        connection = ConnectionOptions(
+            proxy=_proxy(options),
+            proxy_headers={_text(name): _text(value) for name, value in headers.items()},
+            ca_certs=_path(options.get("ca_certs")),
+            cert_file=_path(options.get("cert_file") or os.environ.get("CLIENT_CERT_FILE")),
+            key_file=_path(options.get("key_file") or os.environ.get("CLIENT_KEY_FILE")),
+        )
+        super().__init__(dsn, connection, "the DSN of sentry_sdk.init()")
 
 
 def _proxy(options: Mapping[str, Any]) -> str | None:

@@ -135,9 +135,8 @@ def _emit(this: Capture, event: dict[str, Any], *, is_wanted: bool) -> str | Non
     def annotate(ours: Event) -> None:
         if earlier is None:
             ours.id = long_id(event.get("event_id")) or ours.id
-        ours.level = (
-            "critical" if mechanism.get("type") == "excepthook" else _level(event.get("level"), "error")
-        )
+        is_a_crash = mechanism.get("type") == "excepthook"
+        ours.level = "critical" if is_a_crash else _level(event.get("level"), "error")
         ours.rank, ours.is_for_sending = LEVELS[ours.level], is_wanted
         ours.handled = ours.handled and mechanism.get("handled") is not False
         _add(ours, event, this.client)
@@ -320,17 +319,13 @@ def is_left_to_the_sdk(record: logging.LogRecord) -> bool:
     if record.levelno >= handler.level and handler._can_record(record):
         return True
     if record.levelno >= logging.ERROR and is_new:
-        _keep_unsent(record, client)
+        # The app has told the SDK to pass over this error, by its logger or its level. Keep it, unsent.
+        token = under_way.set(Capture(client, {}, {}))
+        try:
+            forward_record(record, annotate=lambda ours: setattr(ours, "is_for_sending", False))
+        finally:
+            under_way.reset(token)
     return record.levelno >= logging.ERROR
-
-
-def _keep_unsent(record: logging.LogRecord, client: Any) -> None:
-    """For an error that the app has told the SDK to pass over, by its logger or its level."""
-    token = under_way.set(Capture(client, {}, {}))
-    try:
-        forward_record(record, annotate=lambda ours: setattr(ours, "is_for_sending", False))
-    finally:
-        under_way.reset(token)
 
 
 def note_statement(sites: set[Site]) -> None:

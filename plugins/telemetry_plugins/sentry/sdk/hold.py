@@ -13,7 +13,7 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Mapping
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import sentry_sdk
@@ -26,6 +26,7 @@ from sentry_sdk.utils import get_default_release
 
 from telemetry_core import Safe
 from telemetry_core.bridge import leave_out
+from telemetry_core.event import Site
 from telemetry_core.sinks import is_sending
 from telemetry_plugins._support import collectors
 
@@ -43,7 +44,6 @@ _NEEDLESS = {
     "include_source_context": False,
     "max_request_body_size": "never",
 }
-_NEEDLESS_DATA = {"frame_context_lines": 0, "stack_frame_variables": False}
 
 
 def install() -> None:
@@ -57,17 +57,16 @@ def install() -> None:
     _wrap(Client, "capture_event", events.capture)
     _wrap(sentry_sdk.client, "serialize", events.serialize)
     _wrap(Scope, "add_breadcrumb", events.add_breadcrumb)
-    _wrap(monitor, "__init__", _noting_a_name)
+    _wrap(monitor, "__init__", partial(_noting, events.NAME_SITES))
     for module in (sentry_sdk.integrations.stdlib, sentry_sdk.tracing_utils):
         _wrap(module, "is_sentry_url", _is_left_alone)
     for name in _TAKE_A_FIELD:
         _wrap(Scope, name, _noting_fields)
     for name in _TAKE_A_NAME:
-        _wrap(Scope, name, _noting_a_name)
+        _wrap(Scope, name, partial(_noting, events.NAME_SITES))
     scope: Any = Scope
-    scope.fingerprint = property(
-        scope.fingerprint.fget, _wrapped(scope.fingerprint.fset, _noting_a_fingerprint)
-    )
+    set_fingerprint = _wrapped(scope.fingerprint.fset, partial(_noting, events.FINGERPRINT_SITES))
+    scope.fingerprint = property(scope.fingerprint.fget, set_fingerprint)
     collectors.append(events.add_the_scope)
     leave_out(events.is_left_to_the_sdk)
     sentry_sdk.get_client().transport  # noqa: B018  (sets up a client that is there already)
@@ -128,8 +127,9 @@ def _not_guessed(options: Mapping[str, Any]) -> dict[str, Any]:
 def _spare_needless_work(client: Any) -> None:
     """We would discard the variables, source lines, bodies and lists of packages that the SDK copies."""
     client.options.update({key: value for key, value in _NEEDLESS.items() if key in client.options})
-    if isinstance(client.options.get("data_collection"), dict):
-        client.options["data_collection"].update(_NEEDLESS_DATA, http_bodies=[])
+    collected = client.options.get("data_collection")
+    if isinstance(collected, dict):
+        collected.update(frame_context_lines=0, stack_frame_variables=False, http_bodies=[])
     for name in ("argv", "modules"):
         getattr(client, "integrations", {}).pop(name, None)
 
@@ -146,11 +146,6 @@ def _noting_fields(original: Callable[..., Any], *arguments: Any, **options: Any
     return original(*arguments, **options)
 
 
-def _noting_a_name(original: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    events.note_statement(events.NAME_SITES)
+def _noting(sites: set[Site], original: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+    events.note_statement(sites)
     return original(*arguments, **options)
-
-
-def _noting_a_fingerprint(original: Callable[..., Any], *arguments: Any) -> Any:
-    events.note_statement(events.FINGERPRINT_SITES)
-    return original(*arguments)

@@ -52,7 +52,8 @@ _CRONTAB = re.compile(
     r"(?i)@(?:hourly|daily|weekly|monthly|yearly|annually)"
     r"|(?:[\d*/,?#LW -]|mon|tue|wed|thu|fri|sat|sun|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec){1,200}"
 )
-_HEX = re.compile("[0-9a-f]+")
+_LONG_ID = re.compile("[0-9a-f]{32}")
+_SHORT_ID = re.compile("[0-9a-f]{16}")
 _YEAR_2100 = 4_102_444_800
 
 
@@ -126,9 +127,8 @@ class Rebuilt:
         operation, is_segment = _operation(_attribute(raw, "sentry.op")), raw.get("is_segment") is True
         segment_id = raw["span_id"] if is_segment else short_id(_attribute(raw, "sentry.segment.id"))
         source = sources.get(segment_id)
-        name = self._name_of(
-            raw.get("name") if is_segment else _attribute(raw, "sentry.segment.name"), source
-        )
+        raw_name = raw.get("name") if is_segment else _attribute(raw, "sentry.segment.name")
+        name = self._name_of(raw_name, source)
         attributes = {
             "sentry.op": operation,
             "sentry.segment.id": segment_id,
@@ -265,12 +265,12 @@ def contents(item: Item) -> Counter[str]:
 
 def long_id(value: object) -> str | None:
     """The id of an event or a trace."""
-    return _hex(value, 32)
+    return value if isinstance(value, str) and _LONG_ID.fullmatch(value) else None
 
 
 def short_id(value: object) -> str | None:
     """The id of a span."""
-    return _hex(value, 16)
+    return value if isinstance(value, str) and _SHORT_ID.fullmatch(value) else None
 
 
 def _timestamp(value: object) -> float | None:
@@ -283,10 +283,6 @@ def _timestamp(value: object) -> float | None:
 
 def _one_of(words: Collection[str], value: object) -> str | None:
     return value if isinstance(value, str) and value in words else None
-
-
-def _hex(value: object, length: int) -> str | None:
-    return value if isinstance(value, str) and len(value) == length and _HEX.fullmatch(value) else None
 
 
 def _time(value: object) -> str:

@@ -19,7 +19,6 @@ from sentry_sdk.transport import HttpTransport, Transport
 
 from telemetry_core import Safe, log
 from telemetry_core.bridge import may_send
-from telemetry_core.event import Request, Task
 from telemetry_plugins._support import after_fork, current, ignoring, notice, notice_fork, sending
 
 from ..payload import deployment
@@ -61,11 +60,10 @@ class SafeTransport(Transport):
         return None
 
     def capture_envelope(self, envelope: Envelope) -> None:
-        rest = [
-            item
-            for item in envelope.items
-            if item.type != "event" or not events.arrive(item.payload.json or {})
-        ]
+        rest = []
+        for item in envelope.items:
+            if item.type != "event" or not events.arrive(item.payload.json or {}):
+                rest.append(item)
         if not rest:
             return
         mine = os.getpid(), id(envelope)
@@ -149,10 +147,10 @@ class _LiveTransport(HttpTransport):
 def _name_of(name: object, source: object) -> str | None:
     """What may leave of a transaction's name or, with the source `monitor`, of a monitor's slug."""
     telemetry, capture = current(), events.under_way.get()
-    if source == "monitor" and capture and str(capture.raw.get("monitor_slug")) in str(name):
-        given = capture.raw.get("monitor_slug")  # a `before_send` is given a `Safe` as text
-        name = given if type(given) is Safe else name
-    unit: Request | Task | None = events.unit_of(name, source)
+    slug = capture and capture.raw.get("monitor_slug")
+    if source == "monitor" and type(slug) is Safe and str(slug) in str(name):
+        name = slug  # a `before_send` is given a `Safe` as text
+    unit = events.unit_of(name, source)
     sent = telemetry._pipeline.name_of(unit) if telemetry and unit else None
     if source == "monitor" and sent != str(name):
         notice(
