@@ -30,10 +30,9 @@ def interpreter_binaries(cls: type, loaded_modules: int) -> tuple[str, ...]:
     `loaded_modules` renews the answer whenever a module may have brought another binary.
     """
     mapped = _mapped()
-    paths = set(filter(_LIBPYTHON.search, mapped))
+    paths = {*filter(_LIBPYTHON.search, mapped), *_libpython()}
     if sys.executable and not BUNDLE:  # a frozen app's executable is no interpreter, and holds the app
         paths.add(os.path.realpath(sys.executable))
-    paths.update(_libpython())
     for _, variables in extension_modules():
         if isinstance(file := variables.get("__file__"), str) and is_stdlib_file(file):
             paths.add(file)
@@ -76,7 +75,7 @@ def _shipped_with(module: str) -> list[str]:
     if BUNDLE:
         return list(BUNDLE.binaries_with(module))
     root, file = location_of(module) or ("", "")
-    if not root or (owner := owner_of(root, file)) is None:
+    if (owner := owner_of(root, file)) is None:
         return []
     distributions = [owner]
     for name in set(owner.requirements(extras=True)):

@@ -96,16 +96,13 @@ def installed_in(root: str) -> dict[str, list[Distribution]]:
 
 def on_the_path() -> dict[str, Distribution]:
     """For each name, the distribution that would be imported."""
-    found: dict[str, Distribution] = {}
-    for root in reversed(sys.path):
-        for name, alike in installed_in(str(root)).items():
-            found[name] = alike[0]
-    return found
+    last_to_first = (installed_in(str(root)) for root in reversed(sys.path))
+    return {name: alike[0] for installed in last_to_first for name, alike in installed.items()}
 
 
 def owner_of(root: str, file: str) -> Distribution | None:
-    """The distribution that installed `file` below `root`, whatever its name."""
-    owner = _owner_of(root, file)
+    """The distribution that installed `file` below `root`, whatever its name. None without a root."""
+    owner = _owner_of(root, file) if root else None
     if owner is not None and not owner.lists(file):  # an upgrade has taken its records away
         _owner_of.cache_clear()
         return _owner_of(root, file)
@@ -115,11 +112,8 @@ def owner_of(root: str, file: str) -> Distribution | None:
 @cache
 def _owner_of(root: str, file: str) -> Distribution | None:
     installed = installed_in(root)
-    for name in likeliest_first(installed, file):
-        for distribution in installed[name]:
-            if distribution.lists(file):
-                return distribution
-    return None
+    candidates = (each for name in likeliest_first(installed, file) for each in installed[name])
+    return next((each for each in candidates if each.lists(file)), None)
 
 
 def likeliest_first(names: Iterable[str], file: str) -> list[str]:
@@ -187,32 +181,35 @@ class Libraries:
 
     def __init__(self, seeds: Iterable[str]) -> None:
         self.seeds = set(seeds)
-        self._closure = cache(lambda: _installed_with_dependencies(self.seeds))
+        self._closure = cache(self._with_dependencies)
 
-    def owner(self, root: str, file: str) -> str | None:
+    def installer(self, root: str, file: str) -> str | None:
         """Which of them installed `file`, a path below the import root `root`."""
         guess = package_of(file)
         if guess in self.seeds and _has_installed(guess, root, file):
             return guess
-        for name in likeliest_first(self._closure(), file):
-            if _has_installed(name, root, file):
-                return name
-        return None
+        names = likeliest_first(self._closure(), file)
+        return next((name for name in names if _has_installed(name, root, file)), None)
+
+    def _with_dependencies(self, counts: Callable[[Distribution], bool] = bool) -> set[str]:
+        installed = on_the_path()
+
+        def needs(name: str) -> list[str] | None:
+            distribution = installed.get(name)
+            return distribution.requirements(extras=False) if distribution and counts(distribution) else None
+
+        return with_dependencies(self.seeds, needs)
 
 
-class PublicLibraries:
+class PublicLibraries(Libraries):
     """Those of the list. A private fork has such a name, but is not public, nor is what it alone needs."""
 
     def __init__(self, seeds: Iterable[str]) -> None:
-        self.seeds = set(seeds)
-        self.with_forks = Libraries(self.seeds)
-        self._closure = cache(
-            lambda: _installed_with_dependencies(self.seeds, Distribution.is_public_release)
-        )
+        super().__init__(seeds)
         self._is_public = cache(self._is_public_in)
 
     def owner(self, root: str, file: str) -> str | None:
-        name = self.with_forks.owner(root, file)
+        name = self.installer(root, file)
         return name if name and self._is_public(name, root) else None
 
     def versions(self, names: Iterable[str]) -> dict[str, str | None]:
@@ -224,15 +221,13 @@ class PublicLibraries:
     def _is_public_in(self, name: str, root: str) -> bool:
         if not all(distribution.is_public_release() for distribution in installed_in(root).get(name, ())):
             return False
-        return name in self.seeds or name in self._closure()
+        return name in self.seeds or name in self._closure(Distribution.is_public_release)
 
 
 @cache
 def version_of(name: str, root: str) -> str | None:
-    for distribution in installed_in(root).get(name, ()):
-        if version := public_part(distribution.version()):
-            return version
-    return None
+    versions = (public_part(each.version()) for each in installed_in(root).get(name, ()))
+    return next(filter(None, versions), None)
 
 
 def public_part(version: str | None) -> str | None:
@@ -269,16 +264,6 @@ def with_dependencies(names: Iterable[str], needs: Callable[[str], Iterable[str]
             found.add(name)
             waiting += needed
     return found
-
-
-def _installed_with_dependencies(seeds: set[str], counts: Callable[[Distribution], bool] = bool) -> set[str]:
-    installed = on_the_path()
-
-    def needs(name: str) -> list[str] | None:
-        distribution = installed.get(name)
-        return distribution.requirements(extras=False) if distribution and counts(distribution) else None
-
-    return with_dependencies(seeds, needs)
 
 
 def _has_installed(name: str, root: str, file: str) -> bool:

@@ -80,20 +80,27 @@ class Origins:
             return Origin.PUBLIC
         if any(_belongs_to(spec, package) for package in _OURS) or (root and PUBLIC.owner(root, file)):
             return Origin.PUBLIC
-        if root and PUBLIC.with_forks.owner(root, file):
+        if root and PUBLIC.installer(root, file):  # a fork
             return Origin.PRIVATE
         if any(_belongs_to(spec, package) for package in self._config.trusted_packages):
             return Origin.PRIVATE
-        return Origin.PRIVATE if root and self._libraries().owner(root, file) else None
+        return Origin.PRIVATE if root and self._libraries().installer(root, file) else None
 
     def _owns_the_script(self) -> bool:
+        # To list `"__main__"` cannot vouch for every script: a customer's own may call the app's `main()`.
         program, script = self._config.program, self._main and self._main.origin
         if not script or _is_same_file(script, program.file):
             return True
         specs = [ModuleSpec(program.module, None, origin=program.file)]
         specs += filter(None, (spec_of(name) for name in self._config.packages if name != "__main__"))
-        homes = [home for home in map(_split, specs) if home[0]]
-        return _is_the_apps_script(script, homes, self._config.app)
+        path, app = Path(os.path.realpath(script)), normal(self._config.app)
+        installers = [found for root in sys.path for found in installed_in(str(root)).get(app, ())]
+        for root, file in map(_split, specs):
+            if (distribution := owner_of(root, file)) is not None:
+                installers.append(distribution)
+            elif root and _lies_in_the_project(path, Path(os.path.realpath(root))):
+                return True
+        return any(_has_installed(distribution, path) for distribution in installers)
 
     def _owner_in_bundle(self, spec: ModuleSpec, bundle: Bundle) -> Origin | None:
         """The same rules, where a module's name can be believed once it is known to be part of the build."""
@@ -139,7 +146,7 @@ class Origins:
             is_app = package in self._config.packages
             spec = self.spec(package)
             root, file = _split(spec) if spec else ("", "")
-            if root and (distribution := owner_of(root, file)) is not None:
+            if (distribution := owner_of(root, file)) is not None:
                 yield from distribution.requirements(extras=is_app)
             elif spec and is_app and (home := root or os.path.dirname(spec.origin or _directory(spec))):
                 yield from project_requirements(home)
@@ -191,7 +198,7 @@ def is_as_shipped(spec: ModuleSpec) -> bool:
 def is_as_installed(spec: ModuleSpec) -> bool:
     """Whether the module's file has the hash that its installer recorded."""
     root, file = _split(spec)
-    distribution = owner_of(root, file) if root else None
+    distribution = owner_of(root, file)
     with tolerating(OSError, ValueError):
         was_missing = spec.name.partition(".")[0] in beginning.missing_packages
         if was_missing and os.path.getmtime(spec.origin or "") > beginning.time:
@@ -211,8 +218,7 @@ def _main_spec(main: Mapping[str, object]) -> ModuleSpec | None:
     loader = spec.loader if isinstance(spec, ModuleSpec) else main.get("__loader__")
     if not isinstance(file, str):
         return None
-    has_a_loader = hasattr(loader, "get_data") or BUNDLE is not None
-    if not has_a_loader:  # multiprocessing runs the script through runpy
+    if not (hasattr(loader, "get_data") or BUNDLE):  # multiprocessing runs the script through runpy
         loader = SourceFileLoader("__main__", file)
     return ModuleSpec("__main__", loader, origin=file)  # type: ignore[arg-type]
 
@@ -228,8 +234,7 @@ def _belongs_to(spec: ModuleSpec, package: str) -> bool:
     if _stem(spec) != expected:
         return False
     # In an installed package, a file that the installer did not put there is somebody's add-on.
-    root, marker = _split(home)
-    distribution = owner_of(root, marker) if root else None
+    distribution = owner_of(*_split(home))
     return distribution is None or distribution.lists(_split(spec)[1])
 
 
@@ -260,21 +265,6 @@ def _split(spec: ModuleSpec) -> tuple[str, str]:
 
 
 _PROJECT_FILES = (".git", "manage.py", "pyproject.toml", "requirements.txt", "setup.cfg", "setup.py")
-
-
-def _is_the_apps_script(script: str, homes: Iterable[tuple[str, str]], app: str) -> bool:
-    """Whether the script came with the app. `homes` has the app's other files, as `_split` gives them.
-
-    To list `"__main__"` cannot vouch for every script: a customer's own may call the app's `main()`.
-    """
-    path = Path(os.path.realpath(script))
-    installers = [found for root in sys.path for found in installed_in(str(root)).get(normal(app), ())]
-    for root, file in homes:
-        if (distribution := owner_of(root, file)) is not None:
-            installers.append(distribution)
-        elif _lies_in_the_project(path, Path(os.path.realpath(root))):
-            return True
-    return any(_has_installed(distribution, path) for distribution in installers)
 
 
 def _lies_in_the_project(script: Path, root: Path) -> bool:
