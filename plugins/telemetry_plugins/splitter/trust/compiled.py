@@ -70,22 +70,17 @@ def is_embedded(spec: ModuleSpec) -> bool:
 
 def is_programs_frame(frame: Frame) -> bool:
     """For a frame that claims an embedded module. Most of the standard library is embedded as bytecode."""
-    return frame.is_line_only or _holds_bytecode(frame.code)
+    if frame.is_line_only:
+        return True
+    positions = len(frame.code.co_linetable).to_bytes(4, "little") + frame.code.co_linetable
+    return _executable_holds(positions) and _executable_holds(_marshalled(frame.code.co_qualname))
 
 
 def holds_name(name: str) -> bool:
     """As a constant of compiled code, or of bytecode."""
     text = name.encode(errors="replace")
-    return (
-        _executable_holds(b"a" + text + b"\0")
-        or _executable_holds(b"u" + text + b"\0")
-        or _executable_holds(_marshalled(name))
-    )
-
-
-def _holds_bytecode(code: CodeType) -> bool:
-    positions = len(code.co_linetable).to_bytes(4, "little") + code.co_linetable
-    return _executable_holds(positions) and _executable_holds(_marshalled(code.co_qualname))
+    forms = (b"a" + text + b"\0", b"u" + text + b"\0", _marshalled(name))
+    return any(map(_executable_holds, forms))
 
 
 def _marshalled(name: str) -> bytes:

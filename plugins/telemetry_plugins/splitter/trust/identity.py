@@ -56,7 +56,6 @@ class Module:
         self.code = code
         self.origin = origin
         self.is_public = origin is Origin.PUBLIC
-        self._package = spec.parent or ""
         self._trust = trust
         self.by_qualname: dict[str, list[CodeType]] = {}
         for inner in nested_in(code):
@@ -69,7 +68,7 @@ class Module:
     def imported(self, name: str, level: int) -> Module | None:
         """The module that an import statement of this one names, if it is of the same package or app."""
         if level:
-            package = self._package.rsplit(".", level - 1)[0]
+            package = (self.spec.parent or "").rsplit(".", level - 1)[0]
             name = f"{package}.{name}" if name else package
         same_package = name.partition(".")[0] == self.name.partition(".")[0]
         in_app = self.origin is Origin.APP and self._trust.origin(name) is Origin.APP
@@ -116,7 +115,9 @@ class Trust:
         spec = self.spec(cls.__module__) if type(cls.__module__) is str else None
         if spec and (self.class_body(cls) is not None or self._is_embedded(cls)):
             return f"{spec.name}.{cls.__qualname__}"
-        if not self._is_compiled(cls):
+        # Any other class must be offered by a trusted extension module.
+        offering = (name for name, variables in extension_modules() if variables.get(cls.__qualname__) is cls)
+        if not any(map(self.origin, offering)):
             return None
         is_trusted = spec and namespace_of(cls.__module__) and self.origin(cls.__module__)
         return f"{spec.name}.{cls.__qualname__}" if spec and is_trusted else cls.__qualname__
@@ -126,14 +127,11 @@ class Trust:
         module = self.module(cls.__module__) if type(cls.__module__) is str else None
         if module is None or not _is_bound_to_its_name(cls):
             return None
-        if cls.__qualname__ in module.by_qualname:
-            return module, cls.__qualname__
-        return self._reexported(cls, module)
-
-    def _reexported(self, cls: type, package: Module) -> tuple[Module, str] | None:
-        """A package may present the classes of its private modules as its own, as httpx does."""
         name = cls.__qualname__
-        for module_name in sorted(loaded_from(package.name.partition(".")[0])):
+        if name in module.by_qualname:
+            return module, name
+        # A package may present the classes of its private modules as its own, as httpx does.
+        for module_name in sorted(loaded_from(module.name.partition(".")[0])):
             if namespace_of(module_name).get(name) is cls:
                 module = self.module(module_name)
                 if module is not None and name in module.by_qualname:
@@ -148,13 +146,6 @@ class Trust:
     def _is_embedded(self, cls: type) -> bool:
         in_program = type(cls.__module__) is str and self.embedded(cls.__module__) is not None
         return in_program and _is_bound_to_its_name(cls) and holds_name(cls.__qualname__)
-
-    def _is_compiled(self, cls: type) -> bool:
-        """Whether a trusted extension module offers the class."""
-        return any(
-            variables.get(cls.__qualname__) is cls and self.origin(name) is not None
-            for name, variables in extension_modules()
-        )
 
     def _origin_of(self, name: str) -> Origin | None:
         spec = self.spec(name)
@@ -217,7 +208,7 @@ class Source:
         self._lines = decode_source(source).split("\n")
         self._function = lru_cache(maxsize=16)(self._read_function)
         self._parse = lru_cache(maxsize=4)(self._read_lines)
-        self._is_the_module = cache(self._compiles_to_the_module)
+        self._is_the_module = cache(lambda: self._compile("\n".join(self._lines)) == module.code)
         self._definitions, self._imported = cache(self._find_definitions), cache(self._find_imported)
 
     def around(self, code: CodeType, line: int) -> list[ast.stmt]:
@@ -236,9 +227,6 @@ class Source:
         text = self._lines[line - 1]
         return len(text) - len(text.lstrip())
 
-    def _compiles_to_the_module(self) -> bool:
-        return self._compile("\n".join(self._lines)) == self._module.code
-
     def _find_definitions(self) -> list[int]:
         """Where the module's own functions and classes start. There, the file can be cut."""
         children = (child for child in self._module.code.co_consts if isinstance(child, CodeType))
@@ -256,7 +244,8 @@ class Source:
                     wrapper: Any = ast.parse(f"class {class_name}: pass").body[0]
                     wrapper.body, statements = statements, [wrapper]
                 # A call on an imported name is compiled differently from other calls.
-                used = {name for inner in nested_in(code) for name in _names_in(inner)} & self._imported()
+                names = (inner.co_names + inner.co_varnames + inner.co_cellvars for inner in nested_in(code))
+                used = self._imported().intersection(chain.from_iterable(names))
                 tree = ast.parse("".join(f"import {name}\n" for name in used))
                 tree.body += statements
                 if code in nested_in(self._compile(tree)):
@@ -292,7 +281,3 @@ class Source:
         """With `super`, whose calls are also compiled differently if the module's top level names it."""
         code = self._module.code
         return set(imported_names(code)) | {"super"}.intersection(code.co_names)
-
-
-def _names_in(code: CodeType) -> tuple[str, ...]:
-    return code.co_names + code.co_varnames + code.co_cellvars
