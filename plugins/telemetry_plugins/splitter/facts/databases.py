@@ -13,17 +13,7 @@ from telemetry_plugins._support import stored
 
 from ..statements.expressions import Call, Scope
 from ..trust import namespace_of
-from .declared import (
-    Declared,
-    annotated,
-    assigned,
-    constraint_names,
-    field_calls,
-    given,
-    metas,
-    targets,
-    texts,
-)
+from .declared import Declared, annotated, assigned, constraint_names, field_calls, given, targets, texts
 from .reading import Found, argument, derives, entries, items, loaded, member, pairs, text
 
 _MAX_MESSAGE = 2000
@@ -176,9 +166,8 @@ _MYSQL_NAMES = (
 
 
 def mysql(error: BaseException, declared: Declared) -> Found:
-    if type(number := argument(error, 0)) is not int or mysql_meaning(number) is None:
-        return
-    if not declared.library_made(error):
+    number = argument(error, 0)
+    if type(number) is not int or mysql_meaning(number) is None or not declared.library_made(error):
         return
     yield "mysql_error", number
     found = _named_in(text(argument(error, 1)), _MYSQL_NAMES)
@@ -313,10 +302,8 @@ def django_fields(model: type, declared: Declared) -> frozenset[str]:
 
 
 def _django_tables(declared: Declared) -> Iterator[Candidate]:
-    return (
-        (declared.once(_django_live, model), partial(declared.once, _django_declared, model))
-        for model in _models()
-    )
+    for model in _models():
+        yield declared.once(_django_live, model), partial(declared.once, _django_declared, model)
 
 
 def _field_calls(model: type, declared: Declared) -> list[tuple[str, Call]]:
@@ -341,7 +328,7 @@ def _django_live(model: type, declared: Declared) -> Table:
 def _django_declared(model: type, declared: Declared) -> Table | None:
     if (name := declared.name(model)) is None:
         return None
-    live, options = declared.once(_django_live, model), metas(declared.bodies(model))
+    live, options = declared.once(_django_live, model), declared.metas(model)
     label = text(stored(model, "_meta", "app_label"))
     is_default = live.name == f"{label}_{name.lower()}" and _is_label(label, model, declared)
     if not is_default and live.name not in texts(assigned(options, "db_table")):
@@ -356,7 +343,7 @@ def _is_label(label: str, model: type, declared: Declared) -> bool:
     if label in model.__module__.split("."):
         return True
     config = entries(stored(loaded("django.apps.registry.apps"), "app_configs")).get(label)
-    in_the_model = assigned(metas(declared.bodies(model)), "app_label")
+    in_the_model = assigned(declared.metas(model), "app_label")
     return label in texts(in_the_model + assigned(declared.bodies(type(config)), "label"))
 
 

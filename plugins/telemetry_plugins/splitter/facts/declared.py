@@ -56,19 +56,26 @@ class Declared:
         self.trust = trust
         self._packages = packages
         self._remembered = lru_cache(maxsize=4096)(lambda read, subject: read(subject, self))
+        self.name: Callable[[type], str | None] = lru_cache(maxsize=4096)(self._name)
 
     def once(self, read: Callable[[Any, Declared], T], subject: object) -> T:
         """Remember what `read` finds out about a class, or about a variable of a module."""
         found: T = self._remembered(read, subject)
         return found
 
-    def name(self, cls: type) -> str | None:
+    def _name(self, cls: type) -> str | None:
         """The class's own name, if a class statement of trusted code made it."""
-        return self.once(_name, cls)
+        body = self.trust.class_body(cls)
+        return body and body[1].rpartition(".")[2]
 
     def bodies(self, cls: type) -> list[Scope]:
         """The trusted class statements of `cls` and its bases."""
         return [body for base in cls.__mro__ for body in self.once(own_bodies, base)]
+
+    def metas(self, cls: type) -> list[Scope]:
+        """The `class Meta` statements in those."""
+        bodies = self.bodies(cls)
+        return [meta for body in bodies for meta in bodies_of(body.module, f"{body.code.co_qualname}.Meta")]
 
     def collected(self, cls: type, kind: str) -> set[str]:
         """The fields that DRF's or marshmallow's metaclass has moved from a body to `_declared_fields`.
@@ -112,17 +119,10 @@ class Declared:
     def computes(self, cls: type, attributes: Iterable[str]) -> bool:
         """Whether asking for one of these attributes would run code that is not a public library's."""
         return any(
-            hasattr(type(vars(base).get(name)), "__get__")
-            and self.trust.origin(text(base.__module__)) is not Origin.PUBLIC
+            hasattr(type(vars(base).get(name)), "__get__") and not self.is_public(base)
             for base in cls.__mro__
-            if base.__flags__ & HEAP_TYPE
             for name in (*attributes, "__getattr__", "__getattribute__")
         )
-
-
-def _name(cls: type, declared: Declared) -> str | None:
-    body = declared.trust.class_body(cls)
-    return body and body[1].rpartition(".")[2]
 
 
 def own_bodies(cls: type, declared: Declared) -> list[Scope]:
@@ -141,10 +141,6 @@ _MAX_PARTS = 200
 def bodies_of(module: Module, qualname: str) -> list[Scope]:
     codes = module.by_qualname.get(qualname, ()) if bytecode.UNDERSTOOD else ()
     return [Scope(module, code) for code in codes if not code.co_flags & CO_OPTIMIZED]
-
-
-def metas(bodies: Iterable[Scope]) -> list[Scope]:
-    return [meta for body in bodies for meta in bodies_of(body.module, f"{body.code.co_qualname}.Meta")]
 
 
 def assigned(bodies: Iterable[Scope], name: str) -> Value:
@@ -177,15 +173,20 @@ def field_calls(
     """
     for store in body.find("store"):
         for call in filter(None, map(as_call, store.operand(0))):
-            first, *rest = name_of(call.callee).split(".")
-            callee = stored(namespace_of(body.module.name).get(first, vars(builtins).get(first)), *rest)
-            if call.name in factories:
+            if call.name in factories or _can_make_a_field(call, body.module, kinds):
                 yield store.op.arg, call
-            elif is_class(callee):
-                if any(base.__name__ in kinds for base in callee.__mro__):
-                    yield store.op.arg, call
-            elif not _defines(call) and not _makes_no_field(callee):
-                yield store.op.arg, call
+
+
+def _can_make_a_field(call: Call, module: Module, kinds: tuple[str, ...]) -> bool:
+    first, *rest = name_of(call.callee).split(".")
+    callee = stored(namespace_of(module.name).get(first, vars(builtins).get(first)), *rest)
+    if is_class(callee):
+        return any(base.__name__ in kinds for base in callee.__mro__)
+    if type(callee) in (FunctionType, BuiltinFunctionType):
+        package = text(stored(callee, "__module__")).partition(".")[0]
+        if package in sys.stdlib_module_names or "gettext" in text(stored(callee, "__name__")):
+            return False  # a function of the standard library, or a translation
+    return not _defines(call)
 
 
 def _defines(call: Call) -> bool:
@@ -195,14 +196,6 @@ def _defines(call: Call) -> bool:
         if first.op.kind == "function" or (inner is not None and _defines(inner)):
             return True
     return False
-
-
-def _makes_no_field(callee: object) -> bool:
-    """A translation, or a function of the standard library."""
-    if type(callee) not in (FunctionType, BuiltinFunctionType):
-        return False
-    package = text(stored(callee, "__module__")).partition(".")[0]
-    return package in sys.stdlib_module_names or "gettext" in text(stored(callee, "__name__"))
 
 
 def given(call: Call, keyword: str, *, or_first: bool = False) -> set[str]:

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, get_args
 
 from telemetry_plugins._support import stored
 
-from ..statements.expressions import Value, as_call
+from ..statements.expressions import as_call
 from .databases import django_fields
-from .declared import Declared, annotated, assigned, keyed, listed, metas, own_bodies, parts, texts
+from .declared import Declared, annotated, assigned, keyed, listed, own_bodies, parts, texts
 from .reading import (
     Found,
     derives,
@@ -93,10 +93,9 @@ def pydantic(error: Any, declared: Declared) -> Found:
     owners = variables(error, ("pydantic",), "self", "cls", "__dataclass_self__")
     schemas = (stored(owner, name) for owner in owners for name in _SCHEMA_AT)
     schema = next((each for each in schemas if type(each) is dict), {})
-    if error.error_count() > _MAX_ERRORS:  # they can only be had all at once
-        yield "model", _model(schema, declared)
-        return
-    details = error.errors(include_url=False, include_context=False, include_input=False)
+    details = []
+    if error.error_count() <= _MAX_ERRORS:  # they can only be had all at once
+        details = error.errors(include_url=False, include_context=False, include_input=False)
     problems = (
         Problem(_pydantic_code(each), tuple(_names_in_location(schema, each, declared))) for each in details
     )
@@ -241,7 +240,7 @@ def _drf_fields(serializer: type, declared: Declared) -> set[str]:
     model = stored(serializer, "Meta", "model")
     if not (is_class(model) and derives(serializer, "rest_framework.serializers.ModelSerializer")):
         return names
-    chosen = texts(listed(assigned(metas(declared.bodies(serializer)), "fields")))
+    chosen = texts(listed(assigned(declared.metas(serializer), "fields")))
     return names | chosen | declared.once(django_fields, model)
 
 
@@ -291,7 +290,7 @@ def _marshmallow_step(declared: Declared, field: Any, key: object) -> tuple[Path
 
 
 def _marshmallow_fields(schema: type, declared: Declared) -> set[str]:
-    options = metas(declared.bodies(schema))
+    options = declared.metas(schema)
     names = declared.collected(schema, "marshmallow.fields.Field")
     names.update(name for name, _ in keyed(assigned(options, "include")))
     return names | texts(listed(assigned(options, "fields") + assigned(options, "additional")))
@@ -370,16 +369,14 @@ def _of_variable(variable: tuple[str, str], declared: Declared) -> set[str]:
         for call in filter(None, map(as_call, schema)):  # such as a validator's class
             waiting += [*call.arguments[:1], call.keywords.get("schema", ())]
         for keyword, value in keyed(schema):
+            # What `enum`, `default` or `examples` holds is no schema, however much it looks like one.
             if keyword == "required":
                 names |= texts(listed(value))
+            elif keyword in _HOLD_SCHEMAS:
+                waiting += [value, listed(value)]
+            elif keyword in _HOLD_NAMED_SCHEMAS:
+                waiting += [inner for _, inner in keyed(value)]
             elif keyword == "properties":
                 names.update(key for key, _ in keyed(value))
-            waiting += _inner_schemas(keyword, value)
+                waiting += [inner for _, inner in keyed(value)]
     return names
-
-
-def _inner_schemas(keyword: str, value: Value) -> list[Value]:
-    """What `enum`, `default` or `examples` holds is no schema, however much it looks like one."""
-    if keyword == "properties" or keyword in _HOLD_NAMED_SCHEMAS:
-        return [schema for _, schema in keyed(value)]
-    return [value, listed(value)] if keyword in _HOLD_SCHEMAS else []
