@@ -33,15 +33,11 @@ def our_imports() -> Iterator[None]:
 def hook_for(package: str, *, needs: list[str], hidden: str = "") -> dict[str, Any]:
     """The variables of its hook. Our use of the package `needs` others, and a `hidden` part of its own."""
     if not _is_our_import:
-        return _usual_hook(package)
+        usual_hook = files("_pyinstaller_hooks_contrib") / "stdhooks" / f"hook-{package}.py"
+        variables = runpy.run_path(str(usual_hook)) if usual_hook.is_file() else {}
+        return {name: value for name, value in variables.items() if not name.startswith("_")}
     unneeded = packages_distributions().keys() - {package, *needs, *sys.stdlib_module_names}
     return {
         "excludedimports": sorted(unneeded),
         "hiddenimports": collect_submodules(hidden) if hidden else [],
     }
-
-
-def _usual_hook(package: str) -> dict[str, Any]:
-    hook = files("_pyinstaller_hooks_contrib") / "stdhooks" / f"hook-{package}.py"
-    variables = runpy.run_path(str(hook)) if hook.is_file() else {}
-    return {name: value for name, value in variables.items() if not name.startswith("_")}

@@ -114,11 +114,11 @@ class Formats:
         pairs = zip(("", *holes), template.literals, strict=True)
         match = re.compile("".join(hole + re.escape(text) for hole, text in pairs), re.DOTALL).fullmatch
 
-        def fills_no_hole(texts: Sequence[str]) -> bool:
-            return all(filling == HOLE for filling in self._fill(template, texts))
+        def matches(text: str) -> object:
+            found = len(text) <= _EDGE and match(text)  # on a longer one, it could backtrack for long
+            return found and all(filling == HOLE for filling in self._fill(template, found.groups()))
 
-        # Only on a short message, where the pattern cannot backtrack for long.
-        return lambda text: len(text) <= _EDGE and (found := match(text)) and fills_no_hole(found.groups())
+        return matches
 
 
 def _is_unrivalled(template: Template, better: list[Template]) -> bool:
