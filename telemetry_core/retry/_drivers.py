@@ -52,8 +52,9 @@ def retrying(policy: RetryPolicy | None = None, **changes: Any) -> Callable[[F],
 
     def decorate(function: F) -> F:
         _check_operation(function)
-        if _is_surely_sync(function):
-            _refuse_async_helpers(chosen)
+        helpers = chosen.compact, chosen.notify, chosen.tokens and chosen.tokens.fetch
+        if _is_surely_sync(function) and any(map(inspect.iscoroutinefunction, helpers)):
+            raise InvalidOptions(_NEEDS_ASYNC)
 
         def retried(*args: Any, **kwargs: Any) -> Any:
             return _run(chosen, steps(chosen, partial(function, *args, **kwargs)))
@@ -89,12 +90,6 @@ def _is_surely_sync(function: Callable[..., Any]) -> bool:
     inner = inspect.unwrap(function)
     is_def = (inspect.isfunction(inner) or inspect.ismethod(inner)) and inner.__name__ != "<lambda>"
     return is_def and not any(map(inspect.iscoroutinefunction, (function, inner)))
-
-
-def _refuse_async_helpers(policy: RetryPolicy) -> None:
-    helpers = policy.compact, policy.notify, policy.tokens and policy.tokens.fetch
-    if any(map(inspect.iscoroutinefunction, helpers)):
-        raise InvalidOptions(_NEEDS_ASYNC)
 
 
 async def _drive_async(policy: RetryPolicy, course: Steps[None]) -> AsyncIterator[Any]:

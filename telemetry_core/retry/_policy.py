@@ -15,7 +15,6 @@ import attrs
 from .._base.backoff import retry_delay, seconds
 from ..errors import Action, Failure, InvalidOptions, TelemetryError
 
-ErrorTypes = type[Exception] | tuple[type[Exception], ...]
 MAX_NEW_TOKENS = 2
 OVERLOADS_BEFORE_FALLBACK = 3
 TOKEN_MARGIN = 1_000
@@ -90,7 +89,7 @@ class RetryPolicy:
     deadline: float = 120.0
     """Seconds of waiting, in all."""
     max_delay: float = 32.0
-    on: ErrorTypes | Callable[[Exception], object] | None = None
+    on: type[Exception] | tuple[type[Exception], ...] | Callable[[Exception], object] | None = None
     """Retry these errors instead of the usual ones: a class, a tuple of classes or a predicate.
 
     A predicate may return a float or a `timedelta` instead of True, to set the wait.

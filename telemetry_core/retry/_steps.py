@@ -131,9 +131,6 @@ class Done(Generic[T]):
     value: T
 
 
-Notice = Waiting | Heartbeat | Switched
-
-
 def _rounded(seconds: float) -> str:
     return f"{round(seconds, 1):g}" if seconds < 10 else str(math.ceil(seconds))
 
@@ -189,7 +186,7 @@ class Call:
             running_attempt.reset(token)
 
 
-Step = Call | float | Notice | Done[Any] | Exception
+Step = Call | float | Waiting | Heartbeat | Switched | Done[Any] | Exception
 """A number is a sleep. The last step is `Done`, or the error to raise."""
 Steps = Generator[Step, None, T]
 

@@ -46,20 +46,18 @@ def service_reply(error: BaseException) -> ServiceReply | None:
     code, wait = failure.known_code, failure.retry_after
     if failure.action is Action.CHECK_OUTCOME and not failure.may_repeat:
         return None  # a 503 would invite the client to send it again
+    is_busy_or_down = failure.status == 429 or (failure.status or 0) >= 500
     if code == "plan_concurrency_exceeded":
         wait = _CONCURRENCY_WAIT if wait is None else wait
-        return _reply("rate_limited", messages.PLAN_LIMIT, wait, plan=True)
-    if code is not None and failure.action in (Action.DEVELOPER, Action.PLAN_LIMIT):
-        return _reply(code, messages.PLAN_LIMIT, wait, plan=True)
-    is_busy_or_down = failure.status == 429 or (failure.status or 0) >= 500
-    if is_busy_or_down or failure.is_transient or failure.may_repeat:
-        return _reply("upstream_unavailable", messages.UNAVAILABLE, wait, plan=False)
-    return None
-
-
-def _reply(code: str, message: messages.Message, wait: float | None, *, plan: bool) -> ServiceReply:
+        code, message, detail = "rate_limited", messages.PLAN_LIMIT, {"scope": "plan"}
+    elif code is not None and failure.action in (Action.DEVELOPER, Action.PLAN_LIMIT):
+        message, detail = messages.PLAN_LIMIT, {"scope": "plan"}
+    elif is_busy_or_down or failure.is_transient or failure.may_repeat:
+        code, message, detail = "upstream_unavailable", messages.UNAVAILABLE, {}
+    else:
+        return None
     headers = {} if wait is None else {"Retry-After": str(math.ceil(wait))}
-    body = {"error": {"code": code, "message": message.problem, "detail": {"scope": "plan"} if plan else {}}}
+    body = {"error": {"code": code, "message": message.problem, "detail": detail}}
     return ServiceReply(CODES[code].status, headers, body)
 
 
