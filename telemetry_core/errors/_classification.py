@@ -169,7 +169,8 @@ def _from_reply(error: BaseException, status: int | None, now: float | None) -> 
         return Failure(Action.NONE)
     detail = next((d for d in (body.get("detail"), peek(error, "detail")) if isinstance(d, Mapping)), {})
     text = f"{message_of(error)[:_MAX_TEXT]} {message_of(body.get('message', ''))[:_MAX_TEXT]}"
-    failure = Failure(Action.NONE, status, code, _stated_wait(headers, body, detail, code, now), detail, text)
+    failure = Failure(Action.NONE, status, code, detail=detail, text=text)
+    failure = _with_wait(failure, headers, body.get("details"), now)
     # The LLM APIs answer 409 when a lock has timed out. Elsewhere it is a conflict that a repeat cannot mend.
     is_lock_timeout = status == 409 and requests.is_from_llm_sdk(error)
     return _with_action(failure, headers.get("x-should-retry", "true" if is_lock_timeout else None))
@@ -206,19 +207,14 @@ def _with_action(failure: Failure, should_retry: str | None) -> Failure:
     return failure._replace(action=action, status=failure.status or status)
 
 
-def _stated_wait(
-    headers: Mapping[str, str],
-    body: Mapping[str, Any],
-    detail: Mapping[str, Any],
-    code: str | None,
-    now: float | None,
-) -> float | None:
+def _with_wait(failure: Failure, headers: Mapping[str, str], details: object, now: float | None) -> Failure:
     stated = [retry_after(headers, now), from_milliseconds(headers.get("x-amz-retry-after"))]
-    stated.append(from_milliseconds(detail.get("retryAfterMs")))
-    for each in requests.objects_in(body.get("details")):
+    stated.append(from_milliseconds(failure.detail.get("retryAfterMs")))
+    for each in requests.objects_in(details):
         if str(each.get("@type")).endswith(_GOOGLE_WAIT):
             stated.append(seconds(str(each.get("retryDelay")).removesuffix("s")))
-    return next((wait for wait in stated if wait is not None), DEFAULT_WAITS.get(code or ""))
+    wait = next((wait for wait in stated if wait is not None), DEFAULT_WAITS.get(failure.code or ""))
+    return failure._replace(retry_after=wait)
 
 
 def _from_envelope(error: ApiError, header_wait: float | None) -> Failure:
@@ -250,9 +246,8 @@ def _from_aws(error: BaseException, now: float | None) -> Failure:
     # In an event stream, the same codes start with a small letter.
     code = code[0].upper() + code[1:] if type(code) is str and code else None
     headers = {str(name).lower(): str(value) for name, value in section(metadata, "HTTPHeaders").items()}
-    text = message_of(error)[:_MAX_TEXT]
-    wait = _stated_wait(headers, {}, {}, code, now)
-    failure = _with_action(Failure(Action.NONE, status, code, wait, text=text), None)
+    failure = Failure(Action.NONE, status, code, text=message_of(error)[:_MAX_TEXT])
+    failure = _with_action(_with_wait(failure, headers, None, now), None)
     mark = requests.modeled_retry(error, code)
     if mark is not None and mark.get("throttling"):
         return failure._replace(action=Action.WAIT)

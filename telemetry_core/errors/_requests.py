@@ -31,7 +31,6 @@ _CLIENT_MODULES = ("aiohttp.client", "httpx._client", "httpx2._client", "request
 _CLIENT_PACKAGES = ("aiohttp.", "anthropic.", "http.client", "httpx.", "httpx2.", "openai.", "requests.")
 _IDEMPOTENT_METHODS = ("DELETE", "GET", "HEAD", "OPTIONS", "PUT", "TRACE")
 _RANDOM_UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
-_GOOGLE_CLIENT = "google.genai._api_client"
 _GOOGLE_INFERENCE = re.compile(r":\w*(generateContent|embedContents?|countTokens)\b", re.IGNORECASE)
 _HOSTED_AGENT = re.compile(r"/(sessions|threads)(/|$)")
 _RUN_BY_THE_APP = re.compile(
@@ -196,7 +195,7 @@ def objects_in(value: object) -> list[dict[str, Any]]:
 
 def _google_request(error: BaseException) -> object:
     """google-genai lets the errors of its HTTP client through as they are."""
-    requests = (frame.f_locals.get("http_request") for frame in _frames(error, _GOOGLE_CLIENT))
+    requests = (frame.f_locals.get("http_request") for frame in _frames(error, "google.genai._api_client"))
     return next(filter(None, requests), None)
 
 
