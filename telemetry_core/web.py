@@ -203,9 +203,6 @@ def _is_uvicorn_giving_up(record: Any) -> bool:
     return record.name == "uvicorn.error" and type(record.msg) is str and record.msg in _LAST_WORDS
 
 
-_RESPONSE_STARTS = ("http.response.start", "websocket.http.response.start")
-
-
 def _starlette_route(scope: MutableMapping[str, Any]) -> str | None:
     with_prefix = scope.get("fastapi", {}).get("effective_route_context")  # of an included router
     route: str | None = peek(with_prefix, "path") or peek(scope.get("route"), "path")
@@ -235,7 +232,7 @@ class AsgiMiddleware:
         handling = _Handling(scope, scope.get("method", "GET"), scope.get("path", ""), self._route)
 
         async def watched_send(message: Any) -> None:
-            if message.get("type") in _RESPONSE_STARTS:
+            if message.get("type") in ("http.response.start", "websocket.http.response.start"):
                 handling.responding(message.get("status"))
             try:
                 await send(message)
@@ -273,7 +270,8 @@ class WsgiMiddleware:
         def start(status: Any, *args: Any, **kwargs: Any) -> Any:
             handling.find_route()  # Flask has forgotten the request by the time that its body is read
             exc_info = args[1] if len(args) > 1 else kwargs.get("exc_info")
-            handling.responding(_code_of(status), exc_info[1] if exc_info else None)
+            code = int(status[:3]) if isinstance(status, str) and status[:3].isdecimal() else None
+            handling.responding(code, exc_info[1] if exc_info else None)
             return start_response(status, *args, **kwargs)
 
         with handling:
@@ -283,11 +281,6 @@ class WsgiMiddleware:
         # Servers treat these two specially: they count a list, and hand a file to the kernel.
         is_plain = isinstance(body, list | tuple) or type(body) is environ.get("wsgi.file_wrapper")
         return body if is_plain else _Body(body, handling)
-
-
-def _code_of(status: object) -> int | None:
-    """The number in a status line such as `503 Service Unavailable`."""
-    return int(status[:3]) if isinstance(status, str) and status[:3].isdecimal() else None
 
 
 class _Body:
