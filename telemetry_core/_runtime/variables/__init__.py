@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import gc
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
-from inspect import CO_OPTIMIZED, CO_VARARGS, CO_VARKEYWORDS
+from inspect import CO_OPTIMIZED, getargs
 from itertools import islice
 from traceback import walk_stack, walk_tb
-from types import CodeType, FrameType
+from types import FrameType
 from typing import NamedTuple
 
 from ..._base import TRACEBACK
@@ -44,9 +44,6 @@ class _Place(NamedTuple):
     live: FrameType
     sensitive: frozenset[str]
 
-    def is_sensitive(self, name: str) -> bool:
-        return ALL in self.sensitive or name.partition(".")[0] in self.sensitive
-
 
 class VariableReader:
     def __init__(
@@ -70,16 +67,14 @@ class VariableReader:
     def _read(self, outermost: ExceptionInfo) -> None:
         places = [place for info in _stored(outermost) for place in self._places(info)]
         places.sort(key=lambda place: (place.is_library, place.depth))
-        named = ((place, *pair) for place in places[:MAX_FRAMES] for pair in _values(place))
+        named = ((place, each) for place in places[:MAX_FRAMES] for each in _values(place))
         found = list(islice(named, MAX_VARIABLES))
-        display = Display(
-            [(name, value, place.is_sensitive(name)) for place, name, value in found], self._mask
-        )
+        display = Display([each for _, each in found], self._mask)
         plain: list[tuple[Variable, object]] = []
-        for place, name, value in found:
-            is_sensitive = place.is_sensitive(name)
+        for place, (name, value, is_sensitive) in found:
             text = MASK if is_sensitive else display.show(name, value)
-            variable = Variable(place.position, name, text, _plain_class(type(value)))
+            nearest_plain_class = next(filter(_is_plain, MRO(type(value))))
+            variable = Variable(place.position, name, text, nearest_plain_class)
             place.info.variables += (variable,)
             if display.is_plain and not is_sensitive:
                 plain.append((variable, value))
@@ -94,10 +89,9 @@ class VariableReader:
         for position in reversed(range(len(live))):
             module = f"{info.frames[position].module}."
             is_library = not module.startswith(self._app)
-            if depths[is_library] < MAX_FRAMES and not module.startswith(_OURS):
-                yield _Place(
-                    is_library, depths[is_library], info, position, live[position], sensitive[position]
-                )
+            depth = depths[is_library]
+            if depth < MAX_FRAMES and not module.startswith(_OURS):
+                yield _Place(is_library, depth, info, position, live[position], sensitive[position])
                 depths[is_library] += 1
 
 
@@ -118,10 +112,13 @@ def _live_frames(info: ExceptionInfo) -> list[FrameType]:
     return live if [id(f.f_code) for f in live] == [id(f.code) for f in info.frames] else []
 
 
-def _values(place: _Place) -> Iterator[tuple[str, object]]:
+def _values(place: _Place) -> Iterator[tuple[str, object, bool]]:
+    """The name and value of each variable, and whether the program has declared it sensitive."""
     chains = named_by(place.info.frames[place.position])[:_MAX_CHAINS]
-    followed = map(_follow, chains, starting_values(place.live, chains))
-    return islice(dict(filter(None, followed)).items(), MAX_PER_FRAME)
+    local = _locals(place.live) if any(chain.scope != "global" for chain in chains) else None
+    followed = (_follow(chain, _starting_value(chain, place.live, local)) for chain in chains)
+    for name, value in islice(dict(filter(None, followed)).items(), MAX_PER_FRAME):
+        yield name, value, ALL in place.sensitive or name.partition(".")[0] in place.sensitive
 
 
 def _follow(chain: Chain, value: object) -> tuple[str, object] | None:
@@ -138,12 +135,8 @@ def _follow(chain: Chain, value: object) -> tuple[str, object] | None:
     return longest
 
 
-def _plain_class(cls: type) -> type:
-    """`cls` or its nearest base that can be hashed, compared and asked its name without running code."""
-    return next(base for base in MRO(cls) if _is_plain(base))  # type: ignore[no-any-return]
-
-
 def _is_plain(cls: type) -> bool:
+    """Whether the class can be hashed, compared and asked its name without running code."""
     meta = type(cls)
     if any(declared_by(meta, hook) is not declared_by(type, hook) for hook in _CLASS_HOOKS):
         return False
@@ -159,19 +152,14 @@ _HAS_SNAPSHOTS = sys.version_info < (3, 13)
 _UNSHARED = 3  # the frame's reference to that dict, ours, and that of getrefcount()
 
 
-def starting_values(frame: FrameType, chains: Collection[Chain]) -> list[object]:
-    """The value of each chain's variable, or `MISSING`."""
-    local = _locals(frame) if any(chain.scope != "global" for chain in chains) else None
-
-    def value(chain: Chain) -> object:
-        if chain.scope != "global":
-            if local is None:
-                return MISSING
-            if chain.scope == "local" or chain.variable in local:
-                return local.get(chain.variable, MISSING)
-        return dict.get(frame.f_globals, chain.variable, MISSING)
-
-    return list(map(value, chains))
+def _starting_value(chain: Chain, frame: FrameType, local: Mapping[str, object] | None) -> object:
+    """The value of the chain's variable, or `MISSING`."""
+    if chain.scope != "global":
+        if local is None:
+            return MISSING
+        if chain.scope == "local" or chain.variable in local:
+            return local.get(chain.variable, MISSING)
+    return dict.get(frame.f_globals, chain.variable, MISSING)
 
 
 def _locals(frame: FrameType) -> Mapping[str, object] | None:
@@ -226,15 +214,16 @@ def sensitive_names(frames: list[FrameType]) -> list[frozenset[str]]:
     found = []
     for frame in frames:
         names |= _declared_by(frame, coroutines)
-        # A wrapper holds the same values without their names.
-        found.append(names.union(_starred_parameters(frame.f_code)) if names else names)
+        # A wrapper holds the same values without their names, in its `*args` and `**kwargs`.
+        starred = getargs(frame.f_code)[1:] if names else ()
+        found.append(names.union(filter(None, starred)))
     return found
 
 
 def _declared_by(frame: FrameType, coroutines: object) -> frozenset[str]:
     code = frame.f_code
     if code.co_name == _WRAPPER:
-        (wrapper,) = starting_values(frame, [Chain("local", _WRAPPER)])
+        wrapper = _starting_value(Chain("local", _WRAPPER), frame, _locals(frame))
         declared = attribute(wrapper, "sensitive_variables")
     elif type(coroutines) is dict:  # Django does not wrap a coroutine, but notes where it is written
         declared = coroutines.get(hash(f"{code.co_filename}:{code.co_firstlineno}"), ())
@@ -243,9 +232,3 @@ def _declared_by(frame: FrameType, coroutines: object) -> frozenset[str]:
     if type(declared) is not tuple:  # no names were given, or they cannot be read
         return frozenset({ALL})
     return frozenset(name for name in declared if type(name) is str)
-
-
-def _starred_parameters(code: CodeType) -> tuple[str, ...]:
-    first = code.co_argcount + code.co_kwonlyargcount
-    count = bool(code.co_flags & CO_VARARGS) + bool(code.co_flags & CO_VARKEYWORDS)
-    return code.co_varnames[first : first + count]

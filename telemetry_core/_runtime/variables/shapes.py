@@ -57,22 +57,18 @@ def _outline(text: str) -> str:
     """`84,317.25` gives `'9,9.9'`. Dots after the closing quote say that it was cut."""
     shape = ""
     for character in text[:MAX_STRING]:
+        kind = category(character)
         if character in _KEPT:
             shape += character
-            continue
-        symbol = _symbol(character, is_in_a_word=shape.endswith("a"))
-        if not shape.endswith(symbol):
-            shape += symbol
+        elif kind.startswith("L") or (kind.startswith("M") and shape.endswith("a")):  # or a mark in a word
+            shape = shape.removesuffix("a") + "a"
+        elif kind == "Nd":
+            shape = shape.removesuffix("9") + "9"
+        else:
+            shape = shape.removesuffix("?") + "?"
     if len(shape) > MAX_SHAPE or len(text) > MAX_STRING:
         return f"'{shape[:MAX_SHAPE]}'..."
     return f"'{shape}'"
-
-
-def _symbol(character: str, is_in_a_word: bool) -> str:
-    kind = category(character)
-    if kind.startswith("L") or (kind.startswith("M") and is_in_a_word):
-        return "a"
-    return "9" if kind == "Nd" else "?"
 
 
 def _is_empty(value: object) -> bool:
