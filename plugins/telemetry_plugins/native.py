@@ -14,7 +14,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from io import FileIO
 from pathlib import Path
 from weakref import WeakSet
@@ -44,12 +44,10 @@ def telemetry_start(config: Config) -> Callable[[], None]:
 def telemetry_native_crashes(config: Config) -> Iterator[NativeCrash]:
     for file, data in _abandoned_files(config):
         try:
-            crash = _read_crash(data, file.written)
+            if _has_dump(data):
+                yield _read_crash(data, file.written)
         except ValueError:
             config.warn("the file of an earlier native crash is damaged, and was deleted")
-        else:
-            if crash is not None:
-                yield crash
         file.remove()
 
 
@@ -182,12 +180,8 @@ def _create_file(config: Config) -> CrashFile:
 def _abandoned_files(config: Config) -> Iterator[tuple[CrashFile, bytes]]:
     """The files of processes that have ended, with what they hold. Each is ours until the next is taken."""
     for path in sorted((config.directory / _FOLDER).glob(f"*{_ENDING}")):
-        with suppress(OSError):
-            file = CrashFile(path, os.O_RDWR)
-            try:
-                yield file, os.read(file.fd, _MAX_SIZE)
-            finally:
-                file.close()
+        with suppress(OSError), closing(CrashFile(path, os.O_RDWR)) as file:
+            yield file, os.read(file.fd, _MAX_SIZE)
 
 
 _HEADING = re.compile(r"^(?:Fatal Python error|Windows fatal exception): (.*)$", re.MULTILINE)
@@ -235,10 +229,8 @@ def _has_dump(data: bytes) -> bool:
     return bool(data.partition(b"\n")[2])
 
 
-def _read_crash(data: bytes, written: float) -> NativeCrash | None:
-    """None if the run did not crash. Raises ValueError if the file is damaged."""
-    if not _has_dump(data):
-        return None
+def _read_crash(data: bytes, written: float) -> NativeCrash:
+    """Raises ValueError if the file is damaged."""
     run, _, rest = data.partition(b"\n")
     dump = rest.decode(errors="replace").replace("\r\n", "\n")
     # The program has survived all dumps but the last.

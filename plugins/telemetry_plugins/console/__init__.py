@@ -12,8 +12,6 @@ import select
 import stat
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Literal
 
 from msgspec import Struct
@@ -53,14 +51,12 @@ class ConsoleSink:
 
     def after_fork(self) -> None:
         self._stream = Stream(self._options.stream)
-        self._encode = self._encoder()
-
-    def _encoder(self) -> Callable[[Event], bytes]:
         if self._options.format == "json":
-            return line_encoder(self._config)
-        color = self._stream.shows_color() if self._options.color is None else self._options.color
-        pretty, encoding = Pretty(self._config.packages, color=color), self._stream.encoding
-        return lambda event: pretty.render(event).encode(encoding, "backslashreplace")
+            self._encode = line_encoder(self._config)
+        else:
+            color = self._stream.shows_color() if self._options.color is None else self._options.color
+            pretty, encoding = Pretty(self._config.packages, color=color), self._stream.encoding
+            self._encode = lambda event: pretty.render(event).encode(encoding, "backslashreplace")
 
 
 @hookimpl
@@ -102,8 +98,7 @@ class Stream:
             if is_file or sys.platform == "win32":
                 self._write_all(lines, is_shared_pipe=False)
             else:
-                with self._our_turn():
-                    self._write_all(lines, is_shared_pipe=True)
+                self._write_in_turn(lines)
         finally:
             self.is_in_use = False
 
@@ -142,8 +137,7 @@ class Stream:
         if self._reader_is_stuck:
             raise TimeoutError(f"nothing is reading {self._name}")
 
-    @contextmanager
-    def _our_turn(self) -> Iterator[None]:
+    def _write_in_turn(self, lines: bytes) -> None:
         """A pipe keeps only short writes whole, so processes take turns. Without a turn, we write anyway.
 
         A record lock belongs to a process. So it also works between forks, and ends if its holder is killed.
@@ -153,7 +147,7 @@ class Stream:
             while not (has_turn := self._set_lock(held=True)) and time.monotonic() < deadline:
                 time.sleep(0.0005)
             self._lock_is_stuck = not has_turn
-            yield
+            self._write_all(lines, is_shared_pipe=True)
         finally:
             self._set_lock(held=False)
 
