@@ -127,13 +127,11 @@ def _record_outside_its_run(run: _Run, error: BaseException, kwargs: object) -> 
 
 def _delivery_on_the_stack() -> Any:
     """The worker's `Request` that is being failed. No signal or log record carries it."""
-    request_class = peek(sys.modules.get("celery.worker.request"), "Request")
-    if request_class is None:
-        return None
     for frame, _ in walk_stack(sys._getframe()):
-        is_celerys = frame.f_globals.get("__name__") == "celery.worker.request"
-        if is_celerys and isinstance(found := frame.f_locals.get("self"), request_class):
-            return found
+        if frame.f_globals.get("__name__") == "celery.worker.request":
+            found = frame.f_locals.get("self")
+            if isinstance(found, frame.f_globals.get("Request", ())):
+                return found
     return None
 
 
