@@ -65,7 +65,7 @@ class _Note:
 
     is_forwarded = False
     masked: logging.LogRecord | None = None
-    """The copy that a handler's filter has made of it."""
+    """The copy that a handler's filter has made of it. That is what gets forwarded."""
     event: Event | None = None
     id_attribute = ""
     """The attribute that `label_record` has set."""
@@ -194,11 +194,6 @@ def _level_name(level: int) -> str:
     return next((name for name in reversed(LEVELS) if level >= LEVELS[name]), "debug")
 
 
-def _note_masked(record: logging.LogRecord, masked: logging.LogRecord) -> None:
-    """Whoever forwards `record` from now on forwards the copy that a filter has made of it."""
-    _note_about(record).masked = masked
-
-
 def _note_about(record: logging.LogRecord) -> _Note:
     """The note goes when the record does. The callback is a built-in, which no signal can interrupt."""
     return _notes.setdefault(ref(record, _notes.pop), _Note())
@@ -278,11 +273,15 @@ def _unpack_record(
         return unpack_event_dict(fields if exc is None else fields | {"exc_info": exc})
     if not record.args and is_tstring(record.msg):
         return record.msg, exc, fields
+    return _text_of_record(record), exc, fields
+
+
+def _text_of_record(record: logging.LogRecord) -> str:
     try:
-        return record.getMessage(), exc, fields
+        return record.getMessage()
     except Exception as error:  # the arguments do not fit the format
         raise_if_from_signal_handler(error)
-        return f"{text_of(record.msg)} % {message_of(record.args)}", exc, fields
+        return f"{text_of(record.msg)} % {message_of(record.args)}"
 
 
 def _exception_of(record: logging.LogRecord) -> BaseException | None:

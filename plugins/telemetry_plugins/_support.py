@@ -48,7 +48,8 @@ from telemetry_core._system.files import (
 from telemetry_core._system.imports import ImportWatch
 from telemetry_core._system.notices import notice
 from telemetry_core._system.process import after_fork, in_starting_worker, in_worker, long_life, notice_fork
-from telemetry_core.bridge import _note_masked as note_masked
+from telemetry_core.bridge import _note_about as note_about
+from telemetry_core.bridge import _text_of_record as text_of_record
 
 # So that a failed task looks the same from each queue
 

@@ -11,16 +11,17 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from threading import get_ident
 from types import FrameType
 from typing import Any
 
 from telemetry_core.bridge import Delivery, Source, forward_record, label_record
 from telemetry_core.config import Config
-from telemetry_core.errors import message_of, raise_if_from_signal_handler
+from telemetry_core.errors import raise_if_from_signal_handler
 from telemetry_core.hooks import hookimpl
 from telemetry_core.sinks import is_sending
-from telemetry_plugins._support import note_masked
+from telemetry_plugins._support import note_about, text_of_record
 
 
 class Options(Source.Options, frozen=True):
@@ -31,7 +32,6 @@ class Options(Source.Options, frozen=True):
 NO_EVENT = "-"
 _DELIVERING = ("Logger.callHandlers", "QueueListener.handle", "MemoryHandler.flush")
 
-_installed = False
 _id_attribute: str | None = None
 """It outlives the pipeline, because the app's formatter goes on asking for it."""
 
@@ -50,12 +50,9 @@ def telemetry_start(config: Config) -> Callable[[], None]:
     return _source.start(config, options)
 
 
+@cache
 def _install() -> None:
     """Once and for good: other libraries wrap the same methods, so a wrapper cannot be taken out again."""
-    global _installed
-    if _installed:
-        return
-    _installed = True
     call_handlers, apply_filters = logging.Logger.callHandlers, logging.Handler.filter
 
     def callHandlers(self: logging.Logger, record: logging.LogRecord) -> None:
@@ -78,7 +75,7 @@ def _install() -> None:
     def filter(self: logging.Handler, record: logging.LogRecord) -> Any:
         result: object = apply_filters(self, record)
         if result is not record and isinstance(result, logging.LogRecord):
-            note_masked(record, result)
+            note_about(record).masked = result
         return result
 
     # Handlers that look for the caller, as loguru's does, skip frames by their file name.
@@ -105,7 +102,7 @@ def _is_wanted(record: logging.LogRecord) -> bool:
 
 def _relayed_from(record: logging.LogRecord) -> Delivery | None:
     exc = record.exc_info[1] if isinstance(record.exc_info, tuple) else None
-    return _source.relayed_from(record.levelno, lambda: _text_of(record), exc)
+    return _source.relayed_from(record.levelno, lambda: text_of_record(record), exc)
 
 
 def _label(record: logging.LogRecord, attribute: str, is_new: bool) -> None:
@@ -124,15 +121,7 @@ def _delivery_in(frame: FrameType) -> Delivery | None:
     record = frame.f_locals.get("record") if frame.f_code.co_qualname in _DELIVERING else None
     if not isinstance(record, logging.LogRecord) or record.process not in (None, os.getpid()):
         return None
-    return Delivery(record.levelno, _text_of(record))
-
-
-def _text_of(record: logging.LogRecord) -> str:
-    try:
-        return record.getMessage()
-    except Exception as error:
-        raise_if_from_signal_handler(error)
-        return message_of(record.msg)
+    return Delivery(record.levelno, text_of_record(record))
 
 
 _source = Source("logging", _delivery_in)

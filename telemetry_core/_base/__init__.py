@@ -32,4 +32,4 @@ from .taxonomy import (
     TelemetryError,
     TelemetrySafeError_I_VERIFIED_THIS_IS_NOT_CODE_OR_FILEPATHS,
 )
-from .text import MAX_TEXT, SHORT, clean, conceal, ends_of, is_clean, printable
+from .text import MAX_TEXT, SHORT, clean, conceal, count_of, ends_of, is_clean, printable

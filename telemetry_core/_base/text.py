@@ -62,6 +62,10 @@ def ends_of(text: str, limit: int = MAX_TEXT) -> str:
     return text if len(text) <= limit else text[: limit // 2] + text[-limit // 2 :]
 
 
+def count_of(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def printable(text: str) -> str:
     """`text` with every character that would steer a terminal spelled out."""
     return text.translate(_ESCAPES)

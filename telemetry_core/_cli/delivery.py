@@ -4,11 +4,12 @@ import sys
 
 import click
 
+from .._base import count_of
 from .._config.schema import Config
 from .._privacy.safe_event import SafeEvent
 from .._remote.directories import count_others
 from .._runtime.lifecycle import Telemetry, start
-from .._runtime.question import Question, count_of
+from .._runtime.question import Question
 from .options import locating, plugin_objects, require_config
 
 _NO_CHOICE = 'There is no choice to make, because the config does not say remote = "ask".'

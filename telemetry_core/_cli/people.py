@@ -8,11 +8,10 @@ from pathlib import Path
 
 import click
 
-from .._base import printable
+from .._base import count_of, printable
 from .._local.erasing import Subject
 from .._local.reader import Parser
 from .._local.records import is_half_erased
-from .._runtime.question import count_of
 from .holdings import Hit, Holdings, Kind
 from .options import STDIN, json_option, locating_all, moment
 from .terminal import escape_what_cannot_be_printed, line_view, one_line, progress_bar, saved_input

@@ -9,9 +9,8 @@ from pathlib import Path
 import click
 from rich.text import Text
 
-from .._base import printable
+from .._base import count_of, printable
 from .._local.reader import Record, is_packed, lines_before
-from .._runtime.question import count_of
 from .._system.encoding import to_json
 from ..store import LogReader
 from .options import STDIN, json_option, locating_logs, output_option

@@ -19,10 +19,9 @@ from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
 
-from .._base import printable
+from .._base import count_of, printable
 from .._local.reader import Parser, Record
 from .._privacy.safe_text import RELATIONS, Line, as_text, safe_lines
-from .._runtime.question import count_of
 from .._system.encoding import to_json
 from .._system.files import open_private
 from ..store import LogReader

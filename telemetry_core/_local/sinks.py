@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from time import monotonic
-from types import FrameType
+from traceback import walk_stack
 from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct
@@ -367,7 +367,4 @@ class LocalSinks:
 
 def _is_called_by_a_sink() -> bool:
     """Whether the sinks are in use further up this stack. Each thread, real or green, has its own."""
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code is not LocalSinks._exclusively.__code__:
-        frame = frame.f_back
-    return frame is not None
+    return any(frame.f_code is LocalSinks._exclusively.__code__ for frame, _ in walk_stack(sys._getframe()))

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable
 
 from .._base import ignoring
 from .._config.answer import hashed
 from .._config.schema import Config
+from .._local.reports import Faults
 from .._system.files import names_in
 from .folding import Storms
 from .outbox import PARTIAL, Outbox
-
-DISCARDED = "events that waited were deleted, because sending is refused"
-"""For the log only. The user has asked for that, so stderr stays quiet."""
 
 
 def outbox_directory(config: Config, destination: str) -> str:
@@ -38,14 +35,13 @@ def count_others(config: Config, in_use: list[str]) -> int:
     return sum(len(Outbox(config, directory, lambda *report: None).entries()) for directory in others)
 
 
-def sweep(config: Config, in_use: list[str], report: Callable[..., None]) -> int:
-    """Without consent, delete all that waits. With it, expire what waits for former destinations.
-
-    Returns how many logged events were deleted for want of consent.
-    """
+def sweep(config: Config, in_use: list[str], faults: Faults) -> None:
+    """Without consent, delete all that waits. With it, expire what waits for former destinations."""
     discarded = 0
     for directory in _paths_in(_app_directory(config)):
-        outbox = Outbox(config, directory, report)
+        outbox = Outbox(
+            config, directory, lambda what, error=None: faults.report(f"a former destination {what}", error)
+        )
         if config.consent_state == "denied":
             Storms(outbox, 0).seal()
             with ignoring(OSError):
@@ -56,7 +52,8 @@ def sweep(config: Config, in_use: list[str], report: Callable[..., None]) -> int
         for name in names_in(directory):
             if name.endswith(PARTIAL) and _is_stale(outbox.files.path(name), config):
                 outbox.files.remove(name)
-    return discarded
+    if discarded:  # the user has asked for that, so stderr stays quiet
+        faults.record("events that waited were deleted, because sending is refused", count=discarded)
 
 
 def _others(config: Config, in_use: list[str]) -> set[str]:

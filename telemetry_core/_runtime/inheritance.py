@@ -30,10 +30,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from .._base import peek, raise_if_from_signal_handler
-from .._capture import LEVELS, Event
 from .._code.loading import nested_in
 from .._config.schema import Config
 from .._local.reports import describe
+from .._privacy.safe_event import SafeEvent
 from ..hooks import hookimpl
 from .plugins import BUILT_IN, Plugins
 
@@ -75,24 +75,20 @@ class Inheritance:
 class _Warning:
     """Says at the first error that it stays here. Until then, the worker may yet call `configure()`."""
 
-    name = "worker"
-
     def __init__(self, config: Config, problem: str) -> None:
         self._config = config
         self._problem = problem
         self._is_said = False
 
     @hookimpl
-    def telemetry_local_sinks(self) -> list[_Warning]:
-        return [self]
-
-    def write(self, event: Event) -> None:
-        if not self._is_said and LEVELS[event.level] >= LEVELS[self._config.remote_level]:
+    def telemetry_before_send(self, event: SafeEvent) -> SafeEvent:
+        if not self._is_said:
             self._is_said = True
             self._config.warn(
                 "a worker keeps its errors locally, because a plugin could not be handed to it "
                 f"({self._problem}). Call configure() in the worker"
             )
+        return event
 
 
 class _Pickler(ForkingPickler):

@@ -13,7 +13,7 @@ from .._base import is_abort
 from .._capture import LEVELS, Event, Safe, emit, forget_sightings, router, unhandled
 from .._config.schema import Config
 from .._local.reports import CloseReport, Failed, SinkStats, attempt, close_report
-from .._remote.directories import DISCARDED, sweep
+from .._remote.directories import sweep
 from .._remote.sender import Sender
 from .._system.notices import notice
 from .._system.process import (
@@ -186,9 +186,6 @@ class Telemetry:
         if in_worker():
             at_worker_exit(self._at_exit)
 
-    def _report_sweep(self, what: str, error: Exception | None = None) -> None:
-        self._pipeline.faults.report(f"a former destination {what}", error)
-
     def _detach(self) -> None:
         global _current
         if _current is self:
@@ -311,9 +308,7 @@ def start(config: Config, plugins: Iterable[object], *, is_the_app: bool = False
             failures += old._close_local(_hold_for_the_next_pipeline, keep, time.monotonic() + 2)
         if _last is not None and not _last._pipeline.senders:
             forget_sightings()  # nothing was sent, so nothing is a repeat
-        discarded = sweep(config, [sender.directory for sender in new.senders], telemetry._report_sweep)
-        if discarded:
-            new.faults.record(DISCARDED, count=discarded)
+        sweep(config, [sender.directory for sender in new.senders], new.faults)
         telemetry._start()
         telemetry._resume()
     if old is not None:

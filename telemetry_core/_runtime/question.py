@@ -16,7 +16,7 @@ from typing import Literal, TextIO
 from urllib.parse import urlsplit
 
 from .. import __version__
-from .._base import printable
+from .._base import count_of, printable
 from .._config.schema import Config
 from .._privacy.safe_event import OTHER_FRAME, SafeEvent
 from .._privacy.safe_text import safe_lines
@@ -141,10 +141,6 @@ class Question:
                 f"{sum(map(_occurrences, others)):6} x errors of {count_of(len(others), 'other kind')}"
             )
         return lines
-
-
-def count_of(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def origin_of(address: str) -> str | None:

@@ -13,18 +13,15 @@ from __future__ import annotations
 import os
 import sys
 import time
+from collections.abc import Callable
+from traceback import walk_stack
+from typing import Any
 
 from .._base import ignoring, raise_if_from_signal_handler
 from .environment import beginning
 from .imports import ImportWatch
 from .notices import notice
 from .process import after_fork, in_starting_worker, in_worker
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from types import FrameType
-    from typing import Any
 
 # Text, because a pickled function that the worker cannot import would end it. It has not even been given its
 # parent's `sys.path` at that point.
@@ -151,15 +148,11 @@ def distrust_in_a_fork_server() -> None:
 
 
 def _is_fork_server() -> bool:
-    frame: FrameType | None = sys._getframe()
-    is_below_the_server = False
-    while frame is not None:
-        if frame.f_globals.get("__name__") == "multiprocessing.forkserver":
-            if frame.f_code.co_name == "_serve_one":  # which runs in a worker
-                return False
-            is_below_the_server = True
-        frame = frame.f_back
-    return is_below_the_server
+    frames = (frame for frame, _ in walk_stack(sys._getframe()))
+    servers = [
+        f.f_code.co_name for f in frames if f.f_globals.get("__name__") == "multiprocessing.forkserver"
+    ]
+    return bool(servers) and "_serve_one" not in servers  # which runs in a worker
 
 
 def _report(error: Exception) -> None:

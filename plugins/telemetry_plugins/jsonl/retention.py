@@ -34,6 +34,7 @@ from telemetry_plugins._support import (
 
 _MEGABYTE = 1_000_000
 _DAY = 86_400
+_DRAFT = ".draft"  # the ending of a file's copy, until that is whole
 _MAX_THINNED_FILES = 4_000
 _CLOCK_AT_START = time.time() - time.monotonic()
 
@@ -105,7 +106,7 @@ class Retention(Struct, frozen=True, kw_only=True):
 def _delete(logs: str, name: LogName) -> None:
     path = name.path_in(logs)
     if _is_ours(path):
-        remove(draft_of(path))
+        remove(path + _DRAFT)
         remove(path)
 
 
@@ -128,17 +129,12 @@ def thin(logs: str, name: LogName) -> None:
         with open(path, "r+b" if os.access(path, os.W_OK) else "rb") as original:
             if not try_lock(original.fileno()) or not exists(path):
                 return
-            if not exists(copy) and not _copy_lasting_lines(original, draft_of(path), copy):
+            if not exists(copy) and not _copy_lasting_lines(original, path + _DRAFT, copy):
                 return
             if sys.platform != "win32":
                 remove(path)  # while locked, so that no writer adds to it first
         if sys.platform == "win32":
             remove(path)  # an open file cannot be deleted there, so a writer is safe
-
-
-def draft_of(path: str) -> str:
-    """Where the copy of a file is written until it is whole."""
-    return f"{path}.draft"
 
 
 def _copy_lasting_lines(original: IO[bytes], draft: str, copy: str) -> bool:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import click
 
-from ..._base import printable
+from ..._base import count_of, printable
 from ..issues import MAX_GROUPS, Group, Grouped, group_errors, histogram, utc
 from ..options import level_option, locating_logs, output_option, program_name, since_option
 from ..terminal import kept_view, sent_view, write_output
@@ -41,7 +41,7 @@ def _page(grouped: Grouped, *, safe: bool) -> str:
         files(__package__).joinpath(name).read_text(encoding="utf-8") for name in ("page.css", "page.js")
     )
     total = sum(len(group.times) for group in grouped.groups)
-    summary = f"{_plural(total, 'event')} in {_plural(len(grouped.groups), 'group')}."
+    summary = f"{count_of(total, 'event')} in {count_of(len(grouped.groups), 'group')}."
     if grouped.beyond_the_limit:
         summary += f" {grouped.beyond_the_limit:,} more fall beyond the limit of {MAX_GROUPS:,} groups."
     label = "Safe forms only: fit to share" if safe else "Holds private data: do not share"
@@ -65,7 +65,7 @@ def _body(grouped: Grouped, safe: bool) -> str:
     start, end = span = grouped.span
     counts = histogram(chain.from_iterable(group.times for group in grouped.groups), span, _BINS)
     width = (int(end) - int(start) + 1) / _BINS
-    tips = [f"{_plural(count, 'event')} from {utc(start + n * width)}" for n, count in enumerate(counts)]
+    tips = [f"{count_of(count, 'event')} from {utc(start + n * width)}" for n, count in enumerate(counts)]
     return f"""<figure>
 <figcaption>Events over time. The highest bar is {max(counts):,}.</figcaption>
 {_bars(counts, "timeline", tips)}
@@ -118,10 +118,6 @@ def _text(value: object) -> str:
 def _cut(text: str) -> str:
     excess = len(text) - _MAX_DETAIL
     return f"{text[:_MAX_DETAIL]}\n<{excess} characters cut>" if excess > 0 else text
-
-
-def _plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _digest(source: str) -> str:
