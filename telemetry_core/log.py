@@ -12,8 +12,7 @@ from __future__ import annotations
 import sys
 
 from ._capture.context import context
-from ._capture.emit import emit, unhandled, unit_of_work
-from ._capture.routing import router
+from ._capture.emit import emit, router, unhandled, unit_of_work
 
 __all__ = [
     "context",

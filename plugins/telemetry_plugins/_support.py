@@ -9,7 +9,7 @@ from telemetry_core._base.secrets import holds_a_secret, is_secret_name
 from telemetry_core._capture import NOWHERE, call_site, note_sighting, sighting_of, snapshot_fields
 from telemetry_core._capture.context import Fields
 from telemetry_core._capture.emit import collectors
-from telemetry_core._capture.event import Grouping, Task
+from telemetry_core._capture.event import Task
 from telemetry_core._capture.sites import definition_site
 from telemetry_core._code.loading import UNNAMED, code_of, nested_in, quiet_compiler
 from telemetry_core._code.originals import holds_its_original, is_untouched, keep_originals, original_of

@@ -66,7 +66,8 @@ class Event:
     """The DSN of the sentry-sdk client that the event belongs to."""
     deployment: Mapping[str, str] | None = None
     """The release and the environment that the author has given to that client."""
-    grouping: Grouping | None = None
+    grouping: tuple[tuple[object, ...], tuple[Site, ...]] | None = None
+    """The parts of a fingerprint that the app has set, and the code in which they may be written."""
     scrubbed_text: str | None = None
     """What the app's `before_send` has left of the messages, if it changed them. No other words leave."""
     is_a_breadcrumb = False
@@ -123,14 +124,6 @@ class Event:
 
     def __repr__(self) -> str:
         return f"<Event {self.id} {self.level} {self.message!r}>"
-
-
-class Grouping:
-    """A fingerprint that the app has set, and the code in which its parts may be written."""
-
-    def __init__(self, parts: tuple[object, ...], sites: tuple[Site, ...]) -> None:
-        self.parts = parts
-        self.sites = sites
 
 
 _METHODS = frozenset(

@@ -24,7 +24,7 @@ from msgspec.structs import replace
 from .._base import clean, conceal
 from .._base.secrets import holds_a_secret
 from .._capture import LEVELS, Event, ExceptionInfo, Safe, Site, Stack
-from .._capture.event import Grouping, Request, Task
+from .._capture.event import Request, Task
 from .._config.schema import Config
 from .fingerprint import Fingerprinter, digest
 from .masks import HOLE, mask_tokens
@@ -128,7 +128,7 @@ class Gate:
         if self._sends_shapes and chosen:
             own["exception"] = self._exception(chosen, [])
         if event.grouping:
-            own["fingerprint"] = self._grouped(event.grouping, shared.fingerprint)
+            own["fingerprint"] = self._grouped(*event.grouping, shared.fingerprint)
         if event.deployment:
             for key in event.deployment.keys() & _DEPLOYMENT:
                 own[key] = clean(event.deployment[key], MAX_VALUE)
@@ -216,12 +216,12 @@ class Gate:
         written = filter(None, (self._splitter.boundary(name, site.frames) for site in task.named_at))
         return min(written, key=lambda text: (text.count(HOLE), text), default=None)
 
-    def _grouped(self, grouping: Grouping, own: str) -> str:
+    def _grouped(self, given: tuple[object, ...], sites: tuple[Site, ...], own: str) -> str:
         """The app's fingerprint if each part is attested or a literal, since a digest could betray data."""
-        parts = [part.value if type(part) is Safe else part for part in grouping.parts]
-        unattested = tuple(None if type(part) is Safe else str(part) for part in grouping.parts)
+        parts = [part.value if type(part) is Safe else part for part in given]
+        unattested = tuple(None if type(part) is Safe else str(part) for part in given)
         is_written = getattr(self._splitter, "is_written", lambda *asked: False)
-        if any(unattested) and not any(is_written(unattested, site.frames) for site in grouping.sites):
+        if any(unattested) and not any(is_written(unattested, site.frames) for site in sites):
             return own
         if not parts or all(map(_means_the_default, parts)):
             return own

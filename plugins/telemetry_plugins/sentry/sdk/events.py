@@ -27,7 +27,6 @@ from telemetry_core.event import LEVELS, Request, Site, Task
 from telemetry_plugins._support import (
     NOWHERE,
     Fields,
-    Grouping,
     call_site,
     current,
     definition_site,
@@ -202,7 +201,7 @@ def _add(ours: Event, event: dict[str, Any], client: Any) -> None:
         ours.request = unit or Request(request["method"], None, request.get("url"))
     if isinstance(parts := event.get("fingerprint"), list | tuple):
         hook = definition_site(client.options.get("before_send")) or NOWHERE
-        ours.grouping = Grouping(tuple(parts), (ours.site, hook, *FINGERPRINT_SITES.copy()))
+        ours.grouping = tuple(parts), (ours.site, hook, *FINGERPRINT_SITES.copy())
 
 
 def unit_of(name: object, source: object, method: object = None, url: object = None) -> Request | Task | None:
