@@ -233,6 +233,21 @@ def test_nothing_goes_around_a_proxy_that_cannot_be_used(app, server, proxy):
     assert (len(app.outbox), server.requests) == (2, [])
 
 
+@pytest.mark.parametrize("password", ["{port}/x", "{port}?x", "{port}#x", "{port}/x?y"])
+def test_a_login_is_never_taken_for_the_server(server, password):
+    port = server.url.rpartition(":")[2]
+    with pytest.raises(ValueError, match="percent-encoded"):
+        Poster(f"http://127.0.0.1:{password.format(port=port)}@127.0.0.1:9", {}).post(b"astray")
+    Poster(f"http://ann:{port}%2Fx@127.0.0.1:{port}/a%40b", {}).post(b"control")
+    assert [request.body for request in server.requests] == [b"control"]
+
+
+def test_a_path_may_hold_an_at_sign_where_no_port_could_be_a_password(server):
+    options = ConnectionOptions(proxy=server.url)
+    Poster("http://127.0.0.1/hooks/a@b?c=d@e", {}, options).post(b"arrives")
+    assert [request.path for request in server.requests] == ["http://127.0.0.1/hooks/a@b?c=d@e"]
+
+
 @pytest.mark.parametrize("login", [f"ann:{SECRET}#x", f"ann:{SECRET}/x", f"[{SECRET}]:x", f"{SECRET}:\u2100"])
 def test_a_url_that_cannot_be_read_is_not_quoted(app, login):
     app.config |= {"enable": ["otel"], "plugins": {"otel": {"endpoint": f"http://{login}@127.0.0.1:9"}}}
