@@ -5,7 +5,7 @@ Nothing here does I/O or reads a clock. `Delivery` and `Sender` pass in the time
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from enum import Enum, auto
 from itertools import groupby
 from typing import NamedTuple
@@ -110,15 +110,13 @@ class Schedule(NamedTuple):
     failed_at: float = 0.0
     retry_at: float = 0.0
 
-    def after_round(
-        self, outcome: Outcome, made_progress: bool, now: float, delay: Callable[..., float] = retry_delay
-    ) -> Schedule:
+    def after_round(self, outcome: Outcome, made_progress: bool, now: float) -> Schedule:
         if outcome is Outcome.DONE:
             return Schedule()
         failed = 0 if made_progress else self.failed_rounds
         if outcome is Outcome.REFUSED:
             return Schedule(outcome, failed, now, now + _REFUSAL_PAUSE)
-        return Schedule(outcome, failed + 1, now, now + delay(failed + 1, max_delay=_MAX_BACKOFF))
+        return Schedule(outcome, failed + 1, now, now + retry_delay(failed + 1, max_delay=_MAX_BACKOFF))
 
     def hurried(self, *, at_once: bool = False) -> Schedule:
         """A new event or a waiting flush() cuts a backoff short. The pause after a refusal stands."""

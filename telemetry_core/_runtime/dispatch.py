@@ -92,9 +92,6 @@ class Pipeline:
                 if sender.sink.destination == destination or not hasattr(sender.sink, "is_a_clients"):
                     sender.put(event.safe_form, is_crash=is_crash)
 
-    def destination_of(self, name: str) -> str | None:
-        return next((sender.sink.destination for sender in self.senders if sender.name == name), None)
-
     def add_client_sink(self, dsn: str, make: Callable[[str], RemoteSink]) -> str | None:
         """Send to the server of a sentry-sdk client too. Returns its destination, if anything may be sent."""
         if dsn not in self._clients and self._may_send:

@@ -51,7 +51,8 @@ class SafeTransport(Transport):
         if telemetry is None:
             return None
         if "sentry" in telemetry.config.enable:
-            return telemetry._pipeline.destination_of("sentry")
+            senders = telemetry._pipeline.senders
+            return next((sender.sink.destination for sender in senders if sender.name == "sentry"), None)
         with ignoring(ValueError):
             if dsn := self._options["dsn"]:
                 return telemetry._pipeline.add_client_sink(
