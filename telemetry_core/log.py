@@ -12,7 +12,8 @@ from __future__ import annotations
 import sys
 
 from ._capture.context import context
-from ._capture.emit import emit, router, unhandled, unit_of_work
+from ._capture.emit import emit, unhandled, unit_of_work
+from ._capture.routing import router
 
 __all__ = [
     "context",

@@ -4,7 +4,7 @@ from support.app import App
 from support.server import Server
 from support.tools import overlay
 from telemetry_core import log
-from telemetry_core._capture.emit import router
+from telemetry_core._capture.routing import router
 from telemetry_core._runtime.lifecycle import current
 
 
