@@ -29,7 +29,7 @@ from .._local.erasing import Progress, Subject, blocks_of, erase_lines
 from .._local.reader import Parser, UnreadableLog, is_packed, other_format, recover_journals
 from .._local.records import FORMAT_VERSION, LINE_START, Line, day_of, is_half_erased, log_names
 from .._local.reports import OWN_LOGGER
-from .._privacy.users import forget_installation
+from .._privacy.installation import forget_installation
 from .._remote.ledger import Ledger
 from .._system.encoding import timestamp_of, to_json
 from .._system.files import patiently, try_lock

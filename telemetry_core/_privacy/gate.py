@@ -27,10 +27,10 @@ from .._capture import LEVELS, Event, ExceptionInfo, Safe, Site, Stack
 from .._capture.event import Request, Task
 from .._config.schema import Config
 from .fingerprint import Fingerprinter, digest
+from .installation import installation_id, installation_secret
 from .masks import HOLE, mask_tokens
 from .safe_event import OTHER_FRAME, Breadcrumb, SafeEvent, SafeException, SafeFrame, Scalar
 from .splitter import ProgramText, RevealNothing, Splitter
-from .users import installation_id, installation_secret
 
 # Together these keep an event well below the 1 MB that Sentry takes.
 MAX_MESSAGE = 1_000
@@ -44,7 +44,7 @@ MAX_SHAPE = 40
 
 _DEPLOYMENT = ("release", "environment")
 _SCALARS = (str, int, float, bool, type(None))
-_HOLE = re.compile(r"<[^<>]*>")
+_ANY_PLACEHOLDER = re.compile(r"<[^<>]*>")
 _RANDOM_UUID = re.compile(r"(?i)[0-9a-f]{8}-[0-9a-f]{4}-[47][0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}")
 _HEX = re.compile(r"[0-9a-f]*")
 _SHAPE = re.compile(
@@ -263,20 +263,20 @@ class Gate:
         boundary: Text,
         logger: Text,
         request: tuple[str, Text] | None,
-        job: tuple[Text, int | None],
+        task_and_retries: tuple[Text, int | None],
     ) -> SafeEvent:
         """All that the repeats of a failure share."""
         config, (method, route) = self._config, request or (None, None)
         text = self._optional(message)
         # A message with no words of its own may be a helper's, which only its callers tell apart.
-        has_words = text is not None and any(map(str.isalpha, _HOLE.sub("", text)))
+        has_words = text is not None and any(map(str.isalpha, _ANY_PLACEHOLDER.sub("", text)))
         stack = site.frames[-1:] if chosen or has_words else site.frames
         if reported:
             stack = reported.frames
         *callers, frame = self._frames(stack) or (OTHER_FRAME,)
         chain: list[tuple[SafeException, Stack]] = []
         exception = self._exception(chosen, chain) if chosen else None
-        task, retries = job
+        task, retries = task_and_retries
         unit = (route, boundary, task) if task else (route, boundary)
         if exception:
             fingerprint = self._fingerprinter.of_exception(chain[::-1], stack, *unit)
@@ -373,7 +373,7 @@ class Gate:
 
 def _unless_scrubbed(text: Text, event: Event) -> Text:
     left = event.scrubbed_text
-    if text is None or left is None or all(words.strip() in left for words in _HOLE.split(text)):
+    if text is None or left is None or all(words.strip() in left for words in _ANY_PLACEHOLDER.split(text)):
         return text
     return None
 

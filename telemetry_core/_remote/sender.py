@@ -298,12 +298,13 @@ class Delivery:
         planned_for, failed_again = None, False
         while go_on():
             # Plan again when any process has queued something urgent, and when the server turns out to work.
-            urgent, server_works = self._outbox.latest_urgent(), self.made_progress and not self._broke_off
-            if (urgent, server_works) != planned_for:
-                planned_for = urgent, server_works
+            first_urgent_ns, last_urgent_ns = self._outbox.latest_urgent()
+            server_works = self.made_progress and not self._broke_off
+            if (first_urgent_ns, last_urgent_ns, server_works) != planned_for:
+                planned_for = first_urgent_ns, last_urgent_ns, server_works
                 entries = [entry for entry in self._outbox.trim() if entry.id not in offered]
                 entries = self._outbox.sendable(entries)
-                batches = deque(policy.batches(entries, self._max_batch, urgent[0], server_works))
+                batches = deque(policy.batches(entries, self._max_batch, first_urgent_ns, server_works))
             if not batches:
                 break
             batch = batches.popleft()

@@ -10,8 +10,8 @@ from .._base import InvalidOptions
 from .._capture import forget_sightings
 from .._config.answer import State, mounted_commands, store_answer
 from .._config.schema import Config
+from .._privacy.installation import forget_installation
 from .._privacy.safe_event import SafeEvent
-from .._privacy.users import forget_installation
 from .._remote.directories import discard_others
 from .._remote.sender import Sender
 

@@ -43,7 +43,8 @@ class Pipeline:
         self._remote_rank = LEVELS[config.remote_level]
         self.mask = self._enricher.mask
         self._gate = self._gate_without_splitter = Gate(config, RevealNothing(), self.mask)
-        self._gate_without_plugins = Gate(config, RevealNothing(), self.mask and (lambda text: "<*>"))
+        # Within a hook that keeps logging, the plugins' masks cannot run, so all text is blanked.
+        self._gate_for_nested_hooks = Gate(config, RevealNothing(), self.mask and (lambda text: "<*>"))
         self._add_worker_frames: Callable[[Iterable[ExceptionInfo]], None] | None = None
         self.preparation = Preparation(
             self._load_splitter, partial(self.faults.report, "the splitter did not load")
@@ -75,21 +76,23 @@ class Pipeline:
             if event.exception and self.config.ignore_errors:
                 is_remote = is_remote and not _is_one_of(event.exception, self.config.ignore_errors)
             error = event.error
-            if is_remote and error is not None and not note_sighting(error, event, event.has_consent):
+            # This sets `same_as` on a repeat, which is logged and not sent.
+            if is_remote and error is not None and not note_sighting(error, event, is_sent=event.has_consent):
                 # A server is logging what the middleware has just recorded, and adds nothing.
                 event.drop_exceptions()
                 event.trail = ()
                 return
             self._enrich_and_gate(event, is_remote, on_its_thread, gate)
-        if event.trail:
-            event.trail = ()  # or each event would keep all earlier ones alive
+        event.trail = ()  # or each event would keep all earlier ones alive
         self.local.write(event)
         # What a sink logs while sending would otherwise be sent, and logged, for ever.
         if event.safe_form and self.senders and event.has_consent and not (event.same_as or is_sending()):
             is_crash = event.level == "critical" and not event.handled
             destination = event.destination or self._latest_client
             for sender in self.senders:
-                if sender.sink.destination == destination or not hasattr(sender.sink, "is_a_clients"):
+                if sender.sink.destination == destination or not hasattr(
+                    sender.sink, "is_for_one_sdk_client"
+                ):
                     sender.put(event.safe_form, is_crash=is_crash)
 
     def add_client_sink(self, dsn: str, make: Callable[[str], RemoteSink]) -> str | None:
@@ -137,7 +140,7 @@ class Pipeline:
             if nesting >= _MAX_NESTING:  # a hook that logs has come back here, time and again
                 self._enricher.withhold_unmasked(event)
                 if is_remote and not self._reviewers:
-                    event.safe_form = self._gate_without_plugins.build(event)
+                    event.safe_form = self._gate_for_nested_hooks.build(event)
                 return
             if is_remote and self._packages.unanswered:
                 self._packages.ask(self._trust_more_packages)

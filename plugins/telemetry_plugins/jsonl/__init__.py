@@ -77,7 +77,7 @@ class LogWriter:
         if self._lines and self._size + len(line) > CAPACITY:
             self.flush()  # if the disk refuses, this event is dropped
         if not self._lines:
-            self._begin_a_batch(line, event.rank)
+            self._write_now_or_begin_a_batch(line, event.rank)
             return
         self._size += len(line)
         self._lines.append(line)
@@ -126,8 +126,8 @@ class LogWriter:
         self._appender.close()  # an inherited descriptor would share the parent's lock
         self._encoder = Encoder(self._encoder.session_id, self._encoder.version)
 
-    def _begin_a_batch(self, line: bytes, rank: int) -> None:
-        """A line that is to be written at once needs the journal only if that fails."""
+    def _write_now_or_begin_a_batch(self, line: bytes, rank: int) -> None:
+        """The pipeline would flush an error next. To write it here spares the journal, unless that fails."""
         if rank >= self._flush_rank or len(line) > CAPACITY:
             try:
                 self._appender.append(self._day, line)

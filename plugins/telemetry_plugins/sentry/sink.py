@@ -86,7 +86,7 @@ def rate_limit(header: str) -> float | None:
 class ClientSink(SentrySink):
     """Takes the events of one client of sentry-sdk to its DSN, by the proxy and certificates in `options`."""
 
-    is_a_clients = True
+    is_for_one_sdk_client = True
 
     def __init__(self, dsn: str, options: Mapping[str, Any]) -> None:
         headers = options.get("proxy_headers") or {}

@@ -47,17 +47,18 @@ _RESOLVER_TEXTS = (
 
 
 class _Candidates:
-    """The templates that one site may give. Most repeats have its usual one, and need one quick test."""
+    """The templates that one site may give. Its usual one is tried first, by one quick test."""
 
-    def __init__(self, wording: Wording, c_formats: Formats | None = None, *, is_plain: bool = False) -> None:
+    def __init__(
+        self, wording: Wording, c_formats: Formats | None = None, *, has_a_usual: bool = False
+    ) -> None:
         self.wording = wording
-        self.wraps = wording.wraps
         self.c_formats = c_formats
         """The interpreter's formats, if C code raises there."""
         self.library: Library | None = None
         self.usual: tuple[Callable[[str], object], ProgramText] | None = None
-        """A test for a message, and the text that leaves if it passes."""
-        if is_plain and wording.whole and not wording.is_public and not self.wraps:
+        """A test, and the text that leaves if a message passes: private code's first, or C's latest match."""
+        if has_a_usual and wording.whole and not wording.is_public and not wording.wraps:
             self.usual = wording.whole[0].fits, ProgramText(wording.whole[0].render())
 
     def usual_text(self, message: str) -> ProgramText | None:
@@ -85,7 +86,7 @@ class Messages:
         usual = candidates.usual_text(message)
         if usual is not None:
             return usual
-        wrapped = self._repeated(event.exception, message, event) if candidates.wraps else None
+        wrapped = self._repeated(event.exception, message, event) if wording.wraps else None
         text = _choose(wording, message, wrapped)
         return _program_text(self._completed(text, wording, message, event.exception, event))
 
@@ -101,7 +102,7 @@ class Messages:
             return usual
         wording, c_formats = candidates.wording, candidates.c_formats
         linked = info.cause or info.context or info.suppressed
-        wrapped = self._repeated(linked, message, event) if candidates.wraps else None
+        wrapped = self._repeated(linked, message, event) if wording.wraps else None
         text = _as_a_whole(info, message, wording, c_formats, wrapped)
         text = text or self._from_arguments(info, wording, c_formats)
         if c_formats and c_formats.usual and not wording.whole and site.cls.__str__ is BaseException.__str__:
@@ -175,7 +176,7 @@ class Messages:
             wording, operands = raised_in_cython(site.frames[-1], wording), frozenset()
         carries_data = issubclass(site.cls, _CARRY_DATA)
         if operands is None or carries_data:
-            candidates = _Candidates(wording, is_plain=not issubclass(site.cls, OSError))
+            candidates = _Candidates(wording, has_a_usual=not issubclass(site.cls, OSError))
         else:
             candidates = _Candidates(wording, Formats(site.cls, operands, self._names))
         is_made_in_c = failing is not None and operands is not None
@@ -186,7 +187,7 @@ class Messages:
     def _read_log_call(self, site: Site, formats_itself: bool) -> _Candidates:
         call = self.call_at(site.frames[-_FRAMES:])
         wording = logged_by(call, formats_itself=formats_itself) if call else Wording()
-        return _Candidates(wording, is_plain=True)
+        return _Candidates(wording, has_a_usual=True)
 
     def _read_keys(self, stack: Stack) -> list[str]:
         statements = filter(None, (self._statement((frame,)) for frame in stack))

@@ -18,7 +18,6 @@ from telemetry_plugins._support import stored
 
 from ..trust import HEAP_TYPE, Trust
 from . import databases, services, system, validation
-from . import databases as models
 from .declared import Declared
 from .reading import Found, derives
 
@@ -43,8 +42,8 @@ _READERS: dict[str, Reader] = {
     "pydantic_core.ValidationError": validation.pydantic,
     "fastapi.exceptions.ValidationException": validation.fastapi,
     "django.core.exceptions.ValidationError": validation.django,
-    "django.core.exceptions.ObjectDoesNotExist": models.django_look_up,
-    "django.core.exceptions.MultipleObjectsReturned": models.django_look_up,
+    "django.core.exceptions.ObjectDoesNotExist": databases.django_look_up,
+    "django.core.exceptions.MultipleObjectsReturned": databases.django_look_up,
     "rest_framework.exceptions.ValidationError": validation.rest_framework,
     "marshmallow.exceptions.ValidationError": validation.marshmallow,
     "jsonschema.exceptions.ValidationError": validation.jsonschema,
