@@ -277,6 +277,7 @@ class Gate:
         chain: list[tuple[SafeException, Stack]] = []
         exception = self._exception(chosen, chain) if chosen else None
         task, retries = task_and_retries
+        mask = self._mask or str  # the plugins' alone: ours would take a commit's id for a token
         unit = (route, boundary, task) if task else (route, boundary)
         if exception:
             fingerprint = self._fingerprinter.of_exception(chain[::-1], stack, *unit)
@@ -305,7 +306,7 @@ class Gate:
             task=self._optional(task),
             retries=retries,
             libraries=self._libraries(sum((frames for _, frames in chain), stack)),
-            tags={clean(key): clean(value, MAX_VALUE) for key, value in config.tags.items()},
+            tags={clean(key): clean(mask(value), MAX_VALUE) for key, value in config.tags.items()},
         )
 
     def _exception(self, chosen: Chosen, chain: list[tuple[SafeException, Stack]]) -> SafeException:
@@ -364,7 +365,7 @@ class Gate:
         return None if text is None else self._let_out(text)
 
     def _let_out(self, text: object, limit: int = MAX_MESSAGE) -> str:
-        """The way out for every text."""
+        """The way out for every text but the settings: app, version, environment and tags."""
         if type(text) is not ProgramText:
             raise TypeError(f"only ProgramText may leave, not {type(text).__name__}")
         plain = clean(str(text), 4 * limit)  # the masks see more than will leave, so no cut hides a token

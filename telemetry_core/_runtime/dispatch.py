@@ -58,7 +58,7 @@ class Pipeline:
         self.senders = [Sender(name, sink, config, self.faults) for name, sink in remote.items()]
         if len({sender.directory for sender in self.senders}) < len(self.senders):
             raise AssemblyFailed("two remote sinks have the same destination, and would share one outbox")
-        self.faults.write = self.local.write
+        self.faults.write = self._write_fault
         self._clients: dict[str, Sender] = {}
         self._latest_client: str | None = None
 
@@ -131,6 +131,11 @@ class Pipeline:
         for sender in self.senders:
             sender.after_fork_in_child()
         self.local.after_fork_in_child()
+
+    def _write_fault(self, event: Event) -> None:
+        """The words are ours, but a plugin's error may quote anything."""
+        self._enricher.mask_exceptions(event)
+        self.local.write(event)
 
     def _enrich_and_gate(self, event: Event, is_remote: bool, on_its_thread: bool, gate: Gate | None) -> None:
         """Run the hooks, and give the event its safe form if it `is_remote`."""

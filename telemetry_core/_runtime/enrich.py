@@ -79,6 +79,9 @@ class Enricher:
             event.request.path = self._mask(event.request.path)
         if event.task is not None:
             event.task.name, event.task.id = self._mask(event.task.name), self._mask(event.task.id)
+        self.mask_exceptions(event)
+
+    def mask_exceptions(self, event: Event) -> None:
         for info in event.all_exceptions:
             info.message = self._mask(info.message)
             info.notes = self._mask(info.notes)

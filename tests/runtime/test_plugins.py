@@ -230,6 +230,19 @@ def test_a_missing_or_broken_splitter_reveals_less(app, settings, plugins):
     assert safe["exception"] == {"type": "KeyError", "message": None, "frames": []}
 
 
+def test_a_mask_sees_the_error_of_a_plugin_that_fails_and_the_configs_tags(app):
+    hooks = plugin(
+        telemetry_facts=lambda exception: {"n": int(str(exception))},
+        telemetry_mask=lambda text: text.replace("jane", "***"),
+    )
+    commit = "0123456789abcdef0123456789abcdef01234567"
+    with configure(app.config | {"tags": {"owner": "jane", "commit": commit}}, plugins=[hooks]):
+        log.error("failed", exc=ValueError("for jane"))
+    fault, error = app.records
+    assert fault["exception"]["message"].endswith("'for ***'")
+    assert error["safe"]["tags"] == {"owner": "***", "commit": commit}
+
+
 def test_hooks_add_a_trace_and_facts_and_mask_text(app):
     hooks = plugin(
         telemetry_trace=lambda: ("a" * 32, "b" * 16),
