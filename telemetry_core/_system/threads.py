@@ -10,7 +10,6 @@ from __future__ import annotations
 import _thread
 import sys
 import time
-from collections import defaultdict
 
 from .._base import peek
 
@@ -71,10 +70,12 @@ class Counter:
     """
 
     def __init__(self) -> None:
-        self._by_thread: defaultdict[int, int] = defaultdict(int)
+        self._by_thread: dict[int, int] = {}
 
     def add(self, amount: int = 1) -> None:
-        self._by_thread[threads.get_ident()] += amount
+        thread = threads.get_ident()
+        self._by_thread.setdefault(thread, 0)
+        self._by_thread[thread] += amount
 
     @property
     def total(self) -> int:

@@ -22,6 +22,8 @@ from .threads import import_for_a_new_thread, leave_no_trace, sleep, threads
 _START_PATIENCE = 1.0
 _is_ours = ContextVar("telemetry_worker", default=False)
 is_our_thread = _is_ours.get
+_entries_in_c: list[object] = []
+_to_run: list[Callable[[], None]] = []
 
 
 class Worker:
@@ -56,7 +58,7 @@ class Worker:
             else:
                 threads.start_new_thread(self._run, (starting.release,))
         except RuntimeError:
-            if not _start_at_exit(lambda _: self._run(starting.release)):
+            if not _start_at_exit(lambda: self._run(starting.release)):
                 return False
         starting.acquire(timeout=_START_PATIENCE)  # or each call until then would start one more
         return True
@@ -96,7 +98,7 @@ class Worker:
         return not self._bell.locked() and self._running.acquire(blocking=False)
 
 
-def _start_at_exit(run: Callable[[object], None]) -> bool:
+def _start_at_exit(run: Callable[[], None]) -> bool:
     """Python 3.12.0 to 3.12.2 start no thread once the program has ended, but the C function beneath does.
 
     Sending on the exiting thread instead could not be held to a time limit.
@@ -105,9 +107,11 @@ def _start_at_exit(run: Callable[[object], None]) -> bool:
         with suppress(ImportError):
             import ctypes
 
-            in_c = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(run)
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(in_c))  # it must not be freed under the thread
-            return bool(ctypes.pythonapi.PyThread_start_new_thread(in_c, None) != -1)
+            if not _entries_in_c:
+                _entries_in_c.append(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: _to_run.pop()()))
+                ctypes.pythonapi.Py_IncRef(ctypes.py_object(_entries_in_c))  # never freed under a thread
+            _to_run.append(run)
+            return bool(ctypes.pythonapi.PyThread_start_new_thread(_entries_in_c[0], None) != -1)
     return False
 
 

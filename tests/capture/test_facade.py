@@ -5,6 +5,7 @@ import weakref
 
 import pytest
 
+from support import ROOT
 from telemetry_core import Safe, configure, log
 from telemetry_core.testing import capture
 
@@ -26,6 +27,16 @@ def test_import_and_use_load_no_third_party_module_start_no_thread_and_touch_no_
         print(sorted(loaded - sys.stdlib_module_names), "threading" in loaded, seen)
     """
     assert app.python(app.write("bare.py", script)).stdout == "['telemetry_core'] False []\n"
+
+
+def test_the_import_loads_none_of_the_slow_modules(app):
+    script = f"""
+        import sys
+        sys.path.append({str(ROOT)!r})
+        import telemetry_core
+        print(sorted({{"collections", "enum", "functools", "re", "typing", "os"}} & set(sys.modules)))
+    """
+    assert app.python("-S", app.write("bare.py", script)).stdout == "['os']\n"
 
 
 def test_the_queue_is_replayed_once_and_in_order_while_other_threads_log(app):

@@ -75,6 +75,19 @@ def test_it_is_found_however_it_leaves_the_script(sending, server, way):
     assert (sending.messages, len(server.events)) == (["uncaught exception"], 1)
 
 
+def test_an_apps_hook_may_keep_ours_in_a_class(app):
+    source = """
+        configure(CONFIG)
+        class Dialog:
+            previous = threading.excepthook
+            def show(self, args): self.previous(args)
+        threading.excepthook = Dialog().show
+        threading.Thread(target=lambda: 1 / 0).start()
+    """
+    assert "TypeError" not in app.run(source).stderr
+    assert [record["exception"]["type"] for record in app.records] == ["ZeroDivisionError"]
+
+
 def test_it_does_not_wait_for_a_thread_that_never_ends(sending, server):
     process = sending.start(SILENCED + "threading.Thread(target=threading.Event().wait).start(); sync()")
     wait_for(lambda: sending.lines)

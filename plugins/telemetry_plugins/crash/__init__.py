@@ -74,7 +74,7 @@ class Chained:
 
     def __get__(self, instance: object, owner: type) -> Callable[..., None]:
         """Makes it a method, where the hook that it replaces is one."""
-        return self if instance is None else MethodType(self, instance)
+        return MethodType(self, instance) if instance is not None and isinstance(self._owner, type) else self
 
     def __call__(self, *args: Any, **options: Any) -> None:
         earlier = self._earlier
