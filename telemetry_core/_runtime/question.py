@@ -157,7 +157,7 @@ def origin_of(address: str) -> str | None:
 
 def _server(sink: RemoteSink) -> str:
     origin = origin_of(str(getattr(sink, "url", sink.destination)))
-    return origin or f"a server that the app does not name ({sink.name})"
+    return origin or f"a server whose address cannot be shown ({sink.name})"
 
 
 def _has_chosen_values(event: SafeEvent) -> bool:

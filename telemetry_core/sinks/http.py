@@ -50,12 +50,12 @@ def _parsed(url: str) -> SplitResult:
     with suppress(ValueError):
         parts = urlsplit(url)
         has_a_host = re.fullmatch(r"[\w.:%~-]+", parts.hostname or "")
-        # In http://ann:12/x@host, the start of a login passes for a host and a port.
-        has_a_port = re.search(r":\d*$", parts.netloc)
-        is_unclear = "@" in parts.fragment or (has_a_port and "@" in parts.path + parts.query)
+        # In http://ann:12/x@host and http://ann:p@ss/x@host, part of the login passes for the host.
+        may_be_a_login = ":" in re.sub(r"\[.*\]", "", parts.netloc)
+        is_unclear = "@" in parts.fragment or (may_be_a_login and "@" in parts.path + parts.query)
         if parts.scheme in ("http", "https") and has_a_host and parts.port != 0 and not is_unclear:
             return parts
     raise ValueError(
         "the URL must start with http:// or https:// and name a host, with a valid port if any. "
-        "Special characters in a password, and an @ after a port, must be percent-encoded"
+        "Special characters in a password, and an @ in the path or query, must be percent-encoded"
     )

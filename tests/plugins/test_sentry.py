@@ -127,7 +127,14 @@ def test_the_dsn_is_read_only_from_the_variable_that_the_config_names(app, serve
 
 
 @pytest.mark.parametrize(
-    "value", ["None", "https://hunter2@host:port/1", "http://hunter2@a b/1", "http://[hunter2"]
+    "value",
+    [
+        "None",
+        "https://hunter2@host:port/1",
+        "http://hunter2@a b/1",
+        "http://[hunter2",
+        "http://key:p@localhost/hunter2@127.0.0.1:9/1",
+    ],
 )
 def test_a_bad_dsn_in_the_environment_is_said_once_and_the_app_runs_on(app, value):
     app.config |= {"enable": ["sentry"], "plugins": {"sentry": {"dsn_env": "APP_DSN"}}}

@@ -233,7 +233,9 @@ def test_nothing_goes_around_a_proxy_that_cannot_be_used(app, server, proxy):
     assert (len(app.outbox), server.requests) == (2, [])
 
 
-@pytest.mark.parametrize("password", ["{port}/x", "{port}?x", "{port}#x", "{port}/x?y"])
+@pytest.mark.parametrize(
+    "password", ["{port}/x", "{port}?x", "{port}#x", "{port}/x?y", "p@127.0.0.1:{port}/x", "p@localhost/x"]
+)
 def test_a_login_is_never_taken_for_the_server(server, password):
     port = server.url.rpartition(":")[2]
     with pytest.raises(ValueError, match="percent-encoded"):

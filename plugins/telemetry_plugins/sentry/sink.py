@@ -51,8 +51,8 @@ def _url_and_auth(dsn: str) -> tuple[str, str]:
     url = urlsplit(dsn)
     address = url.netloc.rpartition("@")[2]
     prefix, _, project = url.path.rpartition("/")
-    if not url.username:
-        raise ValueError("the DSN has no key")
+    if not url.username or "@" in url.path + url.query + url.fragment:
+        raise ValueError("the DSN has no key, or part of it would pass for the host")
     auth = f"Sentry sentry_key={url.username}, sentry_version=7, sentry_client={SDK['name']}/{SDK['version']}"
     if url.password is not None:
         auth += f", sentry_secret={url.password}"
