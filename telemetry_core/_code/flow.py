@@ -84,6 +84,8 @@ class Flow:
         self._jumps_to: dict[int, list[Edge]] = {}
         self._guarded: dict[int, list[int]] = {}
         """For an exception handler, the operations that lead to it by raising."""
+        self.has_columns = any(end for *_, end in code.co_positions())
+        """Python can be told to keep none. Then the like steps of a line all pass for copies of one."""
         self.operand, self.stores = cache(self._operand), cache(self._stores)
         if steps := steps_of(code):
             self._read_operations(steps)
@@ -105,8 +107,8 @@ class Flow:
 
     def _operand(self, index: int, depth: int) -> list[int]:
         """The operations that may have pushed what lies `depth` below the top when `index` runs."""
-        found, seen = set(), set()
-        waiting = [(copy, depth) for copy in self._with_copies(index)]
+        found, seen, copies = set(), set(), self._with_copies(index)
+        waiting = [(copy, depth) for copy in copies]
         while waiting:
             state = index, depth = waiting.pop()
             if state in seen or not 0 <= depth <= self.code.co_stacksize:
@@ -122,7 +124,8 @@ class Flow:
                     found.add(self._with_copies(earlier)[0])
                 else:
                     waiting.append((earlier, depth - effect))
-        return sorted(found)
+        may_lead_to_itself = not self.has_columns and max(found, default=-1) >= copies[0]
+        return [] if may_lead_to_itself else sorted(found)
 
     def users(self, index: int) -> list[int]:
         """The operations that may take the value that `index` pushes."""

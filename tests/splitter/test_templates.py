@@ -66,20 +66,30 @@ def test_a_message_that_grows_in_hundreds_of_steps(app):
     assert done.stderr == ""
 
 
-def test_a_variable_in_a_sum_whose_steps_have_no_columns(app):
-    source = """
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("raise ValueError(message)", "no row <*>"),
+        ("print(message + name + name)\n            raise ValueError(message)", "<message>"),
+        ("if not len(message) < 0: raise ValueError(message)", "<message>"),
+        ("raise ValueError(name.title.__self__.title.__self__)", "<title.__self__>"),
+        ("raise ValueError(str(str(name)))", None),
+        ("{'a': {'b': log.error}}['a']['b'](message, exc=KeyError())", None),
+    ],
+)
+def test_the_rule_holds_where_python_keeps_no_columns(app, statement, message):
+    source = f"""
         configure(CONFIG)
         def fail(name):
-            message = f"no row {name}"
-            print(message + name + name)
-            raise ValueError(message)
+            message = f"no row {{name}}"
+            {statement}
         try:
             fail("jane")
         except ValueError as error:
             log.error(error)
     """
     done = app.run(source, env={"PYTHONNODEBUGRANGES": "1", "PYTHONDONTWRITEBYTECODE": "1"})
-    assert app.records[-1]["safe"]["exception"]["message"] == "<message>"
+    assert app.records[-1]["safe"]["exception"]["message"] == message
     assert done.stderr == ""
 
 
