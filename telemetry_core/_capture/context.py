@@ -43,6 +43,10 @@ class Fields:
         inherited = tuple(pair for pair in other.attested if pair[0] not in self.values)
         return Fields(other.values | self.values, self.attested + inherited)
 
+    def add_to(self, event: Event) -> None:
+        whole = Fields(event.fields, event.attested).over(self)
+        event.fields, event.attested = whole.values, whole.attested
+
 
 class Scope:
     """One entry into a block. Its `fields` include those of the blocks around it."""
@@ -108,12 +112,12 @@ class context:
                 _note_escape(error, scope, traceback)
 
 
-def fields_around(event: Event) -> Fields | None:
-    """Those of the open blocks, and of the blocks that the exceptions of an event have escaped from.
+def add_context(event: Event) -> None:
+    """Add the fields of the open blocks, and of the blocks that the exceptions of an event have escaped from.
 
     Where two differ, the block further in wins, and else the open one, or that of the earlier exception.
     """
-    scope, found = current_scope.get(), None
+    scope = current_scope.get()
     for info in event.all_exceptions:
         error = info.live
         if error is None or (escape := _escape_of(error)) is None:
@@ -126,9 +130,9 @@ def fields_around(event: Event) -> Fields | None:
         fields = escape.fields
         if scope is not None and escape.thread == threads.get_ident() and not escape.scope.lies_within(scope):
             fields = scope.fields.over(fields)
-        found = found.over(fields) if found else fields
-    enclosing = scope.fields if scope else None
-    return found.over(enclosing) if found else enclosing
+        fields.add_to(event)
+    if scope is not None:
+        scope.fields.add_to(event)
 
 
 def _note_escape(error: BaseException, scope: Scope, traceback: TracebackType) -> None:

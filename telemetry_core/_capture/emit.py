@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from .._base import raise_if_from_signal_handler
 from .._system.environment import do_not_track
 from .._system.process import notice_fork
-from .context import CALLERS, Fields, current_scope, fields_around
+from .context import CALLERS, add_context, current_scope
 from .event import LEVELS, Event
 from .routing import router
 from .sites import call_site
@@ -60,7 +60,7 @@ def emit(
             for collect in collectors:
                 collect(event)
         if exc is not None or current_scope.get() is not None:
-            _add_context(event)
+            add_context(event)
         if rank >= _WARNING:
             if event.trail:  # a collector has brought breadcrumbs of its own
                 event.trail = sorted((*event.trail, *trail.get()), key=lambda earlier: earlier.timestamp)
@@ -80,12 +80,6 @@ def emit(
         router.lost += 1
         return None
     return event.id
-
-
-def _add_context(event: Event) -> None:
-    if around := fields_around(event):
-        whole = Fields(event.fields, event.attested).over(around)
-        event.fields, event.attested = whole.values, whole.attested
 
 
 def unhandled(event: Event) -> None:

@@ -24,12 +24,11 @@ from .._base.text import MASK, labels_the_next
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable
     from typing import Any
 
     Ancestors = tuple[int, ...]
     """The id of each collection that a value lies in."""
-    from collections.abc import Callable
 
 MAX_DEPTH = 50
 MAX_FIELDS = 1_000

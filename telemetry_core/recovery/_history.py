@@ -22,8 +22,7 @@ from .._capture import Safe, sighting_of
 from ..errors import AbortError, Action, AssemblyFailed, InvalidOptions, classify, is_abort, user_message
 from ..errors.messages import SAVE_FAILED, Message, Wording
 from ..retry import Switched, Waiting
-from ..retry._drivers import attempt_number
-from ..retry._steps import on_failure, on_switch
+from ..retry._steps import on_failure, on_switch, running_attempt
 from . import _disk as disk
 from ._events import ProviderSwitched, TurnAborted, TurnError, TurnEvent, TurnStarted
 from ._repairs import Approvals, log_repairs, make_valid
@@ -75,7 +74,9 @@ class History:
         """The form to send. It is valid even if a turn was aborted with tool calls unanswered."""
         repairs: Counter[str] = Counter()
         last_reply = next((id_of(e) for e in reversed(self._entries) if speaker(e) == "assistant"), None)
-        unsent = self._approvals.unsent(self._entries, (self._turns_ended, last_reply), attempt_number())
+        attempt = running_attempt.get()
+        occasion = self._turns_ended, last_reply
+        unsent = self._approvals.unsent(self._entries, occasion, attempt.number if attempt else 1)
         valid = make_valid(self._entries, self.wording, repairs, live=True, unsent_approvals=unsent)
         log_repairs(repairs - self._logged_repairs)
         self._logged_repairs = repairs

@@ -28,12 +28,6 @@ def current_attempt() -> Attempt:
     return attempt
 
 
-def attempt_number() -> int:
-    """That of the attempt that is being made, or 1 outside a retried call."""
-    attempt = running_attempt.get()
-    return attempt.number if attempt else 1
-
-
 def retrying(policy: RetryPolicy | None = None, **changes: Any) -> Callable[[F], F]:
     """Retry a sync or async function after failures that pass. Giving up re-raises the last error.
 

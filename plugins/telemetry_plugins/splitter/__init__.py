@@ -52,15 +52,11 @@ class Judge:
         self.exception_message = self._messages.of_exception
         self.call_message = self._messages.of_call
         self._names = lru_cache(maxsize=1024)(self._read_names)
+        self.boundary = partial(self._spelled, boundary_names)
+        self.logger = partial(self._spelled, logger_names)
         self.field_keys = lru_cache(maxsize=4096)(self._field_keys)
         self.route = lru_cache(maxsize=1024)(self._route)
         self.task = lru_cache(maxsize=1024)(self._task)
-
-    def boundary(self, name: str, stack: Stack) -> ProgramText | None:
-        return _matching(self._names(stack, boundary_names), name)
-
-    def logger(self, name: str, stack: Stack) -> ProgramText | None:
-        return _matching(self._names(stack, logger_names), name)
 
     def frames(self, stack: Stack) -> tuple[SafeFrame, ...]:
         frames: list[SafeFrame] = []
@@ -128,6 +124,7 @@ class Judge:
         call = self._messages.call_at(stack)
         return [template for template in read(call) if template.is_text] if call else []
 
-
-def _matching(templates: list[Template], name: str) -> ProgramText | None:
-    return next((ProgramText(t.render()) for t in templates if t.match(name) is not None), None)
+    def _spelled(self, read: Callable[[Call], list[Template]], name: str, stack: Stack) -> ProgramText | None:
+        return next(
+            (ProgramText(each.render()) for each in self._names(stack, read) if each.fits(name)), None
+        )

@@ -186,8 +186,7 @@ def _add(ours: Event, event: dict[str, Any], client: Any) -> None:
     fields = _fields(event) | ({"breadcrumbs": crumbs} if crumbs else {})
     sites = (ours.site, *FIELD_SITES.copy())
     attested = tuple((key, site) for key in snapshot_fields(fields) for site in sites)
-    whole = Fields(ours.fields, ours.attested).over(Fields(fields, attested))
-    ours.fields, ours.attested = whole.values, whole.attested
+    Fields(fields, attested).add_to(ours)
     ours.trail = [_breadcrumb(crumb) for crumb in crumbs[-_MAX_BREADCRUMBS:] if isinstance(crumb, Crumb)]
 
     trace = _section(_section(event, "contexts"), "trace")
