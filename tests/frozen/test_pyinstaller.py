@@ -10,7 +10,7 @@ from support.app import App
 from support.freezing import freeze
 from support.server import Server
 from telemetry_core._runtime.plugins import BUILT_IN
-from telemetry_plugins._pyinstaller.optional import hook_for
+from telemetry_plugins._pyinstaller.collecting import hook_for
 
 PROJECT = {
     "pyproject.toml": '[project]\nname = "shop"\nversion = "1.4.2"\ndependencies = ["ledger"]',

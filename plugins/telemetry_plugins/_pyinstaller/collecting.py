@@ -1,4 +1,8 @@
-"""Add to a build what we import by name or read from files, and an inventory of where each module comes from.
+"""Decide what a build gets of ours, and add an inventory of where each module comes from.
+
+It gets what we import by name or read from files. It does not get what our dependencies can use and we do
+not need. PyInstaller's usual hook for sentry-sdk collects every framework that is installed, and rich brings
+IPython and Pygments. An app that imports either package itself gets the usual hook.
 
 The inventory is taken while the installer's records are still at hand. It holds names and versions, but no
 source, and no path of the machine that builds.
@@ -9,18 +13,21 @@ from __future__ import annotations
 import json
 import os
 import re
+import runpy
 import sys
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
+from importlib.metadata import packages_distributions
+from importlib.resources import files
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from PyInstaller.config import CONF
-from PyInstaller.utils.hooks import collect_data_files, collect_entry_point
+from PyInstaller.utils.hooks import collect_data_files, collect_entry_point, collect_submodules
 
 from ..splitter.trust.bundle import INVENTORY, STDLIB
 from ..splitter.trust.files import EXTENSIONS
@@ -33,7 +40,6 @@ from ..splitter.trust.libraries import (
     project_requirements,
 )
 from ..splitter.trust.origins import is_stdlib_file
-from .optional import our_imports
 
 _PACKAGES = ("telemetry_core", "telemetry_plugins")
 # An app that uses one of the toolkits imports it, and PyInstaller sees that.
@@ -42,17 +48,20 @@ _UNNEEDED = ("telemetry_core.testing", "telemetry_core.recovery", "telemetry_plu
 _ALWAYS = {*_PACKAGES, "certifi", "click", "msgspec", "platformdirs", "pluggy", "rich", "sentry_sdk"}
 _IF_INSTALLED = {"opentelemetry", "google"}
 _IMPORT = re.compile(r"^(?:from (\w+)[\w.]* import |import (\w+))", re.MULTILINE)
+_is_our_import = False
 
 
 def hook(api: Any) -> None:
+    global _is_our_import
     graph = api.module_graph
     metadata, plugins = collect_entry_point("telemetry_core")  # those of other packages
     for name in plugins:
         _follow(name, api)
     in_use = set(_files_in(graph))
-    with our_imports():
-        for name in _our_modules(in_use):
-            _follow(name, api)
+    _is_our_import = True  # a package's hook is read at its first import, and the app's imports came first
+    for name in _our_modules(in_use):
+        _follow(name, api)
+    _is_our_import = False
 
     inventory = Path(CONF["workpath"], Path(api.analysis.tocfilename).stem, INVENTORY)
     inventory.parent.mkdir(parents=True, exist_ok=True)
@@ -200,3 +209,16 @@ def _dotted_name(script: Path) -> str:
             break
         parts.insert(0, directory.name)
     return ".".join(parts)
+
+
+def hook_for(package: str, *, needs: list[str], hidden: str = "") -> dict[str, Any]:
+    """The variables of its hook. Our use of the package `needs` others, and a `hidden` part of its own."""
+    if not _is_our_import:
+        usual_hook = files("_pyinstaller_hooks_contrib") / "stdhooks" / f"hook-{package}.py"
+        variables = runpy.run_path(str(usual_hook)) if usual_hook.is_file() else {}
+        return {name: value for name, value in variables.items() if not name.startswith("_")}
+    unneeded = packages_distributions().keys() - {package, *needs, *sys.stdlib_module_names}
+    return {
+        "excludedimports": sorted(unneeded),
+        "hiddenimports": collect_submodules(hidden) if hidden else [],
+    }
