@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Annotated, Literal, Protocol
+from typing import Annotated, Any, Literal, Protocol
 
 from msgspec import Meta, Struct
 
@@ -80,15 +80,13 @@ class RevealNothing:
         static = (base for base in cls.__mro__ if not base.__flags__ & _HEAP_TYPE)
         return ProgramText(next(base.__name__ for base in static if base.__module__ == "builtins"))
 
-    def field_keys(self, stack: Stack) -> Mapping[str, ProgramText]:
-        return {}
-
-    def libraries(self, stack: Stack) -> Mapping[ProgramText, ProgramText]:
+    def _nothing(self, stack: Stack) -> dict[Any, ProgramText]:
         return {}
 
     def _withhold(self, *asked: object, **by_name: object) -> None:
         return None
 
+    field_keys = libraries = _nothing
     exception_message = call_message = boundary = logger = route = task = _withhold
 
 
