@@ -53,12 +53,13 @@ class _Candidates:
         self, wording: Wording, c_formats: Formats | None = None, *, has_a_usual: bool = False
     ) -> None:
         self.wording = wording
+        self.wraps = wording.wraps  # worked out once, and not for each event
         self.c_formats = c_formats
         """The interpreter's formats, if C code raises there."""
         self.library: Library | None = None
         self.usual: tuple[Callable[[str], object], ProgramText] | None = None
         """A test, and the text that leaves if a message passes: private code's first, or C's latest match."""
-        if has_a_usual and wording.whole and not wording.is_public and not wording.wraps:
+        if has_a_usual and wording.whole and not wording.is_public and not self.wraps:
             self.usual = wording.whole[0].fits, ProgramText(wording.whole[0].render())
 
     def usual_text(self, message: str) -> ProgramText | None:
@@ -86,7 +87,7 @@ class Messages:
         usual = candidates.usual_text(message)
         if usual is not None:
             return usual
-        wrapped = self._repeated(event.exception, message, event) if wording.wraps else None
+        wrapped = self._repeated(event.exception, message, event) if candidates.wraps else None
         text = _choose(wording, message, wrapped)
         return _program_text(self._completed(text, wording, message, event.exception, event))
 
@@ -102,7 +103,7 @@ class Messages:
             return usual
         wording, c_formats = candidates.wording, candidates.c_formats
         linked = info.cause or info.context or info.suppressed
-        wrapped = self._repeated(linked, message, event) if wording.wraps else None
+        wrapped = self._repeated(linked, message, event) if candidates.wraps else None
         text = _as_a_whole(info, message, wording, c_formats, wrapped)
         text = text or self._from_arguments(info, wording, c_formats)
         if c_formats and c_formats.usual and not wording.whole and site.cls.__str__ is BaseException.__str__:
