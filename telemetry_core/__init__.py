@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ._config.loading import ConfigSource
     from ._runtime.lifecycle import Telemetry
 
-__version__ = "0.3.0"
+__version__ = "0.3.1"
 __all__ = [
     "Event",
     "Safe",
