@@ -1,3 +1,3 @@
-from .collecting import hook_for
+from telemetry_plugins._pyinstaller.collecting import hook_for
 
 globals().update(hook_for("sentry_sdk", needs=["certifi", "urllib3"]))
