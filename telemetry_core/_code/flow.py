@@ -124,7 +124,8 @@ class Flow:
                     found.add(self._with_copies(earlier)[0])
                 else:
                     waiting.append((earlier, depth - effect))
-        may_lead_to_itself = not self.has_columns and max(found, default=-1) >= copies[0]
+        later = (each for each in found if each >= copies[0] and self.ops[each].kind != "null")
+        may_lead_to_itself = not self.has_columns and any(later)
         return [] if may_lead_to_itself else sorted(found)
 
     def users(self, index: int) -> list[int]:

@@ -71,7 +71,7 @@ def test_a_message_that_grows_in_hundreds_of_steps(app):
     [
         ("raise ValueError(message)", "no row <*>"),
         ("print(message + name + name)\n            raise ValueError(message)", "<message>"),
-        ("if not len(message) < 0: raise ValueError(message)", "<message>"),
+        ("if not message.isupper(): raise ValueError(message)", "<message>"),
         ("raise ValueError(name.title.__self__.title.__self__)", "<title.__self__>"),
         ("raise ValueError(str(str(name)))", None),
         ("{'a': {'b': log.error}}['a']['b'](message, exc=KeyError())", None),
@@ -91,6 +91,26 @@ def test_the_rule_holds_where_python_keeps_no_columns(app, statement, message):
     done = app.run(source, env={"PYTHONNODEBUGRANGES": "1", "PYTHONDONTWRITEBYTECODE": "1"})
     assert app.records[-1]["safe"]["exception"]["message"] == message
     assert done.stderr == ""
+
+
+def test_a_copied_call_keeps_the_order_of_its_arguments_without_columns(app):
+    source = """
+        configure(CONFIG)
+        class Refused(Exception):
+            def __init__(self, expected, message): super().__init__(message)
+        def fail(given):
+            try:
+                len(given)
+            finally:
+                log.error("plain words")
+                raise Refused("hidden text", given)
+        try:
+            fail("hidden text")
+        except Refused as error:
+            log.error(error)
+    """
+    app.run(source, env={"PYTHONNODEBUGRANGES": "1", "PYTHONDONTWRITEBYTECODE": "1"})
+    assert [record["safe"]["message"] for record in app.records] == ["plain words", "<given>"]
 
 
 def test_classes_written_in_c_keep_their_names():

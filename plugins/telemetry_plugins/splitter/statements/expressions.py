@@ -237,6 +237,8 @@ def as_call(expression: Expression) -> Call | None:
     # Two slots hold the callee: one is null, or else the second is the first argument, as in `assert`.
     callee, *bound = [slot for slot in slots if not slot or slot[0].op.kind != "null"] or [()]
     arguments = bound + arguments
+    if not all(slots) and not expression.scope.flow.has_columns:  # then no argument's position is known
+        arguments = [()] * len(arguments)
     is_inherited = callee and callee[0].op.arg in ("__init__", "__str__")
     if is_inherited and arguments and name_of(arguments[0]) == "self":
         del arguments[0]  # as in `Base.__init__(self, message)`
