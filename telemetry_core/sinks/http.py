@@ -51,7 +51,7 @@ def _parsed(url: str) -> SplitResult:
         parts = urlsplit(url)
         has_a_host = re.fullmatch(r"[\w.:%~-]+", parts.hostname or "")
         # In http://ann:12/x@host and http://ann:p@ss/x@host, part of the login passes for the host.
-        may_be_a_login = ":" in re.sub(r"\[.*\]", "", parts.netloc)
+        may_be_a_login = "@" in parts.netloc or re.search(r":\d*$", parts.netloc)
         is_unclear = "@" in parts.fragment or (may_be_a_login and "@" in parts.path + parts.query)
         if parts.scheme in ("http", "https") and has_a_host and parts.port != 0 and not is_unclear:
             return parts

@@ -244,6 +244,11 @@ def test_a_login_is_never_taken_for_the_server(server, password):
     assert [request.body for request in server.requests] == [b"control"]
 
 
+def test_nor_is_a_login_that_has_no_password():
+    with pytest.raises(ValueError, match="percent-encoded"):
+        Poster("http://to@localhost/ken@127.0.0.1", {})
+
+
 def test_a_path_may_hold_an_at_sign_where_no_port_could_be_a_password(server):
     options = ConnectionOptions(proxy=server.url)
     Poster("http://127.0.0.1/hooks/a@b?c=d@e", {}, options).post(b"arrives")
