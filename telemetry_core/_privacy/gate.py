@@ -277,7 +277,6 @@ class Gate:
         chain: list[tuple[SafeException, Stack]] = []
         exception = self._exception(chosen, chain) if chosen else None
         task, retries = task_and_retries
-        mask = self._mask or str  # the plugins' alone: ours would take a commit's id for a token
         unit = (route, boundary, task) if task else (route, boundary)
         if exception:
             fingerprint = self._fingerprinter.of_exception(chain[::-1], stack, *unit)
@@ -306,7 +305,7 @@ class Gate:
             task=self._optional(task),
             retries=retries,
             libraries=self._libraries(sum((frames for _, frames in chain), stack)),
-            tags={clean(key): clean(mask(value), MAX_VALUE) for key, value in config.tags.items()},
+            tags={clean(key): clean(value, MAX_VALUE) for key, value in config.tags.items()},
         )
 
     def _exception(self, chosen: Chosen, chain: list[tuple[SafeException, Stack]]) -> SafeException:

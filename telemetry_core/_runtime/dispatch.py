@@ -133,8 +133,9 @@ class Pipeline:
         self.local.after_fork_in_child()
 
     def _write_fault(self, event: Event) -> None:
-        """The words are ours, but a plugin's error may quote anything."""
-        self._enricher.mask_exceptions(event)
+        """A hook's error may quote the unmasked event. A sink's cannot, and a mask could hang its caller."""
+        if _nesting.get():
+            self._enricher.mask_exceptions(event)
         self.local.write(event)
 
     def _enrich_and_gate(self, event: Event, is_remote: bool, on_its_thread: bool, gate: Gate | None) -> None:

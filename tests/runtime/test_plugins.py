@@ -230,17 +230,30 @@ def test_a_missing_or_broken_splitter_reveals_less(app, settings, plugins):
     assert safe["exception"] == {"type": "KeyError", "message": None, "frames": []}
 
 
-def test_a_mask_sees_the_error_of_a_plugin_that_fails_and_the_configs_tags(app):
+def test_a_mask_sees_the_error_of_a_plugin_that_fails(app):
     hooks = plugin(
         telemetry_facts=lambda exception: {"n": int(str(exception))},
         telemetry_mask=lambda text: text.replace("jane", "***"),
     )
-    commit = "0123456789abcdef0123456789abcdef01234567"
-    with configure(app.config | {"tags": {"owner": "jane", "commit": commit}}, plugins=[hooks]):
+    with configure(app.config, plugins=[hooks]):
         log.error("failed", exc=ValueError("for jane"))
-    fault, error = app.records
+    fault, _ = app.records
     assert fault["exception"]["message"].endswith("'for ***'")
-    assert error["safe"]["tags"] == {"owner": "***", "commit": commit}
+
+
+def test_a_mask_is_not_called_while_a_failed_sink_is_reported(app):
+    class Failing:
+        def write(self, event):
+            raise OSError("the sink's own words")
+
+    seen = []
+    hooks = plugin(
+        telemetry_local_sinks=lambda: [Failing()], telemetry_mask=lambda text: seen.append(text) or text
+    )
+    with configure(app.config, plugins=[hooks]):
+        log.info("control")
+    assert seen == ["control"]
+    assert app.records[1]["exception"]["message"] == "the sink's own words"
 
 
 def test_hooks_add_a_trace_and_facts_and_mask_text(app):
