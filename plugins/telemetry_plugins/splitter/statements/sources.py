@@ -111,9 +111,8 @@ def _is_only_a_message(variable: Expression, store: int) -> bool:
         return False
     if store != ENTRY and any(len(value.users()) > 1 for value in scope.at(store).operand(0)):  # a = b = ...
         return False
-    loads = (
-        load for load in scope.find_named("load", name) if load != variable or not scope.flow.has_columns
-    )
+    own = variable if scope.flow.has_columns else None  # without them, it stands for all uses on its line
+    loads = (load for load in scope.find_named("load", name) if load != own)
     return all(_ends_in_a_message(load) for load in loads if store in scope.flow.stores(load.position, name))
 
 
