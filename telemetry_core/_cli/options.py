@@ -69,9 +69,13 @@ def _locating(about_dir: str, find: Callable[..., object], command: Callable[...
     return located
 
 
-def _config(config_file: str | None, app: str | None, given: list[Path]) -> Config:
+def _config_of_one(config_file: str | None, app: str | None, given: list[Path]) -> Config:
     if len(given) > 1 or STDIN in given:
         raise click.UsageError("this command works on one directory")
+    return _config(config_file, app, given)
+
+
+def _config(config_file: str | None, app: str | None, given: list[Path]) -> Config:
     context = click.get_current_context()
     if (running := _mounting_app()) is not None:
         context.meta[_HAS_CONFIG] = True
@@ -94,9 +98,10 @@ def _config(config_file: str | None, app: str | None, given: list[Path]) -> Conf
 
 
 def _places(config_file: str | None, app: str | None, given: list[Path]) -> list[Path]:
+    config = _config(config_file, app, given)  # even with --dir, so that a wrong --config is reported
     if given:
         return given
-    places = _places_in_use(_config(config_file, app, given))
+    places = _places_in_use(config)
     # A slip in the name must not pass for "nothing is held".
     if not (os.path.isdir(places[0]) or has_config()):
         raise click.ClickException(printable(f"there is no directory {places[0]}"))
@@ -104,9 +109,10 @@ def _places(config_file: str | None, app: str | None, given: list[Path]) -> list
 
 
 def _logs(config_file: str | None, app: str | None, given: list[Path]) -> list[Path]:
+    config = _config(config_file, app, given)
     if given:
         return given
-    places = _places_in_use(_config(config_file, app, given))
+    places = _places_in_use(config)
     return [place for place in places if store.LogReader(place).files()] or places
 
 
@@ -118,7 +124,7 @@ def _places_in_use(config: Config) -> list[Path]:
 
 
 # A command gets the config, all places that may hold something, or those that have logs.
-locating = partial(_locating, "Its directory, or log files.", _config)
+locating = partial(_locating, "Its directory, or log files.", _config_of_one)
 locating_all = partial(
     _locating, "Its directory, a parent of several, or log files. May be repeated.", _places
 )

@@ -130,6 +130,13 @@ def test_wrong_usage_erases_nothing(app):
     assert len(messages(app)) == 4
 
 
+@pytest.mark.parametrize("command", [("erase", "jane", "-y"), ("issues",)])
+def test_a_wrong_config_is_reported_even_beside_a_directory(app, command):
+    app.run(TWO_PEOPLE)
+    assert "missing.toml" in cli(app, *command, "--config", "missing.toml", status=1).stderr
+    assert b"jane" in stored(app)
+
+
 def test_erase_by_age_and_everything(app, server):
     app.send_to(server.dsn, remote="ask", installation_id=True)
     app.run(TWO_PEOPLE)
