@@ -65,13 +65,18 @@ __all__ = [
     "user_message",
 ]
 
-_LOADED_ON_DEMAND = ("._codes", "._envelope", "._classification", "._formatting")
+_LOADED_ON_DEMAND = {
+    "_classification": ("Failure", "classify", "raise_if_failed"),
+    "_codes": ("Action", "code_of", "known_code"),
+    "_envelope": ("ApiError", "ContractUnavailable"),
+    "_formatting": ("format_error", "format_validation_error", "short_stack", "user_message"),
+}
 
 if not TYPE_CHECKING:
 
     def __getattr__(name):
         """The default plugins import this package, and `configure()` should not wait for all of it."""
-        if name in __all__:
-            modules = (import_module(module, __name__) for module in _LOADED_ON_DEMAND)
-            return next(getattr(module, name) for module in modules if hasattr(module, name))
+        for module, names in _LOADED_ON_DEMAND.items():
+            if name in names:
+                return getattr(import_module(f".{module}", __name__), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
