@@ -84,10 +84,11 @@ class Flow:
         self._jumps_to: dict[int, list[Edge]] = {}
         self._guarded: dict[int, list[int]] = {}
         """For an exception handler, the operations that lead to it by raising."""
-        self.has_columns = any(end for *_, end in code.co_positions())
+        steps = steps_of(code)
+        self.has_columns = any(step.span[3] for step in steps)
         """Python can be told to keep none. Then the like steps of a line all pass for copies of one."""
         self.operand, self.stores = cache(self._operand), cache(self._stores)
-        if steps := steps_of(code):
+        if steps:
             self._read_operations(steps)
             self._read_paths(steps)
 
@@ -124,9 +125,9 @@ class Flow:
                     found.add(self._with_copies(earlier)[0])
                 else:
                     waiting.append((earlier, depth - effect))
-        later = (each for each in found if each >= copies[0] and self.ops[each].kind != "null")
-        may_lead_to_itself = not self.has_columns and any(later)
-        return [] if may_lead_to_itself else sorted(found)
+        if not self.has_columns and any(at >= copies[0] and self.ops[at].kind != "null" for at in found):
+            return []  # an operand that is not earlier may lead back to this very operation
+        return sorted(found)
 
     def users(self, index: int) -> list[int]:
         """The operations that may take the value that `index` pushes."""
