@@ -13,7 +13,7 @@ import sys
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from copy import deepcopy
-from datetime import UTC, datetime
+from datetime import datetime
 from types import FrameType
 from typing import Any
 
@@ -36,6 +36,7 @@ from telemetry_plugins._support import (
     note_sighting,
     sighting_of,
     snapshot_fields,
+    timestamp_of,
 )
 
 from .items import long_id, short_id
@@ -293,7 +294,7 @@ def _breadcrumb(crumb: Crumb) -> Event:
     event.logger, event.has_consent = crumb.logger, crumb.has_consent
     event.is_a_breadcrumb, event.is_a_query = True, is_the_sdks and category == "query"
     if isinstance(time := crumb.get("timestamp"), datetime):
-        event.timestamp = time.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        event.timestamp = timestamp_of(time.timestamp())
     return event
 
 
