@@ -90,9 +90,8 @@ class Pipeline:
             is_crash = event.level == "critical" and not event.handled
             destination = event.destination or self._latest_client
             for sender in self.senders:
-                if sender.sink.destination == destination or not hasattr(
-                    sender.sink, "is_for_one_sdk_client"
-                ):
+                takes_every_event = not hasattr(sender.sink, "is_for_one_sdk_client")
+                if takes_every_event or sender.sink.destination == destination:
                     sender.put(event.safe_form, is_crash=is_crash)
 
     def add_client_sink(self, dsn: str, make: Callable[[str], RemoteSink]) -> str | None:
