@@ -92,23 +92,26 @@ def test_the_prompt_fits_a_screen_and_counts_every_error(app, server, bugs):
     assert (len(counts) == bugs) == (bugs < 200)
 
 
+def ask_with_a_sink_for(destination):
+    return f"""if True:
+        class Own:
+            name, destination = "own", {destination!r}
+            def send(self, events): pass
+            @hookimpl
+            def telemetry_remote_sinks(self): return [self]
+        consent = configure(CONFIG, plugins=[Own()]).consent
+        log.error("it broke")
+        consent.ask()
+    """
+
+
 def test_every_server_is_named_without_its_keys(app, server):
     with Server() as collector:
         endpoint = collector.url.replace("://", "://SECRET:SECRET@") + "/SECRET?key=SECRET"
         otel = {"endpoint": endpoint, "headers": {"authorization": "https://SECRET"}}
         dsn = server.url.replace("://", "://SECRET:SECRET@") + "/SECRET/1"
         app.config |= {"enable": ["sentry", "otel"], "plugins": {"sentry": {"dsn": dsn}, "otel": otel}}
-        own = """if True:
-            class Own:
-                name, destination = "own", "team:SECRET"
-                def send(self, events): pass
-                @hookimpl
-                def telemetry_remote_sinks(self): return [self]
-            consent = configure(CONFIG, plugins=[Own()]).consent
-            log.error("it broke")
-            consent.ask()
-        """
-        terminal = Terminal(app, own, env={"PAGER": "cat"})
+        terminal = Terminal(app, ask_with_a_sink_for("team:SECRET"), env={"PAGER": "cat"})
         screen = terminal.read()
         terminal.type("v\n")
         for text in screen, terminal.read():
@@ -121,17 +124,7 @@ def test_every_server_is_named_without_its_keys(app, server):
 def test_no_part_of_an_unescaped_login_passes_for_the_server(app, login):
     url = f"http://{login}@127.0.0.1"
     app.config["plugins"]["otel"] = {"endpoint": url}
-    own = f"""if True:
-        class Own:
-            name, destination = "own", {url!r}
-            def send(self, events): pass
-            @hookimpl
-            def telemetry_remote_sinks(self): return [self]
-        consent = configure(CONFIG, plugins=[Own()]).consent
-        log.error("it broke")
-        consent.ask()
-    """
-    terminal = Terminal(app, own)
+    terminal = Terminal(app, ask_with_a_sink_for(url))
     screen = terminal.read()
     terminal.end()
     assert "(own)" in screen and "//ann" not in screen
